@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+import harness
+
+RESULTS = []
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+@pytest.fixture
+def race(benchmark, request):
+    """Time ours and the peer's, fail below the floor, and return both results to be checked."""
+
+    def race(ours, peer, floor, goal):
+        theirs = harness.best(peer)
+        rounds, calls = harness.plan(ours)
+        result = benchmark.pedantic(ours, rounds=rounds, iterations=calls)
+        seconds = benchmark.stats.stats.min
+        ratio = benchmark.extra_info["ratio"] = theirs / seconds
+        RESULTS.append((request.node.name.removeprefix("test_"), seconds, theirs, floor, goal))
+        assert ratio >= floor
+        return result, peer()
+
+    return race
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    write(f"{'job':44}{'ours, ms':>10}{'peer, ms':>10}{'ratio':>8}{'floor':>7}{'goal':>6}")
+    for name, ours, theirs, floor, goal in RESULTS:
+        ratio = theirs / ours
+        verdict = "goal" if ratio >= goal else "floor" if ratio >= floor else "MISSED"
+        times = f"{ours * 1e3:10.4g}{theirs * 1e3:10.4g}"
+        write(f"{name:44}{times}{ratio:8.1f}{floor:7g}{goal:6g}  {verdict}")

@@ -1,0 +1,83 @@
+"""Rows under a full weight matrix."""
+
+from __future__ import annotations
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from . import limits, native, pairs
+from .checks import is_sparse
+from .rows import Rows
+from .summary import Summary
+from .types import Array, Floats, Indices, Pairs
+
+
+class CorrelatedRows(Rows):
+    """The rows of [A b] with the objective rᵀWr, for a symmetric positive definite W.
+
+    Whitening by a rounded factor of W would change the problem, so the summary and the gradient
+    multiply by W itself, in double-double. The data is copied: W is larger anyway.
+    """
+
+    def __init__(self, panels: list[Array], n: int, W: Array) -> None:
+        diagonal = np.diagonal(W).astype(np.float64)
+        if not (diagonal > 0).all():
+            raise _indefinite()
+        powers = np.frexp(diagonal)[1] // 2
+        ulp = np.finfo(W.dtype if W.dtype.kind == "f" else np.float64).eps
+        scaled = pairs.ldexp(pairs.of(W), -np.add.outer(powers, powers))
+        if not (abs(scaled[..., 0]) < 4).all():
+            raise _indefinite()
+        skew = abs(scaled[..., 0] - scaled[..., 0].T)
+        if skew.max() > max(ulp, limits.U) ** 0.5:  # A computed inverse is only nearly symmetric.
+            i, j = np.unravel_index(skew.argmax(), skew.shape)
+            raise ValueError(f"weight_matrix is not symmetric: entry [{i}, {j}] is not [{j}, {i}]")
+        self.W = pairs.add(scaled, pairs.transpose(scaled)) / 2 if skew.any() else scaled
+        self.root = self.W[..., 0].copy()
+        if not native.drivers.cholesky(self.root):
+            raise _indefinite()
+
+        self.exponents = Rows(panels, n, diagonal).measure().exponents
+        arrays = [panel.toarray() if is_sparse(panel) else panel for panel in panels]  # type: ignore[attr-defined]
+        data = np.hstack([pairs.of(array.reshape(len(W), -1)) for array in arrays])
+        self.data = pairs.ldexp(data, powers[:, None] - self.exponents)
+        super().__init__([self.data], n)
+        self.weighted = pairs.transpose(pairs.matmul(pairs.transpose(self.data), self.W))
+        self.squares = pairs.column_dots(self.data, self.weighted)
+        # Products with W cancel where the data lies along its small eigenvectors.
+        bounds = (self.data[..., 0] ** 2).sum(axis=0) * abs(self.W[..., 0]).sum(axis=0).max()
+        loss = np.max(bounds / np.where(bounds > 0, abs(self.squares[:, 0]), 1), initial=1)
+        self.noise = float(4 * limits.U**2 * loss)
+
+    def take(self, columns: Indices, responses: Indices) -> Self:
+        taken, chosen = copy.copy(self), np.concatenate([columns, responses])
+        taken.data, taken.weighted = self.data[:, chosen], self.weighted[:, chosen]
+        taken.squares, taken.exponents = self.squares[chosen], self.exponents[chosen]
+        Rows.__init__(taken, [taken.data], len(columns))
+        return taken
+
+    def summarize(self, words: int = 2) -> Summary:
+        G = pairs.matmul(pairs.transpose(self.data[:, : self.n]), self.weighted)
+        error = native.kernels.summary_error(self.n + self.m // 32) + self.noise
+        return Summary(G, self.squares, self.exponents, error)
+
+    def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
+        n, k = X.shape[:2]
+        exponents = exponents - self.exponents
+        r = Rows([self.data], n).residuals(exponents, X, words=2)
+        weighted = pairs.transpose(pairs.matmul(r, self.W))
+        sums = Rows([self.data[:, :n], weighted], n).gradient(
+            np.append(exponents[:n], np.zeros(k, np.intc)), np.zeros_like(X), words
+        )
+        sums[n, :, :2], sums[n, :, 2] = pairs.column_dots(pairs.transpose(r), weighted), 0
+        return sums
+
+    def dense(self, exponents: Indices, part: slice) -> Floats:
+        data = np.ldexp(self.data[..., 0], self.exponents - exponents)
+        return native.drivers.product(np.triu(self.root[part], part.start), data)
+
+
+def _indefinite() -> ValueError:
+    return ValueError("weight_matrix is not positive definite")

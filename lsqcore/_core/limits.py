@@ -1,0 +1,83 @@
+"""Tolerances, crossovers and size limits. Those of the kernels are in src/limits.pxi.
+
+Work is counted in *terms*: double-double multiply-adds of the summary kernel, of which one core
+does about 2e10 a second.
+"""
+
+U = 2.0**-53
+
+# Rank. The default leaves three digits above the rounding of float64 data. A double-double summary
+# cannot tell singular values below the least tolerance from zero.
+RANK_TOL = 1e-13
+LEAST_RANK_TOL = 1e-14
+SHORT_FLOAT_ULPS = 4
+
+# A ridge penalty whose root is this many bits from its column's scale sets the scale itself.
+RESCALE_BITS = 140
+
+# Backward errors, with a margin, of float64 normal equations and of Householder QR.
+FLOAT_SUMMARY_ERROR = 100 * U
+QR_ERROR = 32 * U
+
+# Refinement on a float64 Cholesky factor pays while each pass gains two digits (κ ≤ 1e6). Without
+# refinement the factor is refused where κ²u nears 1, as it then hides singularity.
+SLOWEST_CONTRACTION = 1e-2
+PLAIN_CHOLESKY_COND = 2e7
+
+# Minimum-norm solutions and pseudoinverses are refined to this relative error in the 2-norm.
+NORMWISE_ERROR = U / 64
+# A wide problem whose error bound stays above this is solved again by another route.
+SETTLED_ERROR = 1e-15
+# With ridge, the m × m dual system replaces the n × n one when n is this many times m.
+WIDE_RIDGE_RATIO = 2
+
+# The cost in terms of packing one entry, of one entry in a gradient, and of one sparse product.
+PACK_COST = 8
+GRADIENT_COST = 6
+SPARSE_COST = 60
+# The cost of a step of Cholesky factorization or substitution in double-double.
+FACTOR_COST = 5
+# The share of a double-double summary's time that one in float64 saves.
+FLOAT_SAVING = 0.6
+
+# A job smaller than this is done in one compiled call: waking a thread would take as long.
+DIRECT_WORK = 6e6
+# A chunk is big enough to hide the Python around it, and small enough for a prompt Ctrl-C.
+LEAST_CHUNK_WORK = 3e6
+MOST_CHUNK_WORK = 1e9
+# The chunks that a job is cut into, between those bounds. It does not depend on the thread count,
+# so neither does the result.
+CHUNKS = 16
+# Rows summed in two words before they join a total of three.
+MOST_CHUNK_ROWS = 1 << 17
+# Chunks start at multiples of the deepest packed block.
+BLOCK_ROWS = 256
+# The size of a chunk that has to be built rather than viewed.
+BUILT_CHUNK_BYTES = 1 << 21
+
+# From this many columns on, threads share one summary instead of holding one each.
+SHARED_SUMMARY_COLUMNS = 320
+# Right-hand sides are taken in batches whose packed block and accumulators stay in cache.
+BATCH_COLUMNS = 256
+BATCH_ENTRIES = 1 << 14
+SOLVE_BATCH_COLUMNS = 64
+
+# Members of a stack go one to a lane while their summaries stay in the first-level caches.
+LANE_COLUMNS = 24
+LANE_ROWS = 192
+# The fixed cost of a member, in terms.
+MEMBER_COST = 2000
+# A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.
+PINV_BY_COLUMNS = 64
+
+# Householder QR of at most this many columns runs on our threads, in blocks too small for the
+# BLAS to thread. A broader one is left to the BLAS, in blocks deep enough to keep it busy.
+NARROW_QR_COLUMNS = 64
+NARROW_QR_ENTRIES = 6000
+BROAD_QR_ROWS = 2048
+
+# The SVD's workspace of 4n² + 7n entries must be indexable by a 32-bit LAPACK integer.
+MOST_COLUMNS = 23_000
+MOST_ENTRIES = 2**31 - 1
+# A summary, its factor and the float64 triangle, for each entry of an n × n matrix.
+BYTES_PER_ENTRY = 48

@@ -1,0 +1,90 @@
+"""Arrays of double-double numbers. Operations on entries broadcast as NumPy's do."""
+
+import numpy as np
+
+from . import limits, native
+from .threads import run, slices
+from .types import Array, Floats, Indices, Pairs
+
+
+def zeros(*shape: int) -> Pairs:
+    return np.zeros((*shape, 2))
+
+
+def of(values: Array | float) -> Pairs:
+    """Pairs equal to `values`, 64-bit integers included."""
+    values = np.asarray(values)
+    result = zeros(*values.shape)
+    result[..., 0] = values
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        low = values & 0x7FF
+        result[..., 1] = ((values - low).astype(float) - result[..., 0]) + low
+    elif values.dtype == np.longdouble:
+        result[..., 1] = values - result[..., 0]
+    return result
+
+
+def of_words(words: Floats) -> Pairs:
+    """A copy, in pairs, of numbers that have one to three words on the last axis."""
+    if words.shape[-1] == 1:
+        return of(words[..., 0])
+    result = words[..., :2].copy()
+    if words.shape[-1] == 3:
+        result[..., 1] += words[..., 2]
+    return result
+
+
+def identity(n: int) -> Pairs:
+    return of(np.eye(n))
+
+
+def transpose(a: Pairs) -> Pairs:
+    return np.ascontiguousarray(a.swapaxes(0, 1))
+
+
+def ldexp(a: Pairs, exponents: Indices) -> Pairs:
+    with np.errstate(over="ignore", under="ignore"):
+        return np.ldexp(a, np.asarray(exponents, np.intc)[..., None], order="C")
+
+
+def multiply_add(a: Pairs, b: Pairs, c: Pairs) -> Pairs:
+    operands = np.empty((3, *np.broadcast(a, b, c).shape))
+    operands[0], operands[1], operands[2] = a, b, c
+    native.kernels.multiply_add_pairs(*operands.reshape(3, -1, 2))
+    result: Pairs = operands[2]
+    return result
+
+
+def add(a: Pairs, b: Pairs) -> Pairs:
+    return multiply_add(a, of(1.0), b)
+
+
+def multiply(a: Pairs, b: Pairs) -> Pairs:
+    return multiply_add(a, b, zeros())
+
+
+def divide(a: Pairs, b: Pairs) -> Pairs:
+    quotient = of(a[..., 0] / b[..., 0])
+    return add(quotient, of(multiply_add(-quotient, b, a)[..., 0] / b[..., 0]))
+
+
+def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
+    """C − AB."""
+    result, A, B = np.array(C, order="C"), np.ascontiguousarray(A), np.ascontiguousarray(B)
+    if result.size and B.size:
+        rows = 1 + int(limits.DIRECT_WORK // B.size)
+        run(
+            lambda part: native.kernels.subtract_product(result[part], A[part], B),
+            slices(len(A), max(rows, len(A) // limits.CHUNKS**2)),
+        )
+    return result
+
+
+def matmul(A: Pairs, B: Pairs) -> Pairs:
+    return -subtract_product(zeros(len(A), B.shape[1]), A, B)
+
+
+def column_dots(A: Pairs, B: Pairs) -> Pairs:
+    """The diagonal of AᵀB."""
+    result: Pairs = matmul(of(np.ones((1, len(A)))), multiply(A, B))[0]
+    return result

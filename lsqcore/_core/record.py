@@ -1,0 +1,43 @@
+"""The base of the results that users see."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def frozen(value: T) -> T:
+    if isinstance(value, np.ndarray):
+        value.setflags(write=False)
+    return value
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Record:
+    """A frozen dataclass whose arrays are read-only, also after pickling.
+
+    Its `repr` lists the attributes named in `_shown`, or else the public fields.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            frozen(value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __repr__(self) -> str:
+        fields = getattr(self, "_shown", None) or getattr(self, "__dataclass_fields__", ())
+        lines = [f"{type(self).__name__}("]
+        with np.printoptions(threshold=24, linewidth=80):
+            for name in fields:
+                if not name.startswith("_"):
+                    text = repr(getattr(self, name)).replace("\n", "\n" + " " * (len(name) + 5))
+                    lines.append(f"    {name}={text},")
+        return "\n".join([*lines, ")"])

@@ -1,0 +1,253 @@
+"""Row sources, and the passes that read them chunk by chunk."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from . import limits, native, pairs
+from .summary import Summary
+from .threads import gather, run, slices, thread_count
+from .types import Array, Floats, Indices, Pairs
+
+
+class NotFinite(ValueError):
+    """A kernel met NaN, inf or a negative weight. The entry point knows the argument's name."""
+
+
+class Panel(Protocol):
+    """Adjacent columns: an array, a CSR array, or anything else that builds rows when sliced.
+
+    The shape is (m,) for one column, (m, n), or (m, n, 2) for float64 pairs.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+class Chunk(NamedTuple):
+    """What a kernel reads. Its columns are those of the dense panels, then the sparse ones."""
+
+    rows: int
+    panels: list[Array]
+    sparse: tuple[Indices, Indices, Floats] | None  # CSR: row starts, columns, values
+    weights: Array | None
+    place: Indices | None  # where each column goes in [A b]; negative to skip it
+
+
+def width(panel: Panel) -> int:
+    return panel.shape[1] if len(panel.shape) > 1 else 1
+
+
+def cut(count: int, cost: float, unit: int = limits.BLOCK_ROWS, most: int = 0) -> list[slice]:
+    """Cut `count` items, of `cost` terms each, into chunks of whole units."""
+    work = min(max(count * cost / limits.CHUNKS, limits.LEAST_CHUNK_WORK), limits.MOST_CHUNK_WORK)
+    size = min(work / max(cost, 1), most or limits.MOST_CHUNK_ROWS)
+    return slices(count, unit * -int(-size // unit))
+
+
+class Rows:
+    """The m rows of [A b], with optional weights, as panels that stand side by side.
+
+    The first n columns are A and the other k are b. At most one panel is sparse.
+    """
+
+    noise = 0.0  # the relative error of residuals, beyond that of the kernel
+
+    def __init__(self, panels: Sequence[Panel], n: int, weights: Panel | None = None) -> None:
+        self.panels = list(panels)
+        self.weights = weights
+        self.m, self.n = panels[0].shape[0], n
+        self.k = sum(map(width, panels)) - n
+        self.place: Indices | None = None
+        self.entries = float(n + self.k)  # nonzero, in an average row
+        for panel in panels:
+            if hasattr(panel, "nnz"):
+                self.entries += panel.nnz / max(self.m, 1) - width(panel)
+        # Whether skipping the zeros is quicker than vector arithmetic on them.
+        self.sparse = limits.SPARSE_COST * self.entries**2 < (n + self.k) ** 2
+
+    def take(self, columns: Indices, responses: Indices) -> Self:
+        """Some columns as A and others as b, without a copy."""
+        taken = copy.copy(self)
+        taken.n, taken.k = len(columns), len(responses)
+        place = np.full(self.n + self.k + 1, -1, np.intp)  # The last entry keeps -1 at -1.
+        place[columns], place[responses] = np.arange(taken.n), taken.n + np.arange(taken.k)
+        taken.place = place[:-1] if self.place is None else place[self.place]
+        return taken
+
+    def responses(self, part: slice) -> Self:
+        if part == slice(0, self.k):
+            return self
+        return self.take(np.arange(self.n), np.arange(self.n, self.n + self.k)[part])
+
+    def chunk(self, part: slice, sparse: bool = False) -> Chunk:
+        weights = None if self.weights is None else self.weights[part]
+        panels, place, csr = [panel[part] for panel in self.panels], self.place, None
+        for index, panel in enumerate(panels):
+            if isinstance(panel, np.ndarray):
+                continue
+            if not sparse:
+                panels[index] = panel.toarray()
+                continue
+            first = sum(map(width, panels[:index]))
+            order = np.arange(sum(map(width, panels))) if place is None else place
+            own = slice(first, first + width(panel))
+            place = np.concatenate([order[:first], order[own.stop :], order[own]])
+            starts, columns = panel.indptr.astype(np.intp), panel.indices.astype(np.intp)
+            csr = starts, columns, panel.data.astype(np.float64, copy=False)
+            del panels[index]
+            break
+        return Chunk(part.stop - part.start, panels, csr, weights, place)
+
+    def cut(self, cost: float, sparse: bool = False) -> list[slice]:
+        """The chunks for a pass that costs `cost` terms a row, besides packing."""
+        built = sum(
+            width(panel) * (len(panel.shape) - 1)
+            for panel in self.panels
+            if not isinstance(panel, np.ndarray)
+        )
+        columns = self.entries if sparse else self.n + self.k
+        most = limits.BUILT_CHUNK_BYTES // int(1 + 8 * (columns if sparse else built))
+        most = max(1, min(most, limits.MOST_CHUNK_ROWS))
+        return cut(self.m, cost + limits.PACK_COST * columns, most=most)
+
+    def summarize(self, words: int = 2) -> Summary:
+        """One pass for the summary. With `words` = 1, float64 is enough."""
+        batches = slices(self.k, max(limits.BATCH_COLUMNS, 2 * self.n))
+        if len(batches) > 1:
+            return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
+        if self.sparse and (summary := self._summarize_sparse()):
+            return summary
+        parts = self.cut(self.n * (self.n / 2 + self.k))
+        if self.n >= limits.SHARED_SUMMARY_COLUMNS:
+            return self._summarize_shared(parts, words)
+
+        def task(part: slice) -> Summary:
+            summary = Summary.zeros(self.n, self.k, words)
+            _add_chunk(self.chunk(part), summary)
+            return summary
+
+        return total(task, parts) or Summary.zeros(self.n, self.k, words)
+
+    def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
+        """Every thread reads each chunk, and sums its own stripes of one matrix."""
+        first = Summary.zeros(self.n, self.k, words)
+        views = [
+            replace(first, squares=first.squares.copy(), exponents=first.exponents.copy())
+            for _ in range(thread_count())
+        ]
+        for part in parts:
+            chunk = self.chunk(part)
+            run(lambda i: _add_chunk(chunk, views[i], i, len(views)), range(len(views)))  # noqa: B023
+        return views[0]
+
+    def _summarize_sparse(self) -> Summary | None:
+        """The summary, or None if the columns need the dense kernel's scaling and checks."""
+
+        def task(parts: list[slice]) -> Summary:
+            summary = Summary.zeros(self.n, self.k, 3)
+            for part in parts:
+                chunk = self.chunk(part, sparse=True)
+                if not native.kernels.summarize_sparse(chunk, summary.G, summary.squares):
+                    raise NotFinite
+            return summary
+
+        parts = self.cut(limits.SPARSE_COST * self.entries**2 / 2, sparse=True)
+        shared = self.n >= limits.SHARED_SUMMARY_COLUMNS
+        try:
+            return total(task, [parts] if shared else [[part] for part in parts])
+        except NotFinite:
+            return None
+
+    def measure(self) -> Summary:
+        """One pass for the squares and exponents alone."""
+        return self.take(np.arange(0), np.arange(self.n + self.k)).summarize()
+
+    def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
+        """AᵀWr above rᵀWr, in three words, for r = b − AX. If k is 0, b is zero."""
+        n, k = X.shape[:2]
+        batches = slices(k, max(4, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // n)))
+        if len(batches) > 1:
+            sums = gather(
+                lambda part: self.responses(part).gradient(
+                    np.concatenate([exponents[:n], exponents[n:][part]]), X[:, part].copy(), words
+                ),
+                batches,
+            )
+            return np.concatenate(sums, axis=1)
+        sparse = self.sparse and not exponents.any()
+
+        def task(part: slice) -> Floats:
+            sums, chunk = np.empty((n + 1, k, 3)), self.chunk(part, sparse)
+            if sparse:
+                native.kernels.gradient_sparse(chunk, len(exponents), X, sums)
+            else:
+                native.kernels.gradient(chunk, exponents, X, words, sums)
+            return sums
+
+        cost = limits.GRADIENT_COST * k * (limits.SPARSE_COST * self.entries if sparse else n)
+        result = np.zeros((n + 1, k, 3))
+        run(task, self.cut(cost, sparse), lambda sums: native.kernels.accumulate(result, sums))
+        return result
+
+    def rss(self, exponents: Indices, X: Pairs) -> Floats:
+        return self.gradient(exponents, X, 2)[-1, :, 0]
+
+    def residuals(self, exponents: Indices, X: Pairs, words: int = 1) -> Floats:
+        """The transpose of b − AX, with a last axis of `words`. Weights play no part."""
+        result, X = np.empty((X.shape[1], self.m, words)), np.ascontiguousarray(X)
+        sparse = self.sparse and not exponents.any()
+
+        def task(part: slice) -> None:
+            chunk = self.chunk(part, sparse)._replace(weights=None)
+            if sparse:
+                native.kernels.residuals_sparse(chunk, len(exponents), X, result[:, part])
+            else:
+                native.kernels.residuals(chunk, exponents, X, result[:, part])
+
+        entries = limits.SPARSE_COST * self.entries if sparse else self.n
+        run(task, self.cut(limits.GRADIENT_COST / 2 * entries * X.shape[1], sparse))
+        return result
+
+    def dense(self, exponents: Indices, part: slice) -> Floats:
+        """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
+        result = np.empty((part.stop - part.start, self.n + self.k), order="F")
+        native.kernels.copy_rows(self.chunk(part), exponents, result)
+        return result
+
+
+def _add_chunk(chunk: Chunk, summary: Summary, stripe: int = 0, stripes: int = 1) -> None:
+    arrays = summary.G, summary.squares, summary.exponents
+    if not native.kernels.summarize(chunk, *arrays, stripe, stripes):
+        raise NotFinite("the data holds NaN or inf, or a weight is negative")
+
+
+def total(task: Callable[[Any], Summary], items: Sequence[Any]) -> Summary | None:
+    """The sum of the summaries of the items, in their order."""
+    result: Summary | None = None
+
+    def collect(summary: Summary) -> None:
+        nonlocal result
+        result = summary if result is None else result + summary
+
+    run(task, items, collect)
+    return result
+
+
+def _side_by_side(parts: list[Summary]) -> Summary:
+    """Join summaries of the same A with different responses."""
+    first, n = parts[0], parts[0].n
+    G = [first.matrix()[:, :n]]
+    squares, exponents = [pairs.of_words(first.squares[:n])], [first.exponents[:n]]
+    for part in parts:
+        G.append(part.matrix()[:, n:])
+        squares.append(pairs.of_words(part.squares[n:]))
+        exponents.append(part.exponents[n:])
+    return Summary(np.hstack(G), np.vstack(squares), np.hstack(exponents), first.error)

@@ -1,0 +1,109 @@
+"""The summary of a least-squares problem: all that one pass over the rows has to keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from . import limits, native, pairs
+from .types import Floats, Indices, Pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The products of the columns of √W·[A b], column j divided by ``2**exponents[j]``.
+
+    Attributes
+    ----------
+    G : (n, n + k, words)
+        AᵀW[A b]. Nothing below the diagonal is meaningful. One word is float64; two are
+        double-double; a third keeps long sums from drifting.
+    squares : (n + k, words)
+        The diagonal of [A b]ᵀW[A b]; for the columns of A, only to float64.
+    exponents : (n + k,)
+    error : float
+        A bound on the error of G, and of a Cholesky factor in its precision, relative to ‖G‖.
+    """
+
+    G: Floats
+    squares: Floats
+    exponents: Indices
+    error: float
+
+    @staticmethod
+    def zeros(n: int, k: int, words: int = 2) -> Summary:
+        error = limits.FLOAT_SUMMARY_ERROR if words == 1 else native.kernels.summary_error(n)
+        exponents = np.zeros(n + k, np.intc)
+        return Summary(np.zeros((n, n + k, words)), pairs.zeros(n + k), exponents, error)
+
+    @property
+    def n(self) -> int:
+        return len(self.G)
+
+    @property
+    def k(self) -> int:
+        return len(self.squares) - len(self.G)
+
+    @property
+    def precise(self) -> bool:
+        return self.error < limits.U
+
+    def __add__(self, other: Summary) -> Summary:
+        if self.exponents.tobytes() != other.exponents.tobytes():
+            exponents = np.where(self.sizes() >= other.sizes(), self.exponents, other.exponents)
+            self, other = self.rescaled(exponents), other.rescaled(exponents)
+        G, squares = np.zeros((*self.G.shape[:2], 3)), np.zeros((1, len(self.squares), 3))
+        for part in (self, other):
+            native.kernels.accumulate(G, part.G)
+            native.kernels.accumulate(squares, part.squares[None])
+        return Summary(G, squares[0], self.exponents, max(self.error, other.error))
+
+    def sizes(self) -> Floats:
+        """The base-2 logarithms of the columns' lengths in the user's units."""
+        with np.errstate(divide="ignore"):
+            result: Floats = self.exponents + np.log2(self.squares[:, 0]) / 2
+        return result
+
+    def rescaled(self, exponents: Indices) -> Summary:
+        shift = self.exponents - exponents
+        if not shift.any():
+            return self
+        G = pairs.ldexp(self.G, shift[: self.n, None] + shift)
+        return Summary(G, pairs.ldexp(self.squares, 2 * shift), exponents, self.error)
+
+    def with_penalty(self, ridge: Pairs | None) -> tuple[Summary, Pairs | None]:
+        """This summary and a ridge penalty, under exponents that suit their sum."""
+        if ridge is None:
+            return self, None
+        n, exponents = len(ridge), self.exponents.copy()
+        own = np.frexp(ridge[:, 0])[1] // 2
+        extreme = abs(own - exponents[:n]) > limits.RESCALE_BITS
+        moved = extreme & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
+        exponents[:n][moved] = own[moved]
+        return self.rescaled(exponents), pairs.ldexp(ridge, -2 * exponents[:n])
+
+    def matrix(self, penalty: Pairs | None = None) -> Pairs:
+        """A copy of G in pairs, with `penalty` added to the diagonal."""
+        G = pairs.of_words(self.G)
+        if penalty is not None:
+            diagonal = np.diag_indices(self.n)
+            G[diagonal] = pairs.add(G[diagonal], penalty)
+        return G
+
+    def take(self, columns: Indices, responses: Indices) -> Summary:
+        """The summary of some columns of A, with any columns of [A b] as the responses."""
+        chosen = np.concatenate([columns, responses])
+        G = self.G[np.minimum.outer(columns, chosen), np.maximum.outer(columns, chosen)]
+        squares = pairs.of_words(self.squares[chosen])
+        from_A = chosen < self.n
+        squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
+        return replace(self, G=G, squares=squares, exponents=self.exponents[chosen])
+
+    def rss(self, exponents: Indices, X: Pairs) -> Floats:
+        """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""
+        self = self.rescaled(exponents)
+        G = self.take(np.arange(self.n), np.arange(self.n, self.n + self.k)).matrix()
+        slope = pairs.subtract_product(2 * G[:, self.n :], G[:, : self.n], X)
+        total = pairs.add(pairs.of_words(self.squares[self.n :]), -pairs.column_dots(X, slope))
+        return np.maximum(total[:, 0], 0)

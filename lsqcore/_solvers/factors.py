@@ -1,0 +1,168 @@
+"""Factors of AᵀWA + ridge, behind one interface."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from .._core import limits, native, pairs
+from .._core.rows import Rows
+from .._core.summary import Summary
+from .._core.threads import run, slices
+from .._core.types import Floats, Pairs
+from .options import Tolerance
+
+
+class Factor(ABC):
+    """An approximate inverse of the scaled normal matrix.
+
+    Attributes
+    ----------
+    norms : the lengths of the scaled columns, or 1 for a column of zeros
+    triangle : float64 R with unit columns; nothing below its diagonal is meaningful
+    smallest, largest : estimates of its extreme singular values, NaN after a breakdown
+    contraction : a bound on the factor by which `solve` shrinks an error, in the energy norm
+    """
+
+    name: str
+    norms: Floats
+    triangle: Floats
+    smallest: float
+    largest: float
+    contraction: float
+
+    @abstractmethod
+    def solve(self, g: Pairs) -> Pairs: ...
+
+    @property
+    def cond(self) -> float:
+        return self.largest / self.smallest if self.smallest > 0 else np.inf
+
+    def is_clear(self, tolerance: Tolerance) -> bool:
+        """Whether the estimates alone show that the rank is full."""
+        limit = tolerance.relative, np.max(tolerance.absolute)
+        return native.kernels.has_full_rank(self.smallest, self.largest, *limit)
+
+    def _estimate(self) -> None:
+        self.smallest, self.largest = native.kernels.extreme_singular_values(self.triangle)
+
+
+def lengths(squares: Floats, penalty: Pairs | None) -> Floats:
+    total = squares if penalty is None else squares + penalty[:, 0]
+    return np.where(total > 0, np.sqrt(total), 1.0)
+
+
+class PreciseCholesky(Factor):
+    """Cholesky in double-double. `R` also carries R⁻ᵀAᵀWb, if the summary has responses."""
+
+    name = "cholesky"
+
+    def __init__(self, summary: Summary, penalty: Pairs | None = None) -> None:
+        self.norms = lengths(np.diagonal(summary.G[..., 0]), penalty)
+        self.R = summary.matrix(penalty)
+        self.triangle, _ = native.kernels.cholesky(self.R, self.norms)
+        self._estimate()
+        self.contraction = summary.error * self.cond * self.cond
+
+    def solve(self, g: Pairs) -> Pairs:
+        return self.substitute(g, True, False)
+
+    def substitute(self, g: Pairs, *transposes: bool) -> Pairs:
+        """Apply R⁻ᵀ for each true argument and R⁻¹ for each false one, in turn."""
+        result = np.empty(g.shape)
+
+        def task(part: slice) -> None:
+            batch = np.array(g[:, part], order="C")
+            for transpose in transposes:
+                native.kernels.solve_triangular(self.R, batch, transpose)
+            result[:, part] = batch
+
+        least = int(limits.LEAST_CHUNK_WORK / (limits.FACTOR_COST * len(g) ** 2))
+        run(task, slices(g.shape[1], max(least, limits.SOLVE_BATCH_COLUMNS)))
+        return result
+
+
+class Triangular(Factor):
+    """A float64 triangle with unit columns."""
+
+    def solve(self, g: Pairs) -> Pairs:
+        y = native.drivers.solve_triangular(self.triangle, g[..., 0] / self.norms[:, None], True)
+        return pairs.of(native.drivers.solve_triangular(self.triangle, y) / self.norms[:, None])
+
+
+class FloatCholesky(Triangular):
+    name = "cholesky64"
+
+    def __init__(self, summary: Summary, penalty: Pairs | None = None) -> None:
+        n = summary.n
+        squares = np.diagonal(summary.G[..., 0])
+        self.norms = lengths(squares, penalty)
+        self.triangle = summary.G[:, :n, 0] / self.norms
+        self.triangle /= self.norms[:, None]
+        if penalty is not None:
+            self.triangle.flat[:: n + 1] += penalty[:, 0] / self.norms**2
+        self.smallest = self.largest = np.nan
+        if native.drivers.cholesky(self.triangle):
+            self._estimate()
+        self.contraction = limits.FLOAT_SUMMARY_ERROR * self.cond * self.cond
+
+
+class Householder(Triangular):
+    """QR of the rows, block by block. `rotated` is the top of Qᵀb, and `rss` the rest squared."""
+
+    name = "qr"
+
+    def __init__(self, rows: Rows, scales: Summary, penalty: Pairs | None = None) -> None:
+        n, columns = rows.n, rows.n + rows.k
+        narrow = n <= limits.NARROW_QR_COLUMNS
+        step = max(2 * n, limits.NARROW_QR_ENTRIES // columns) if narrow else limits.BROAD_QR_ROWS
+        height = step * max(1, limits.BUILT_CHUNK_BYTES // (32 * columns * step))
+        R, self.rss = np.zeros((n, columns), order="F"), np.zeros(rows.k)
+
+        def append(top: Floats, block: Floats) -> Floats:
+            native.drivers.append_rows(top, block, step)
+            left: Floats = np.einsum("ij,ij->j", block[:, n:], block[:, n:])
+            return left
+
+        def reduce(parts: list[slice], top: Floats) -> tuple[Floats, Floats]:
+            return top, np.sum([append(top, rows.dense(scales.exponents, p)) for p in parts], axis=0)
+
+        def collect(part: tuple[Floats, Floats]) -> None:
+            self.rss += part[1] + append(R, part[0])
+
+        parts = slices(rows.m, height)
+        if narrow and len(parts) > 1:
+            groups = slices(len(parts), min(-(-len(parts) // limits.CHUNKS), limits.CHUNKS))
+            run(lambda group: reduce(parts[group], np.zeros_like(R)), groups, collect)
+        else:
+            self.rss += reduce(parts, R)[1]
+        if penalty is not None:
+            self.rss += append(R, np.eye(n, columns, order="F") * np.sqrt(penalty[:, :1]))
+        self.norms = lengths(scales.squares[:n, 0], penalty)
+        self.triangle, self.rotated = np.ascontiguousarray(R[:, :n] / self.norms), R[:, n:]
+        self._estimate()
+        self.contraction = limits.QR_ERROR * self.cond
+
+    def first_solution(self) -> Floats:
+        return native.drivers.solve_triangular(self.triangle, self.rotated) / self.norms[:, None]
+
+
+class Singular(Householder):
+    """The SVD of the Householder triangle."""
+
+    name = "svd"
+
+    def _estimate(self) -> None:
+        self.U, self.s, self.Vt = native.drivers.svd(self.triangle)
+        self.smallest, self.largest = float(self.s[-1]), float(self.s[0])
+
+    def solve(self, g: Pairs) -> Pairs:
+        y = native.drivers.product(self.Vt, g[..., 0] / self.norms[:, None])
+        return pairs.of(self._expand(y / self.s[:, None]))
+
+    def first_solution(self) -> Floats:
+        return self._expand(native.drivers.product(self.U.T, self.rotated))
+
+    def _expand(self, y: Floats) -> Floats:
+        return native.drivers.product(self.Vt.T, y / self.s[:, None]) / self.norms[:, None]

@@ -1,0 +1,181 @@
+"""The ladder for tall problems: the cheapest factor that can reach the last digit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._core import limits, pairs
+from .._core.checks import require_room
+from .._core.rows import Rows
+from .._core.summary import Summary
+from .._core.types import Floats, Indices, Pairs
+from . import rank
+from .dependence import Dependence
+from .factors import Factor, FloatCholesky, Householder, PreciseCholesky, Singular, lengths
+from .options import Options
+from .refinement import Estimate, first_estimate, refine
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A factored matrix and the solutions for its k responses, all in scaled terms."""
+
+    exponents: Indices  # of the columns of [A b]
+    norms: Floats  # of the scaled columns of A
+    kept: Indices
+    factor: Factor | None  # of the kept columns, if there are any
+    penalty: Pairs | None  # of the kept columns
+    dependence: Dependence | None
+    basic: Estimate  # the solutions that use the kept columns alone
+
+    @property
+    def n(self) -> int:
+        return len(self.norms)
+
+    def expand(self, basic: Pairs) -> Pairs:
+        """Solutions of minimum norm, from solutions on the kept columns."""
+        if self.factor is None:
+            return pairs.zeros(self.n, basic.shape[1])
+        return basic if self.dependence is None else self.dependence.minimum_norm(basic)
+
+    def error(self, size: Floats) -> Floats:
+        """A bound on ‖x − x*‖ with unit columns, for expanded solutions of norm `size`."""
+        if self.factor is None:
+            return np.zeros_like(size)
+        error = self.basic.error / self.factor.smallest
+        if self.dependence is None:
+            return error
+        # Where columns are only nearly dependent, the truncated problem is defined no better.
+        reach = size + np.sqrt(self.basic.rss) / self.factor.smallest
+        misfit = float(np.hypot.reduce(self.dependence.misfit)) / self.factor.smallest
+        return 2 * (error + self.dependence.error * (size + self.basic.size) + misfit * reach)
+
+    def again(self, rows: Rows) -> Solved:
+        """Solve for the responses of `rows`, whose A is the one that was factored."""
+        responses = np.arange(self.n, self.n + rows.k)
+        scales = rows.take(np.arange(0), responses).summarize()
+        basic = Estimate.of(pairs.zeros(len(self.kept), rows.k), scales.squares[:, 0])
+        if self.factor is not None:
+            exponents = np.concatenate([self.exponents[self.kept], scales.exponents])
+            basic = refine(
+                basic, self.factor, rows.take(self.kept, responses), exponents, self.penalty
+            )
+        exponents = np.concatenate([self.exponents[: self.n], scales.exponents])
+        return replace(self, exponents=exponents, basic=basic)
+
+
+def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> Solved:
+    """Solve a problem whose rows can be read again.
+
+    `responses` is the number that the factor will be used for, if that is not `rows.k`.
+    """
+    require_room(rows.n, rows.n + rows.k)
+    if options.method in ("qr", "svd") and rows.n:
+        scales, penalty = rows.measure().with_penalty(options.ridge)
+        qr = (Householder if options.method == "qr" else Singular)(rows, scales, penalty)
+        if rank.has_full_rank(qr, options.tolerance):
+            return (_full_rank if options.refine else _plain)(qr, scales, penalty, rows)
+        if options.method == "qr" or not options.refine:
+            raise unsolvable(options.method)
+        return solve_summary(rows.summarize(), options, rows)
+
+    named = options.method == "cholesky"
+    if rows.n and (named or (options.refine and _floats_pay(rows, responses))):
+        summary, penalty = rows.summarize(words=1).with_penalty(options.ridge)
+        factor = FloatCholesky(summary, penalty)
+        if not options.refine:
+            plain = factor.cond < limits.PLAIN_CHOLESKY_COND
+            if not (plain and rank.has_full_rank(factor, options.tolerance)):
+                raise unsolvable("cholesky", "too ill-conditioned for float64 normal equations")
+            return _plain(factor, summary, penalty, rows)
+        quick = factor.contraction < limits.SLOWEST_CONTRACTION
+        if quick and rank.has_full_rank(factor, options.tolerance):
+            solved = _full_rank(factor, summary, penalty, rows)
+            if (solved.error(solved.basic.size) <= limits.U * solved.basic.size).all():
+                return solved
+        del factor
+        if summary.precise:
+            return solve_summary(summary, options, rows)
+    return solve_summary(rows.summarize(), options, rows if options.refine else None)
+
+
+def solve_summary(summary: Summary, options: Options, rows: Rows | None = None) -> Solved:
+    """Solve from a double-double summary, and refine against the rows if they are at hand."""
+    summary, penalty = summary.with_penalty(options.ridge)
+    kept = np.arange(summary.n)
+    if summary.n:
+        factor = PreciseCholesky(summary, penalty)
+        if factor.is_clear(options.tolerance):
+            return _full_rank(factor, summary, penalty, rows)
+        kept = rank.columns_of_summary(summary, penalty, options)
+        if len(kept) == summary.n:
+            return _full_rank(factor, summary, penalty, rows)
+        if options.method == "cholesky":
+            raise unsolvable("cholesky")
+        del factor
+    return solve_on_columns(kept, summary, penalty, options, rows)
+
+
+def solve_on_columns(
+    kept: Indices, summary: Summary, penalty: Pairs | None, options: Options, rows: Rows | None
+) -> Solved:
+    """Solve a problem whose other columns depend on the `kept` ones.
+
+    If there are `rows`, the summary need only have their squares and exponents.
+    """
+    n = summary.n if rows is None else rows.n
+    norms, exponents = lengths(summary.squares[:n, 0], penalty), summary.exponents
+    if not len(kept):
+        nothing = Estimate.of(pairs.zeros(0, len(exponents) - n), summary.squares[n:, 0])
+        return Solved(exponents, norms, kept, None, None, None, nothing)
+    others = np.delete(np.arange(len(exponents)), kept)
+    dropped = others[: n - len(kept)]
+    rows = None if rows is None else rows.take(kept, others)
+    if summary.n or rows is None:
+        summary = summary.take(kept, others)
+    else:
+        summary = rows.summarize().rescaled(exponents[np.concatenate([kept, others])])
+    penalty = None if penalty is None else penalty[kept]
+    factor = PreciseCholesky(summary, penalty)
+    estimate = _full_rank(factor, summary, penalty, rows).basic
+    tolerances = options.tolerance.of_columns(n, factor.largest)[dropped]
+    relations, basic = estimate.columns(slice(len(dropped))), estimate.columns(slice(len(dropped), None))
+    dependence = Dependence(
+        kept, dropped, summary, penalty, factor, relations, tolerances, options.free
+    )
+    return Solved(exponents, norms, kept, factor, penalty, dependence, basic)
+
+
+def _full_rank(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows | None) -> Solved:
+    estimate = first_estimate(factor, summary, penalty)
+    if rows is not None:
+        estimate = refine(estimate, factor, rows, summary.exponents, penalty)
+    kept = np.arange(len(factor.norms))
+    return Solved(summary.exponents, factor.norms, kept, factor, penalty, None, estimate)
+
+
+def _plain(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows) -> Solved:
+    """The unrefined solution, with the rss that it attains."""
+    solved = _full_rank(factor, summary, penalty, None)
+    if rows.k and (penalty is not None or not isinstance(factor, Householder)):
+        solved.basic.rss[:] = rows.rss(summary.exponents, solved.basic.X)
+    return solved
+
+
+def _floats_pay(rows: Rows, responses: int | None) -> bool:
+    """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
+    n, k = rows.n, rows.k if responses is None else responses
+    products = 0 if rows.sparse else rows.m * n * (n / 2 + k)
+    saved = limits.FLOAT_SAVING * products + limits.FACTOR_COST * n * n * (n / 6 + k)
+    entries = limits.SPARSE_COST * rows.entries if rows.sparse else n
+    spent = rows.m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k)
+    return saved > spent + limits.LEAST_CHUNK_WORK
+
+
+def unsolvable(method: str, reason: str = "rank deficient") -> LinAlgError:
+    return LinAlgError(
+        f"A is {reason}, so method={method!r} cannot solve it; use method='auto' or 'svd'"
+    )

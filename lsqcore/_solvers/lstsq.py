@@ -1,0 +1,133 @@
+"""`lstsq` and `factor`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from .._core.types import Data
+from .options import TOLERANCES
+from .problem import Problem, solve_direct
+from .solution import Solution
+
+Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
+
+
+def lstsq(
+    A: Data,
+    b: Data,
+    *,
+    weights: Data = None,
+    weight_matrix: Data = None,
+    ridge: Data = 0.0,
+    method: Method = "auto",
+    refine: bool = True,
+    rank_tol: float | None = None,
+) -> Solution:
+    """Minimize Σ wᵢ·|Ax − b|ᵢ² + ridge·‖x‖², to the last digit.
+
+    Parameters
+    ----------
+    A : (..., m, n) array_like or sparse matrix
+        Real or complex, of any shape and rank. Leading axes make a stack of problems.
+    b : (..., m) or (..., m, k) array_like
+        One right-hand side, or k of them. Nothing is broadcast.
+    weights : (..., m) array_like, optional
+        Precisions (1/variance). A row of weight zero is absent, whatever it holds.
+    weight_matrix : (..., m, m) array_like, optional
+        A symmetric positive definite W, for the objective rᵀWr.
+    ridge : float or (n,) array_like, default 0
+        The penalty on the square of each entry of x.
+    method : {"auto", "cholesky", "qr", "svd"}, default "auto"
+        The factorization. "cholesky" and "qr" need full rank.
+    refine : bool, default True
+        If false, a named method runs in its plain float64 form, and "auto" reads the rows once.
+    rank_tol : float, optional
+        With columns scaled to unit length, singular values below ``rank_tol`` times the largest
+        count as zero. By default that is 1e-13, and for float32 or float16 data so do those below
+        4 eps of the type. Values below 1e-14 act as 1e-14.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    ValueError
+        If shapes disagree, an entry is NaN, infinite or masked, or the problem is too large.
+    TypeError
+        If an argument does not hold numbers.
+    numpy.linalg.LinAlgError
+        If a named method cannot solve the problem.
+
+    Examples
+    --------
+    >>> sol = lsq.lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])
+    >>> sol.x, sol.rss, sol.rank
+    (array([0.5, 2.5]), 1.5, 2)
+    """
+    plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
+    if plain and type(ridge) is float:
+        # The kernel declines whatever is not a small, clean problem of full rank.
+        solution = solve_direct(A, b, weights, ridge or None, TOLERANCES)
+        if solution is not None:
+            return solution
+    return Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol).solve(b)
+
+
+class Factorization:
+    """A factored matrix, made by `factor`. It holds its own copy of the matrix and the weights.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    rank, cond, null_space
+        As in `Solution`.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._first = problem.solve(np.zeros(problem.A.shape[:-1]))
+
+    shape = property(lambda self: self._problem.A.shape)
+    rank = property(lambda self: self._first.rank)
+    cond = property(lambda self: self._first.cond)
+    null_space = property(lambda self: self._first.null_space)
+
+    def solve(self, b: Data) -> Solution:
+        """Return what `lstsq` would for the right-hand side b."""
+        return self._problem.solve(b)
+
+    def __repr__(self) -> str:
+        return f"Factorization(shape={self.shape}, rank={self.rank})"
+
+
+def factor(
+    A: Data,
+    *,
+    weights: Data = None,
+    weight_matrix: Data = None,
+    ridge: Data = 0.0,
+    method: Method = "auto",
+    refine: bool = True,
+    rank_tol: float | None = None,
+) -> Factorization:
+    """Factor A once, to solve for right-hand sides that arrive later.
+
+    The parameters are those of `lstsq`. Each solve reads A again, to refine, but takes O(mn) time
+    instead of O(mn²). Right-hand sides that are known together are quicker as the columns of one b.
+
+    Returns
+    -------
+    Factorization
+
+    Examples
+    --------
+    >>> line = lsq.factor([[1, 0], [1, 1], [1, 2]])
+    >>> line.solve([1, 2, 6]).x
+    array([0.5, 2.5])
+    """
+    A, weights, weight_matrix = copy.deepcopy((A, weights, weight_matrix))
+    return Factorization(Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol))

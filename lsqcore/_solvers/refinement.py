@@ -1,0 +1,95 @@
+"""First solutions from a factor, and the loop that refines them against the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import limits, native, pairs
+from .._core.rows import Rows
+from .._core.summary import Summary
+from .._core.types import Floats, Indices, Pairs
+from .factors import Factor, Householder, PreciseCholesky
+
+TABLE_ROWS = 5
+
+
+class Estimate(NamedTuple):
+    """Scaled solutions X, n × k, and the kernels' table of what is known about each."""
+
+    X: Pairs
+    table: Floats
+    final: bool = False
+
+    @staticmethod
+    def of(X: Pairs, rss: Floats | float) -> "Estimate":
+        table = np.zeros((TABLE_ROWS, X.shape[1]))
+        table[0] = rss
+        return Estimate(X, table, final=not X.size)
+
+    @property
+    def rss(self) -> Floats:
+        return self.table[0, :]
+
+    @property
+    def size(self) -> Floats:
+        """‖x‖ with unit columns."""
+        return self.table[1, :]
+
+    @property
+    def error(self) -> Floats:
+        """A bound on ‖A(x − x*)‖."""
+        return self.table[2, :]
+
+    def columns(self, part: slice | Indices) -> "Estimate":
+        return Estimate(self.X[:, part], self.table[:, part], self.final)
+
+
+def first_estimate(factor: Factor, summary: Summary, penalty: Pairs | None) -> Estimate:
+    """The solutions that a factor gives for its own summary, with their a priori error bounds."""
+    n = len(factor.norms)
+    squares = summary.squares[n:, 0]
+    if not len(squares):
+        return Estimate.of(pairs.zeros(n, 0), 0)
+    if isinstance(factor, PreciseCholesky):
+        X = factor.substitute(factor.R[:, n:], False)
+        table, final = native.kernels.assess_solutions(
+            factor.R, X, pairs.of_words(summary.squares[n:]), penalty, factor, summary.error
+        )
+        return Estimate(X, table, final)
+    if isinstance(factor, Householder):
+        estimate = Estimate.of(pairs.of(factor.first_solution()), factor.rss)
+    else:
+        estimate = Estimate.of(factor.solve(summary.G[:, n:]), squares)
+    estimate.size[:] = scaled_size(estimate.X, factor.norms)
+    reach = factor.largest * estimate.size + np.sqrt(squares)
+    if isinstance(factor, Householder):  # Wedin's bound
+        estimate.error[:] = limits.QR_ERROR * (reach + factor.cond * np.sqrt(factor.rss))
+    else:
+        estimate.error[:] = limits.FLOAT_SUMMARY_ERROR * reach * factor.cond
+    return estimate
+
+
+def scaled_size(X: Pairs, norms: Floats) -> Floats:
+    size: Floats = np.hypot.reduce(X[..., 0] * norms[:, None], axis=0, initial=0)
+    return size
+
+
+def refine(
+    estimate: Estimate,
+    factor: Factor,
+    rows: Rows,
+    exponents: Indices,
+    penalty: Pairs | None,
+    linear: Pairs | None = None,
+    accuracy: float = 0.0,
+) -> Estimate:
+    """Refine X, in place, towards the solution of (AᵀWA + penalty)X = AᵀWb + linear.
+
+    The goal is the last digit of every entry or, if given, a relative `accuracy` in the energy norm.
+    """
+    if not estimate.final:
+        X, table, _ = estimate
+        state = native.kernels.Refinement(X, table, factor, penalty, linear, rows.noise, accuracy)
+        while not state.correct(rows.gradient(exponents, X, state.words), factor.solve):
+            pass
+    return estimate._replace(final=True)

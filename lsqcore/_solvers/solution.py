@@ -1,0 +1,119 @@
+"""The result of `lstsq`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._core import native, pairs
+from .._core.record import Record, frozen
+from .._core.rows import Rows
+from .._core.summary import Summary
+from .._core.types import Array, Floats, Indices, Pairs
+from .ladder import Solved
+from .refinement import scaled_size
+
+
+class Solution(Record):
+    """The solution of a least-squares problem.
+
+    With k right-hand sides, `x`, `rss` and `rel_error` have a last axis of length k. For a stack,
+    every attribute but `method` has the stack's axes in front.
+
+    Attributes
+    ----------
+    x : ndarray
+        The minimizer; below full rank, the one of least norm.
+    rss : float or ndarray
+        The weighted residual sum of squares, without the ridge penalty.
+    rank : int or ndarray
+        The rank of A, after weights and ridge, with its columns scaled to unit length.
+    cond : float or ndarray
+        An estimate of the condition number of the independent columns, scaled likewise.
+    rel_error : float or ndarray
+        An estimate from above of ‖x − x*‖/‖x*‖ in those scaled coordinates.
+    null_space : ndarray
+        An orthonormal basis of the null space, of shape (n, n − rank), computed when first asked
+        for. For a stack, an object array of such bases.
+    method : str
+        The route taken. It is a diagnostic, and may change between releases.
+    """
+
+    x: Array
+    rss: Any
+    rank: Any
+    rel_error: Any
+    method: str
+    _cond: Any  # or a function that computes it
+    _null_space: Callable[[], Array] | None = None
+
+    _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
+
+    @cached_property
+    def cond(self) -> Any:
+        return self._cond() if callable(self._cond) else self._cond
+
+    @cached_property
+    def null_space(self) -> Array:
+        if self._null_space is None:
+            return frozen(np.zeros((self.rank, 0), self.x.dtype))
+        return frozen(self._null_space())
+
+    def replace(self, **changes: Any) -> Solution:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}  # type: ignore[attr-defined]
+        return Solution(**(fields | changes))
+
+    def as_vector(self) -> Solution:
+        """Drop the last axis, which has one right-hand side."""
+        rss, rel_error = self.rss[..., 0], self.rel_error[..., 0]
+        if not rss.ndim:
+            rss, rel_error = float(rss), float(rel_error)
+        return self.replace(x=self.x[..., 0], rss=rss, rel_error=rel_error)
+
+
+def report(solved: Solved, source: Rows | Summary) -> Solution:
+    """The solution in the user's units."""
+    n, factor, dependence = solved.n, solved.factor, solved.dependence
+    X, rss = solved.expand(solved.basic.X), solved.basic.rss
+    if dependence is not None and dependence.misfit.any() and X.size:
+        rss = source.rss(solved.exponents, X)
+    size = scaled_size(X, solved.norms)
+    x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
+    null_space: Callable[[], Floats] | None = None
+    if len(solved.kept) < n:
+        null_space = partial(np.eye, n) if dependence is None else partial(_basis, dependence)
+    return Solution(
+        x,
+        unscale_squares(rss, solved.exponents[n:]),
+        len(solved.kept),
+        relative_errors(solved.error(size) + lost, size),
+        "empty" if factor is None else factor.name if dependence is None else "minimum-norm",
+        1.0 if factor is None else factor.cond,
+        null_space,
+    )
+
+
+def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | float]:
+    """X·2**shift in float64, and the scaled norm of what that loses to underflow."""
+    if not shift.any():
+        return X[..., 0] + 0.0, 0.0
+    x = pairs.ldexp(X, shift)[..., 0] + 0.0
+    if not np.isfinite(x).all():
+        raise ValueError("the solution overflows float64; rescale A or b")
+    return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)
+
+
+def unscale_squares(squares: Floats, exponents: Indices) -> Floats:
+    with np.errstate(over="ignore", under="ignore"):
+        return np.ldexp(squares, 2 * exponents)
+
+
+def relative_errors(error: Floats, size: Floats) -> Floats:
+    return np.array(list(map(native.kernels.relative_error, error.tolist(), size.tolist())))
+
+
+def _basis(dependence: Any) -> Floats:
+    return native.drivers.svd(dependence.null_vectors())[0]

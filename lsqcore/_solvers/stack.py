@@ -1,0 +1,68 @@
+"""Stacks of problems: the compiled first rung for all members, the ladder for those it leaves."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, native
+from .._core.rows import cut
+from .._core.threads import run
+from .._core.types import Array
+from .options import Tolerance
+from .solution import Solution
+
+
+def solve_stack(
+    A: Array,
+    b: Array,
+    weights: Array | None,
+    ridge: Any,
+    tolerance: Tolerance | None,
+    solve_member: Callable[[tuple[int, ...]], Solution],
+) -> Solution:
+    """Solve for b of shape (..., m, k). Without a `tolerance`, no member takes the first rung."""
+    stack, (m, n), k = A.shape[:-2], A.shape[-2:], b.shape[-1]
+    count = int(np.prod(stack))
+    x, cond, rank = np.empty((count, n, k)), np.full(count, np.nan), np.full(count, n)
+    rss, rel_error = np.empty((count, k)), np.empty((count, k))
+
+    work = native.kernels.direct_work(m, n, k)
+    tall = m >= n or ridge is not None
+    if tolerance is not None and tall and m * n * k and work < limits.DIRECT_WORK * limits.CHUNKS:
+        A, b = A.reshape(count, m, n), b.reshape(count, m, k)
+        in_lanes = m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
+        flat_weights = None if weights is None else weights.reshape(count, m)
+
+        def task(p: slice) -> None:
+            w = None if flat_weights is None else flat_weights[p]
+            outputs = x[p], rss[p], cond[p], rel_error[p]
+            native.kernels.solve_stack(A[p], b[p], w, ridge, tolerance, in_lanes, *outputs)
+
+        run(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1))
+
+    deficient = {}
+    for i in np.flatnonzero(np.isnan(cond)):
+        member = solve_member(np.unravel_index(i, stack))  # type: ignore[arg-type]
+        x[i], rss[i], rel_error[i] = member.x, member.rss, member.rel_error
+        rank[i], cond[i] = member.rank, member.cond
+        if member.rank < n:
+            deficient[i] = member
+    return Solution(
+        x.reshape(*stack, n, k),
+        rss.reshape(*stack, k),
+        rank.reshape(stack),
+        rel_error.reshape(*stack, k),
+        "stack",
+        cond.reshape(stack),
+        partial(_null_spaces, stack, n, deficient),
+    )
+
+
+def _null_spaces(stack: tuple[int, ...], n: int, deficient: dict[Any, Solution]) -> Array:
+    spaces = np.empty(stack, object)
+    spaces.fill(np.zeros((n, 0)))
+    for i, member in deficient.items():
+        spaces.flat[i] = member.null_space
+    return spaces

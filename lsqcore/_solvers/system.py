@@ -1,0 +1,87 @@
+"""One real matrix with its weights: the choice of route by shape, and the factors it leaves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._core import limits
+from .._core.checks import require_room
+from .._core.correlated import CorrelatedRows
+from .._core.rows import NotFinite, Rows
+from .._core.types import Array
+from .ladder import Solved, solve_rows
+from .options import Options
+from .solution import Solution, report
+from .textbook import truncated_svd
+from .wide import Dual, solve_by_columns
+
+
+class System:
+    """A real least-squares problem without its right-hand side.
+
+    The first `solve` factors the matrix, in the same pass that reads b. Later ones reuse the factor.
+    """
+
+    def __init__(self, A: Any, weights: Any, weight_matrix: Array | None, options: Options) -> None:
+        m, n = A.shape[:2]
+        self.present: Array | None = None
+        if m < n and weights is not None and not weights.all():
+            self.present = np.flatnonzero(weights)
+            A, weights, m = A[self.present], weights[self.present], len(self.present)
+        self.A, self.weights, self.options = A, weights, options
+        self.weight_matrix = weight_matrix if m else None
+        self.state: Solved | Dual | None = None
+        ridge = options.ridge
+        self.wide = m < n and (
+            ridge is None or (n > limits.WIDE_RIDGE_RATIO * m > 0 and bool(ridge[:, 0].all()))
+        )
+        require_room(*((m, m) if self.wide else (n, n)))
+
+    def rows(self, b: Any) -> Rows:
+        if self.weight_matrix is None:
+            return Rows([self.A, b], self.A.shape[1], self.weights)
+        return CorrelatedRows([self.A, b], self.A.shape[1], self.weight_matrix)
+
+    def solve(self, b: Any) -> Solution:
+        """Solve for the columns of b."""
+        b = b if self.present is None else b[self.present]
+        if self.wide and not np.isfinite(b).all():
+            raise NotFinite
+        if isinstance(self.state, Dual):
+            return self.state.solve(b)
+        rows, options = self.rows(b), self.options
+        if self.state is not None and options.refine:
+            return report(self.state.again(rows), rows)
+        plain_svd = options.method == "svd" and not options.refine
+        by_columns = self.wide and options.ridge is None
+        if self.wide and rows.m and self.weight_matrix is None and not plain_svd:
+            if solution := self._dual(b):
+                return solution
+        if plain_svd and by_columns and rows.m:
+            return truncated_svd(rows, options)
+        try:
+            self.state = (solve_by_columns if by_columns else solve_rows)(rows, options)
+        except LinAlgError:
+            if plain_svd:
+                return truncated_svd(rows, options)
+            raise
+        return report(self.state, rows)
+
+    def _dual(self, b: Array) -> Solution | None:
+        try:
+            dual = Dual(self.A, self.weights, self.options, b.shape[1])
+        except LinAlgError:
+            if self.options.refine:
+                return None
+            raise
+        if not dual.has_right_rank():
+            return None
+        solution = dual.solve(b)
+        exact = dual.solved.dependence is None or not dual.solved.dependence.misfit.any()
+        if self.options.refine and exact and (solution.rel_error > limits.SETTLED_ERROR).any():
+            return None
+        self.state = dual
+        return solution

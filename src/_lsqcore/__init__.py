@@ -1,0 +1,1 @@
+"""The compiled part of lsqcore. Private: import `lsqcore` instead."""

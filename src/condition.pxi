@@ -1,0 +1,54 @@
+# The extreme singular values of a triangle, by the power method.
+
+cdef void estimate_extremes(
+    const word* T, Py_ssize_t n, Py_ssize_t ld, word* work, word* smallest, word* largest,
+) noexcept nogil:
+    """Estimate σ_min from above and σ_max from below, with 3n words of `work`.
+
+    Iterates are not normalized. They overflow, to give NaN, only if T is numerically singular.
+    """
+    cdef word* x = work
+    cdef word* y = work + n
+    cdef word* inverse = work + 2 * n
+    cdef const word* row
+    cdef word a, b, x_square, y_square
+    cdef Py_ssize_t i, j
+    cdef uint32_t state = 1
+    for i in range(n):
+        state = state * 1664525u + 1013904223u  # A start with no structure for data to share.
+        x[i] = y[i] = constant(T[0], <int32_t>state / 2.0 ** 31 + (-0.5 if state >> 31 else 0.5))
+        inverse[i] = constant(T[0], 1) / T[i * ld + i]
+    for _ in range(POWER_STEPS):
+        for i in range(n):  # x = Tx and y = T⁻ᵀy
+            row = T + i * ld
+            x[i] = dot(row + i, x + i, n - i)
+            y[i] = b = y[i] * inverse[i]
+            for j in range(i + 1, n):
+                y[j] = y[j] - b * row[j]
+        x_square, y_square = dot(x, x, n), dot(y, y, n)
+        for i in range(n - 1, -1, -1):  # x = Tᵀx and y = T⁻¹y
+            row = T + i * ld
+            a = x[i]
+            x[i] = a * row[i]
+            for j in range(i + 1, n):
+                x[j] = x[j] + a * row[j]
+            y[i] = (y[i] - dot(row + i + 1, y + i + 1, n - i - 1)) * inverse[i]
+    # Columns of unit length put 1 between the two.
+    largest[0] = greater(constant(T[0], 1), root(dot(x, x, n) / x_square))
+    smallest[0] = lesser(constant(T[0], 1), root(y_square / dot(y, y, n)))
+
+
+cpdef inline bint has_full_rank(
+    double smallest, double largest, double relative, double absolute,
+) noexcept nogil:
+    """Whether estimated singular values are safely clear of a relative and an absolute limit."""
+    return smallest > RANK_MARGIN * max(relative * largest, absolute) and largest < INFINITY
+
+
+def extreme_singular_values(const double[:, ::1] T):
+    """Estimate σ_min and σ_max of the leading upper triangle of T, whose columns have length 1."""
+    cdef double[::1] work = np.zeros(3 * T.shape[0])
+    cdef double smallest, largest
+    with nogil:
+        estimate_extremes(&T[0, 0], T.shape[0], T.shape[1], &work[0], &smallest, &largest)
+    return smallest, largest

@@ -1,0 +1,202 @@
+# The first rung in one call: summary, Cholesky, solve, and refinement if the bounds ask for it.
+
+cdef int solve_gram(
+    pair* G, Py_ssize_t n, Py_ssize_t k, const pair* squares, const dd* ridge, pair* X,
+    word* work, word* table,
+) except -1 nogil:
+    """Overwrite a summary with its factor, solve for X and fill the table.
+
+    `work` has n² + 4n + 2 words, and is left holding σ_min, σ_max and the column norms.
+    """
+    cdef Py_ssize_t j, ld = n + k
+    cdef word* norms = work + 2
+    cdef word* T = norms + n
+    if (pair is dd and word is double) or (pair is ddv and word is vec):
+        for j in range(n):
+            if ridge:
+                G[j * ld + j] = add(G[j * ld + j], constant_pair(G[0], ridge[j]))
+            norms[j] = root(G[j * ld + j].hi)
+        factorize(G, n, ld, NULL)
+        unit_triangle(&G.hi, n, n, ld, norms, T)
+        estimate_extremes(T, n, n, T + n * n, &work[0], &work[1])
+        for j in range(n):
+            memcpy(X + j * k, G + j * ld + n, k * sizeof(pair))
+        substitute(G, n, ld, X, k, k, False)
+        assess(G + n, ld, X, n, k, squares, ridge, norms, work[0], work[1], summary_error(n), table)
+    return 0
+
+
+ctypedef struct Answer:
+    # Where the results for one problem go.
+    double* x
+    double* rss
+    double* rel_error
+    double* cond
+
+
+@cython.final
+cdef class Direct(Scratch):
+    """A solver for tall problems of one shape and layout that need neither scaling nor threads."""
+
+    cdef Reader reader
+    cdef Py_ssize_t n, k
+    cdef double relative, absolute
+    cdef dd* ridge
+    cdef dd* G
+    cdef dd* squares
+    cdef dd* X  # and behind it the gradient and the correction
+    cdef double* table
+    cdef double* work
+    cdef double* sums
+    cdef vec* lanes
+    cdef int* exponents
+
+    cdef int open(
+        self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance,
+    ) except -1:
+        """Prepare for the last two axes of A."""
+        cdef int axis = A.ndim - 2
+        cdef Reader reader = Reader.__new__(Reader)
+        self.reader = reader
+        reader.panels = <Panel*>self.take(2 * sizeof(Panel))
+        reader.panels[0], reader.panels[1] = describe(A, axis), describe(b, axis)
+        reader.panel_count = 2
+        if weights is not None:
+            reader.weighted = True
+            reader.weight_panel = describe(weights, axis)
+        cdef Py_ssize_t j, n = reader.panels[0].columns, k = reader.panels[1].columns
+        reader.open(A.shape[axis], n + k, DEPTH)
+        self.n, self.k = n, k
+        self.relative, self.absolute = tolerance[0], tolerance[1]
+        self.lanes = <vec*>self.take(
+            (n + 1) * k * 3 * (sizeof(vec) + sizeof(double))
+            + ((n + 1) * (n + k) + 3 * n * k) * sizeof(dd)
+            + (TABLE_ROWS * k + n * n + 4 * n + 2) * sizeof(double) + (n + k) * sizeof(int)
+        )
+        self.G = <dd*>(self.lanes + (n + 1) * k * 3)
+        self.squares = self.G + n * (n + k)
+        self.X = self.squares + n + k
+        self.sums = <double*>(self.X + 3 * n * k)
+        self.table = self.sums + (n + 1) * k * 3
+        self.work = self.table + TABLE_ROWS * k
+        self.exponents = <int*>(self.work + n * n + 4 * n + 2)
+        if ridge is not None:
+            self.ridge = <dd*>self.take(n * sizeof(dd))
+            for j in range(n):
+                self.ridge[j] = dd(ridge if isinstance(ridge, float) else ridge[j], 0)
+        return 0
+
+    cdef bint summarize(self) noexcept nogil:
+        """Sum the reader's rows; return False if they need scaling or are not finite."""
+        cdef Py_ssize_t j, n = self.n, ld = n + self.k
+        memset(self.G, 0, (n + 1) * ld * sizeof(dd))
+        memset(self.exponents, 0, ld * sizeof(int))
+        memset(self.reader.exponents, 0, ld * sizeof(int))
+        if not add_rows(self.reader, Gram(&self.G.hi, n, ld, 2, 0, 1), self.squares, self.exponents):
+            return False
+        for j in range(ld):
+            if self.exponents[j] or (self.ridge and j < n and self.ridge[j].hi > LARGEST_SQUARE):
+                return False
+        return True
+
+    cdef int solve(self, Answer answer) except -1 nogil:
+        """Solve the reader's problem; return False if it has to go further up the ladder."""
+        cdef Py_ssize_t j, c, n = self.n, k = self.k
+        cdef double* table = self.table
+        if not self.summarize():
+            return False
+        solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table)
+        cdef double smallest = self.work[0], largest = self.work[1]
+        if not has_full_rank(smallest, largest, self.relative, self.absolute):
+            return False
+        cdef bint square = self.reader.rows == n and not self.ridge
+        if not within(table + EXCESS * k, k if square else 2 * k, 1):
+            self.refine(smallest, largest)
+        for j in range(n * k):
+            answer.x[j] = self.X[j].hi
+        for c in range(k):
+            answer.rss[c] = 0 if square else table[RSS * k + c]
+            answer.rel_error[c] = relative_error(
+                table[ERROR * k + c] / smallest, table[SIZE * k + c]
+            )
+        answer.cond[0] = largest / smallest
+        return True
+
+    cdef int refine(self, double smallest, double largest) except -1 nogil:
+        cdef Py_ssize_t n = self.n, k = self.k
+        cdef dd* g = self.X + n * k
+        cdef dd* delta = g + n * k
+        cdef Iterate s = Iterate(
+            n, k, self.X, self.ridge, NULL, self.work + 2, smallest, largest,
+            summary_error(n) * (largest / smallest) ** 2, 0, 0, self.table, 0, 2,
+        )
+        choose_words(&s)
+        while True:
+            add_gradient(self.reader, n, self.X, k, s.words, self.lanes, self.sums)
+            form_gradient(&s, self.sums, g)
+            memcpy(delta, g, n * k * sizeof(dd))
+            substitute(self.G, n, n + k, delta, k, k, True)
+            substitute(self.G, n, n + k, delta, k, k, False)
+            if correct(&s, self.sums, g, delta):
+                return 0
+
+
+cdef inline cnp.ndarray frozen_array(int axes, Py_ssize_t rows, Py_ssize_t columns):
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = rows, columns
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, False)
+    cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+    return array
+
+
+cpdef inline double direct_work(double m, double n, double k) noexcept nogil:
+    """The cost of the first rung, in multiply-adds of the summary kernel."""
+    return (m + 2 * n) * n * (n / 2 + k) + 8 * m * (n + k)
+
+
+cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t rows=-1):
+    if not cnp.PyArray_CheckExact(array):
+        return False
+    cdef cnp.ndarray a = <cnp.ndarray>array
+    cdef int kind = cnp.PyArray_TYPE(a)
+    return (
+        (kind <= cnp.NPY_LONGDOUBLE or kind == cnp.NPY_FLOAT16) and cnp.PyArray_ISBEHAVED_RO(a)
+        and least_axes <= a.ndim <= most_axes and cnp.PyArray_SIZE(a) > 0
+        and (rows < 0 or a.shape[0] == rows)
+    )
+
+
+def solve_direct(A, b, weights, ridge, tolerance, double most_work):
+    """Return the fields of a `Solution`, or None for all but small problems of clearly full rank.
+
+    The arguments may be unchecked, but for an array `ridge`. `tolerance` may be a dict by dtype.
+    """
+    if not is_readable(A, 2, 2):
+        return None
+    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+    if not (is_readable(b, 1, 2, m) and (weights is None or is_readable(weights, 1, 1, m))):
+        return None
+    cdef int axes = (<cnp.ndarray>b).ndim
+    cdef Py_ssize_t k = (<cnp.ndarray>b).shape[1] if axes == 2 else 1
+    if direct_work(m, n, k) > most_work or (ridge is None and m < n):
+        return None
+    if isinstance(ridge, float) and not 0 < ridge < INFINITY:
+        return None
+
+    cdef Direct solver = Direct.__new__(Direct)
+    solver.open(A, b, weights, ridge, tolerance[A.dtype] if type(tolerance) is dict else tolerance)
+    cdef double rss, rel_error, cond
+    cdef cnp.ndarray x = frozen_array(axes, n, k), sums = None, errors = None
+    cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond)
+    cdef bint solved
+    if axes == 2:
+        sums, errors = frozen_array(1, k, 0), frozen_array(1, k, 0)
+        answer.rss, answer.rel_error = <double*>sums.data, <double*>errors.data
+    with nogil:
+        solved = solver.solve(answer)
+    if not solved:
+        return None
+    return {
+        "x": x, "rank": n, "method": "cholesky", "_cond": cond,
+        "rss": sums if axes == 2 else rss, "rel_error": errors if axes == 2 else rel_error,
+    }

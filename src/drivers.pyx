@@ -1,0 +1,105 @@
+"""LAPACK drivers. Each releases the GIL and needs finite input."""
+
+import numpy as np
+
+cimport lapack
+from lapack_int cimport blas_int
+
+INTEGER = np.dtype(f"i{sizeof(blas_int)}")
+
+cdef enum:
+    # Householder reflections applied at once to a narrow and to a broad matrix.
+    NARROW_PANEL = 4
+    BROAD_PANEL = 32
+
+
+def cholesky(double[:, ::1] G):
+    """Overwrite the upper triangle of G with R such that RᵀR = G; return whether it exists."""
+    cdef blas_int info, n = G.shape[0]
+    with nogil:
+        info = lapack.potrf_lower(n, &G[0, 0], G.shape[1])
+    return info == 0
+
+
+def solve_triangular(const double[:, ::1] R, B, bint transpose=False):
+    """Return R⁻¹B, or R⁻ᵀB, for the upper triangle of R."""
+    result = np.array(B, order="F")
+    cdef double[::1, :] X = result
+    cdef char* trans = b"N" if transpose else b"T"
+    if result.size:
+        with nogil:
+            lapack.trsm_lower(
+                trans, X.shape[0], X.shape[1], <double*>&R[0, 0], R.shape[1], &X[0, 0]
+            )
+    return result
+
+
+def product(A, B):
+    """Return AB. NumPy's `@` would wake a second BLAS, whose idle threads then slow this one."""
+    result = np.zeros((A.shape[0], B.shape[1]), order="F")
+    if not (A.size and B.size):
+        return result
+    cdef const double[::1, :] a = np.asfortranarray(A), b = np.asfortranarray(B)
+    cdef double[::1, :] c = result
+    with nogil:
+        lapack.gemm(
+            a.shape[0], b.shape[1], a.shape[1], <double*>&a[0, 0], <double*>&b[0, 0], &c[0, 0]
+        )
+    return result
+
+
+def append_rows(double[::1, :] R, double[::1, :] rows, Py_ssize_t step):
+    """Update the Householder QR factor [R Qᵀb] with more rows [A b], `step` at a time.
+
+    Overwrites `rows`, leaving in the columns of b the part that is orthogonal to A.
+    """
+    cdef Py_ssize_t n = R.shape[0], k = R.shape[1] - n, m = rows.shape[0], i = 0, count
+    cdef blas_int nb = min(n, NARROW_PANEL if n <= 2 * BROAD_PANEL else BROAD_PANEL)
+    cdef double[::1] t = np.empty(nb * n), work = np.empty(nb * (n + k))
+    with nogil:
+        while i < m:
+            count = min(step, m - i)
+            lapack.tpqrt(count, n, nb, &R[0, 0], n, &rows[i, 0], m, &t[0], &work[0])
+            if k:
+                lapack.tpmqrt(
+                    count, n, k, nb, &rows[i, 0], &t[0], &R[0, n], n, &rows[i, n], m, &work[0]
+                )
+            i += count
+
+
+def pivoted_qr(A):
+    """Return R and the column order of Householder QR with column pivoting."""
+    cdef double[::1, :] a = np.array(A, order="F")
+    cdef blas_int m = a.shape[0], n = a.shape[1]
+    cdef blas_int[::1] pivots = np.zeros(n, INTEGER)
+    cdef double[::1] tau = np.empty(min(m, n)), work = np.empty((n + 1) * (BROAD_PANEL + 2))
+    with nogil:
+        lapack.geqp3(m, n, &a[0, 0], &pivots[0], &tau[0], &work[0], work.shape[0])
+    return np.triu(a[:min(m, n)]), np.asarray(pivots, np.intp) - 1
+
+
+def svd(A, bint vectors=True):
+    """Return U, s and Vᵀ of the thin SVD; without `vectors`, U and Vᵀ are placeholders."""
+    cdef double[::1, :] a = np.array(A, order="F")
+    cdef blas_int info, m = a.shape[0], n = a.shape[1], p = min(m, n)
+    cdef double[::1, :] u = np.empty([m, p] if vectors else [1, 1], order="F")
+    cdef double[::1, :] vt = np.empty([p, n] if vectors else [1, 1], order="F")
+    cdef double[::1] s = np.empty(p), work
+    cdef blas_int[::1] iwork = np.empty(8 * p, INTEGER)
+    cdef char* job = b"S" if vectors else b"N"
+    cdef double size
+    lapack.gesdd(job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &size, -1, &iwork[0])
+    work = np.empty(int(size) + 5 * p + max(m, n))
+    with nogil:
+        info = lapack.gesdd(
+            job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &work[0], work.shape[0], &iwork[0]
+        )
+    if info:  # Divide and conquer sometimes fails where QR iteration converges.
+        a = np.array(A, order="F")
+        with nogil:
+            info = lapack.gesvd(
+                job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &work[0], work.shape[0]
+            )
+    if info:
+        raise np.linalg.LinAlgError("the SVD did not converge")
+    return np.asarray(u), np.asarray(s), np.asarray(vt)

@@ -1,0 +1,42 @@
+"""The vector kernels: one module, compiled once for each instruction set.
+
+Python hands a chunk of rows to a kernel, which works without the GIL. Arrays of double-double
+numbers ("pairs") are C-contiguous with a last axis of two words, the high one first. Column j of
+the data enters every kernel divided by 2**exponents[j], so squares neither overflow nor underflow.
+
+Loops with a named step use Cython's `for ... from ... by`, as its `range` needs a literal one.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.math cimport INFINITY, NAN, fabs, fma, ilogb, isfinite, ldexp, sqrt
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
+)
+from libc.string cimport memcpy, memset
+
+from simd cimport (
+    LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vkeep, vload, vload_first,
+    vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden_first,
+)
+
+cnp.import_array()
+
+include "limits.pxi"
+include "arithmetic.pxi"
+include "scratch.pxi"
+include "pack.pxi"
+include "reader.pxi"
+include "residual.pxi"
+include "gram.pxi"
+include "sparse.pxi"
+include "matrix.pxi"
+include "cholesky.pxi"
+include "condition.pxi"
+include "refinement.pxi"
+include "direct.pxi"
+include "stack.pxi"

@@ -1,0 +1,127 @@
+# Small dense matrices of pairs, stored by rows.
+
+cdef inline word dot(const word* a, const word* b, Py_ssize_t count) noexcept nogil:
+    """aᵀb in float64."""
+    cdef Py_ssize_t i, done = 0
+    cdef vec s = splat(0), t = splat(0)
+    cdef word total
+    if word is double:
+        total = 0
+        if count >= 2 * LANES:
+            for i from 0 <= i < count - 2 * LANES + 1 by 2 * LANES:
+                s = vfma(vload(a + i), vload(b + i), s)
+                t = vfma(vload(a + i + LANES), vload(b + i + LANES), t)
+            done = count // (2 * LANES) * (2 * LANES)
+            total = vsum(s + t)
+    else:
+        total = s
+    for i in range(done, count):
+        total = total + a[i] * b[i]
+    return total
+
+
+cdef inline ddv load_pairs(const dd* p, Py_ssize_t count) noexcept nogil:
+    """Up to LANES pairs, in the lane order that `store_pairs` undoes."""
+    cdef ddv a = ddv(
+        vload_first(<double*>p, 2 * count), vload_first(<double*>p + LANES, 2 * count - LANES)
+    )
+    vexchange(&a.hi, &a.lo, 1)
+    return a
+
+
+cdef inline void store_pairs(dd* p, ddv a, Py_ssize_t count) noexcept nogil:
+    vexchange(&a.hi, &a.lo, 1)
+    vstore_first(<double*>p, a.hi, 2 * count)
+    vstore_first(<double*>p + LANES, a.lo, 2 * count - LANES)
+
+
+cdef inline void subtract_strip(
+    dd* y, Py_ssize_t width, const dd* alpha, Py_ssize_t step, const dd* X, Py_ssize_t ld,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef ddv s = negate(load_pairs(y, width))
+    cdef Py_ssize_t i
+    for i in range(count):
+        s = loose_add(s, loose_multiply(spread(alpha[i * step]), load_pairs(X + i * ld, width)))
+    store_pairs(y, negate(normalize(s)), width)
+
+
+cdef inline void subtract_rows(
+    pair* y, Py_ssize_t length, const pair* alpha, Py_ssize_t step, const pair* X, Py_ssize_t ld,
+    Py_ssize_t count,
+) noexcept nogil:
+    """y −= Σ alpha[i·step]·X[i] over `count` rows of X, which lie `ld` apart."""
+    cdef Py_ssize_t first, rows, i, j, done
+    cdef pair s
+    for first from 0 <= first < count by PANEL:
+        rows = min(<Py_ssize_t>PANEL, count - first)
+        done = 0
+        if pair is dd:
+            while length - done >= LANES:
+                subtract_strip(y + done, LANES, alpha, step, X + done, ld, rows)
+                done += LANES
+            if (length - done) * rows > 8 and length - done > 1:
+                subtract_strip(y + done, length - done, alpha, step, X + done, ld, rows)
+                done = length
+        for j in range(done, length):
+            s = negate(y[j])
+            for i in range(rows):
+                s = loose_add(s, loose_multiply(alpha[i * step], X[i * ld + j]))
+            y[j] = negate(normalize(s))
+        alpha += rows * step
+        X += rows * ld
+
+
+cdef inline void scale_row(pair* y, Py_ssize_t length, pair alpha) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(length):
+        y[j] = multiply(y[j], alpha)
+
+
+def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const double[:, :, ::1] B):
+    """C −= AB for matrices of pairs."""
+    cdef Py_ssize_t i, first, count, inner = B.shape[0], length = C.shape[1]
+    cdef double work = 0
+    with nogil:
+        for first from 0 <= first < inner by PANEL:
+            count = min(<Py_ssize_t>PANEL, inner - first)
+            for i in range(C.shape[0]):
+                subtract_rows(
+                    <dd*>&C[i, 0, 0], length, <dd*>&A[i, first, 0], 1, <dd*>&B[first, 0, 0],
+                    length, count,
+                )
+                poll(&work, count * length)
+
+
+def multiply_add_pairs(const double[:, ::1] a, const double[:, ::1] b, double[:, ::1] c):
+    """c += a·b, entry by entry."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(c.shape[0]):
+            (<dd*>&c[i, 0])[0] = multiply_add(
+                (<dd*>&a[i, 0])[0], (<dd*>&b[i, 0])[0], (<dd*>&c[i, 0])[0]
+            )
+
+
+def pivot(double[:, :, ::1] T, Py_ssize_t p, Py_ssize_t q, double noise):
+    """Exchange the roles of row p and column q in the tableau y = Tx (Gauss–Jordan).
+
+    The new tableau gives y with entry p replaced by −x[q], from x with entry q replaced by −y[p].
+    An entry that cancels to `noise` times its former size becomes zero.
+    """
+    cdef Py_ssize_t i, j, length = T.shape[1]
+    cdef dd* top = <dd*>&T[p, 0, 0]
+    cdef dd* row
+    cdef dd alpha, new, inverse = reciprocal(top[q])
+    with nogil:
+        top[q] = dd(1, 0)
+        scale_row(top, length, inverse)
+        for i in range(T.shape[0]):
+            row = <dd*>&T[i, 0, 0]
+            alpha = negate(row[q])
+            if i == p or alpha.hi == 0:
+                continue
+            row[q] = dd(0, 0)
+            for j in range(length):
+                new = multiply_add(alpha, top[j], row[j])
+                row[j] = dd(0, 0) if fabs(new.hi) <= noise * fabs(row[j].hi) else new

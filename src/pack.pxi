@@ -1,0 +1,253 @@
+# Copying part of an array, of any real type and layout, into float64 columns of whole vectors.
+
+ctypedef struct Panel:
+    # Adjacent columns of the data. Steps are in bytes; `low_step` leads to a low word, or is 0.
+    char* data
+    int kind
+    Py_ssize_t columns, row_step, column_step, low_step
+
+ctypedef struct Block:
+    # Column j holds `count` vectors from hi + j·stride, then zeros up to a multiple of UNROLL.
+    vec* hi
+    vec* lo
+    Py_ssize_t stride, count
+    bint low  # whether `lo` is in use
+
+ctypedef struct half:
+    uint16_t bits
+
+ctypedef fused element:
+    double
+    float
+    half
+    cnp.npy_longdouble
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused floating:
+    double
+    float
+
+
+cdef Panel describe(cnp.ndarray array, int axis=0, bint pairs=False) noexcept:
+    """The panel whose rows run along `axis`. An array that ends there is one column."""
+    cdef Panel panel
+    cdef int axes = array.ndim - pairs
+    panel.data = array.data
+    panel.kind = cnp.PyArray_TYPE(array)
+    panel.row_step = array.strides[axis]
+    panel.columns = array.shape[axis + 1] if axes > axis + 1 else 1
+    panel.column_step = array.strides[axis + 1] if axes > axis + 1 else 0
+    panel.low_step = array.strides[axes] if pairs else 0
+    return panel
+
+
+cdef inline bint is_long(const Panel* panel) noexcept nogil:
+    """Whether entries may need a second word."""
+    return panel.low_step != 0 or panel.kind in (
+        cnp.NPY_LONG, cnp.NPY_ULONG, cnp.NPY_LONGLONG, cnp.NPY_ULONGLONG, cnp.NPY_LONGDOUBLE
+    )
+
+
+cdef inline dd convert(element* p) noexcept nogil:
+    cdef dd c = dd(0, 0)
+    cdef int power
+    if element is half:
+        power = (p.bits >> 10) & 31
+        c.hi = <double>(<int64_t>((p.bits & 1023) + (1024 if power else 0)) << max(power, 1))
+        c.hi = (c.hi / 2.0 ** 25 if power < 31 else INFINITY) * (-1 if p.bits >> 15 else 1)
+    elif element is int64_t or element is uint64_t:
+        c = normalize(dd(<double>(p[0] >> 32) * 2.0 ** 32, <double><uint32_t>p[0]))
+    elif element is cnp.npy_longdouble:
+        c.hi = <double>p[0]
+        c.lo = <double>(p[0] - c.hi)
+    else:
+        c.hi = p[0]
+    return c
+
+
+cdef inline bint copy_column(
+    element* p, Py_ssize_t step, Py_ssize_t first, Py_ssize_t rows, double* hi, double* lo,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int low = 0
+    cdef dd value
+    for i in range(first, rows):
+        value = convert(<element*>(<char*>p + i * step))
+        hi[i] = value.hi
+        if element is int64_t or element is uint64_t or element is cnp.npy_longdouble:
+            lo[i] = value.lo
+            low |= value.lo != 0
+    return low
+
+
+cdef bint copy_columns(
+    element* data, const Panel* panel, Py_ssize_t first, Py_ssize_t rows, Block to,
+    const Py_ssize_t* place,
+) noexcept nogil:
+    cdef Py_ssize_t j, at
+    cdef bint low = False
+    cdef element* p
+    for j in range(panel.columns):
+        at = (place[j] if place else j) * to.stride
+        if at < 0:
+            continue
+        p = <element*>(<char*>data + j * panel.column_step)
+        if panel.row_step == sizeof(element):  # A constant step lets the compiler use vectors.
+            low |= copy_column(
+                p, sizeof(element), first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
+            )
+        else:
+            low |= copy_column(
+                p, panel.row_step, first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
+            )
+    return low
+
+
+cdef Py_ssize_t transpose_rows(
+    floating* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
+) noexcept nogil:
+    """Pack contiguous rows by transposing squares in registers; return how many were packed."""
+    cdef vec square[LANES]
+    cdef Py_ssize_t at[LANES]
+    cdef Py_ssize_t j, v, c, width, step = panel.row_step
+    cdef bint wanted
+    cdef char* p
+    if panel.column_step != sizeof(floating) or panel.columns < 2:
+        return 0
+    for j from 0 <= j < panel.columns by LANES:
+        width = min(<Py_ssize_t>LANES, panel.columns - j)
+        wanted = False
+        for c in range(LANES):
+            at[c] = -1 if c >= width else (place[j + c] if place else j + c) * to.stride
+            wanted |= at[c] >= 0
+        if not wanted:
+            continue
+        p = <char*>(data + j)
+        for v in range(rows // LANES):
+            for c in range(LANES):
+                if floating is double:
+                    square[c] = vload_first(<double*>p, width)
+                else:
+                    square[c] = vwiden_first(<float*>p, width)
+                p += step
+            vtranspose(square)
+            for c in range(LANES):
+                if at[c] >= 0:
+                    to.hi[at[c] + v] = square[c]
+    return rows // LANES * LANES
+
+
+cdef bint pack(
+    const Panel* panel, char* p, Py_ssize_t rows, Block to, const Py_ssize_t* place,
+) noexcept nogil:
+    """Copy the rows that start at p; return whether any entry has a low word.
+
+    Column j goes to column place[j], or nowhere if that is negative. A null `place` is 0, 1, ...
+    """
+    cdef Py_ssize_t done
+    cdef int kind = panel.kind
+    if kind == cnp.NPY_DOUBLE:
+        done = transpose_rows(<double*>p, panel, rows, to, place)
+        if done < rows:
+            copy_columns(<double*>p, panel, done, rows, to, place)
+        if panel.low_step:
+            to.hi = to.lo
+            copy_columns(<double*>(p + panel.low_step), panel, 0, rows, to, place)
+        return panel.low_step != 0
+    if kind == cnp.NPY_FLOAT:
+        done = transpose_rows(<float*>p, panel, rows, to, place)
+        return copy_columns(<float*>p, panel, done, rows, to, place)
+    if kind == cnp.NPY_FLOAT16:
+        return copy_columns(<half*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_LONGDOUBLE:
+        return copy_columns(<cnp.npy_longdouble*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_BYTE:
+        return copy_columns(<int8_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_SHORT:
+        return copy_columns(<int16_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_INT:
+        return copy_columns(<int32_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_LONG or kind == cnp.NPY_LONGLONG:
+        return copy_columns(<int64_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_UBYTE or kind == cnp.NPY_BOOL:
+        return copy_columns(<uint8_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_USHORT:
+        return copy_columns(<uint16_t*>p, panel, 0, rows, to, place)
+    if kind == cnp.NPY_UINT:
+        return copy_columns(<uint32_t*>p, panel, 0, rows, to, place)
+    return copy_columns(<uint64_t*>p, panel, 0, rows, to, place)
+
+
+cdef int allocate(
+    Block* block, Scratch scratch, Py_ssize_t columns, Py_ssize_t depth, bint low,
+) except -1:
+    # An odd stride spreads the columns over the cache's sets.
+    block.stride = round_up(depth, UNROLL) + 1
+    block.low = False
+    block.hi = <vec*>scratch.take(columns * block.stride * sizeof(vec))
+    block.lo = <vec*>scratch.zeros(columns * block.stride * sizeof(vec)) if low else block.hi
+    return 0
+
+
+cdef inline Block from_column(Block block, Py_ssize_t j, Py_ssize_t v=0) noexcept nogil:
+    """The part of a block that starts at vector v of column j."""
+    block.hi += j * block.stride + v
+    block.lo += j * block.stride + v
+    return block
+
+
+cdef inline void clear(Block block, Py_ssize_t columns, Py_ssize_t first) noexcept nogil:
+    """Zero the vectors from `first` to the end of the padding."""
+    cdef Py_ssize_t j, v
+    for v in range(first, round_up(block.count, UNROLL)):
+        for j in range(columns):
+            block.hi[j * block.stride + v] = splat(0)
+            block.lo[j * block.stride + v] = splat(0)
+
+
+cdef inline vec lane_squares(const vec* a, Py_ssize_t count) noexcept nogil:
+    cdef vec s[UNROLL]
+    cdef Py_ssize_t v, u
+    for u in range(UNROLL):
+        s[u] = splat(0)
+    for v from 0 <= v < count by UNROLL:
+        for u in range(UNROLL):
+            s[u] = vfma(a[v + u], a[v + u], s[u])
+    return (s[0] + s[1]) + (s[2] + s[3])
+
+
+cdef inline vec lane_magnitudes(const vec* a, Py_ssize_t count) noexcept nogil:
+    cdef vec s = splat(0)
+    cdef Py_ssize_t v
+    for v in range(count):
+        s = s + vabs(a[v])
+    return s
+
+
+cdef inline void take_roots(Block weights) noexcept nogil:
+    """Put the square roots of column 0 in column 1. A negative weight gives NaN."""
+    cdef Py_ssize_t v
+    cdef ddv w, r
+    for v in range(weights.count):
+        w = ddv(weights.hi[v], weights.lo[v])
+        r = square_root(w)
+        weights.hi[weights.stride + v] = r.hi
+        weights.lo[weights.stride + v] = vkeep(r.lo, w.hi)
+
+
+cdef inline void weigh(Block column, Block factors) noexcept nogil:
+    """Multiply a column by `factors`, keeping a low word. A factor of zero erases even NaN."""
+    cdef Py_ssize_t v
+    cdef ddv a
+    for v in range(column.count):
+        a = ddv(column.hi[v], column.lo[v] if column.low else splat(0))
+        a = loose_multiply(a, ddv(factors.hi[v], factors.lo[v]))
+        column.hi[v] = vkeep(a.hi, factors.hi[v])
+        column.lo[v] = vkeep(a.lo, factors.hi[v])

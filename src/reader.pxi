@@ -1,0 +1,235 @@
+# Reading a chunk of rows block by block: packed, weighted, scaled and checked.
+
+cdef enum:
+    # Bytes that one tile of a kernel prefetches: a cache line for each vector of its columns.
+    SEGMENT = DEPTH * LANES * 8
+
+
+@cython.final
+cdef class Reader(Scratch):
+    """A cursor over dense panels that stand side by side."""
+
+    cdef Panel* panels
+    cdef Panel weight_panel
+    cdef Py_ssize_t panel_count, rows, columns, depth
+    cdef const Py_ssize_t* place
+    cdef bint weighted, long_entries
+
+    cdef Block block
+    cdef Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
+    cdef vec* norms  # of the block's columns, lane by lane
+    cdef int* exponents
+    cdef double* seen  # each column's sum of squares so far
+    cdef bint rescaled  # whether the last block changed an exponent
+
+    cdef char** ahead  # segments of the next block that are still to be prefetched
+    cdef Py_ssize_t ahead_count
+
+    cdef int open(self, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth) except -1:
+        """Allocate for the panels described so far."""
+        cdef Py_ssize_t p
+        for p in range(self.panel_count):
+            self.long_entries |= is_long(&self.panels[p])
+        self.rows = rows
+        self.columns = columns
+        self.depth = max(1, min(depth, round_up(rows, LANES) // LANES))
+        # The last tile of a kernel may read up to two columns past the end.
+        allocate(&self.block, self, columns + 2, self.depth, self.long_entries or self.weighted)
+        memset(from_column(self.block, columns).hi, 0, 2 * self.block.stride * sizeof(vec))
+        if self.weighted:
+            allocate(&self.weights, self, 2, self.depth, True)
+        self.norms = <vec*>self.zeros(
+            columns * (sizeof(vec) + sizeof(double) + sizeof(char*) + sizeof(int))
+        )
+        self.seen = <double*>(self.norms + columns)
+        self.ahead = <char**>(self.seen + columns)
+        self.exponents = <int*>(self.ahead + columns)
+        return 0
+
+    cdef Py_ssize_t fetch(self, Py_ssize_t start) noexcept nogil:
+        """Pack the block of raw entries and weights at row `start`; return its row count."""
+        cdef Py_ssize_t p, j = 0, rows = min(self.depth * LANES, self.rows - start)
+        cdef Panel* panel
+        self.block.count = self.weights.count = round_up(rows, LANES) // LANES
+        self.block.low = False
+        clear(self.block, self.columns, rows // LANES)
+        if self.long_entries and self.weighted:
+            memset(self.block.lo, 0, self.columns * self.block.stride * sizeof(vec))
+        for p in range(self.panel_count):
+            panel = &self.panels[p]
+            self.block.low |= pack(
+                panel, panel.data + start * panel.row_step, rows,
+                self.block if self.place else from_column(self.block, j),
+                self.place + j if self.place else NULL,
+            )
+            j += panel.columns
+        if self.weighted:
+            panel = &self.weight_panel
+            clear(self.weights, 2, rows // LANES)
+            pack(panel, panel.data + start * panel.row_step, rows, self.weights, NULL)
+            take_roots(self.weights)
+        self.plan_prefetch(start + rows)
+        return rows
+
+    cdef bint load(self, Py_ssize_t start) noexcept nogil:
+        """Load rows times √w, moving exponents as needed; return False on a bad entry."""
+        cdef Py_ssize_t j
+        cdef vec squares
+        cdef Block column
+        self.fetch(start)
+        self.rescaled = False
+        for j in range(self.columns):
+            column = from_column(self.block, j)
+            squares = self.scaled_squares(column, self.exponents[j])
+            if not SMALLEST_SQUARE < self.seen[j] + vsum(squares) < LARGEST_SQUARE:
+                if not self.choose_exponent(j):
+                    return False
+                squares = self.scaled_squares(column, self.exponents[j])
+            scale(column, self.exponents[j])
+            if self.weighted:
+                weigh(column, from_column(self.weights, 1))
+            self.seen[j] += vsum(squares)
+            self.norms[j] = vsqrt(squares)
+        self.block.low |= self.weighted
+        return True
+
+    cdef Py_ssize_t load_exactly(self, Py_ssize_t start) noexcept nogil:
+        """Load rows, which have been checked before, without rounding; return their count.
+
+        A row is multiplied only by the power of two in √w. The rest of its weight, between 1 and
+        4, is left in `weights`.
+        """
+        cdef Py_ssize_t j, v, rows = self.fetch(start)
+        cdef vec* factors = self.weights.hi + self.weights.stride
+        cdef vec inverse
+        cdef Block column
+        if self.weighted:
+            for v in range(self.block.count):
+                factors[v] = vbinade(factors[v])
+                inverse = vkeep(splat(1) / factors[v], factors[v])
+                self.weights.hi[v] = self.weights.hi[v] * inverse * inverse
+                self.weights.lo[v] = self.weights.lo[v] * inverse * inverse
+        for j in range(self.columns):
+            column = from_column(self.block, j)
+            scale(column, self.exponents[j])
+            if self.weighted:
+                for v in range(column.count):
+                    column.hi[v] = vkeep(column.hi[v] * factors[v], factors[v])
+                    if column.low:
+                        column.lo[v] = vkeep(column.lo[v] * factors[v], factors[v])
+            self.norms[j] = vsqrt(lane_squares(column.hi, column.count))
+        return rows
+
+    cdef inline vec scaled_squares(self, Block column, int exponent) noexcept nogil:
+        if exponent == 0 and not self.weighted:
+            return lane_squares(column.hi, column.count)
+        cdef vec first = power(-(exponent // 2)), second = power(exponent // 2 - exponent)
+        cdef vec a, factor, s = splat(0)
+        cdef Py_ssize_t v
+        for v in range(column.count):
+            factor = self.weights.hi[self.weights.stride + v] if self.weighted else splat(1)
+            a = vkeep(column.hi[v] * first * second * factor, factor)
+            s = vfma(a, a, s)
+        return s
+
+    cdef bint choose_exponent(self, Py_ssize_t j) noexcept nogil:
+        """Scale column j by its largest weighted entry. A column of zeros keeps its exponent."""
+        cdef double* a = <double*>from_column(self.block, j).hi
+        cdef double* factors = <double*>from_column(self.weights, 1).hi
+        cdef double factor
+        cdef int top = 0, exponent
+        cdef bint found = False
+        cdef Py_ssize_t i
+        if not self.weighted and vsum(lane_magnitudes(<vec*>a, self.block.count)) == 0:
+            return True
+        for i in range(self.block.count * LANES):
+            factor = factors[i] if self.weighted else 1
+            if factor != 0 and not (isfinite(a[i]) and isfinite(factor)):
+                return False
+            if factor != 0 and a[i] != 0:
+                exponent = ilogb(a[i]) + ilogb(factor)
+                top = max(top, exponent) if found else exponent
+                found = True
+        if found:
+            if self.seen[j] != 0:
+                top = max(top, self.exponents[j] + ilogb(self.seen[j]) // 2)
+            self.seen[j] = ldexp(self.seen[j], 2 * (self.exponents[j] - top))
+            self.exponents[j] = top
+            self.rescaled = True
+        return True
+
+    cdef void plan_prefetch(self, Py_ssize_t start) noexcept nogil:
+        """List the memory of the block at `start`, for the kernel to ask for as it computes."""
+        cdef Py_ssize_t p, j, step, count, rows = min(self.depth * LANES, self.rows - start)
+        cdef Panel* panel
+        self.ahead_count = 0
+        for p in range(self.panel_count if rows else 0):
+            panel = &self.panels[p]
+            step, count = panel.column_step, panel.columns
+            if 0 <= step < panel.row_step <= 2 * count * <Py_ssize_t>sizeof(double):
+                step, count = SEGMENT, round_up(rows * panel.row_step, SEGMENT) // SEGMENT
+            for j in range(min(count, self.columns - self.ahead_count)):
+                self.ahead_count += 1
+                self.ahead[self.columns - self.ahead_count] = (
+                    panel.data + start * panel.row_step + j * step
+                )
+
+    cdef inline char* next_segment(self, Py_ssize_t* used) noexcept nogil:
+        if used[0] == self.ahead_count:
+            return <char*>self.block.hi
+        used[0] += 1
+        return self.ahead[self.columns - used[0]]
+
+
+cdef inline vec power(int exponent) noexcept nogil:
+    return splat(ldexp(1, exponent) if exponent else 1)
+
+
+cdef inline void scale(Block column, int exponent) noexcept nogil:
+    """Divide by 2**exponent, in two steps because that number may not be representable."""
+    if exponent == 0:
+        return
+    cdef vec first = power(-(exponent // 2)), second = power(exponent // 2 - exponent)
+    cdef Py_ssize_t v
+    for v in range(column.count):
+        column.hi[v] = column.hi[v] * first * second
+        if column.low:
+            column.lo[v] = column.lo[v] * first * second
+
+
+@cython.boundscheck(False)  # There may be no dense columns.
+cdef Reader read(chunk, const int[::1] exponents, Py_ssize_t depth=DEPTH):
+    """Open the dense panels of a `Chunk`, with a copy of `exponents`."""
+    cdef Reader reader = Reader.__new__(Reader)
+    cdef const Py_ssize_t[::1] place = chunk.place
+    cdef cnp.ndarray array
+    reader.panels = <Panel*>reader.take(len(chunk.panels) * sizeof(Panel))
+    for array in chunk.panels:
+        reader.panels[reader.panel_count] = describe(array, 0, array.ndim == 3)
+        reader.panel_count += 1
+    if place is not None:
+        reader.place = &place[0]
+    if chunk.weights is not None:
+        array = chunk.weights
+        reader.weighted = True
+        reader.weight_panel = describe(array, 0, array.ndim == 2)
+    reader.open(chunk.rows, exponents.shape[0], depth)
+    memcpy(reader.exponents, &exponents[0], exponents.shape[0] * sizeof(int))
+    return reader
+
+
+def copy_rows(chunk, const int[::1] exponents, double[::1, :] out):
+    """Write the scaled rows of a chunk, times √w, to `out` in float64."""
+    cdef Reader reader = read(chunk, exponents)
+    cdef Py_ssize_t start = 0, rows, j
+    cdef Block column
+    with nogil:
+        while start < reader.rows:
+            rows = reader.fetch(start)
+            for j in range(reader.columns):
+                column = from_column(reader.block, j)
+                scale(column, exponents[j])
+                if reader.weighted:
+                    weigh(column, from_column(reader.weights, 1))
+                memcpy(&out[start, j], column.hi, rows * sizeof(double))
+            start += rows

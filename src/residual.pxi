@@ -1,0 +1,186 @@
+# Residuals r = b − Ax and the sums AᵀWr and rᵀWr, in two words or three.
+
+ctypedef struct Residual:
+    # r = hi + mid + lo for the rows of a block.
+    vec hi[DEPTH]
+    vec mid[DEPTH]
+    vec lo[DEPTH]
+
+
+cdef void form_residual(
+    Block A, Py_ssize_t n, const Block* b, const pair* x, Py_ssize_t step, Residual* r,
+) noexcept nogil:
+    """r = b − Ax with an error near n·u²·|A||x|, however large b is. A null b is zero."""
+    cdef vec offset[UNROLL]
+    cdef ddv s[UNROLL]
+    cdef ddv xj
+    cdef vec carry, hi, mid
+    cdef const vec* a
+    cdef Py_ssize_t v, u, j
+    for v from 0 <= v < A.count by UNROLL:
+        for u in range(UNROLL):
+            offset[u] = splat(0)
+        for j in range(n):
+            a = A.hi + j * A.stride + v
+            xj = spread(x[j * step])
+            for u in range(UNROLL):
+                offset[u] = vfma(vabs(a[u]), vabs(xj.hi), offset[u])
+        for u in range(UNROLL):
+            offset[u] = splat(4) * offset[u]
+            s[u] = ddv(offset[u], -b.lo[v + u] if b and b.low else splat(0))
+        for j in range(n):
+            a = A.hi + j * A.stride + v
+            xj = spread(x[j * step])
+            for u in range(UNROLL):
+                s[u].lo = vfma(a[u], xj.lo, s[u].lo)
+                add_product(&s[u], a[u], xj.hi)
+            if A.low:
+                a = A.lo + j * A.stride + v
+                for u in range(UNROLL):
+                    s[u].lo = vfma(a[u], xj.hi, s[u].lo)
+        for u in range(UNROLL):
+            hi = two_sum(b.hi[v + u] if b else splat(0), offset[u] - s[u].hi, &carry)
+            mid = two_sum(carry, -s[u].lo, &carry)
+            r.hi[v + u] = two_sum(hi, mid, &mid)
+            r.mid[v + u] = two_sum(mid, carry, &r.lo[v + u])
+
+
+cdef inline void weigh_words(word w, word w_lo, word* hi, word* mid, word* lo) noexcept nogil:
+    """Multiply the three words hi + mid + lo by a weight."""
+    cdef word p = w * hi[0], q = w * mid[0], carry
+    cdef word error = fused_add(w_lo, hi[0], fused_add(w, hi[0], -p))
+    lo[0] = fused_add(w, lo[0], fused_add(w, mid[0], -q))
+    mid[0] = two_sum(error, q, &carry)
+    lo[0] = lo[0] + carry
+    hi[0] = p
+
+
+cdef inline void add_exactly(ddv* s, vec a) noexcept nogil:
+    cdef vec t = s.hi + a
+    s.lo = s.lo + (a - (t - s.hi))
+    s.hi = t
+
+
+cdef inline void add_dot(
+    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, int words, char* ahead,
+) noexcept nogil:
+    """Add aᵀr to a total of three words, lane by lane, given size ≥ ‖a‖‖r‖."""
+    cdef vec offset = splat(3) * size, second_offset, s, t, p
+    cdef ddv rest
+    cdef Py_ssize_t v
+    if words == 2:
+        rest = ddv(offset, splat(0))
+        for v in range(count):
+            prefetch(ahead + v * sizeof(vec))
+            rest.lo = vfma(a[v], r.mid[v], rest.lo)
+            add_product(&rest, a[v], r.hi[v])
+        add_words(total, rest.hi - offset, rest.lo, splat(0))
+        return
+    # What the first offset sum rounds off is summed exactly above a second offset.
+    second_offset = splat(8 * DEPTH * U) * offset
+    s = offset
+    rest = ddv(second_offset, splat(0))
+    for v in range(count):
+        prefetch(ahead + v * sizeof(vec))
+        p = a[v] * r.hi[v]
+        t = s + p
+        add_exactly(&rest, p - (t - s))
+        add_exactly(&rest, vfma(a[v], r.hi[v], -p))
+        add_product(&rest, a[v], r.mid[v])
+        rest.lo = vfma(a[v], r.lo[v], rest.lo)
+        s = t
+    add_words(total, s - offset, rest.hi - second_offset, rest.lo)
+
+
+cdef void add_gradient(
+    Reader reader, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes, double* sums,
+) noexcept nogil:
+    """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr. `lanes` is as many vectors of scratch."""
+    cdef Residual r, wr
+    cdef Residual* weighted = &wr if reader.weighted else &r
+    cdef Block A, b
+    cdef Py_ssize_t start = 0, c, j, v, used
+    cdef vec size, norm
+    cdef vec* total
+    cdef char* idle = <char*>&r
+    memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
+    while start < reader.rows:
+        start += reader.load_exactly(start)
+        A = reader.block
+        used = 0
+        for c in range(k):
+            b = from_column(A, n + c)
+            form_residual(A, n, &b if reader.columns > n else NULL, X + c, k, &r)
+            size = norm = vsqrt(lane_squares(r.hi, A.count))
+            if reader.weighted:
+                size = splat(4) * norm
+                for v in range(A.count):
+                    wr.hi[v], wr.mid[v], wr.lo[v] = r.hi[v], r.mid[v], r.lo[v]
+                    weigh_words(
+                        reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
+                    )
+            total = lanes + c * (n + 1) * 3
+            for j in range(n):
+                add_dot(
+                    total, A.hi + j * A.stride, weighted, A.count, reader.norms[j] * size, words,
+                    reader.next_segment(&used),
+                )
+                if A.low:
+                    add_dot(
+                        total, A.lo + j * A.stride, weighted, A.count,
+                        splat(2 * U) * reader.norms[j] * size, 2, idle,
+                    )
+                total += 3
+            add_dot(total, r.hi, weighted, A.count, norm * size, 2, reader.next_segment(&used))
+            add_dot(total, r.mid, weighted, A.count, splat(2 * U) * norm * size, 2, idle)
+    memset(sums, 0, (n + 1) * k * 3 * sizeof(double))
+    for c in range(k):
+        for j in range(n + 1):
+            add_lanes(sums + (j * k + c) * 3, lanes + (c * (n + 1) + j) * 3)
+
+
+cdef inline void add_lanes(double* total, const vec* lanes) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        add_words(total, lane(lanes[0], i), lane(lanes[1], i), lane(lanes[2], i))
+
+
+cdef inline Py_ssize_t cached_depth(Py_ssize_t columns) noexcept nogil:
+    """The depth of a block that stays in cache."""
+    cdef Py_ssize_t depth = CACHE // (columns * sizeof(vec)) // UNROLL * UNROLL
+    return max(<Py_ssize_t>UNROLL, min(<Py_ssize_t>DEPTH, depth))
+
+
+def gradient(
+    chunk, const int[::1] exponents, const double[:, :, ::1] X, int words, double[:, :, ::1] sums,
+):
+    """Set `sums` to AᵀWr above rᵀWr, in three words, for r = b − AX.
+
+    A chunk that has only the columns of A stands for b = 0. The products are good to `words` words.
+    """
+    cdef Py_ssize_t n = X.shape[0], k = X.shape[1]
+    cdef Reader reader = read(chunk, exponents, cached_depth(exponents.shape[0]))
+    cdef vec* lanes = <vec*>reader.take((n + 1) * k * 3 * sizeof(vec))
+    with nogil:
+        add_gradient(reader, n, <dd*>&X[0, 0, 0], k, words, lanes, &sums[0, 0, 0])
+
+
+def residuals(chunk, const int[::1] exponents, const double[:, :, ::1] X, double[:, :, :] out):
+    """Set `out`, k × rows × (1 or 2 words), to the transpose of b − AX for unweighted rows."""
+    cdef Py_ssize_t n = X.shape[0], k = X.shape[1], start = 0, rows, c, i
+    cdef Reader reader = read(chunk, exponents, cached_depth(exponents.shape[0]))
+    cdef Residual r
+    cdef Block b
+    with nogil:
+        while start < reader.rows:
+            rows = reader.load_exactly(start)
+            for c in range(k):
+                b = from_column(reader.block, n + c)
+                form_residual(
+                    reader.block, n, &b if reader.columns > n else NULL, <dd*>&X[0, c, 0], k, &r
+                )
+                for i in range(rows):
+                    out[c, start + i, 0] = (<double*>r.hi)[i]
+                for i in range(rows if out.shape[2] == 2 else 0):
+                    out[c, start + i, 1] = (<double*>r.mid)[i]
+            start += rows

@@ -1,0 +1,42 @@
+# Working memory and interruption.
+
+cdef enum:
+    ALIGNMENT = 64
+
+
+cdef class Scratch:
+    """The owner of aligned allocations, which are freed with it."""
+
+    cdef void** newest  # Each allocation starts with a link to the one before.
+
+    cdef void* take(self, size_t size) except NULL:
+        cdef void** start = <void**>PyMem_RawMalloc(size + sizeof(void*) + ALIGNMENT)
+        if start == NULL:
+            raise MemoryError(f"cannot allocate {size} bytes of working memory")
+        start[0] = self.newest
+        self.newest = start
+        return <void*>((<uintptr_t>(start + 1) + ALIGNMENT - 1) & ~<uintptr_t>(ALIGNMENT - 1))
+
+    cdef void* zeros(self, size_t size) except NULL:
+        return memset(self.take(size), 0, size)
+
+    def __dealloc__(self):
+        cdef void** start
+        while self.newest != NULL:
+            start = self.newest
+            self.newest = <void**>start[0]
+            PyMem_RawFree(start)
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return (count + unit - 1) // unit * unit
+
+
+cdef inline int poll(double* work, double done) except -1 nogil:
+    """Count multiply-adds, and look for Ctrl-C after every few hundredths of a second of them."""
+    work[0] += done
+    if work[0] > 5e7:
+        work[0] = 0
+        with gil:
+            PyErr_CheckSignals()
+    return 0

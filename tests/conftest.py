@@ -1,0 +1,47 @@
+import os
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lsqcore._core import limits, native
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("LSQCORE_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2027)
+
+
+@pytest.fixture(params=native.AVAILABLE)
+def kernels(request, monkeypatch):
+    """Each instruction set that this processor runs."""
+    monkeypatch.setattr(native, "kernels", import_module(f"_lsqcore.{request.param}"))
+
+
+@pytest.fixture(params=["direct", "chunked"])
+def route(request, monkeypatch):
+    """The compiled call for small problems, or the threads and chunks of large ones."""
+    if request.param == "chunked":
+        monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
+        monkeypatch.setattr(limits, "LEAST_CHUNK_WORK", 1.0)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of reference data sets, which are not part of the project."""
+    folder = Path(os.environ.get("LSQCORE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no reference data; set LSQCORE_DATA")
+    return folder

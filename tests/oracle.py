@@ -1,0 +1,127 @@
+"""Exact least squares in integers and fractions, for the very numbers that were passed in."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+
+
+def rational(values):
+    """An object array of the fractions equal to `values`."""
+    values = np.asarray(values)
+    if values.dtype == object:
+        return values
+    if values.dtype.kind == "f":
+        exact = [Fraction(*v.as_integer_ratio()) for v in values.flat]
+    else:
+        exact = [Fraction(int(v)) for v in values.flat]
+    return np.array(exact, object).reshape(values.shape)
+
+
+def _integers(M):
+    """Integers, and one denominator a column."""
+    scales = np.array([math.lcm(*(v.denominator for v in column)) for column in M.T], object)
+    whole = [[v.numerator * (s // v.denominator) for v, s in zip(r, scales, strict=True)] for r in M]
+    return np.array(whole, object).reshape(M.shape), scales
+
+
+def cross(A, B):
+    """AᵀB."""
+    (a, s), (b, t) = _integers(rational(A)), _integers(rational(B))
+    return (a.T @ b) * Fraction(1) / np.outer(s, t)
+
+
+def eliminate(M, n):
+    """The nonzero rows of the reduced echelon form of M, pivoting in its first n columns."""
+    M, scales = _integers(M)
+    pivots, previous = [], 1
+    for j in range(n):  # Bareiss's fraction-free elimination
+        r = len(pivots)
+        below = np.flatnonzero(M[r:, j] != 0)
+        if len(below):
+            M[[r, r + below[0]]] = M[[r + below[0], r]]
+            row = M[r].copy()
+            M = (M * row[j] - np.outer(M[:, j], row)) // previous
+            M[r], previous = row, row[j]
+            pivots.append(j)
+    reduced = M[: len(pivots)] * Fraction(1, previous) / scales * scales[pivots, None]
+    return reduced, pivots
+
+
+def solve(G, C):
+    """The X of least norm with GX = C, and the rank, for a consistent system."""
+    n = G.shape[1]
+    reduced, pivots = eliminate(np.hstack([G, C]), n)
+    R, X = reduced[:, :n], reduced[:, n:]
+    if not pivots:
+        return rational(np.zeros((n, C.shape[1]))), 0
+    if len(pivots) < n:
+        X = cross(R, solve(cross(R.T, R.T), X)[0])
+    return X, len(pivots)
+
+
+def real(value):
+    return mpmath.mpf(value.numerator) / value.denominator
+
+
+@dataclass
+class Exact:
+    x: np.ndarray
+    rss: Fraction
+    rank: int
+    G: np.ndarray
+
+    def length(self, x):
+        """The norm of x when the columns have unit length."""
+        return mpmath.sqrt(sum(real(v * v * g) for v, g in zip(x, self.G.diagonal(), strict=True)))
+
+    def error(self, x):
+        difference, size = self.length(rational(x) - self.x), self.length(self.x)
+        return float(difference / size) if size else math.inf if difference else 0.0
+
+    def digits(self, x):
+        return -math.log10(self.error(x) or 1e-99)
+
+    @property
+    def rho(self):
+        return float(mpmath.sqrt(real(self.rss)) / (self.length(self.x) or 1e-300))
+
+    @property
+    def cond(self):
+        with mpmath.workdps(60):
+            d = [mpmath.sqrt(real(g)) or 1 for g in self.G.diagonal()]
+            unit = [[real(g) / (a * b) for g, b in zip(r, d, strict=True)] for r, a in zip(self.G, d, strict=True)]
+            values = sorted(mpmath.eigsy(mpmath.matrix(unit), eigvals_only=True), reverse=True)
+            return float(mpmath.sqrt(values[0] / values[self.rank - 1]))
+
+
+def normal_equations(A, b, weights=None, weight_matrix=None, ridge=0.0):
+    """AᵀWA + ridge, AᵀWb and bᵀWb."""
+    M = np.column_stack([rational(A), rational(b)])
+    weighted = M if weights is None else M * rational(weights)[:, None]
+    if weight_matrix is not None:
+        W = rational(weight_matrix)
+        weighted = cross((W + W.T) / 2, M)
+    S = cross(M, weighted)
+    n = len(S) - 1
+    return S[:n, :n] + np.diag(rational(np.broadcast_to(ridge, n))), S[:n, n], S[n, n]
+
+
+def lstsq(A, b, weights=None, weight_matrix=None, ridge=0.0):
+    G, c, square = normal_equations(A, b, weights, weight_matrix, ridge)
+    X, rank = solve(G, c[:, None])
+    x = X[:, 0]
+    return Exact(x, square - c @ x - (rational(np.broadcast_to(ridge, len(x))) * x) @ x, rank, G)
+
+
+def check(sol, exact, digits=14):
+    """Assert the promised digits and rank, an honest error estimate, and an accurate rss."""
+    assert sol.rank == exact.rank
+    assert exact.digits(sol.x) >= digits
+    assert exact.error(sol.x) <= sol.rel_error <= 10.0**-digits
+    rss = real(exact.rss)
+    if 1e-290 < rss < 1e300 or rss == 0:
+        floor = (1e-28 * exact.length(exact.x)) ** 2
+        assert abs(sol.rss - rss) <= 1e-10 * rss + floor or math.isinf(floor)
