@@ -37,7 +37,7 @@ cython_args = [
 c_args = [
   '-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing',
   '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-I' + numpy_include,
-] + cc.get_supported_arguments('-Wno-discarded-qualifiers', '-Wno-psabi')
+] + cc.get_supported_arguments('-Wno-discarded-qualifiers', '-Wno-psabi', '-Wno-unused-function')
 
 modules = {'cpu': ['cpu', []], 'drivers': ['drivers', []], 'baseline': ['kernels', []]}
 if host_machine.cpu_family() == 'x86_64'

@@ -21,9 +21,7 @@ def close(ours, theirs, tolerance=1e-9):
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "float32"])
-@pytest.mark.parametrize(
-    ("m", "n", "floor", "goal"), SIZES, ids=[f"{m}x{n}" for m, n, *_ in SIZES]
-)
+@pytest.mark.parametrize(("m", "n", "floor", "goal"), SIZES, ids=[f"{m}x{n}" for m, n, *_ in SIZES])
 def test_lstsq(race, rng, m, n, floor, goal, layout):
     A = rng.standard_normal((m, n))
     b = A @ rng.standard_normal(n) + rng.standard_normal(m)

@@ -92,7 +92,8 @@ cdef class Direct(Scratch):
         memset(self.G, 0, (n + 1) * ld * sizeof(dd))
         memset(self.exponents, 0, ld * sizeof(int))
         memset(self.reader.exponents, 0, ld * sizeof(int))
-        if not add_rows(self.reader, Gram(&self.G.hi, n, ld, 2, 0, 1), self.squares, self.exponents):
+        cdef Gram gram = Gram(&self.G.hi, n, ld, 2, 0, 1)
+        if not add_rows(self.reader, gram, self.squares, self.exponents):
             return False
         for j in range(ld):
             if self.exponents[j] or (self.ridge and j < n and self.ridge[j].hi > LARGEST_SQUARE):

@@ -8,9 +8,8 @@ from lapack_int cimport blas_int
 INTEGER = np.dtype(f"i{sizeof(blas_int)}")
 
 cdef enum:
-    # Householder reflections applied at once to a narrow and to a broad matrix.
-    NARROW_PANEL = 4
-    BROAD_PANEL = 32
+    # Columns of workspace that let LAPACK use its blocked code.
+    PANEL = 32
 
 
 def cholesky(double[:, ::1] G):
@@ -48,13 +47,13 @@ def product(A, B):
     return result
 
 
-def append_rows(double[::1, :] R, double[::1, :] rows, Py_ssize_t step):
+def append_rows(double[::1, :] R, double[::1, :] rows, Py_ssize_t step, blas_int nb):
     """Update the Householder QR factor [R Qᵀb] with more rows [A b], `step` at a time.
 
-    Overwrites `rows`, leaving in the columns of b the part that is orthogonal to A.
+    Applies `nb` reflections at once. Overwrites `rows`, leaving in the columns of b the part that
+    is orthogonal to A.
     """
     cdef Py_ssize_t n = R.shape[0], k = R.shape[1] - n, m = rows.shape[0], i = 0, count
-    cdef blas_int nb = min(n, NARROW_PANEL if n <= 2 * BROAD_PANEL else BROAD_PANEL)
     cdef double[::1] t = np.empty(nb * n), work = np.empty(nb * (n + k))
     with nogil:
         while i < m:
@@ -72,7 +71,7 @@ def pivoted_qr(A):
     cdef double[::1, :] a = np.array(A, order="F")
     cdef blas_int m = a.shape[0], n = a.shape[1]
     cdef blas_int[::1] pivots = np.zeros(n, INTEGER)
-    cdef double[::1] tau = np.empty(min(m, n)), work = np.empty((n + 1) * (BROAD_PANEL + 2))
+    cdef double[::1] tau = np.empty(min(m, n)), work = np.empty((n + 1) * (PANEL + 2))
     with nogil:
         lapack.geqp3(m, n, &a[0, 0], &pivots[0], &tau[0], &work[0], work.shape[0])
     return np.triu(a[:min(m, n)]), np.asarray(pivots, np.intp) - 1

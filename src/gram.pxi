@@ -26,7 +26,7 @@ ctypedef fused tile:
 
 
 cdef inline void dot_tile(
-    tile* out, Block block, const vec* norms, Py_ssize_t i, Py_ssize_t j, char* ahead,
+    tile* out, Block block, const vec* norms, Py_ssize_t i, Py_ssize_t j, Ahead ahead,
 ) noexcept nogil:
     """Dot column i with columns j, j + 1, ... in two words, lane by lane: four operations a term.
 
@@ -44,9 +44,9 @@ cdef inline void dot_tile(
                 s[c].lo = vfma(a.hi[v], b.lo[c * b.stride + v], s[c].lo)
                 s[c].lo = vfma(a.lo[v], b.hi[c * b.stride + v], s[c].lo)
     for v in range(block.count):
-        prefetch(ahead + v * sizeof(vec))
+        prefetch(ahead.start + v * ahead.pace)
         for c in range(width):
-            add_product(&s[c], a.hi[v], b.hi[c * b.stride + v])
+            add_product(&s[c], a.hi[v], vhold(b.hi[c * b.stride + v]))
     for c in range(width):
         out.sums[c] = ddv(s[c].hi - offset * norms[j + c], s[c].lo)
 
@@ -85,12 +85,13 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
     Tiles are aligned with the last column, so only those on the diagonal are partly wasted.
     """
     cdef Block block = reader.block
-    cdef Py_ssize_t top = 0, bottom, i, j, end, used = 0
+    cdef Py_ssize_t top = 0, bottom, i, j, end
     cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec))
     cdef FullTile full
     cdef HalfTile part
     cdef Single one
     cdef double* row
+    reader.spread_prefetch(G.n * (2 * G.columns - G.n + LANES) // (2 * LANES * G.stripes))
     while top < G.n:
         bottom = min(G.n, top + height)
         for end from G.columns >= end > top by LANES:
@@ -100,26 +101,27 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
                 row = G.data + i * G.columns * G.words
                 if end - i > HALF and end >= LANES:
                     j = end - LANES
-                    dot_tile(&full, block, reader.norms, i, j, reader.next_segment(&used))
+                    dot_tile(&full, block, reader.norms, i, j, reader.next_ahead())
                     add_tile(&full, row + j * G.words, G.words, max(0, i - j))
                     continue
                 j = end
                 while j > i and j >= HALF:
                     j -= HALF
-                    dot_tile(&part, block, reader.norms, i, j, reader.next_segment(&used))
+                    dot_tile(&part, block, reader.norms, i, j, reader.next_ahead())
                     add_tile(&part, row + j * G.words, G.words, max(0, i - j))
                 while j > i:
                     j -= 1
-                    dot_tile(&one, block, reader.norms, i, j, reader.next_segment(&used))
+                    dot_tile(&one, block, reader.norms, i, j, reader.next_ahead())
                     add_tile(&one, row + j * G.words, G.words, 0)
         top = bottom
 
 
 cdef inline void add_float_tile(
-    Block block, Gram G, Py_ssize_t i, Py_ssize_t j, char* ahead,
+    Block block, Gram G, Py_ssize_t i, Py_ssize_t j, Ahead ahead,
 ) noexcept nogil:
     """Add the float64 products of columns i, ... with columns j, ..., all of which exist."""
     cdef vec s[TILE_ROWS][LANES]
+    cdef vec held
     cdef const vec* a = block.hi + i * block.stride
     cdef const vec* b = block.hi + j * block.stride
     cdef double* entry = G.data + i * G.columns + j
@@ -130,10 +132,11 @@ cdef inline void add_float_tile(
         for c in range(LANES):
             s[r][c] = splat(0)
     for v in range(block.count):
-        prefetch(ahead + v * sizeof(vec))
+        prefetch(ahead.start + v * ahead.pace)
         for c in range(LANES):
+            held = vhold(b[c * block.stride + v])
             for r in range(TILE_ROWS):
-                s[r][c] = vfma(a[r * block.stride + v], b[c * block.stride + v], s[r][c])
+                s[r][c] = vfma(a[r * block.stride + v], held, s[r][c])
     for r in range(TILE_ROWS):
         if i + r < G.n:
             vstore(entry, vload(entry) + vsums(s[r]))
@@ -143,15 +146,16 @@ cdef inline void add_float_tile(
 cdef void add_float_block(Reader reader, Gram G) noexcept nogil:
     """Add the products of the loaded block in float64. Entries below the diagonal are clobbered."""
     cdef Block block = reader.block
-    cdef Py_ssize_t top = 0, bottom, i, j, end, used = 0, step = TILE_ROWS * G.stripes
+    cdef Py_ssize_t top = 0, bottom, i, j, end, step = TILE_ROWS * G.stripes
     cdef Py_ssize_t height = CACHE // (block.stride * sizeof(vec)) // TILE_ROWS * step
     cdef Py_ssize_t ragged = G.columns % LANES
+    reader.spread_prefetch(G.n * (2 * G.columns - G.n) // (2 * LANES * step))
     while top < G.n:
         bottom = min(G.n, top + height)
         for end from G.columns >= end > max(top, ragged) by LANES:
             i = top + TILE_ROWS * G.stripe
             while i < min(bottom, end):
-                add_float_tile(block, G, i, end - LANES, reader.next_segment(&used))
+                add_float_tile(block, G, i, end - LANES, reader.next_ahead())
                 i += step
         top = bottom
     for i in range(min(G.n, ragged)):
@@ -179,7 +183,7 @@ cdef bint add_rows(Reader reader, Gram G, dd* squares, int* exponents) noexcept 
         else:
             add_block(reader, G)
         for j in range(G.n, G.columns):
-            dot_tile(&one, reader.block, reader.norms, j, j, <char*>reader.block.hi)
+            dot_tile(&one, reader.block, reader.norms, j, j, reader.next_ahead())
             add_tile(&one, <double*>(squares + j), 2, 0)
     for j in range(G.n):
         squares[j] = dd(reader.seen[j], 0)
@@ -231,6 +235,7 @@ def accumulate(double[:, :, ::1] total, const double[:, :, ::1] part):
     with nogil:
         for i in range(total.shape[0] * total.shape[1]):
             add_words(
-                &total[0, 0, 0] + 3 * i, p[0], p[1] if words > 1 else 0.0, p[2] if words > 2 else 0.0
+                &total[0, 0, 0] + 3 * i,
+                p[0], p[1] if words > 1 else 0.0, p[2] if words > 2 else 0.0,
             )
             p += words

@@ -20,8 +20,8 @@ from libc.stdint cimport (
 from libc.string cimport memcpy, memset
 
 from simd cimport (
-    LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vkeep, vload, vload_first,
-    vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden_first,
+    LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
+    vload_first, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden,
 )
 
 cnp.import_array()
@@ -36,6 +36,7 @@ include "gram.pxi"
 include "sparse.pxi"
 include "matrix.pxi"
 include "cholesky.pxi"
+include "float_cholesky.pxi"
 include "condition.pxi"
 include "refinement.pxi"
 include "direct.pxi"

@@ -3,6 +3,7 @@
 ctypedef struct Panel:
     # Adjacent columns of the data. Steps are in bytes; `low_step` leads to a low word, or is 0.
     char* data
+    char* end  # of the array
     int kind
     Py_ssize_t columns, row_step, column_step, low_step
 
@@ -38,8 +39,11 @@ ctypedef fused floating:
 cdef Panel describe(cnp.ndarray array, int axis=0, bint pairs=False) noexcept:
     """The panel whose rows run along `axis`. An array that ends there is one column."""
     cdef Panel panel
-    cdef int axes = array.ndim - pairs
+    cdef int i, axes = array.ndim - pairs
     panel.data = array.data
+    panel.end = array.data + cnp.PyArray_ITEMSIZE(array)
+    for i in range(array.ndim):
+        panel.end += max(0, (array.shape[i] - 1) * array.strides[i])
     panel.kind = cnp.PyArray_TYPE(array)
     panel.row_step = array.strides[axis]
     panel.columns = array.shape[axis + 1] if axes > axis + 1 else 1
@@ -110,37 +114,47 @@ cdef bint copy_columns(
     return low
 
 
+cdef inline void load_square(floating* p, Py_ssize_t step, vec* square) noexcept nogil:
+    cdef int c
+    for c in range(LANES):
+        if floating is double:
+            square[c] = vload(<double*>(<char*>p + c * step))
+        else:
+            square[c] = vwiden(<float*>(<char*>p + c * step))
+    vtranspose(square)
+
+
 cdef Py_ssize_t transpose_rows(
     floating* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
-    """Pack contiguous rows by transposing squares in registers; return how many were packed."""
+    """Pack contiguous rows by transposing squares in registers; return how many were packed.
+
+    A square may reach into the following rows, since masked loads are slow, but not past the array.
+    """
     cdef vec square[LANES]
-    cdef Py_ssize_t at[LANES]
-    cdef Py_ssize_t j, v, c, width, step = panel.row_step
-    cdef bint wanted
-    cdef char* p
-    if panel.column_step != sizeof(floating) or panel.columns < 2:
+    cdef Py_ssize_t j, v, c, first = 0, last = panel.columns, step = panel.row_step
+    cdef floating* p
+    cdef vec* out
+    if panel.column_step != sizeof(floating) or panel.columns < 2 or step <= 0:
         return 0
-    for j from 0 <= j < panel.columns by LANES:
-        width = min(<Py_ssize_t>LANES, panel.columns - j)
-        wanted = False
-        for c in range(LANES):
-            at[c] = -1 if c >= width else (place[j + c] if place else j + c) * to.stride
-            wanted |= at[c] >= 0
-        if not wanted:
-            continue
-        p = <char*>(data + j)
-        for v in range(rows // LANES):
+    while place and first < last and place[first] < 0:
+        first += 1
+    while place and first < last and place[last - 1] < 0:
+        last -= 1
+    for v in range(rows // LANES):
+        p = <floating*>(<char*>data + v * LANES * step)
+        if <char*>(p + first + round_up(last - first, LANES)) + (LANES - 1) * step > panel.end:
+            return v * LANES
+        out = to.hi + v
+        for j from first <= j < last by LANES:
+            load_square(p + j, step, square)
+            if not place and j + LANES <= last:
+                for c in range(LANES):
+                    out[(j + c) * to.stride] = square[c]
+                continue
             for c in range(LANES):
-                if floating is double:
-                    square[c] = vload_first(<double*>p, width)
-                else:
-                    square[c] = vwiden_first(<float*>p, width)
-                p += step
-            vtranspose(square)
-            for c in range(LANES):
-                if at[c] >= 0:
-                    to.hi[at[c] + v] = square[c]
+                if j + c < last and (not place or place[j + c] >= 0):
+                    out[(place[j + c] if place else j + c) * to.stride] = square[c]
     return rows // LANES * LANES
 
 

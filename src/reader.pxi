@@ -1,8 +1,13 @@
 # Reading a chunk of rows block by block: packed, weighted, scaled and checked.
 
 cdef enum:
-    # Bytes that one tile of a kernel prefetches: a cache line for each vector of its columns.
+    # The most bytes that one tile of a kernel prefetches: a vector for each step of its loop.
     SEGMENT = DEPTH * LANES * 8
+
+ctypedef struct Ahead:
+    # Step v of a tile's loop prefetches the address start + v·pace.
+    char* start
+    Py_ssize_t pace
 
 
 @cython.final
@@ -23,7 +28,7 @@ cdef class Reader(Scratch):
     cdef bint rescaled  # whether the last block changed an exponent
 
     cdef char** ahead  # segments of the next block that are still to be prefetched
-    cdef Py_ssize_t ahead_count
+    cdef Py_ssize_t ahead_count, ahead_done, pace
 
     cdef int open(self, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth) except -1:
         """Allocate for the panels described so far."""
@@ -162,23 +167,28 @@ cdef class Reader(Scratch):
         """List the memory of the block at `start`, for the kernel to ask for as it computes."""
         cdef Py_ssize_t p, j, step, count, rows = min(self.depth * LANES, self.rows - start)
         cdef Panel* panel
-        self.ahead_count = 0
+        self.ahead_count = self.ahead_done = 0
         for p in range(self.panel_count if rows else 0):
             panel = &self.panels[p]
             step, count = panel.column_step, panel.columns
             if 0 <= step < panel.row_step <= 2 * count * <Py_ssize_t>sizeof(double):
                 step, count = SEGMENT, round_up(rows * panel.row_step, SEGMENT) // SEGMENT
             for j in range(min(count, self.columns - self.ahead_count)):
+                self.ahead[self.ahead_count] = panel.data + start * panel.row_step + j * step
                 self.ahead_count += 1
-                self.ahead[self.columns - self.ahead_count] = (
-                    panel.data + start * panel.row_step + j * step
-                )
 
-    cdef inline char* next_segment(self, Py_ssize_t* used) noexcept nogil:
-        if used[0] == self.ahead_count:
-            return <char*>self.block.hi
-        used[0] += 1
-        return self.ahead[self.columns - used[0]]
+    cdef inline void spread_prefetch(self, Py_ssize_t tiles) noexcept nogil:
+        """Prefetch evenly over this many tiles. The processor drops requests that come too fast."""
+        self.pace = sizeof(vec)
+        while self.pace > 1 and tiles * self.pace >= 2 * self.ahead_count * <Py_ssize_t>sizeof(vec):
+            self.pace //= 2
+
+    cdef inline Ahead next_ahead(self) noexcept nogil:
+        cdef size_t done = self.ahead_done
+        if done >= <size_t>self.ahead_count * SEGMENT:
+            return Ahead(<char*>self.block.hi, 0)
+        self.ahead_done += DEPTH * self.pace
+        return Ahead(self.ahead[done // SEGMENT] + done % SEGMENT, self.pace)
 
 
 cdef inline vec power(int exponent) noexcept nogil:

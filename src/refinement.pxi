@@ -54,7 +54,8 @@ cdef void assess(
             table[RSS * k + c] = greater(rss.hi, constant(reach, 0))
             table[ERROR * k + c] = constant(reach, epsilon) * reach * largest / smallest
             table[EXCESS * k + c] = table[ERROR * k + c] - wanted
-            table[RSS_EXCESS * k + c] = constant(reach, epsilon / RSS_ERROR) * reach * reach - rss.hi
+            reach = reach * reach * constant(reach, epsilon / RSS_ERROR)
+            table[RSS_EXCESS * k + c] = reach - rss.hi
 
 
 cdef inline bint within(const double* excess, Py_ssize_t count, Py_ssize_t step) noexcept nogil:

@@ -62,7 +62,8 @@ cdef inline void add_exactly(ddv* s, vec a) noexcept nogil:
 
 
 cdef inline void add_dot(
-    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, int words, char* ahead,
+    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, int words,
+    Ahead ahead,
 ) noexcept nogil:
     """Add aᵀr to a total of three words, lane by lane, given size ≥ ‖a‖‖r‖."""
     cdef vec offset = splat(3) * size, second_offset, s, t, p
@@ -71,7 +72,7 @@ cdef inline void add_dot(
     if words == 2:
         rest = ddv(offset, splat(0))
         for v in range(count):
-            prefetch(ahead + v * sizeof(vec))
+            prefetch(ahead.start + v * ahead.pace)
             rest.lo = vfma(a[v], r.mid[v], rest.lo)
             add_product(&rest, a[v], r.hi[v])
         add_words(total, rest.hi - offset, rest.lo, splat(0))
@@ -81,7 +82,7 @@ cdef inline void add_dot(
     s = offset
     rest = ddv(second_offset, splat(0))
     for v in range(count):
-        prefetch(ahead + v * sizeof(vec))
+        prefetch(ahead.start + v * ahead.pace)
         p = a[v] * r.hi[v]
         t = s + p
         add_exactly(&rest, p - (t - s))
@@ -99,15 +100,15 @@ cdef void add_gradient(
     cdef Residual r, wr
     cdef Residual* weighted = &wr if reader.weighted else &r
     cdef Block A, b
-    cdef Py_ssize_t start = 0, c, j, v, used
+    cdef Py_ssize_t start = 0, c, j, v
     cdef vec size, norm
     cdef vec* total
-    cdef char* idle = <char*>&r
+    cdef Ahead idle = Ahead(<char*>&r, 0)
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
         start += reader.load_exactly(start)
         A = reader.block
-        used = 0
+        reader.spread_prefetch(k * (n + 1))
         for c in range(k):
             b = from_column(A, n + c)
             form_residual(A, n, &b if reader.columns > n else NULL, X + c, k, &r)
@@ -123,7 +124,7 @@ cdef void add_gradient(
             for j in range(n):
                 add_dot(
                     total, A.hi + j * A.stride, weighted, A.count, reader.norms[j] * size, words,
-                    reader.next_segment(&used),
+                    reader.next_ahead(),
                 )
                 if A.low:
                     add_dot(
@@ -131,7 +132,7 @@ cdef void add_gradient(
                         splat(2 * U) * reader.norms[j] * size, 2, idle,
                     )
                 total += 3
-            add_dot(total, r.hi, weighted, A.count, norm * size, 2, reader.next_segment(&used))
+            add_dot(total, r.hi, weighted, A.count, norm * size, 2, reader.next_ahead())
             add_dot(total, r.mid, weighted, A.count, splat(2 * U) * norm * size, 2, idle)
     memset(sums, 0, (n + 1) * k * 3 * sizeof(double))
     for c in range(k):

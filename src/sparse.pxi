@@ -68,6 +68,7 @@ def summarize_sparse(chunk, double[:, :, ::1] G, double[:, ::1] squares):
     with nogil:
         for row in range(reader.dense.rows):
             count = reader.gather(row)
+            good &= isfinite(reader.root.hi) != 0
             for p in range(count if reader.dense.weighted else 0):
                 e[p].value = multiply(e[p].value, reader.root)
             for p in range(count):

@@ -49,7 +49,7 @@ cdef class Lanes(Scratch):
 
     cdef int solve(self, bint square) except -1 nogil:
         cdef Py_ssize_t n = self.single.n, k = self.single.k, ld = n + k, start, i, j
-        cdef char* ahead = self.reader.panels[0].data + LANES * self.steps[0]
+        cdef Ahead ahead = Ahead(self.reader.panels.data + LANES * self.steps[0], sizeof(vec) // 2)
         cdef HalfTile part
         cdef Single one
         memset(self.G, 0, (n + 1) * ld * sizeof(ddv))
@@ -65,10 +65,11 @@ cdef class Lanes(Scratch):
                     dot_tile(&part, self.block, self.norms, i, j, ahead)
                     add_each(self.G + i * ld + j, part.sums, HALF)
                     j += HALF
-                    ahead += self.block.count * sizeof(vec)
+                    ahead.start += self.block.count * ahead.pace
                 for j in range(j, ld):
                     dot_tile(&one, self.block, self.norms, i, j, ahead)
                     add_each(self.G + i * ld + j, one.sums, 1)
+                    ahead.start += self.block.count * ahead.pace
             for j in range(n, ld):
                 dot_tile(&one, self.block, self.norms, j, j, ahead)
                 add_each(self.squares + j, one.sums, 1)

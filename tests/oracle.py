@@ -23,7 +23,9 @@ def rational(values):
 def _integers(M):
     """Integers, and one denominator a column."""
     scales = np.array([math.lcm(*(v.denominator for v in column)) for column in M.T], object)
-    whole = [[v.numerator * (s // v.denominator) for v, s in zip(r, scales, strict=True)] for r in M]
+    whole = [
+        [v.numerator * (s // v.denominator) for v, s in zip(r, scales, strict=True)] for r in M
+    ]
     return np.array(whole, object).reshape(M.shape), scales
 
 
@@ -92,7 +94,10 @@ class Exact:
     def cond(self):
         with mpmath.workdps(60):
             d = [mpmath.sqrt(real(g)) or 1 for g in self.G.diagonal()]
-            unit = [[real(g) / (a * b) for g, b in zip(r, d, strict=True)] for r, a in zip(self.G, d, strict=True)]
+            unit = [
+                [real(g) / (a * b) for g, b in zip(r, d, strict=True)]
+                for r, a in zip(self.G, d, strict=True)
+            ]
             values = sorted(mpmath.eigsy(mpmath.matrix(unit), eigvals_only=True), reverse=True)
             return float(mpmath.sqrt(values[0] / values[self.rank - 1]))
 

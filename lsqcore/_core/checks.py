@@ -173,8 +173,8 @@ def require_room(rows: int, columns: int) -> None:
     """Refuse a problem that needs rows × columns working matrices too large for this machine."""
     if min(rows, columns) > limits.MOST_COLUMNS or rows * columns > limits.MOST_ENTRIES:
         raise ValueError(
-            f"the problem is too large: it needs a dense {rows} × {columns} matrix, which overflows "
-            f"LAPACK's integers (the limit is {limits.MOST_COLUMNS} columns); "
+            f"the problem is too large: it needs a dense {rows} × {columns} matrix, which "
+            f"overflows LAPACK's integers (the limit is {limits.MOST_COLUMNS} columns); "
             "an iterative solver such as scipy.sparse.linalg.lsmr may serve"
         )
     _require_memory(f"{rows} × {columns} summary", rows * columns * limits.BYTES_PER_ENTRY)

@@ -62,6 +62,9 @@ BATCH_COLUMNS = 256
 BATCH_ENTRIES = 1 << 14
 SOLVE_BATCH_COLUMNS = 64
 
+# Rows of a float64 Cholesky factor that are applied at once; a multiple of every strip width.
+FLOAT_PANEL_ROWS = 96
+
 # Members of a stack go one to a lane while their summaries stay in the first-level caches.
 LANE_COLUMNS = 24
 LANE_ROWS = 192
@@ -73,8 +76,11 @@ PINV_BY_COLUMNS = 64
 # Householder QR of at most this many columns runs on our threads, in blocks too small for the
 # BLAS to thread. A broader one is left to the BLAS, in blocks deep enough to keep it busy.
 NARROW_QR_COLUMNS = 64
-NARROW_QR_ENTRIES = 6000
+NARROW_QR_ENTRIES = 50_000
 BROAD_QR_ROWS = 2048
+# Reflections that are applied at once.
+NARROW_QR_PANEL = 4
+BROAD_QR_PANEL = 32
 
 # The SVD's workspace of 4n² + 7n entries must be indexable by a 32-bit LAPACK integer.
 MOST_COLUMNS = 23_000

@@ -65,7 +65,9 @@ class Rows:
         self.weights = weights
         self.m, self.n = panels[0].shape[0], n
         self.k = sum(map(width, panels)) - n
+        # Where each column of the panels goes in [A b], and the reverse. None is the identity.
         self.place: Indices | None = None
+        self.source: Indices | None = None
         self.entries = float(n + self.k)  # nonzero, in an average row
         for panel in panels:
             if hasattr(panel, "nnz"):
@@ -74,18 +76,31 @@ class Rows:
         self.sparse = limits.SPARSE_COST * self.entries**2 < (n + self.k) ** 2
 
     def take(self, columns: Indices, responses: Indices) -> Self:
-        """Some columns as A and others as b, without a copy."""
+        """Some columns as A and others as b. Tall panels are not copied."""
+        chosen = np.concatenate([columns, responses])
+        source = chosen if self.source is None else self.source[chosen]
         taken = copy.copy(self)
-        taken.n, taken.k = len(columns), len(responses)
-        place = np.full(self.n + self.k + 1, -1, np.intp)  # The last entry keeps -1 at -1.
-        place[columns], place[responses] = np.arange(taken.n), taken.n + np.arange(taken.k)
-        taken.place = place[:-1] if self.place is None else place[self.place]
+        taken.n, taken.k, taken.panels = len(columns), len(responses), []
+        taken.source = np.empty_like(chosen)
+        start = total = 0
+        for panel in self.panels:
+            inside = (source >= start) & (source < start + width(panel))
+            wanted, start = source[inside] - start, start + width(panel)
+            if len(wanted):
+                panel, wanted = _narrow(panel, wanted)
+                taken.panels.append(panel)
+                taken.source[inside], total = total + wanted, total + width(panel)
+        taken.sparse = self.sparse and any(hasattr(panel, "nnz") for panel in taken.panels)
+        taken.place = np.full(total, -1, np.intp)
+        taken.place[taken.source] = np.arange(len(chosen))
+        if total == len(chosen) and (np.diff(taken.source) == 1).all():
+            taken.place = taken.source = None
         return taken
 
     def responses(self, part: slice) -> Self:
-        if part == slice(0, self.k):
+        if not self.k:
             return self
-        return self.take(np.arange(self.n), np.arange(self.n, self.n + self.k)[part])
+        return self.take(np.arange(self.n), self.n + np.arange(part.start, part.stop))
 
     def chunk(self, part: slice, sparse: bool = False) -> Chunk:
         weights = None if self.weights is None else self.weights[part]
@@ -120,11 +135,12 @@ class Rows:
 
     def summarize(self, words: int = 2) -> Summary:
         """One pass for the summary. With `words` = 1, float64 is enough."""
-        batches = slices(self.k, max(limits.BATCH_COLUMNS, 2 * self.n))
-        if len(batches) > 1:
-            return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
         if self.sparse and (summary := self._summarize_sparse()):
             return summary
+        least = limits.BATCH_COLUMNS * limits.BLOCK_ROWS // min(max(self.m, 32), limits.BLOCK_ROWS)
+        batches = slices(self.k, max(least, 2 * self.n))
+        if len(batches) > 1:
+            return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
         parts = self.cut(self.n * (self.n / 2 + self.k))
         if self.n >= limits.SHARED_SUMMARY_COLUMNS:
             return self._summarize_shared(parts, words)
@@ -221,6 +237,16 @@ class Rows:
         result = np.empty((part.stop - part.start, self.n + self.k), order="F")
         native.kernels.copy_rows(self.chunk(part), exponents, result)
         return result
+
+
+def _narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
+    """A panel with the wanted columns and few others, and their positions in it."""
+    if not isinstance(panel, np.ndarray) or panel.ndim == 1:
+        return panel, wanted
+    first, last = wanted.min(), wanted.max() + 1
+    if len(panel) < panel.shape[1] and last - first > 2 * len(wanted):
+        return panel[:, wanted], np.arange(len(wanted))
+    return panel[:, first:last], wanted - first
 
 
 def _add_chunk(chunk: Chunk, summary: Summary, stripe: int = 0, stripes: int = 1) -> None:

@@ -118,9 +118,11 @@ def run(
         future.result()
 
 
-def gather(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def gather(
+    task: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
+) -> list[Result]:
     results: list[Result] = []
-    run(task, items, results.append)
+    run(task, items, results.append, parallel)
     return results
 
 

@@ -55,7 +55,7 @@ class Dependence:
         limit = np.where(exact, 4 * relations.error, noise * norms)
         small = _contributions(factor, self.W) <= limit
         self.W[small & exact] = 0
-        for j in np.flatnonzero(small.any(axis=0) & ~exact):
+        for j in np.flatnonzero(small.any(axis=0) & ~exact).tolist():
             self.W[:, j] = _prune(summary, penalty, r + j, ~small[:, j], limit[j])
         sizes = abs(self.W[..., 0]) * factor.norms[:, None]
         least = np.min(sizes, axis=0, where=sizes > 0, initial=np.inf)
@@ -91,7 +91,7 @@ class Dependence:
 
     @cached_property
     def _tableau(self) -> tuple[Pairs, Indices, Indices, list[tuple[int, Pairs, Pairs]]]:
-        """T in the user's units, after exchanges that leave no entry above 2; and those exchanges."""
+        """T in the user's units after exchanges that leave no entry above 2, and the exchanges."""
         rows, columns = self._involved.copy(), self.dropped.copy()
         T = self.W[np.searchsorted(self.kept, rows)]
         swaps = []
@@ -129,7 +129,7 @@ class Dependence:
 
 
 def normalized(X: Pairs, exponents: Indices) -> tuple[Pairs, Indices]:
-    """Y, with columns of size near 1, and `shift` such that Y·2**shift is X·2**exponents by rows."""
+    """Y, of size near 1, and a shift by column, with Y·2**shift = X·2**exponents[:, None]."""
     powers = np.frexp(X[..., 0])[1] + exponents[:, None]
     shift = np.max(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
     return pairs.ldexp(X, exponents[:, None] - shift), shift

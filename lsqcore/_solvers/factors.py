@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.rows import Rows
 from .._core.summary import Summary
-from .._core.threads import run, slices
+from .._core.threads import gather, run, slices
 from .._core.types import Floats, Pairs
 from .options import Tolerance
 
@@ -20,7 +21,7 @@ class Factor(ABC):
     Attributes
     ----------
     norms : the lengths of the scaled columns, or 1 for a column of zeros
-    triangle : float64 R with unit columns; nothing below its diagonal is meaningful
+    triangle : float64 R with unit columns; ignore what is below its diagonal or beyond column n
     smallest, largest : estimates of its extreme singular values, NaN after a breakdown
     contraction : a bound on the factor by which `solve` shrinks an error, in the energy norm
     """
@@ -94,18 +95,33 @@ class Triangular(Factor):
 class FloatCholesky(Triangular):
     name = "cholesky64"
 
-    def __init__(self, summary: Summary, penalty: Pairs | None = None) -> None:
-        n = summary.n
-        squares = np.diagonal(summary.G[..., 0])
-        self.norms = lengths(squares, penalty)
-        self.triangle = summary.G[:, :n, 0] / self.norms
-        self.triangle /= self.norms[:, None]
-        if penalty is not None:
-            self.triangle.flat[:: n + 1] += penalty[:, 0] / self.norms**2
+    def __init__(self, summary: Summary, penalty: Pairs | None, lapack: bool = False) -> None:
+        diagonal = np.diagonal(summary.G[..., 0]) + (0 if penalty is None else penalty[:, 0])
+        self.norms = lengths(diagonal, None)
+        T = native.kernels.unit_gram(summary.G, diagonal, self.norms)
+        self.triangle = T[: summary.n]
         self.smallest = self.largest = np.nan
-        if native.drivers.cholesky(self.triangle):
+        if native.drivers.cholesky(T) if lapack else _threaded_cholesky(T):
             self._estimate()
         self.contraction = limits.FLOAT_SUMMARY_ERROR * self.cond * self.cond
+
+
+def _threaded_cholesky(T: Floats) -> bool:
+    """Right-looking, with look-ahead: whoever updates the next panel goes on to factor it."""
+    panels = slices(len(T), limits.FLOAT_PANEL_ROWS)
+
+    def update(packed: object, first: slice, panel: slice) -> object:
+        if packed is not None:
+            native.kernels.update_rows(T, packed, panel.start, panel.stop)
+        return native.kernels.factor_panel(T, panel.start, panel.stop) if panel is first else None
+
+    packed = update(None, panels[0], panels[0])
+    for done in range(1, len(panels)):
+        if packed is None:
+            break
+        parallel = (len(panels) - done) ** 2 * limits.FLOAT_PANEL_ROWS**3 > limits.DIRECT_WORK * 4
+        packed = gather(partial(update, packed, panels[done]), panels[done:], parallel)[0]
+    return packed is not None
 
 
 class Householder(Triangular):
@@ -117,16 +133,19 @@ class Householder(Triangular):
         n, columns = rows.n, rows.n + rows.k
         narrow = n <= limits.NARROW_QR_COLUMNS
         step = max(2 * n, limits.NARROW_QR_ENTRIES // columns) if narrow else limits.BROAD_QR_ROWS
+        panel = min(n, limits.NARROW_QR_PANEL if narrow else limits.BROAD_QR_PANEL)
         height = step * max(1, limits.BUILT_CHUNK_BYTES // (32 * columns * step))
         R, self.rss = np.zeros((n, columns), order="F"), np.zeros(rows.k)
 
         def append(top: Floats, block: Floats) -> Floats:
-            native.drivers.append_rows(top, block, step)
+            native.drivers.append_rows(top, block, step, panel)
             left: Floats = np.einsum("ij,ij->j", block[:, n:], block[:, n:])
             return left
 
         def reduce(parts: list[slice], top: Floats) -> tuple[Floats, Floats]:
-            return top, np.sum([append(top, rows.dense(scales.exponents, p)) for p in parts], axis=0)
+            return top, np.sum(
+                [append(top, rows.dense(scales.exponents, p)) for p in parts], axis=0
+            )
 
         def collect(part: tuple[Floats, Floats]) -> None:
             self.rss += part[1] + append(R, part[0])

@@ -85,7 +85,7 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
     named = options.method == "cholesky"
     if rows.n and (named or (options.refine and _floats_pay(rows, responses))):
         summary, penalty = rows.summarize(words=1).with_penalty(options.ridge)
-        factor = FloatCholesky(summary, penalty)
+        factor = FloatCholesky(summary, penalty, lapack=named)
         if not options.refine:
             plain = factor.cond < limits.PLAIN_CHOLESKY_COND
             if not (plain and rank.has_full_rank(factor, options.tolerance)):
@@ -142,14 +142,19 @@ def solve_on_columns(
     factor = PreciseCholesky(summary, penalty)
     estimate = _full_rank(factor, summary, penalty, rows).basic
     tolerances = options.tolerance.of_columns(n, factor.largest)[dropped]
-    relations, basic = estimate.columns(slice(len(dropped))), estimate.columns(slice(len(dropped), None))
+    relations, basic = (
+        estimate.columns(slice(len(dropped))),
+        estimate.columns(slice(len(dropped), None)),
+    )
     dependence = Dependence(
         kept, dropped, summary, penalty, factor, relations, tolerances, options.free
     )
     return Solved(exponents, norms, kept, factor, penalty, dependence, basic)
 
 
-def _full_rank(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows | None) -> Solved:
+def _full_rank(
+    factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows | None
+) -> Solved:
     estimate = first_estimate(factor, summary, penalty)
     if rows is not None:
         estimate = refine(estimate, factor, rows, summary.exponents, penalty)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._core.types import Data
+from .._core.types import Array, Data
 from .options import TOLERANCES
 from .problem import Problem, solve_direct
 from .solution import Solution
@@ -91,10 +91,21 @@ class Factorization:
         self._problem = problem
         self._first = problem.solve(np.zeros(problem.A.shape[:-1]))
 
-    shape = property(lambda self: self._problem.A.shape)
-    rank = property(lambda self: self._first.rank)
-    cond = property(lambda self: self._first.cond)
-    null_space = property(lambda self: self._first.null_space)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._problem.A.shape)
+
+    @property
+    def rank(self) -> Any:
+        return self._first.rank
+
+    @property
+    def cond(self) -> Any:
+        return self._first.cond
+
+    @property
+    def null_space(self) -> Array:
+        return self._first.null_space
 
     def solve(self, b: Data) -> Solution:
         """Return what `lstsq` would for the right-hand side b."""
@@ -117,7 +128,8 @@ def factor(
     """Factor A once, to solve for right-hand sides that arrive later.
 
     The parameters are those of `lstsq`. Each solve reads A again, to refine, but takes O(mn) time
-    instead of O(mn²). Right-hand sides that are known together are quicker as the columns of one b.
+    instead of O(mn²); small problems and stacks are simply solved afresh. Right-hand sides that are
+    known together are quicker as the columns of one b.
 
     Returns
     -------
@@ -129,5 +141,5 @@ def factor(
     >>> line.solve([1, 2, 6]).x
     array([0.5, 2.5])
     """
-    A, weights, weight_matrix = copy.deepcopy((A, weights, weight_matrix))
-    return Factorization(Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol))
+    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    return Factorization(copy.deepcopy(problem))

@@ -9,7 +9,15 @@ import numpy as np
 
 from .._core import complex as embedding
 from .._core import limits, native, pairs
-from .._core.checks import as_array, as_matrix, as_ridge, as_weights, require_choice, require_finite
+from .._core.checks import (
+    as_array,
+    as_matrix,
+    as_ridge,
+    as_weights,
+    require_choice,
+    require_finite,
+    require_room,
+)
 from .._core.rows import NotFinite
 from .._core.types import Array, Data
 from .options import METHODS, Options, Tolerance, tolerance_for
@@ -52,6 +60,7 @@ class Problem:
                 "for one column, pass A[:, None]"
             )
         *stack, m, n = self.A.shape
+        require_room(min(m, n), min(m, n))
         self.weights = as_weights(weights, (*stack, m))
         self.weight_matrix = None
         if weight_matrix is not None:
@@ -118,7 +127,9 @@ class Problem:
             return prepare(A[i], w, None if W is None else W[i]).solve(b[i])
 
         if len(A.shape) > 2:
-            return solve_stack(A, b, weights, ridge, tolerance if self.direct else None, solve_member)
+            return solve_stack(
+                A, b, weights, ridge, tolerance if self.direct else None, solve_member
+            )
         if self.direct and (solution := solve_direct(A, b, weights, ridge, tolerance)):
             return solution
         self.system = self.system or prepare(A, weights, W)

@@ -24,8 +24,8 @@ def has_full_rank(factor: Factor, tolerance: Tolerance) -> bool:
     """The rank rule for a factor that is accurate enough to apply it, with an SVD if in doubt."""
     if factor.is_clear(tolerance):
         return True
-    plausible = factor.smallest > tolerance.relative * factor.largest
-    return plausible and count_rank(np.triu(factor.triangle), tolerance) == len(factor.norms)
+    n, plausible = len(factor.norms), factor.smallest > tolerance.relative * factor.largest
+    return plausible and count_rank(np.triu(factor.triangle[:, :n]), tolerance) == n
 
 
 def columns_of_summary(summary: Summary, penalty: Pairs | None, options: Options) -> Indices:

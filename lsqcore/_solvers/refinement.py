@@ -85,7 +85,7 @@ def refine(
 ) -> Estimate:
     """Refine X, in place, towards the solution of (AᵀWA + penalty)X = AᵀWb + linear.
 
-    The goal is the last digit of every entry or, if given, a relative `accuracy` in the energy norm.
+    The goal is the last digit of every entry or else a relative `accuracy` in the energy norm.
     """
     if not estimate.final:
         X, table, _ = estimate

@@ -63,7 +63,7 @@ class Solution(Record):
         return frozen(self._null_space())
 
     def replace(self, **changes: Any) -> Solution:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}  # type: ignore[attr-defined]
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return Solution(**(fields | changes))
 
     def as_vector(self) -> Solution:

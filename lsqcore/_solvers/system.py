@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._core import limits
-from .._core.checks import require_room
+from .._core.checks import is_sparse, require_room
 from .._core.correlated import CorrelatedRows
 from .._core.rows import NotFinite, Rows
 from .._core.types import Array
@@ -22,7 +22,7 @@ from .wide import Dual, solve_by_columns
 class System:
     """A real least-squares problem without its right-hand side.
 
-    The first `solve` factors the matrix, in the same pass that reads b. Later ones reuse the factor.
+    The first `solve` factors the matrix, in the same pass that reads b. Later ones reuse that.
     """
 
     def __init__(self, A: Any, weights: Any, weight_matrix: Array | None, options: Options) -> None:
@@ -31,9 +31,12 @@ class System:
         if m < n and weights is not None and not weights.all():
             self.present = np.flatnonzero(weights)
             A, weights, m = A[self.present], weights[self.present], len(self.present)
+        if m < n and is_sparse(A) and not Rows([A], n).sparse:
+            A = A.toarray()
         self.A, self.weights, self.options = A, weights, options
         self.weight_matrix = weight_matrix if m else None
-        self.state: Solved | Dual | None = None
+        self.solved: Solved | None = None
+        self.dual: Dual | None = None
         ridge = options.ridge
         self.wide = m < n and (
             ridge is None or (n > limits.WIDE_RIDGE_RATIO * m > 0 and bool(ridge[:, 0].all()))
@@ -50,29 +53,27 @@ class System:
         b = b if self.present is None else b[self.present]
         if self.wide and not np.isfinite(b).all():
             raise NotFinite
-        if isinstance(self.state, Dual):
-            return self.state.solve(b)
         rows, options = self.rows(b), self.options
-        if self.state is not None and options.refine:
-            return report(self.state.again(rows), rows)
+        if self.solved is not None and options.refine:
+            return report(self.solved.again(rows), rows)
         plain_svd = options.method == "svd" and not options.refine
         by_columns = self.wide and options.ridge is None
-        if self.wide and rows.m and self.weight_matrix is None and not plain_svd:
-            if solution := self._dual(b):
-                return solution
+        dual = self.wide and rows.m and self.weight_matrix is None and not plain_svd
+        if dual and (solution := self._dual(b)):
+            return solution
         if plain_svd and by_columns and rows.m:
             return truncated_svd(rows, options)
         try:
-            self.state = (solve_by_columns if by_columns else solve_rows)(rows, options)
+            self.solved = (solve_by_columns if by_columns else solve_rows)(rows, options)
         except LinAlgError:
             if plain_svd:
                 return truncated_svd(rows, options)
             raise
-        return report(self.state, rows)
+        return report(self.solved, rows)
 
     def _dual(self, b: Array) -> Solution | None:
         try:
-            dual = Dual(self.A, self.weights, self.options, b.shape[1])
+            self.dual = dual = self.dual or Dual(self.A, self.weights, self.options, b.shape[1])
         except LinAlgError:
             if self.options.refine:
                 return None
@@ -83,5 +84,4 @@ class System:
         exact = dual.solved.dependence is None or not dual.solved.dependence.misfit.any()
         if self.options.refine and exact and (solution.rel_error > limits.SETTLED_ERROR).any():
             return None
-        self.state = dual
         return solution

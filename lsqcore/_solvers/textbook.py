@@ -8,7 +8,7 @@ import scipy.linalg
 from .._core import limits, native, pairs
 from .._core.checks import require_room
 from .._core.rows import Rows
-from .._core.types import Floats
+from .._core.types import Array, Floats
 from .factors import Householder, lengths
 from .options import Options
 from .rank import count_rank
@@ -53,5 +53,5 @@ def truncated_svd(rows: Rows, options: Options) -> Solution:
 
 
 def _complement(Vt: Floats) -> Floats:
-    Q: Floats = scipy.linalg.qr(Vt.T)[0] if len(Vt) else np.eye(Vt.shape[1])
+    Q: Array = scipy.linalg.qr(Vt.T)[0] if len(Vt) else np.eye(Vt.shape[1])
     return Q[:, len(Vt) :]

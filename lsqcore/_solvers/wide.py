@@ -8,6 +8,7 @@ independent columns, and the rest are handled as in any rank-deficient problem.
 
 from __future__ import annotations
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -126,14 +127,14 @@ class Dual:
         energy = np.sqrt(abs(np.einsum("ij,ij->j", Y[..., 0], linear[..., 0])))
         error = (error + inexact + m * limits.U**2 * solved.factor.cond) * energy + lost
         rank = len(solved.kept) if self.slack is None else n
-        A = self.A.copy()
+        A, weights = copy.deepcopy((self.A, self.weights))  # for the attributes that are lazy
         return Solution(
             x,
             rss,
             rank,
             relative_errors(error, size),
             "dual-" + solved.factor.name,
-            partial(_cond, A, self.weights, self.options.ridge, self.sizes, rank),
+            partial(_cond, A, weights, self.options.ridge, self.sizes, rank),
             partial(_null_space, A, solved.kept) if rank < n else None,
         )
 
@@ -146,7 +147,9 @@ class Dual:
         B = pairs.zeros(m, r)
         B[solved.kept], B[dependence.dropped] = pairs.identity(r), pairs.transpose(dependence.W)
         top = solved.exponents.max()
-        weights = np.ldexp(1.0 if self.weights is None else self.weights, 2 * (solved.exponents - top))
+        weights = np.ldexp(
+            1.0 if self.weights is None else self.weights, 2 * (solved.exponents - top)
+        )
         fit = solve_rows(Rows([B, b], r, weights), Options())
         assert fit.factor is not None
         c = pairs.ldexp(fit.expand(fit.basic.X), fit.exponents[r:] - fit.exponents[:r, None])
@@ -191,5 +194,5 @@ def _cond(A: Any, weights: Array | None, ridge: Pairs | None, sizes: Floats, ran
 
 def _null_space(A: Any, kept: Indices) -> Floats:
     require_room(A.shape[1], A.shape[1])
-    Q: Floats = scipy.linalg.qr(_dense(A)[kept].T)[0]
+    Q: Array = scipy.linalg.qr(_dense(A)[kept].T)[0]
     return Q[:, len(kept) :]

@@ -188,7 +188,9 @@ def test_pinv_of_an_ill_conditioned_matrix(kernels, rng):
     assert abs(lsq.pinv(A) - exact).max() <= 1e-15 * abs(exact).max()
 
 
-@pytest.mark.parametrize("shape", [(7, 7, 7), (700, 90, 90), (300, 40, 17), (70, 300, 70), (3, 2, 0)])
+@pytest.mark.parametrize(
+    "shape", [(7, 7, 7), (700, 90, 90), (300, 40, 17), (70, 300, 70), (3, 2, 0)]
+)
 @pytest.mark.parametrize("kind", ["real", "complex", "sparse", "stack"])
 def test_penrose_conditions(rng, shape, kind):
     A = low_rank(rng, *shape)

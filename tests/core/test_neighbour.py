@@ -1,0 +1,162 @@
+"""Memory, threads, fork, Ctrl-C and what the process sees of lsqcore."""
+
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lsqcore as lsq
+from lsqcore._core import native
+from lsqcore._core.threads import run, thread_count
+
+from problems import integers, spectrum
+
+
+def python(code, **environment):
+    script = "import numpy as np, lsqcore as lsq\n" + textwrap.dedent(code)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        env=os.environ | environment,
+    )
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "kind", ["C", "F", "strided", "float32", "int", "mapped", "complex", "deficient", "qr"]
+)
+def test_a_tall_matrix_is_read_in_place(tmp_path, rng, kind):
+    A = rng.integers(-99, 99, (1_000_000, 12))
+    if kind == "deficient":
+        A[:, 3] = A[:, 1]
+    dtype = {"int": np.int32, "float32": np.float32, "complex": complex}.get(kind, float)
+    A = A.astype(dtype, order="F" if kind == "F" else "C")
+    if kind == "mapped":
+        np.save(tmp_path / "A.npy", A)
+        A = np.load(tmp_path / "A.npy", mmap_mode="r")
+    A = A[:, ::2] if kind == "strided" else A
+    b, weights = rng.standard_normal(len(A)), rng.uniform(0, 1, len(A))
+    tracemalloc.start()  # The kernels allocate through Python, so it sees their memory too.
+    with lsq.threads(2):
+        lsq.lstsq(A, b, weights=weights, method="qr" if kind == "qr" else "auto")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (16e6 if kind == "complex" else 4e6)
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (3, 20), (5000, 120), (4, 9, 2)])
+@pytest.mark.parametrize("deficient", [False, True])
+def test_inputs_are_neither_written_nor_kept(rng, shape, deficient):
+    A = np.ones(shape) if deficient else rng.standard_normal(shape)
+    arrays = [A, rng.standard_normal(shape[:-1]), np.ones(shape[:-1])]
+    before = [array.copy() for array in arrays]
+    sol = lsq.lstsq(*arrays[:2], weights=arrays[2])
+    assert all(map(np.array_equal, arrays, before))
+    references = [weakref.ref(array) for array in arrays]
+    del A, arrays
+    gc.collect()
+    assert all(reference() is None for reference in references)
+    assert sol.null_space is not None
+
+
+@pytest.mark.parametrize("shape", [(200_000, 9), (9000, 100), (2000, 400)])
+def test_the_thread_count_does_not_change_results(rng, shape):
+    A, b = spectrum(rng, *shape, 1e4), rng.standard_normal(shape[0])
+    results = set()
+    for count in (1, 2, 5):
+        with lsq.threads(count):
+            sol = lsq.lstsq(A, b)
+        results.add((sol.x.tobytes(), sol.rss, sol.cond))
+    assert len(results) == 1
+
+
+def test_concurrent_calls(rng):
+    problems = [integers(rng, m, n) for m, n in [(20, 3), (100_000, 8), (3000, 150)] * 6]
+    with ThreadPoolExecutor(6) as pool:
+        results = pool.map(lambda p: (lsq.lstsq(*p[:2]).x == p[2]).all(), problems)
+    assert all(results)
+
+
+def test_threads_setting(monkeypatch):
+    default = thread_count()
+    with lsq.threads(7):
+        assert thread_count() == 7
+    assert thread_count() == default
+    lsq.threads(3)
+    assert thread_count() == 3
+    lsq.threads(None)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert thread_count() == 1
+    with pytest.raises(ValueError, match="at least 1"):
+        lsq.threads(0)
+    with pytest.raises(TypeError):
+        lsq.threads(1.5)
+
+
+def test_tasks_overlap_and_an_error_stops_them():
+    barrier, done = threading.Barrier(3, timeout=30), []
+
+    def task(i):
+        if i < 3:
+            barrier.wait()
+        done.append(1 / (i - 5))
+
+    with lsq.threads(3), pytest.raises(ZeroDivisionError):
+        run(task, range(10**7))
+    assert len(done) < 10**6
+
+
+def test_fork():
+    output = python("""
+        import os
+        A, b = np.random.default_rng(0).standard_normal((300_000, 10)), np.ones(300_000)
+        lsq.threads(2)
+        x = lsq.lstsq(A, b).x
+        if (child := os.fork()) == 0:
+            os._exit(int((lsq.lstsq(A, b).x != x).any()))
+        print("status", os.waitpid(child, 0)[1])
+    """)
+    assert "status 0" in output
+
+
+@pytest.mark.parametrize("shape", [(10**10, 20), (10**7, 1000), (10**6, 300, 30)])
+def test_ctrl_c(shape):
+    output = python(f"""
+        import os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        A = np.broadcast_to(np.random.default_rng(0).random({shape}[1:]), {shape})
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.perf_counter()
+        try:
+            lsq.lstsq(A, A[..., 0])
+        except KeyboardInterrupt:
+            print("prompt", time.perf_counter() - start < 1.3, lsq.lstsq([[2]], [1]).x)
+    """)
+    assert "prompt True [0.5]" in output
+
+
+def test_import_is_light():
+    output = python(
+        "import sys; print({m.split('.')[0] for m in sys.modules}, 'scipy.sparse' in sys.modules)"
+    )
+    assert output.endswith("False\n")
+    assert not any(f"'{name}'" in output for name in ("pandas", "matplotlib", "sklearn", "dask"))
+
+
+@pytest.mark.parametrize("name", native.AVAILABLE)
+def test_instruction_set_can_be_chosen(name):
+    assert f"kernels  {name} " in python("lsq.show_config()", LSQCORE_KERNELS=name)
+
+
+def test_unknown_instruction_set():
+    assert "LSQCORE_KERNELS is 'mmx'" in python("", LSQCORE_KERNELS="mmx")
