@@ -3,6 +3,8 @@
 import time
 import timeit
 
+import numpy as np
+
 PAUSE = 0.2  # Idle BLAS threads spin for up to 90 ms, at the next contestant's expense.
 BUDGET = 0.6
 
@@ -19,3 +21,7 @@ def best(function):
     """The least time of a call, in seconds."""
     rounds, calls = plan(function)
     return min(timeit.repeat(function, number=calls, repeat=rounds)) / calls
+
+
+def close(ours, theirs, tolerance=1e-9):
+    return np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)

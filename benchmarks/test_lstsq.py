@@ -3,6 +3,8 @@ import pytest
 
 import lsqcore as lsq
 
+from harness import close
+
 SIZES = [
     (20, 3, 2, 3),
     (1000, 10, 4, 8),
@@ -14,10 +16,6 @@ SIZES = [
     (1500, 1500, 4, 10),
     (200, 2000, 1.5, 4),
 ]
-
-
-def close(ours, theirs, tolerance=1e-9):
-    return np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "float32"])

@@ -107,6 +107,16 @@ cdef inline pair multiply_add(pair a, pair b, pair c) noexcept nogil:
     return add(c, loose_multiply(a, b))
 
 
+cdef inline dd times(dd a, double power_of_two) noexcept nogil:
+    return dd(a.hi * power_of_two, a.lo * power_of_two)
+
+
+cdef inline double times_power(double a, int exponent) noexcept nogil:
+    """`ldexp`, without the call where 2**exponent is a normal number."""
+    cdef uint64_t bits = <uint64_t>(exponent + 1023) << 52
+    return a * (<double*>&bits)[0] if -1023 < exponent < 1024 else ldexp(a, exponent)
+
+
 cdef inline dd reciprocal(dd a) noexcept nogil:
     cdef double y = 1 / a.hi
     return normalize(dd(y, y * (fma(-a.hi, y, 1) - a.lo * y)))

@@ -8,9 +8,9 @@ ctypedef struct Pivoting:
 
 
 cdef Py_ssize_t factorize(
-    pair* G, Py_ssize_t n, Py_ssize_t ld, Pivoting* pivoting,
+    pair* G, Py_ssize_t n, Py_ssize_t columns, Py_ssize_t ld, Pivoting* pivoting,
 ) except -1 nogil:
-    """Overwrite the n × ld matrix [G C] with [R R⁻ᵀC], where RᵀR = G; return the rows finished.
+    """Overwrite the n-row matrix [G C] with [R R⁻ᵀC], where RᵀR = G; return the rows finished.
 
     Takes n³/6 multiply-adds. Without pivoting, a matrix that is not positive definite leaves NaN.
     """
@@ -22,23 +22,23 @@ cdef Py_ssize_t factorize(
         for j in range(first, n):
             row = G + j * ld
             if pair is dd:
-                if j < last and pivoting and not choose_pivot(G, n, ld, j, pivoting):
+                if j < last and pivoting and not choose_pivot(G, n, columns, ld, j, pivoting):
                     return j
             subtract_rows(
-                row + j + 1, ld - j - 1, G + first * ld + j, ld, G + first * ld + j + 1, ld,
+                row + j + 1, columns - j - 1, G + first * ld + j, ld, G + first * ld + j + 1, ld,
                 min(j, last) - first,
             )
             if j < last:
                 row[j] = inverse_root(row[j])
-                scale_row(row + j + 1, ld - j - 1, row[j])
+                scale_row(row + j + 1, columns - j - 1, row[j])
                 for i in range(j + 1, n):  # The diagonal is kept current, for pivoting.
                     G[i * ld + i] = multiply_add(negate(row[i]), row[i], G[i * ld + i])
-        poll(&work, PANEL * (n - first) * (ld - first))
+        poll(&work, PANEL * (n - first) * (columns - first))
     return n
 
 
 cdef bint choose_pivot(
-    dd* G, Py_ssize_t n, Py_ssize_t ld, Py_ssize_t j, Pivoting* pivoting,
+    dd* G, Py_ssize_t n, Py_ssize_t columns, Py_ssize_t ld, Py_ssize_t j, Pivoting* pivoting,
 ) noexcept nogil:
     """Bring to position j the column that has kept the greatest share of its length."""
     cdef Py_ssize_t i, p = -1
@@ -56,7 +56,7 @@ cdef bint choose_pivot(
         swap(G + i * ld + j, G + i * ld + p)
     for i in range(j + 1, p):
         swap(G + j * ld + i, G + i * ld + p)
-    for i in range(p + 1, ld):
+    for i in range(p + 1, columns):
         swap(G + j * ld + i, G + p * ld + i)
     return True
 
@@ -74,6 +74,15 @@ cdef int substitute(
     """Overwrite the n × k matrix X with R⁻¹X, or R⁻ᵀX."""
     cdef Py_ssize_t step, j
     cdef double work = 0
+    if pair is dd:
+        if ldx == 1:  # For one column, vectors run along the rows of R.
+            for j in range(n if transpose else 0):
+                X[j] = multiply(X[j], R[j * ld + j])
+                subtract_rows(X + j + 1, n - j - 1, X + j, 0, R + j * ld + j + 1, 0, 1)
+            for j in range(-1 if transpose else n - 1, -1, -1):
+                X[j] = add(X[j], negate(dot_pairs(R + j * ld + j + 1, X + j + 1, n - j - 1)))
+                X[j] = multiply(X[j], R[j * ld + j])
+            return 0
     for step in range(n):
         j = step if transpose else n - 1 - step
         if transpose:
@@ -109,7 +118,9 @@ def cholesky(double[:, :, ::1] G, const double[::1] norms, double floor=-1):
     with nogil:
         for j in range(n):
             order[j], lengths[j] = j, norms[j] * norms[j]
-        rows = factorize(<dd*>&G[0, 0, 0], n, G.shape[1], &pivoting if floor >= 0 else NULL)
+        rows = factorize(
+            <dd*>&G[0, 0, 0], n, G.shape[1], G.shape[1], &pivoting if floor >= 0 else NULL
+        )
     cdef double[:, ::1] T = np.zeros((rows, n))
     with nogil:
         for j in range(n):

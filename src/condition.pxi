@@ -1,5 +1,10 @@
 # The extreme singular values of a triangle, by the power method.
 
+cdef inline uint32_t next_random(uint32_t* state) noexcept nogil:
+    state[0] = state[0] * 1664525u + 1013904223u
+    return state[0]
+
+
 cdef void estimate_extremes(
     const word* T, Py_ssize_t n, Py_ssize_t ld, word* work, word* smallest, word* largest,
 ) noexcept nogil:
@@ -15,7 +20,7 @@ cdef void estimate_extremes(
     cdef Py_ssize_t i, j
     cdef uint32_t state = 1
     for i in range(n):
-        state = state * 1664525u + 1013904223u  # A start with no structure for data to share.
+        next_random(&state)  # A start with no structure for the data to share.
         x[i] = y[i] = constant(T[0], <int32_t>state / 2.0 ** 31 + (-0.5 if state >> 31 else 0.5))
         inverse[i] = constant(T[0], 1) / T[i * ld + i]
     for _ in range(POWER_STEPS):

@@ -1,14 +1,13 @@
 # The first rung in one call: summary, Cholesky, solve, and refinement if the bounds ask for it.
 
-cdef int solve_gram(
-    pair* G, Py_ssize_t n, Py_ssize_t k, const pair* squares, const dd* ridge, pair* X,
-    word* work, word* table,
+cdef int factor_gram(
+    pair* G, Py_ssize_t n, Py_ssize_t columns, Py_ssize_t ld, const dd* ridge, word* work,
 ) except -1 nogil:
-    """Overwrite a summary with its factor, solve for X and fill the table.
+    """Overwrite the first columns of a summary with their factor.
 
     `work` has n² + 4n + 2 words, and is left holding σ_min, σ_max and the column norms.
     """
-    cdef Py_ssize_t j, ld = n + k
+    cdef Py_ssize_t j
     cdef word* norms = work + 2
     cdef word* T = norms + n
     if (pair is dd and word is double) or (pair is ddv and word is vec):
@@ -16,13 +15,26 @@ cdef int solve_gram(
             if ridge:
                 G[j * ld + j] = add(G[j * ld + j], constant_pair(G[0], ridge[j]))
             norms[j] = root(G[j * ld + j].hi)
-        factorize(G, n, ld, NULL)
+        factorize(G, n, columns, ld, NULL)
         unit_triangle(&G.hi, n, n, ld, norms, T)
         estimate_extremes(T, n, n, T + n * n, &work[0], &work[1])
+    return 0
+
+
+cdef int solve_gram(
+    pair* G, Py_ssize_t n, Py_ssize_t k, const pair* squares, const dd* ridge, pair* X,
+    word* work, word* table,
+) except -1 nogil:
+    """Factor a summary, solve for X and fill the table."""
+    cdef Py_ssize_t j, ld = n + k
+    if (pair is dd and word is double) or (pair is ddv and word is vec):
+        factor_gram(G, n, ld, ld, ridge, work)
         for j in range(n):
             memcpy(X + j * k, G + j * ld + n, k * sizeof(pair))
         substitute(G, n, ld, X, k, k, False)
-        assess(G + n, ld, X, n, k, squares, ridge, norms, work[0], work[1], summary_error(n), table)
+        assess(
+            G + n, ld, X, n, k, squares, ridge, work + 2, work[0], work[1], summary_error(n), table
+        )
     return 0
 
 
@@ -142,10 +154,12 @@ cdef class Direct(Scratch):
                 return 0
 
 
-cdef inline cnp.ndarray frozen_array(int axes, Py_ssize_t rows, Py_ssize_t columns):
+cdef inline cnp.ndarray frozen_array(
+    int axes, Py_ssize_t rows, Py_ssize_t columns, int kind=cnp.NPY_DOUBLE,
+):
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = rows, columns
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, False)
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(axes, shape, kind, False)
     cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
     return array
 
@@ -167,8 +181,8 @@ cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t ro
     )
 
 
-def solve_direct(A, b, weights, ridge, tolerance, double most_work):
-    """Return the fields of a `Solution`, or None for all but small problems of clearly full rank.
+cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
+    """The solver for a small tall problem whose arrays can be read as they are, or None.
 
     The arguments may be unchecked, but for an array `ridge`. `tolerance` may be a dict by dtype.
     """
@@ -177,15 +191,23 @@ def solve_direct(A, b, weights, ridge, tolerance, double most_work):
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
     if not (is_readable(b, 1, 2, m) and (weights is None or is_readable(weights, 1, 1, m))):
         return None
-    cdef int axes = (<cnp.ndarray>b).ndim
-    cdef Py_ssize_t k = (<cnp.ndarray>b).shape[1] if axes == 2 else 1
+    cdef Py_ssize_t k = (<cnp.ndarray>b).shape[1] if (<cnp.ndarray>b).ndim == 2 else 1
     if direct_work(m, n, k) > most_work or (ridge is None and m < n):
         return None
     if isinstance(ridge, float) and not 0 < ridge < INFINITY:
         return None
-
     cdef Direct solver = Direct.__new__(Direct)
     solver.open(A, b, weights, ridge, tolerance[A.dtype] if type(tolerance) is dict else tolerance)
+    return solver
+
+
+def solve_direct(A, b, weights, ridge, tolerance, double most_work):
+    """Return the fields of a `Solution`, or None for all but small problems of clear full rank."""
+    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, most_work)
+    if solver is None:
+        return None
+    cdef Py_ssize_t n = solver.n, k = solver.k
+    cdef int axes = (<cnp.ndarray>b).ndim
     cdef double rss, rel_error, cond
     cdef cnp.ndarray x = frozen_array(axes, n, k), sums = None, errors = None
     cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond)

@@ -227,15 +227,13 @@ def summarize(
     return good
 
 
-@cython.boundscheck(False)
-def accumulate(double[:, :, ::1] total, const double[:, :, ::1] part):
-    """Add an array of one to three words to one of three."""
-    cdef Py_ssize_t i, words = part.shape[2]
-    cdef const double* p = &part[0, 0, 0]
+def accumulate(double[:, :, ::1] total, const double[:, :, ::1] part, bint triangle=False):
+    """Add a matrix of two or three words, or only its upper triangle, to one of three."""
+    cdef Py_ssize_t i, j
     with nogil:
-        for i in range(total.shape[0] * total.shape[1]):
-            add_words(
-                &total[0, 0, 0] + 3 * i,
-                p[0], p[1] if words > 1 else 0.0, p[2] if words > 2 else 0.0,
-            )
-            p += words
+        for i in range(total.shape[0]):
+            for j in range(i if triangle else 0, total.shape[1]):
+                add_words(
+                    &total[i, j, 0], part[i, j, 0], part[i, j, 1],
+                    part[i, j, 2] if part.shape[2] == 3 else 0.0,
+                )

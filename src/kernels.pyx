@@ -17,7 +17,7 @@ from libc.math cimport INFINITY, NAN, fabs, fma, ilogb, isfinite, ldexp, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from simd cimport (
     LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
@@ -41,3 +41,6 @@ include "condition.pxi"
 include "refinement.pxi"
 include "direct.pxi"
 include "stack.pxi"
+include "tableau.pxi"
+include "active_set.pxi"
+include "constrained.pxi"

@@ -13,6 +13,13 @@ cdef enum:
     POWER_STEPS = 3
     # Corrections must halve, and the slowest factor in use gains more than a digit a pass.
     MAX_PASSES = 40
+    # The active set takes a step or two for each variable. Beyond this it reports failure.
+    STEPS_PER_VARIABLE = 200
+    # Fresh tableaus for one solution. The second usually confirms the first.
+    MAX_ROUNDS = 8
+    # Sweeps of coordinate descent for a first guess; each costs less than one active-set step.
+    LEAST_SWEEPS = 2
+    MAX_SWEEPS = 60
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53
@@ -36,6 +43,19 @@ cdef const double RSS_ERROR = 1e-13
 
 # An estimated singular value settles the rank only if it clears the tolerance by this factor.
 cdef const double RANK_MARGIN = 16
+
+# A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.
+cdef const double CANCELLATION = 1e-13
+# Constraints that contradict each other by less than this share differ only by their rounding.
+cdef const double DATA_ROUNDING = 2.0 ** -49
+# The least pivot, relative to its row, for which a guessed constraint enters the tableau.
+cdef const double GUESSED_PIVOT = 1e-3
+# Smaller Cholesky pivots are left to the careful test that frees one slot at a time.
+cdef const double DOUBTFUL_PIVOT = 1e-9
+# A bound on the share of its movement that a round on a fresh tableau leaves as error.
+cdef const double ROUND_CONTRACTION = 1e-3
+# A variable is put on a bound that it misses by less than this share of x, and than its error.
+cdef const double SNAP = 1e-20
 
 
 cpdef inline double summary_error(Py_ssize_t n) noexcept nogil:

@@ -35,6 +35,20 @@ cdef inline void store_pairs(dd* p, ddv a, Py_ssize_t count) noexcept nogil:
     vstore_first(<double*>p + LANES, a.lo, 2 * count - LANES)
 
 
+cdef inline dd dot_pairs(const dd* a, const dd* b, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, done = count - count % LANES if count >= 2 * LANES else 0
+    cdef ddv s = spread(dd(0, 0))
+    cdef dd total = dd(0, 0)
+    for i from 0 <= i < done by LANES:
+        s = loose_add(s, loose_multiply(load_pairs(a + i, LANES), load_pairs(b + i, LANES)))
+    for i in range(LANES if done else 0):
+        total = loose_add(total, dd(lane(s.hi, i), lane(s.lo, i)))
+    for i in range(done, count):
+        total = loose_add(total, loose_multiply(a[i], b[i]))
+    total.hi = two_sum(total.hi, total.lo, &total.lo)
+    return total
+
+
 cdef inline void subtract_strip(
     dd* y, Py_ssize_t width, const dd* alpha, Py_ssize_t step, const dd* X, Py_ssize_t ld,
     Py_ssize_t count,
@@ -103,25 +117,36 @@ def multiply_add_pairs(const double[:, ::1] a, const double[:, ::1] b, double[:,
             )
 
 
-def pivot(double[:, :, ::1] T, Py_ssize_t p, Py_ssize_t q, double noise):
-    """Exchange the roles of row p and column q in the tableau y = Tx (Gauss–Jordan).
+cdef void pivot_matrix(
+    dd* T, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t p, Py_ssize_t q, double noise,
+    double sign,
+) noexcept nogil:
+    """Exchange y[p] and x[q] in the relation y + sign·Tx = 0 (Gauss–Jordan).
 
-    The new tableau gives y with entry p replaced by −x[q], from x with entry q replaced by −y[p].
     An entry that cancels to `noise` times its former size becomes zero.
     """
-    cdef Py_ssize_t i, j, length = T.shape[1]
-    cdef dd* top = <dd*>&T[p, 0, 0]
+    cdef Py_ssize_t i, j
+    cdef dd* top = T + p * columns
     cdef dd* row
-    cdef dd alpha, new, inverse = reciprocal(top[q])
+    cdef dd alpha, inverse = times(reciprocal(top[q]), sign)
+    cdef ddv old, new
+    cdef vec kept
+    top[q] = dd(sign, 0)
+    scale_row(top, columns, inverse)
+    for i in range(rows):
+        row = T + i * columns
+        alpha = times(row[q], -sign)
+        if i == p or alpha.hi == 0:
+            continue
+        row[q] = dd(0, 0)
+        for j from 0 <= j < columns by LANES:
+            old = load_pairs(row + j, columns - j)
+            new = multiply_add(spread(alpha), load_pairs(top + j, columns - j), old)
+            kept = vmin(splat(noise) * vabs(old.hi) - vabs(new.hi), splat(0))
+            store_pairs(row + j, ddv(vkeep(new.hi, kept), vkeep(new.lo, kept)), columns - j)
+
+
+def pivot(double[:, :, ::1] T, Py_ssize_t p, Py_ssize_t q, double noise):
+    """Exchange y[p] and x[q] in the relation y + Tx = c. See `pivot_matrix`."""
     with nogil:
-        top[q] = dd(1, 0)
-        scale_row(top, length, inverse)
-        for i in range(T.shape[0]):
-            row = <dd*>&T[i, 0, 0]
-            alpha = negate(row[q])
-            if i == p or alpha.hi == 0:
-                continue
-            row[q] = dd(0, 0)
-            for j in range(length):
-                new = multiply_add(alpha, top[j], row[j])
-                row[j] = dd(0, 0) if fabs(new.hi) <= noise * fabs(row[j].hi) else new
+        pivot_matrix(<dd*>&T[0, 0, 0], T.shape[0], T.shape[1], p, q, noise, 1)

@@ -192,7 +192,7 @@ cdef class Reader(Scratch):
 
 
 cdef inline vec power(int exponent) noexcept nogil:
-    return splat(ldexp(1, exponent) if exponent else 1)
+    return splat(times_power(1, exponent))
 
 
 cdef inline void scale(Block column, int exponent) noexcept nogil:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import combinations
 
 import mpmath
 import numpy as np
@@ -130,3 +131,31 @@ def check(sol, exact, digits=14):
     if 1e-290 < rss < 1e300 or rss == 0:
         floor = (1e-28 * exact.length(exact.x)) ** 2
         assert abs(sol.rss - rss) <= 1e-10 * rss + floor or math.isinf(floor)
+
+
+def constrained(A, b, bounds=None, eq=None, ineq=None, **options):
+    """The minimizer, by trying every active set; None if there is no feasible point."""
+    G, c, square = normal_equations(A, b, **options)
+    n = len(c)
+    lo, hi = (np.broadcast_to(end, n) for end in bounds or (-np.inf, np.inf))
+    limits = [(-np.eye(n)[j], -lo[j]) for j in range(n) if lo[j] > -np.inf]
+    limits += [(np.eye(n)[j], hi[j]) for j in range(n) if hi[j] < np.inf]
+    limits += list(zip(*ineq, strict=True)) if ineq else []
+    fixed = list(zip(*eq, strict=True)) if eq else []
+    table = rational(np.array([[*row, end] for row, end in fixed + limits]).reshape(-1, n + 1))
+    N, ends = table[:, :n], table[:, n]
+    for size in range(min(n, len(limits)) + 1):
+        for chosen in combinations(range(len(fixed), len(N)), size):
+            tight = [*range(len(fixed)), *chosen]
+            K = np.block([[G, N[tight].T], [N[tight], rational(np.zeros((len(tight),) * 2))]])
+            right = np.concatenate([c, ends[tight]])
+            z = solve(K, right[:, None])[0][:, 0]
+            x = z[:n]
+            if (
+                (K @ z == right).all()
+                and (z[n + len(fixed) :] >= 0).all()
+                and (N @ x <= ends).all()
+            ):
+                penalty = rational(np.broadcast_to(options.get("ridge", 0.0), n)) * x
+                return Exact(x, square - 2 * c @ x + x @ (G @ x - penalty), solve(G, G)[1], G)
+    return None

@@ -153,6 +153,18 @@ def as_weights(weights: Data, shape: tuple[int, ...]) -> Array | None:
     return array
 
 
+def as_weight_matrix(W: Data, weights: Data, shape: tuple[int, ...]) -> Array | None:
+    if W is None:
+        return None
+    if weights is not None:
+        raise ValueError("give weights or weight_matrix, not both")
+    array = as_array("weight_matrix", W)
+    if array.shape != (*shape, shape[-1]):
+        raise ValueError(f"weight_matrix must have shape {(*shape, shape[-1])}, not {array.shape}")
+    require_finite({"weight_matrix": W})
+    return array
+
+
 def as_ridge(ridge: Data, n: int) -> float | Floats | None:
     """A positive number, one number a column, or None if there is no penalty."""
     if type(ridge) is float and 0 <= ridge < math.inf:

@@ -23,6 +23,8 @@ QR_ERROR = 32 * U
 # refinement the factor is refused where κ²u nears 1, as it then hides singularity.
 SLOWEST_CONTRACTION = 1e-2
 PLAIN_CHOLESKY_COND = 2e7
+# Under constraints each pass factors again, so it has to gain more.
+ACTIVE_SET_CONTRACTION = 1e-8
 
 # Minimum-norm solutions and pseudoinverses are refined to this relative error in the 2-norm.
 NORMWISE_ERROR = U / 64
@@ -37,6 +39,8 @@ GRADIENT_COST = 6
 SPARSE_COST = 60
 # The cost of a step of Cholesky factorization or substitution in double-double.
 FACTOR_COST = 5
+# The cost of an active-set solve, for each entry of its tableau.
+ACTIVE_SET_COST = 200
 # The share of a double-double summary's time that one in float64 saves.
 FLOAT_SAVING = 0.6
 

@@ -261,7 +261,10 @@ def total(task: Callable[[Any], Summary], items: Sequence[Any]) -> Summary | Non
 
     def collect(summary: Summary) -> None:
         nonlocal result
-        result = summary if result is None else result + summary
+        if result is None:
+            result = summary.extended() if len(items) > 1 else summary
+        else:
+            result = result.absorb(summary)
 
     run(task, items, collect)
     return result

@@ -50,14 +50,26 @@ class Summary:
         return self.error < limits.U
 
     def __add__(self, other: Summary) -> Summary:
+        return self.extended().absorb(other)
+
+    def extended(self) -> Summary:
+        """A copy with room for a long sum: a third word, unless one is all that it has."""
+        G = np.zeros((*self.G.shape[:2], 1 if self.G.shape[2] == 1 else 3))
+        squares = np.zeros((len(self.squares), 3))
+        G[..., : self.G.shape[2]], squares[:, : self.squares.shape[1]] = self.G, self.squares
+        return Summary(G, squares, self.exponents, self.error)
+
+    def absorb(self, other: Summary) -> Summary:
+        """The sum, built in this summary's arrays, which must be a private `extended` copy."""
         if self.exponents.tobytes() != other.exponents.tobytes():
             exponents = np.where(self.sizes() >= other.sizes(), self.exponents, other.exponents)
             self, other = self.rescaled(exponents), other.rescaled(exponents)
-        G, squares = np.zeros((*self.G.shape[:2], 3)), np.zeros((1, len(self.squares), 3))
-        for part in (self, other):
-            native.kernels.accumulate(G, part.G)
-            native.kernels.accumulate(squares, part.squares[None])
-        return Summary(G, squares[0], self.exponents, max(self.error, other.error))
+        if self.G.shape[2] == 1:
+            np.add(self.G, other.G, out=self.G)
+        else:
+            native.kernels.accumulate(self.G, other.G, triangle=True)
+        native.kernels.accumulate(self.squares[None], other.squares[None])
+        return self
 
     def sizes(self) -> Floats:
         """The base-2 logarithms of the columns' lengths in the user's units."""

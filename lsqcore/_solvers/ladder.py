@@ -83,7 +83,7 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
         return solve_summary(rows.summarize(), options, rows)
 
     named = options.method == "cholesky"
-    if rows.n and (named or (options.refine and _floats_pay(rows, responses))):
+    if rows.n and (named or (options.refine and floats_pay(rows, responses))):
         summary, penalty = rows.summarize(words=1).with_penalty(options.ridge)
         factor = FloatCholesky(summary, penalty, lapack=named)
         if not options.refine:
@@ -170,7 +170,7 @@ def _plain(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows) 
     return solved
 
 
-def _floats_pay(rows: Rows, responses: int | None) -> bool:
+def floats_pay(rows: Rows, responses: int | None) -> bool:
     """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
     n, k = rows.n, rows.k if responses is None else responses
     products = 0 if rows.sparse else rows.m * n * (n / 2 + k)

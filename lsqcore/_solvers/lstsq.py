@@ -1,4 +1,4 @@
-"""`lstsq` and `factor`."""
+"""`lstsq`, `nnls` and `factor`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._core.types import Array, Data
+from .constraints import as_constraints, nonnegative
 from .options import TOLERANCES
 from .problem import Problem, solve_direct
 from .solution import Solution
@@ -22,6 +23,10 @@ def lstsq(
     weights: Data = None,
     weight_matrix: Data = None,
     ridge: Data = 0.0,
+    bounds: Data = None,
+    eq: Data = None,
+    ineq: Data = None,
+    x0: Data = None,
     method: Method = "auto",
     refine: bool = True,
     rank_tol: float | None = None,
@@ -40,8 +45,17 @@ def lstsq(
         A symmetric positive definite W, for the objective rᵀWr.
     ridge : float or (n,) array_like, default 0
         The penalty on the square of each entry of x.
+    bounds : (lo, hi), optional
+        Limits on x: numbers or (n,) arrays, with None or ±inf for no limit. They hold exactly.
+    eq : (C, d), optional
+        Constraints Cx = d.
+    ineq : (G, h), optional
+        Constraints Gx ≤ h. All constraints apply to each right-hand side and member of a stack.
+    x0 : array_like, optional
+        A guess at x, which need not be feasible. It only speeds up constrained problems.
     method : {"auto", "cholesky", "qr", "svd"}, default "auto"
-        The factorization. "cholesky" and "qr" need full rank.
+        The factorization. "cholesky" and "qr" need full rank, and constraints need "auto" or
+        "cholesky".
     refine : bool, default True
         If false, a named method runs in its plain float64 form, and "auto" reads the rows once.
     rank_tol : float, optional
@@ -57,6 +71,8 @@ def lstsq(
     ------
     ValueError
         If shapes disagree, an entry is NaN, infinite or masked, or the problem is too large.
+    InfeasibleError
+        If no x satisfies the constraints.
     TypeError
         If an argument does not hold numbers.
     numpy.linalg.LinAlgError
@@ -68,13 +84,33 @@ def lstsq(
     >>> sol.x, sol.rss, sol.rank
     (array([0.5, 2.5]), 1.5, 2)
     """
+    constrained = bounds is not None or eq is not None or ineq is not None
     plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
-    if plain and type(ridge) is float:
+    if plain and type(ridge) is float and x0 is None and not constrained:
         # The kernel declines whatever is not a small, clean problem of full rank.
-        solution = solve_direct(A, b, weights, ridge or None, TOLERANCES)
+        solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, None)
         if solution is not None:
             return solution
-    return Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol).solve(b)
+    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
+    return problem.solve(b, constraints, x0)
+
+
+def nnls(A: Data, b: Data, **options: Any) -> Solution:
+    """Solve a least-squares problem with x ≥ 0.
+
+    This is `lstsq` with ``bounds=(0, inf)``, and takes all its other options.
+
+    Examples
+    --------
+    >>> lsq.nnls([[1, 0], [1, 1], [1, 2]], [3, 2, 1]).x
+    array([2., 0.])
+    """
+    if not options and type(A) is np.ndarray and A.ndim == 2:
+        solution = solve_direct(A, b, None, None, TOLERANCES, nonnegative(A.shape[1]))
+        if solution is not None:
+            return solution
+    return lstsq(A, b, bounds=(0, None), **options)
 
 
 class Factorization:
@@ -127,9 +163,9 @@ def factor(
 ) -> Factorization:
     """Factor A once, to solve for right-hand sides that arrive later.
 
-    The parameters are those of `lstsq`. Each solve reads A again, to refine, but takes O(mn) time
-    instead of O(mn²); small problems and stacks are simply solved afresh. Right-hand sides that are
-    known together are quicker as the columns of one b.
+    The parameters are those of `lstsq`, without constraints. Each solve reads A again, but takes
+    O(mn) time instead of O(mn²); small problems and stacks are simply solved afresh. Right-hand
+    sides known together are quicker as the columns of one b.
 
     Returns
     -------

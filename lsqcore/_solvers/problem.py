@@ -7,30 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from .._core import checks, limits, native, pairs
 from .._core import complex as embedding
-from .._core import limits, native, pairs
-from .._core.checks import (
-    as_array,
-    as_matrix,
-    as_ridge,
-    as_weights,
-    require_choice,
-    require_finite,
-    require_room,
-)
 from .._core.rows import NotFinite
 from .._core.types import Array, Data
-from .options import METHODS, Options, Tolerance, tolerance_for
+from .active_set import solve_constrained
+from .constraints import Constraints
+from .options import METHODS, Options, tolerance_for
 from .solution import Solution
 from .stack import solve_stack
-from .system import System
+from .system import System, make_rows
 
 
 def solve_direct(
-    A: Data, b: Data, weights: Data, ridge: Any, tolerance: Tolerance | dict[Any, Tolerance]
+    A: Data, b: Data, weights: Data, ridge: Any, tolerance: Any, constraints: Constraints | None
 ) -> Solution | None:
     """The first rung in one compiled call, or None if the problem is not one for it."""
-    found = native.kernels.solve_direct(A, b, weights, ridge, tolerance, limits.DIRECT_WORK)
+    kernels, work = native.kernels, limits.DIRECT_WORK
+    if constraints is None:
+        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work)
+    else:
+        found = kernels.solve_direct_constrained(A, b, weights, ridge, tolerance, work, constraints)
     if found is None:
         return None
     solution = Solution.__new__(Solution)  # The arrays are read-only already, and time is short.
@@ -39,7 +36,7 @@ def solve_direct(
 
 
 class Problem:
-    """Everything but the right-hand side, checked. It keeps the factors of its matrix."""
+    """A matrix with its weights and options, checked. It keeps the factors that it makes."""
 
     def __init__(
         self,
@@ -51,35 +48,25 @@ class Problem:
         refine: bool = True,
         rank_tol: float | None = None,
     ) -> None:
-        require_choice("method", method, METHODS)
+        checks.require_choice("method", method, METHODS)
         self.given = A, weights
-        self.A = as_matrix("A", A)
+        self.A = checks.as_matrix("A", A)
         if self.A.ndim < 2:
             raise ValueError(
                 f"A must have at least 2 dimensions, but has shape {self.A.shape}; "
                 "for one column, pass A[:, None]"
             )
-        *stack, m, n = self.A.shape
-        require_room(min(m, n), min(m, n))
-        self.weights = as_weights(weights, (*stack, m))
-        self.weight_matrix = None
-        if weight_matrix is not None:
-            if weights is not None:
-                raise ValueError("give weights or weight_matrix, not both")
-            self.weight_matrix = as_array("weight_matrix", weight_matrix)
-            if self.weight_matrix.shape != (*stack, m, m):
-                raise ValueError(
-                    f"weight_matrix must have shape {(*stack, m, m)}, "
-                    f"not {self.weight_matrix.shape}"
-                )
-            require_finite({"weight_matrix": weight_matrix})
-        self.ridge = as_ridge(ridge, n)
+        m, n = self.A.shape[-2:]
+        checks.require_room(min(m, n), min(m, n))
+        self.weights = checks.as_weights(weights, self.A.shape[:-1])
+        self.weight_matrix = checks.as_weight_matrix(weight_matrix, weights, self.A.shape[:-1])
+        self.ridge = checks.as_ridge(ridge, n)
         self.options = Options(tolerance_for(self.A.dtype, rank_tol), None, method, bool(refine))
         self.direct = method == "auto" and refine and weight_matrix is None
         self.system: System | None = None
 
-    def solve(self, b: Data) -> Solution:
-        array, shape = as_array("b", b), self.A.shape[:-1]
+    def solve(self, b: Data, constraints: Constraints | None = None, x0: Data = None) -> Solution:
+        array, shape = checks.as_array("b", b), self.A.shape[:-1]
         vector = array.shape == shape
         if not vector and array.shape[:-1] != shape:
             axes = ", ".join(map(str, shape))
@@ -87,20 +74,34 @@ class Problem:
                 f"A has shape {self.A.shape}, so b must have shape {shape} or ({axes}, k), "
                 f"not {array.shape}"
             )
+        if constraints is not None and self.options.method in ("qr", "svd"):
+            raise ValueError(f"method={self.options.method!r} is not supported with constraints")
+        array = array[..., None] if vector else array
+        start = None if x0 is None else self._as_start(x0, array.shape[-1], vector)
         try:
-            solution = self._solve_complex(array[..., None] if vector else array)
+            solution = self._solve_complex(array, constraints, start)
         except NotFinite:
-            require_finite({"A": self.given[0], "b": b}, self.given[1])
+            checks.require_finite({"A": self.given[0], "b": b}, self.given[1])
             raise
         return solution.as_vector() if vector else solution
 
-    def _solve_complex(self, b: Array) -> Solution:
+    def _as_start(self, x0: Data, k: int, vector: bool) -> Array:
+        start, (*stack, _, n) = checks.as_array("x0", x0), self.A.shape
+        if start.shape not in ((n,), (*stack, n), (*stack, n, k)):
+            shape = (*stack, n) if vector else (*stack, n, k)
+            raise ValueError(f"x0 must have the shape of x, {shape}, not {start.shape}")
+        checks.require_finite({"x0": x0})
+        start = start if start.ndim == len(stack) + 2 else start[..., None]
+        return np.broadcast_to(start.real, (*stack, n, k))
+
+    def _solve_complex(self, b: Array, constraints: Constraints | None, x0: Any) -> Solution:
         A, weights, W, ridge = self.A, self.weights, self.weight_matrix, self.ridge
-        if A.dtype.kind != "c" and (W is None or W.dtype.kind != "c"):
-            if b.dtype.kind != "c":
-                return self._solve_real(A, b, weights, W, ridge)
+        real_matrix = A.dtype.kind != "c" and (W is None or W.dtype.kind != "c")
+        if real_matrix and b.dtype.kind != "c" and not (constraints and constraints.is_complex):
+            return self._solve_real(A, b, weights, W, ridge, constraints, x0)
+        if real_matrix and constraints is None:
             parts = np.ascontiguousarray(b).view(b.real.dtype)
-            return _join_parts(self._solve_real(A, parts, weights, W, ridge))
+            return _join_parts(self._solve_real(A, parts, weights, W, ridge, None, None))
 
         lazy = isinstance(A, np.ndarray) and A.ndim == 2 and W is None
         lazy = lazy and len(A) >= A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES
@@ -111,29 +112,43 @@ class Problem:
             None if weights is None else embed(weights, embedding.twice),
             None if W is None else embedding.real_matrix(W),
             embedding.twice(ridge) if isinstance(ridge, np.ndarray) else ridge,
+            None if constraints is None else constraints.embedded(),
+            None,
         )
-        x = embedding.complex_columns(real.x)
-        return real.replace(x=x, rank=real.rank // 2, _null_space=partial(_complex_null, real))
+        changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "rank": real.rank // 2}
+        if real._multipliers is not None and real._active is not None:
+            changes["_multipliers"] = embedding.complex_columns(real._multipliers)
+            changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
+        return real.replace(**changes, _null_space=partial(_complex_null, real))
 
-    def _solve_real(self, A: Any, b: Any, weights: Any, W: Any, ridge: Any) -> Solution:
-        tolerance = self.options.tolerance
+    def _solve_real(
+        self, A: Any, b: Any, weights: Any, W: Any, ridge: Any, constraints: Any, x0: Any
+    ) -> Solution:
+        tolerance, stacked = self.options.tolerance, len(A.shape) > 2
+        if stacked:
 
-        def prepare(A: Any, weights: Any, W: Any) -> System:
-            penalty = None if ridge is None else pairs.of(np.broadcast_to(ridge, A.shape[1]))
-            return System(A, weights, W, self.options._replace(ridge=penalty))
+            def solve_member(i: tuple[int, ...]) -> Solution:
+                w, matrix, start = (None if part is None else part[i] for part in (weights, W, x0))
+                return self._solve_real(A[i], b[i], w, matrix, ridge, constraints, start)
 
-        def solve_member(i: tuple[int, ...]) -> Solution:
-            w = None if weights is None else weights[i]
-            return prepare(A[i], w, None if W is None else W[i]).solve(b[i])
+            first_rung = tolerance if self.direct and constraints is None else None
+            return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints)
 
-        if len(A.shape) > 2:
-            return solve_stack(
-                A, b, weights, ridge, tolerance if self.direct else None, solve_member
+        if self.direct and x0 is None and isinstance(b, np.ndarray):
+            single = constraints is not None and b.shape[1] == 1
+            found = solve_direct(
+                A, b[:, 0] if single else b, weights, ridge, tolerance, constraints
             )
-        if self.direct and (solution := solve_direct(A, b, weights, ridge, tolerance)):
-            return solution
-        self.system = self.system or prepare(A, weights, W)
-        return self.system.solve(b)
+            if found is not None:
+                return found.as_columns() if single else found
+        penalty = None if ridge is None else pairs.of(np.broadcast_to(ridge, A.shape[1]))
+        options = self.options._replace(ridge=penalty)
+        if constraints is not None:
+            return solve_constrained(make_rows(A, b, weights, W), options, constraints, x0)
+        system = self.system or System(A, weights, W, options)
+        if self.A.ndim == 2:
+            self.system = system
+        return system.solve(b)
 
 
 def _join_parts(real: Solution) -> Solution:
@@ -141,11 +156,7 @@ def _join_parts(real: Solution) -> Solution:
     x = np.ascontiguousarray(real.x).view(np.complex128)
     rss = real.rss[..., 0::2] + real.rss[..., 1::2]
     rel_error = np.maximum(real.rel_error[..., 0::2], real.rel_error[..., 1::2])
-    return real.replace(x=x, rss=rss, rel_error=rel_error, _null_space=partial(_null_of, real))
-
-
-def _null_of(real: Solution) -> Array:
-    return real.null_space
+    return real.replace(x=x, rss=rss, rel_error=rel_error)
 
 
 def _complex_null(real: Solution) -> Array:

@@ -17,6 +17,37 @@ from .ladder import Solved
 from .refinement import scaled_size
 
 
+class Multipliers(Record):
+    """Lagrange multipliers, with AᵀW(Ax − b) + ridge·x + Cᵀeq + Gᵀineq + bounds = 0.
+
+    Attributes
+    ----------
+    eq : ndarray
+    ineq : ndarray
+        Nonnegative.
+    bounds : ndarray
+        Negative at a lower bound, positive at an upper one.
+    """
+
+    eq: Array
+    ineq: Floats
+    bounds: Floats
+
+
+class Active(Record):
+    """The constraints that hold with equality.
+
+    Attributes
+    ----------
+    ineq : ndarray of bool
+    bounds : ndarray of int
+        −1 at the lower bound, +1 at the upper one, and 0 between.
+    """
+
+    ineq: Array
+    bounds: Array
+
+
 class Solution(Record):
     """The solution of a least-squares problem.
 
@@ -26,7 +57,7 @@ class Solution(Record):
     Attributes
     ----------
     x : ndarray
-        The minimizer; below full rank, the one of least norm.
+        The minimizer; below full rank, the one of least norm, or under constraints any one.
     rss : float or ndarray
         The weighted residual sum of squares, without the ridge penalty.
     rank : int or ndarray
@@ -38,6 +69,9 @@ class Solution(Record):
     null_space : ndarray
         An orthonormal basis of the null space, of shape (n, n − rank), computed when first asked
         for. For a stack, an object array of such bases.
+    multipliers : Multipliers
+    active : Active
+        Both are empty or zero without constraints.
     method : str
         The route taken. It is a diagnostic, and may change between releases.
     """
@@ -49,6 +83,10 @@ class Solution(Record):
     method: str
     _cond: Any  # or a function that computes it
     _null_space: Callable[[], Array] | None = None
+    # For the bounds, the equalities and the inequalities, in that order along the axis of x.
+    _multipliers: Array | None = None
+    _active: Array | None = None
+    _equalities: int = 0
 
     _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
 
@@ -62,16 +100,37 @@ class Solution(Record):
             return frozen(np.zeros((self.rank, 0), self.x.dtype))
         return frozen(self._null_space())
 
+    @cached_property
+    def multipliers(self) -> Multipliers:
+        bounds, eq, ineq = self._split(self._multipliers, float)
+        return Multipliers(eq, ineq.real, bounds.real)
+
+    @cached_property
+    def active(self) -> Active:
+        bounds, _, ineq = self._split(self._active, np.int8)
+        return Active(ineq != 0, bounds.astype(int))
+
+    def _split(self, values: Array | None, kind: type) -> list[Array]:
+        axis = np.ndim(self.rank)
+        n = self.x.shape[axis]
+        values = np.zeros(self.x.shape, kind) if values is None else values
+        return np.split(values, [n, n + self._equalities], axis)
+
     def replace(self, **changes: Any) -> Solution:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return Solution(**(fields | changes))
 
     def as_vector(self) -> Solution:
         """Drop the last axis, which has one right-hand side."""
-        rss, rel_error = self.rss[..., 0], self.rel_error[..., 0]
-        if not rss.ndim:
-            rss, rel_error = float(rss), float(rel_error)
-        return self.replace(x=self.x[..., 0], rss=rss, rel_error=rel_error)
+        return self._map(lambda a: a[..., 0] if a.ndim > 1 else float(a[0]))
+
+    def as_columns(self) -> Solution:
+        return self._map(lambda a: np.asarray(a)[..., None])
+
+    def _map(self, function: Callable[[Array], Any]) -> Solution:
+        names = "x", "rss", "rel_error", "_multipliers", "_active"
+        values = {name: getattr(self, name) for name in names}
+        return self.replace(**{name: function(v) for name, v in values.items() if v is not None})
 
 
 def report(solved: Solved, source: Rows | Summary) -> Solution:

@@ -10,6 +10,7 @@ from .._core import limits, native
 from .._core.rows import cut
 from .._core.threads import run
 from .._core.types import Array
+from .constraints import Constraints
 from .options import Tolerance
 from .solution import Solution
 
@@ -21,6 +22,7 @@ def solve_stack(
     ridge: Any,
     tolerance: Tolerance | None,
     solve_member: Callable[[tuple[int, ...]], Solution],
+    constraints: Constraints | None,
 ) -> Solution:
     """Solve for b of shape (..., m, k). Without a `tolerance`, no member takes the first rung."""
     stack, (m, n), k = A.shape[:-2], A.shape[-2:], b.shape[-1]
@@ -43,10 +45,14 @@ def solve_stack(
         run(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1))
 
     deficient = {}
+    variables = n if constraints is None else len(constraints.lower)
+    multipliers, active = np.zeros((count, variables, k)), np.zeros((count, variables, k), np.int8)
     for i in np.flatnonzero(np.isnan(cond)):
         member = solve_member(np.unravel_index(i, stack))  # type: ignore[arg-type]
         x[i], rss[i], rel_error[i] = member.x, member.rss, member.rel_error
         rank[i], cond[i] = member.rank, member.cond
+        if constraints is not None:
+            multipliers[i], active[i] = member._multipliers, member._active
         if member.rank < n:
             deficient[i] = member
     return Solution(
@@ -57,6 +63,9 @@ def solve_stack(
         "stack",
         cond.reshape(stack),
         partial(_null_spaces, stack, n, deficient),
+        multipliers.reshape(*stack, variables, k),
+        active.reshape(*stack, variables, k),
+        0 if constraints is None else constraints.equalities,
     )
 
 

@@ -19,6 +19,12 @@ from .textbook import truncated_svd
 from .wide import Dual, solve_by_columns
 
 
+def make_rows(A: Any, b: Any, weights: Any, weight_matrix: Array | None) -> Rows:
+    if weight_matrix is None or not weight_matrix.size:
+        return Rows([A, b], A.shape[1], weights)
+    return CorrelatedRows([A, b], A.shape[1], weight_matrix)
+
+
 class System:
     """A real least-squares problem without its right-hand side.
 
@@ -34,7 +40,7 @@ class System:
         if m < n and is_sparse(A) and not Rows([A], n).sparse:
             A = A.toarray()
         self.A, self.weights, self.options = A, weights, options
-        self.weight_matrix = weight_matrix if m else None
+        self.weight_matrix = weight_matrix
         self.solved: Solved | None = None
         self.dual: Dual | None = None
         ridge = options.ridge
@@ -43,17 +49,12 @@ class System:
         )
         require_room(*((m, m) if self.wide else (n, n)))
 
-    def rows(self, b: Any) -> Rows:
-        if self.weight_matrix is None:
-            return Rows([self.A, b], self.A.shape[1], self.weights)
-        return CorrelatedRows([self.A, b], self.A.shape[1], self.weight_matrix)
-
     def solve(self, b: Any) -> Solution:
         """Solve for the columns of b."""
         b = b if self.present is None else b[self.present]
         if self.wide and not np.isfinite(b).all():
             raise NotFinite
-        rows, options = self.rows(b), self.options
+        rows, options = make_rows(self.A, b, self.weights, self.weight_matrix), self.options
         if self.solved is not None and options.refine:
             return report(self.solved.again(rows), rows)
         plain_svd = options.method == "svd" and not options.refine

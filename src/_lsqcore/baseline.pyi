@@ -32,7 +32,7 @@ def residuals(chunk: _Chunk, exponents: _Array, X: _Floats, out: _Floats) -> Non
 def residuals_sparse(chunk: _Chunk, columns: int, X: _Floats, out: _Floats) -> None: ...
 
 # Matrices of pairs
-def accumulate(total: _Floats, part: _Floats) -> None: ...
+def accumulate(total: _Floats, part: _Floats, triangle: bool = False) -> None: ...
 def subtract_product(C: _Floats, A: _Floats, B: _Floats) -> None: ...
 def multiply_add_pairs(a: _Floats, b: _Floats, c: _Floats) -> None: ...
 def pivot(T: _Floats, p: int, q: int, noise: float) -> None: ...
@@ -64,6 +64,20 @@ def solve_stack(
     cond: _Floats,
     rel_error: _Floats,
 ) -> None: ...
+def solve_constrained(
+    summary: Any,
+    squares: _Floats,
+    ridge: _Floats | None,
+    spectrum: tuple[float, float, float],
+    constraints: tuple[Any, ...],
+    outcome: tuple[_Array, ...],
+    responses: _Array,
+    sums: _Floats | None,
+    warm: bool,
+) -> int: ...
+def solve_direct_constrained(
+    A: Any, b: Any, weights: Any, ridge: Any, tolerance: Any, most_work: float, constraints: Any
+) -> dict[str, Any] | None: ...
 
 class Refinement:
     def __init__(

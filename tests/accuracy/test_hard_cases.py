@@ -92,3 +92,30 @@ def test_stack_with_a_zero_column_in_the_middle(rng):
     assert sol.rank.tolist() == [3, 2, 3]
     assert sol.x[1, 1] == 0
     assert all(oracle.lstsq(A[i], b[i]).digits(sol.x[i]) >= 15 for i in range(3))
+
+
+def test_nnls_on_small_integers():
+    sol = lsq.nnls([[1, 0, 1], [2, -1, -2], [-1, -1, 2], [-2, 0, -2]], [-2, -1, -1, -1])
+    assert (sol.rss, sol.x.tolist()) == (5, [0, 1, 0])
+
+
+@pytest.mark.parametrize("units", [np.full(6, 1e-20), np.geomspace(1e-7, 1e9, 6)])
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-0.1, 0.1)])
+def test_units_do_not_change_the_active_set(rng, units, bounds):
+    A, b = rng.standard_normal((30, 6)), rng.standard_normal(30)
+    plain = lsq.lstsq(A, b, bounds=bounds)
+    scaled = lsq.lstsq(A * units, b, bounds=(bounds[0] / units, bounds[1] / units))
+    assert plain.active.bounds.any()
+    assert (scaled.active.bounds == plain.active.bounds).all()
+    np.testing.assert_allclose(scaled.x * units, plain.x, rtol=1e-13)
+
+
+def test_nnls_without_columns():
+    sol = lsq.nnls(np.zeros((3, 0)), [1, 2, 2])
+    assert (sol.x.shape, sol.rss) == ((0,), 9)
+
+
+def test_vandermonde_on_the_simplex():
+    A = np.vander(np.linspace(1, 2, 30), 9)
+    b, eq = A @ np.arange(1, 10) / 45, (np.ones((1, 9)), np.ones(1))
+    oracle.check(lsq.nnls(A, b, eq=eq), oracle.constrained(A, b, (0, np.inf), eq))

@@ -1,0 +1,245 @@
+"""Constrained solutions against exact enumeration and against the optimality conditions."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse
+
+import lsqcore as lsq
+
+import oracle
+from problems import response, spectrum
+
+
+def check_optimal(sol, A, b, bounds=None, eq=None, ineq=None, weights=1.0, ridge=0.0):
+    """The Karush–Kuhn–Tucker conditions, each to the rounding of its own terms."""
+    x, n, mu = sol.x, A.shape[1], sol.multipliers
+    lo, hi = (np.broadcast_to(end, n) for end in bounds or (-np.inf, np.inf))
+    (C, d), (G, h) = (pair or (np.zeros((0, n)), np.zeros(0)) for pair in (eq, ineq))
+    assert ((lo <= x) & (x <= hi)).all()
+    assert (x == np.choose(sol.active.bounds + 1, [lo, x, hi])).all()
+    assert (mu.bounds * sol.active.bounds == abs(mu.bounds)).all()
+    assert (mu.ineq * sol.active.ineq == abs(mu.ineq)).all()
+    assert (abs(C @ x - d) <= 1e-14 * (abs(C) @ abs(x)) + 1e-25).all()
+    slack = G @ x - h
+    assert (np.where(sol.active.ineq, abs(slack), slack) <= 1e-14 * (abs(G) @ abs(x)) + 1e-25).all()
+    reach = abs(A) @ abs(x) + abs(b)
+    gradient = A.T @ (weights * (A @ x - b)) + ridge * x + C.T @ mu.eq + G.T @ mu.ineq + mu.bounds
+    size = (
+        abs(A.T) @ (weights * reach) + abs(C.T) @ abs(mu.eq) + abs(G.T) @ mu.ineq + abs(ridge * x)
+    )
+    assert (abs(gradient) <= 1e-13 * size + 1e-25).all()
+    rss = np.sum(weights * (A @ x - b) ** 2)
+    assert abs(np.sqrt(sol.rss) - np.sqrt(rss)) <= 1e-13 * np.linalg.norm(weights**0.5 * reach)
+
+
+def draw_constraints(rng, kind, centre):
+    n = len(centre)
+    C, G = rng.standard_normal((1, n)), rng.standard_normal((3, n))
+    choices = {
+        "nonnegative": {"bounds": (0, np.inf)},
+        "box": {"bounds": (centre - rng.uniform(0, 2, n), centre + rng.uniform(0, 2, n))},
+        "eq": {"eq": (C, C @ centre)},
+        "ineq": {"ineq": (G, G @ centre + rng.uniform(0, 1, 3))},
+    }
+    simple = {"bounds": (centre - 1, np.inf)}
+    return choices.get(kind, choices["eq"] | choices["ineq"] | simple)
+
+
+KINDS = ["nonnegative", "box", "eq", "ineq", "all"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("cond", [1, 1e4, 1e8, 1e12])
+def test_against_enumeration(kernels, route, rng, kind, cond):
+    for noise in (0, 1e-14, 1):
+        A = spectrum(rng, 12, 4, cond)
+        b, limits = response(rng, A, noise), draw_constraints(rng, kind, rng.standard_normal(4))
+        sol = lsq.lstsq(A, b, **limits)
+        oracle.check(sol, oracle.constrained(A, b, **limits))
+        check_optimal(sol, A, b, **limits)
+
+
+@pytest.mark.parametrize("option", ["weights", "ridge", "weight_matrix", "units", "x0", "tiny"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_other_options(route, rng, kind, option):
+    A = spectrum(rng, 12, 4, 1e9)
+    b, limits = response(rng, A, 1e-9), draw_constraints(rng, kind, rng.standard_normal(4))
+    choices = {"weights": rng.uniform(0, 1, 12), "ridge": 1e-15, "weight_matrix": np.eye(12) + 0.3}
+    options = {option: choices[option]} if option in choices else {}
+    if option in ("units", "tiny"):
+        units = np.logspace(-100, 100, 4) if option == "units" else np.full(4, 1e-290)
+        A = A * units
+        limits = {
+            name: (left / units, right / units) if name == "bounds" else (left * units, right)
+            for name, (left, right) in limits.items()
+        }
+    x0 = rng.standard_normal(4) * 100 if option == "x0" else None
+    exact = oracle.constrained(A, b, **limits, **options)
+    oracle.check(lsq.lstsq(A, b, x0=x0, **limits, **options), exact)
+
+
+@pytest.mark.parametrize("gap", [1e-4, 1e-8, 1e-11])
+def test_nearly_parallel_equalities(kernels, rng, gap):
+    A, b = rng.standard_normal((9, 5)), rng.standard_normal(9)
+    C = rng.standard_normal(5) + gap * rng.standard_normal((3, 5))
+    eq = C, C @ rng.standard_normal(5)
+    oracle.check(lsq.lstsq(A, b, eq=eq), oracle.constrained(A, b, eq=eq))
+
+
+def test_large_multipliers_beside_an_ill_conditioned_free_part(kernels, route, rng):
+    A = np.column_stack([spectrum(rng, 20, 3, 1e10), rng.standard_normal(20)])
+    b, eq = A @ [1, 2, 3, 1e5], (np.array([[1e-11, 2e-11, 0, 1]]), np.array([0.3]))
+    oracle.check(lsq.lstsq(A, b, eq=eq), oracle.constrained(A, b, eq=eq))
+
+
+def test_constraints_make_a_wide_problem_unique(kernels, rng):
+    A, b, C = rng.standard_normal((3, 5)), rng.standard_normal(3), rng.standard_normal((2, 5))
+    A[:, 4] = 0
+    limits = {"eq": (C, np.ones(2)), "bounds": (-0.9, 9)}
+    sol = lsq.lstsq(A, b, **limits)
+    oracle.check(sol, oracle.constrained(A, b, **limits))
+    assert (sol.null_space.shape, sol.cond < 1e3) == ((5, 2), True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_degenerate_integer_problems(kernels, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(int(os.environ.get("LSQCORE_EXAMPLES", 400))):
+        m, n, p, q = rng.integers([0, 1, 0, 0], [7, 8, 3, 12])
+        A, C, G = (rng.integers(-1, 2, (rows, n)) for rows in (m, p, q))
+        A[:, rng.integers(n)] = A[:, 0] * rng.integers(-1, 2)
+        b, point = rng.integers(-2, 3, m), rng.integers(-1, 2, n)
+        room = rng.choice([0, 0, 1, np.inf, np.inf], (2, n))
+        h = G @ point + rng.choice([0, 0, 0, 0, 0, 1, 1, -1], q)
+        limits = {
+            "bounds": (point - room[0], point + room[1]),
+            "eq": (C, C @ point),
+            "ineq": (G, h),
+        }
+        if rng.random() < 0.3:
+            limits = {"bounds": (0, np.inf)}
+        try:
+            sol = lsq.lstsq(A, b, **limits)
+        except lsq.InfeasibleError:
+            box = np.transpose(limits["bounds"])
+            assert scipy.optimize.linprog(np.zeros(n), G, h, C, C @ point, box).status == 2
+        else:
+            check_optimal(sol, A, b, **limits)
+
+
+@pytest.mark.parametrize("shape", [(400, 60), (3000, 300), (40, 120), (90, 90)])
+@pytest.mark.parametrize("kind", ["nonnegative", "box", "monotone", "cone", "simplex"])
+@pytest.mark.parametrize("cond", [1, 1e7])
+def test_larger_problems(rng, shape, kind, cond):
+    m, n = shape
+    A, b = spectrum(rng, m, n, cond), rng.standard_normal(m)
+    limits = {
+        "nonnegative": {"bounds": (0, np.inf)},
+        "box": {"bounds": (-1, 0.5)},
+        "monotone": {"ineq": (-np.diff(np.eye(n), axis=0), np.zeros(n - 1))},
+        "cone": {"ineq": (rng.standard_normal((n + 20, n)), np.zeros(n + 20))},
+        "simplex": {"bounds": (0, np.inf), "eq": (np.ones((1, n)), np.ones(1))},
+    }[kind]
+    sol = lsq.lstsq(A, b, **limits)
+    check_optimal(sol, A, b, **limits)
+    assert sol.rel_error < 1e-14
+    warm = lsq.lstsq(A, b, x0=sol.x, **limits)
+    check_optimal(warm, A, b, **limits)
+    assert m < n or np.linalg.norm(warm.x - sol.x) <= 1e-15 * np.linalg.norm(sol.x)
+
+
+def test_exact_zeros_in_an_exact_fit(route, rng):
+    A, x = rng.integers(0, 9, (30, 8)), np.array([1, 0, 0, 2, 0, 3, 0, 0])
+    sol = lsq.nnls(A, A @ x)
+    assert (sol.x == x).all()
+    assert (sol.active.bounds == np.where(x, 0, -1)).all()
+
+
+def test_rounded_dependence_is_not_exploited(rng):
+    celsius = rng.normal(15, 8, 200)
+    A, b = np.column_stack([celsius * 0 + 1, celsius, celsius + 273.15]), rng.normal(celsius)
+    sol = lsq.lstsq(A, b, bounds=([None, None, 0], None))
+    assert sol.rank == 2
+    assert abs(sol.x).max() < 1e3
+    assert sol.rss == pytest.approx(lsq.lstsq(A, b).rss, rel=1e-12)
+
+
+def test_constraints_that_agree_only_to_rounding():
+    C = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0.1, 0.1, 0]])
+    assert lsq.lstsq(np.eye(3), [1, 1, 1], eq=(C, [0.1, 0.2, 0.3, 0.03])).x == pytest.approx(
+        [0.1, 0.2, 1], rel=1e-15
+    )
+    sol = lsq.lstsq(np.eye(10), np.arange(10), bounds=(0.1, None), eq=(np.ones(10), 1))
+    assert (sol.x == 0.1).all()
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_many_responses_and_stacks(rng, noise):
+    A = rng.uniform(0, 1, (30, 5))
+    b = A @ rng.dirichlet(np.full(5, 0.3), 3000).T + noise * rng.standard_normal((30, 3000))
+    eq = np.ones(5), 1
+    sol = lsq.nnls(scipy.sparse.csr_array(A), b, eq=eq)
+    stack = lsq.nnls(np.stack([A] * 4), b[:, :4].T, eq=eq)
+    assert (sol.multipliers.eq.shape, stack.multipliers.eq.shape) == ((1, 3000), (4, 1))
+    assert (stack.active.bounds == sol.active.bounds[:, :4].T).all()
+    np.testing.assert_allclose(stack.x, sol.x[:, :4].T, atol=1e-16)
+    for c in (0, 1500, 2999):
+        one = lsq.nnls(A, b[:, c], eq=eq)
+        np.testing.assert_allclose(sol.x[:, c], one.x, atol=1e-16)
+        assert sol.rss[c] == pytest.approx(one.rss, rel=1e-10)
+    assert not pickle.loads(pickle.dumps(sol)).multipliers.bounds.flags.writeable
+
+
+def test_complex_equalities(rng):
+    A, C = (rng.standard_normal((m, 4)) + 1j * rng.standard_normal((m, 4)) for m in (9, 2))
+    b, d = rng.standard_normal(9), np.array([1j, 2])
+    sol = lsq.lstsq(A, b, eq=(C, d))
+    assert abs(C @ sol.x - d).max() < 1e-14
+    assert abs(A.conj().T @ (A @ sol.x - b) + C.conj().T @ sol.multipliers.eq).max() < 1e-13
+    with pytest.raises(ValueError, match="not supported for complex"):
+        lsq.nnls(A, b)
+
+
+def test_a_bound_far_above_the_data(route):
+    A, b, bounds = np.array([[1, -1], [0, 1], [1, 0]]), np.ones(3), ([1e200, 0], np.inf)
+    oracle.check(lsq.lstsq(A, b, bounds=bounds), oracle.constrained(A, b, bounds))
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"eq": ([[1, 1], [2, 2]], [1, 2 + 1e-12])},
+        {"eq": ([1, 1], -1e-30), "bounds": (0, None)},
+        {"ineq": ([[1, 0], [-1, 1], [0, -1]], [0, 0, -1])},
+        {"ineq": ([0, 0], -1)},
+    ],
+)
+def test_infeasible(kernels, limits):
+    with pytest.raises(lsq.InfeasibleError, match="contradict"):
+        lsq.lstsq(np.eye(2), np.ones(2), **limits)
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"bounds": ([0, 2], 1)}, r"bounds leave no room for x\[1\]"),
+        ({"bounds": (0, [1, np.nan])}, r"bounds: hi\[1\] is NaN"),
+        ({"bounds": ([0, 0, 0], 1)}, r"bounds: lo must be a number or have shape \(2,\)"),
+        ({"bounds": 0}, "bounds must be a pair"),
+        ({"eq": ([[1, np.inf]], [1])}, r"eq: C\[0, 1\]"),
+        ({"eq": ([[1, 1, 1]], [1])}, r"eq: C must have shape \(p, 2\)"),
+        ({"ineq": ([[1, 1]], [np.nan])}, r"ineq: h\[0\] is NaN"),
+        ({"ineq": ([[1, 1]], [1, 2])}, "ineq: h must be"),
+        ({"bounds": (0, 1), "x0": [1, 2, 3]}, "x0 must have the shape of x"),
+        ({"bounds": (0, 1), "x0": [1, np.nan]}, r"x0\[1\] is NaN"),
+        ({"bounds": (0, 1), "method": "qr"}, "not supported with constraints"),
+        ({"bounds": (0, 1), "weights": [1, np.nan]}, r"weights\[1\] is NaN"),
+    ],
+)
+def test_errors_name_the_argument(limits, message):
+    with pytest.raises(ValueError, match=message):
+        lsq.lstsq(np.eye(2), np.ones(2), **limits)
