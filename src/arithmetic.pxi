@@ -117,6 +117,15 @@ cdef inline double times_power(double a, int exponent) noexcept nogil:
     return a * (<double*>&bits)[0] if -1023 < exponent < 1024 else ldexp(a, exponent)
 
 
+cdef inline dd shifted(dd a, int exponent) noexcept nogil:
+    return dd(times_power(a.hi, exponent), times_power(a.lo, exponent))
+
+
+cdef inline int binade(double a) noexcept nogil:
+    """The exponent of a normal number; for zero, one far below them all."""
+    return <int>((<uint64_t*>&a)[0] >> 52 & 2047) - 1023 if a else -(1 << 20)
+
+
 cdef inline dd reciprocal(dd a) noexcept nogil:
     cdef double y = 1 / a.hi
     return normalize(dd(y, y * (fma(-a.hi, y, 1) - a.lo * y)))

@@ -44,13 +44,16 @@ ctypedef struct Answer:
     double* rss
     double* rel_error
     double* cond
+    Py_ssize_t* rank
+    double* null_vectors  # room for n of them, one after another
 
 
 @cython.final
 cdef class Direct(Scratch):
-    """A solver for tall problems of one shape and layout that need neither scaling nor threads."""
+    """A solver for problems of one shape and layout that need neither scaling nor threads."""
 
     cdef Reader reader
+    cdef Deficient deficient
     cdef Py_ssize_t n, k
     cdef double relative, absolute
     cdef dd* ridge
@@ -100,17 +103,11 @@ cdef class Direct(Scratch):
 
     cdef bint summarize(self) noexcept nogil:
         """Sum the reader's rows; return False if they need scaling or are not finite."""
-        cdef Py_ssize_t j, n = self.n, ld = n + self.k
-        memset(self.G, 0, (n + 1) * ld * sizeof(dd))
-        memset(self.exponents, 0, ld * sizeof(int))
-        memset(self.reader.exponents, 0, ld * sizeof(int))
-        cdef Gram gram = Gram(&self.G.hi, n, ld, 2, 0, 1)
-        if not add_rows(self.reader, gram, self.squares, self.exponents):
-            return False
-        for j in range(ld):
-            if self.exponents[j] or (self.ridge and j < n and self.ridge[j].hi > LARGEST_SQUARE):
+        cdef Py_ssize_t j
+        for j in range(self.n if self.ridge else 0):
+            if self.ridge[j].hi > LARGEST_SQUARE:
                 return False
-        return True
+        return summarize_item(self.reader, 0, self.reader.rows, self.n, self.G, self.exponents)
 
     cdef int solve(self, Answer answer) except -1 nogil:
         """Solve the reader's problem; return False if it has to go further up the ladder."""
@@ -118,10 +115,12 @@ cdef class Direct(Scratch):
         cdef double* table = self.table
         if not self.summarize():
             return False
+        if self.reader.rows < n and not self.ridge:
+            return self.solve_deficient(answer)
         solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table)
         cdef double smallest = self.work[0], largest = self.work[1]
         if not has_full_rank(smallest, largest, self.relative, self.absolute):
-            return False
+            return not self.ridge and self.summarize() and self.solve_deficient(answer)
         cdef bint square = self.reader.rows == n and not self.ridge
         if not within(table + EXCESS * k, k if square else 2 * k, 1):
             self.refine(smallest, largest)
@@ -132,8 +131,65 @@ cdef class Direct(Scratch):
             answer.rel_error[c] = relative_error(
                 table[ERROR * k + c] / smallest, table[SIZE * k + c]
             )
-        answer.cond[0] = largest / smallest
+        answer.cond[0], answer.rank[0] = largest / smallest, n
         return True
+
+    cdef int solve_deficient(self, Answer answer) except -1 nogil:
+        """The same below full rank, where one pass is enough and the rows confirm the relations."""
+        cdef Py_ssize_t i, j, c, n = self.n, k = self.k
+        if self.deficient is None:
+            with gil:
+                self.deficient = Deficient.__new__(Deficient)
+                self.deficient.open(n, k, 0)
+        if not self.deficient.solve(self.G, self.relative, self.absolute, EXACT_ZERO, self.X):
+            return False
+        cdef Relations* s = &self.deficient.s
+        cdef double smallest = self.deficient.work[0], largest = self.deficient.work[1]
+        cdef double misfit = 0, size, reach, error
+        cdef double* norms = self.work
+        cdef dd* vector = self.X + n * k
+        cdef bint exact_fit = s.r == self.reader.rows
+        for j in range(n):
+            norms[j] = sqrt(self.squares[j].hi)
+        memset(answer.null_vectors, 0, n * s.d * sizeof(double))
+        for j in range(s.d):
+            answer.null_vectors[j * n + s.columns[j]] = 1
+            for i in range(s.count):
+                answer.null_vectors[j * n + s.rows[i]] = -s.T[i * (s.d + k) + j].hi
+            if norms[s.order[s.r + j]] and not exact_fit:
+                memset(vector, 0, n * sizeof(dd))
+                vector[s.order[s.r + j]] = dd(-1, 0)
+                for i in range(s.r):
+                    vector[s.order[i]] = s.W[i * (s.d + k) + j]
+                misfit += self.sum_squares(vector, 1, -1) / self.squares[s.order[s.r + j]].hi
+        for c in range(k):
+            answer.rss[c] = 0 if exact_fit else self.sum_squares(self.X + c, k, n + c)
+            goal(&self.X[c].hi, n, 2 * k, norms, &size)
+            reach = sqrt(n) * size + sqrt(self.squares[n + c].hi)
+            error = summary_error(n) * largest * reach / (smallest ** 2 * min(1, self.deficient.least))
+            if not error <= LAST_DIGIT * size:
+                return False
+            error += 2 * sqrt(misfit) / smallest * (size + sqrt(answer.rss[c]) / smallest)
+            answer.rel_error[c] = relative_error(error, size)
+        for j in range(n * k):
+            answer.x[j] = self.X[j].hi
+        answer.cond[0] = self.deficient.row_cond() if exact_fit else largest / smallest
+        answer.rank[0] = s.r
+        return True
+
+    cdef double sum_squares(self, const dd* x, Py_ssize_t step, Py_ssize_t column) noexcept nogil:
+        """The weighted ‖b − Ax‖², where b is a column of the data, or zero if that is negative."""
+        cdef Py_ssize_t start
+        cdef double total = 0
+        cdef Residual r
+        cdef Block b
+        for start from 0 <= start < self.reader.rows by self.reader.depth * LANES:
+            if self.reader.rows > self.reader.depth * LANES:
+                self.reader.load(start)
+            b = from_column(self.reader.block, column)
+            form_residual(self.reader.block, self.n, &b if column >= 0 else NULL, x, step, &r)
+            total += vsum(lane_squares(r.hi, b.count))
+        return total
 
     cdef int refine(self, double smallest, double largest) except -1 nogil:
         cdef Py_ssize_t n = self.n, k = self.k
@@ -166,7 +222,7 @@ cdef inline cnp.ndarray frozen_array(
 
 cpdef inline double direct_work(double m, double n, double k) noexcept nogil:
     """The cost of the first rung, in multiply-adds of the summary kernel."""
-    return (m + 2 * n) * n * (n / 2 + k) + 8 * m * (n + k)
+    return (m + 2 * n) * n * (n / 2 + k) + 8 * m * (n + k) + 60 * m * max(n - m, 0) * m
 
 
 cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t rows=-1):
@@ -182,7 +238,7 @@ cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t ro
 
 
 cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
-    """The solver for a small tall problem whose arrays can be read as they are, or None.
+    """The solver for a small problem whose arrays can be read as they are, or None.
 
     The arguments may be unchecked, but for an array `ridge`. `tolerance` may be a dict by dtype.
     """
@@ -192,7 +248,7 @@ cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
     if not (is_readable(b, 1, 2, m) and (weights is None or is_readable(weights, 1, 1, m))):
         return None
     cdef Py_ssize_t k = (<cnp.ndarray>b).shape[1] if (<cnp.ndarray>b).ndim == 2 else 1
-    if direct_work(m, n, k) > most_work or (ridge is None and m < n):
+    if direct_work(m, n, k) > most_work:
         return None
     if isinstance(ridge, float) and not 0 < ridge < INFINITY:
         return None
@@ -202,15 +258,16 @@ cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
 
 
 def solve_direct(A, b, weights, ridge, tolerance, double most_work):
-    """Return the fields of a `Solution`, or None for all but small problems of clear full rank."""
+    """Return the fields of a `Solution`, or None for all but small problems of clear rank."""
     cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, most_work)
     if solver is None:
         return None
     cdef Py_ssize_t n = solver.n, k = solver.k
     cdef int axes = (<cnp.ndarray>b).ndim
     cdef double rss, rel_error, cond
+    cdef Py_ssize_t rank
     cdef cnp.ndarray x = frozen_array(axes, n, k), sums = None, errors = None
-    cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond)
+    cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond, &rank, solver.work + n)
     cdef bint solved
     if axes == 2:
         sums, errors = frozen_array(1, k, 0), frozen_array(1, k, 0)
@@ -219,7 +276,11 @@ def solve_direct(A, b, weights, ridge, tolerance, double most_work):
         solved = solver.solve(answer)
     if not solved:
         return None
-    return {
-        "x": x, "rank": n, "method": "cholesky", "_cond": cond,
+    fields = {
+        "x": x, "rank": rank, "method": "cholesky", "_cond": cond,
         "rss": sums if axes == 2 else rss, "rel_error": errors if axes == 2 else rel_error,
     }
+    if rank < n:
+        fields["method"], fields["_null_space"] = "minimum-norm", frozen_array(2, n - rank, n)
+        memcpy((<cnp.ndarray>fields["_null_space"]).data, answer.null_vectors, 8 * n * (n - rank))
+    return fields

@@ -47,8 +47,8 @@ def unit_gram(const double[:, :, ::1] G, const double[:] diagonal, const double[
     return T.base
 
 
-def factor_panel(double[:, ::1] T, Py_ssize_t first, Py_ssize_t last):
-    """Finish rows first to last of the factor; return them packed, or None on a breakdown."""
+def factor_panel(double[:, ::1] T, Py_ssize_t first, Py_ssize_t last, double floor):
+    """Finish rows first to last, and return them packed. A pivot below `floor` gives a zero row."""
     cdef Py_ssize_t top, i, j, p, n = T.shape[0]
     cdef double[:, :, ::1] packed = np.empty((n // STRIP, last - first, STRIP))
     cdef double factor
@@ -64,10 +64,7 @@ def factor_panel(double[:, ::1] T, Py_ssize_t first, Py_ssize_t last):
                     above, factor = &T[p, 0], T[p, i]
                     for j in range(i, n):
                         row[j] = row[j] - factor * above[j]
-                if not row[i] > 0:
-                    with gil:
-                        return None
-                factor = 1 / sqrt(row[i])
+                factor = 1 / sqrt(row[i]) if row[i] > floor else 0
                 for j in range(i, n):
                     row[j] *= factor
                 for j from top - top % STRIP <= j < n by STRIP:

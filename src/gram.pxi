@@ -166,9 +166,11 @@ cdef void add_float_block(Reader reader, Gram G) noexcept nogil:
             )
 
 
-cdef bint add_rows(Reader reader, Gram G, dd* squares, int* exponents) noexcept nogil:
-    """Add all the reader's rows to a summary; return False if an entry or a weight is bad."""
-    cdef Py_ssize_t start = 0, j
+cdef bint add_rows(
+    Reader reader, Gram G, dd* squares, int* exponents, Py_ssize_t start,
+) noexcept nogil:
+    """Add the rows from `start` on to a summary; return False if an entry or a weight is bad."""
+    cdef Py_ssize_t j
     cdef Single one
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
@@ -223,7 +225,7 @@ def summarize(
     cdef bint good
     gram.stripe, gram.stripes = stripe, stripes
     with nogil:
-        good = add_rows(reader, gram, <dd*>&squares[0, 0], &exponents[0])
+        good = add_rows(reader, gram, <dd*>&squares[0, 0], &exponents[0], 0)
     return good
 
 

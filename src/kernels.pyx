@@ -21,7 +21,8 @@ from libc.string cimport memcpy, memmove, memset
 
 from simd cimport (
     LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
-    vload_first, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden,
+    vload_first, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden_bytes,
+    vwiden_floats, vwiden_ints,
 )
 
 cnp.import_array()
@@ -39,8 +40,13 @@ include "cholesky.pxi"
 include "float_cholesky.pxi"
 include "condition.pxi"
 include "refinement.pxi"
+include "minimum_norm.pxi"
+include "segments.pxi"
 include "direct.pxi"
 include "stack.pxi"
 include "tableau.pxi"
 include "active_set.pxi"
 include "constrained.pxi"
+include "batch.pxi"
+include "windows.pxi"
+include "basis.pxi"

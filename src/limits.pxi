@@ -44,6 +44,9 @@ cdef const double RSS_ERROR = 1e-13
 # An estimated singular value settles the rank only if it clears the tolerance by this factor.
 cdef const double RANK_MARGIN = 16
 
+# With the rows at hand, only terms this small are dropped from a relation without a second look.
+cdef const double EXACT_ZERO = 1e-25
+
 # A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.
 cdef const double CANCELLATION = 1e-13
 # Constraints that contradict each other by less than this share differ only by their rounding.

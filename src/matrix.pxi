@@ -146,7 +146,7 @@ cdef void pivot_matrix(
             store_pairs(row + j, ddv(vkeep(new.hi, kept), vkeep(new.lo, kept)), columns - j)
 
 
-def pivot(double[:, :, ::1] T, Py_ssize_t p, Py_ssize_t q, double noise):
-    """Exchange y[p] and x[q] in the relation y + Tx = c. See `pivot_matrix`."""
+def pivot(double[:, :, ::1] T, Py_ssize_t p, Py_ssize_t q):
+    """Exchange y[p] and x[q] in the relation y = Tx, between the rows of a set of constraints."""
     with nogil:
-        pivot_matrix(<dd*>&T[0, 0, 0], T.shape[0], T.shape[1], p, q, noise, 1)
+        pivot_matrix(<dd*>&T[0, 0, 0], T.shape[0], T.shape[1], p, q, CANCELLATION, -1)

@@ -31,10 +31,6 @@ ctypedef fused element:
     uint32_t
     uint64_t
 
-ctypedef fused floating:
-    double
-    float
-
 
 cdef Panel describe(cnp.ndarray array, int axis=0, bint pairs=False) noexcept:
     """The panel whose rows run along `axis`. An array that ends there is one column."""
@@ -92,13 +88,14 @@ cdef inline bint copy_column(
 
 
 cdef bint copy_columns(
-    element* data, const Panel* panel, Py_ssize_t first, Py_ssize_t rows, Block to,
-    const Py_ssize_t* place,
+    element* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
-    cdef Py_ssize_t j, at
+    cdef Py_ssize_t j, at, first = 0
     cdef bint low = False
     cdef element* p
-    for j in range(panel.columns):
+    if element is double or element is float or element is int32_t or element is uint8_t:
+        first = transpose_rows(data, panel, rows, to, place)
+    for j in range(panel.columns if first < rows else 0):
         at = (place[j] if place else j) * to.stride
         if at < 0:
             continue
@@ -114,18 +111,24 @@ cdef bint copy_columns(
     return low
 
 
-cdef inline void load_square(floating* p, Py_ssize_t step, vec* square) noexcept nogil:
+cdef inline void load_square(element* p, Py_ssize_t step, vec* square) noexcept nogil:
     cdef int c
+    cdef element* row
     for c in range(LANES):
-        if floating is double:
-            square[c] = vload(<double*>(<char*>p + c * step))
-        else:
-            square[c] = vwiden(<float*>(<char*>p + c * step))
+        row = <element*>(<char*>p + c * step)
+        if element is double:
+            square[c] = vload(row)
+        elif element is float:
+            square[c] = vwiden_floats(row)
+        elif element is int32_t:
+            square[c] = vwiden_ints(row)
+        elif element is uint8_t:
+            square[c] = vwiden_bytes(row)
     vtranspose(square)
 
 
 cdef Py_ssize_t transpose_rows(
-    floating* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
+    element* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
     """Pack contiguous rows by transposing squares in registers; return how many were packed.
 
@@ -133,16 +136,16 @@ cdef Py_ssize_t transpose_rows(
     """
     cdef vec square[LANES]
     cdef Py_ssize_t j, v, c, first = 0, last = panel.columns, step = panel.row_step
-    cdef floating* p
+    cdef element* p
     cdef vec* out
-    if panel.column_step != sizeof(floating) or panel.columns < 2 or step <= 0:
+    if panel.column_step != sizeof(element) or panel.columns < 2 or step <= 0:
         return 0
     while place and first < last and place[first] < 0:
         first += 1
     while place and first < last and place[last - 1] < 0:
         last -= 1
     for v in range(rows // LANES):
-        p = <floating*>(<char*>data + v * LANES * step)
+        p = <element*>(<char*>data + v * LANES * step)
         if <char*>(p + first + round_up(last - first, LANES)) + (LANES - 1) * step > panel.end:
             return v * LANES
         out = to.hi + v
@@ -165,38 +168,34 @@ cdef bint pack(
 
     Column j goes to column place[j], or nowhere if that is negative. A null `place` is 0, 1, ...
     """
-    cdef Py_ssize_t done
     cdef int kind = panel.kind
     if kind == cnp.NPY_DOUBLE:
-        done = transpose_rows(<double*>p, panel, rows, to, place)
-        if done < rows:
-            copy_columns(<double*>p, panel, done, rows, to, place)
+        copy_columns(<double*>p, panel, rows, to, place)
         if panel.low_step:
             to.hi = to.lo
-            copy_columns(<double*>(p + panel.low_step), panel, 0, rows, to, place)
+            copy_columns(<double*>(p + panel.low_step), panel, rows, to, place)
         return panel.low_step != 0
     if kind == cnp.NPY_FLOAT:
-        done = transpose_rows(<float*>p, panel, rows, to, place)
-        return copy_columns(<float*>p, panel, done, rows, to, place)
+        return copy_columns(<float*>p, panel, rows, to, place)
     if kind == cnp.NPY_FLOAT16:
-        return copy_columns(<half*>p, panel, 0, rows, to, place)
+        return copy_columns(<half*>p, panel, rows, to, place)
     if kind == cnp.NPY_LONGDOUBLE:
-        return copy_columns(<cnp.npy_longdouble*>p, panel, 0, rows, to, place)
+        return copy_columns(<cnp.npy_longdouble*>p, panel, rows, to, place)
     if kind == cnp.NPY_BYTE:
-        return copy_columns(<int8_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<int8_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_SHORT:
-        return copy_columns(<int16_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<int16_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_INT:
-        return copy_columns(<int32_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<int32_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_LONG or kind == cnp.NPY_LONGLONG:
-        return copy_columns(<int64_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<int64_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_UBYTE or kind == cnp.NPY_BOOL:
-        return copy_columns(<uint8_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<uint8_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_USHORT:
-        return copy_columns(<uint16_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<uint16_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_UINT:
-        return copy_columns(<uint32_t*>p, panel, 0, rows, to, place)
-    return copy_columns(<uint64_t*>p, panel, 0, rows, to, place)
+        return copy_columns(<uint32_t*>p, panel, rows, to, place)
+    return copy_columns(<uint64_t*>p, panel, rows, to, place)
 
 
 cdef int allocate(

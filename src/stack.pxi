@@ -119,7 +119,7 @@ cdef class Lanes(Scratch):
             answer.rel_error[c] = relative_error(
                 table[(ERROR * k + c) * LANES] / smallest, table[(SIZE * k + c) * LANES]
             )
-        answer.cond[0] = largest / smallest
+        answer.cond[0], answer.rank[0] = largest / smallest, n
         return True
 
 
@@ -152,8 +152,9 @@ cdef bint pack_members(Panel panel, Py_ssize_t step, Py_ssize_t start, Block to)
 def solve_stack(
     cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint in_lanes,
     double[:, :, ::1] x, double[:, ::1] rss, double[::1] cond, double[:, ::1] rel_error,
+    Py_ssize_t[::1] rank, double[:, :, ::1] null_vectors,
 ):
-    """Solve the tall members of a stack; leave cond at NaN for those not of clearly full rank."""
+    """Solve the members of a stack; leave cond at NaN for those whose rank is not clear."""
     cdef Direct single = Direct.__new__(Direct)
     single.open(A, b, weights, ridge, tolerance)
     cdef Reader reader = single.reader
@@ -168,7 +169,9 @@ def solve_stack(
         lanes.open()
     with nogil:
         for s in range(count):
-            answer = Answer(&x[s, 0, 0], &rss[s, 0], &rel_error[s, 0], &cond[s])
+            answer = Answer(
+                &x[s, 0, 0], &rss[s, 0], &rel_error[s, 0], &cond[s], &rank[s], &null_vectors[s, 0, 0]
+            )
             if s < together and s % LANES == 0:
                 lanes.solve(square)
             if not (s < together and lanes.report(s % LANES, answer) or single.solve(answer)):

@@ -159,3 +159,40 @@ def constrained(A, b, bounds=None, eq=None, ineq=None, **options):
                 penalty = rational(np.broadcast_to(options.get("ridge", 0.0), n)) * x
                 return Exact(x, square - 2 * c @ x + x @ (G @ x - penalty), solve(G, G)[1], G)
     return None
+
+
+@dataclass
+class Inference:
+    params: np.ndarray
+    stderr: np.ndarray
+    sigma: float
+    r2: float
+    fvalue: float
+    leverage: np.ndarray
+    residuals: np.ndarray
+
+
+def regress(X, y, weights=None, intercept=True, meat=None):
+    """Exact inference at full rank. `meat` maps the scores and leverages to a robust middle."""
+    y, X = rational(y), rational(X).reshape(len(y), -1)
+    A = np.column_stack([y * 0 + 1, X]) if intercept else X
+    w = rational(np.ones(len(y)) if weights is None else weights)
+    exact = lstsq(A, y, w)
+    inverse = solve(exact.G, rational(np.eye(exact.rank)))[0]
+    r, h = y - A @ exact.x, w * (cross(A.T, inverse) * A).sum(axis=1)
+    variance = exact.rss / (len(y) - exact.rank)
+    cov = inverse * variance if meat is None else inverse @ meat(A * (w * r)[:, None], h) @ inverse
+    tss = w @ (y - (w @ y / w.sum() if intercept else 0)) ** 2
+    f = (tss - exact.rss) / (exact.rank - intercept) / variance if variance else math.inf
+    roots = np.array([float(mpmath.sqrt(real(v))) for v in (*cov.diagonal(), variance)])
+    r2 = float(1 - exact.rss / tss)
+    return Inference(exact.x.astype(float), roots[:-1], roots[-1], r2, float(f), h.astype(float), r.astype(float))
+
+
+def powers(x, degree):
+    return np.column_stack([rational(x) ** k for k in range(1, degree + 1)])
+
+
+def check_fit(fit, exact, rtol=1e-13):
+    for name in ("params", "stderr", "sigma", "r2"):
+        np.testing.assert_allclose(getattr(fit, name), getattr(exact, name), rtol, err_msg=name)

@@ -89,57 +89,55 @@ def _from_objects(name: str, array: Array) -> Array:
     return array.astype(np.complex128 if imaginary else np.float64)
 
 
-def _entry(name: str, index: tuple[int, ...]) -> str:
+def _entry(name: str, index: tuple[object, ...]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
 def require_finite(named: Mapping[str, Data], weights: Data = None) -> None:
     """Name the first bad weight, or else the first bad entry in a row of nonzero weight."""
     if weights is not None:
-        _scan("weights", weights, None, least=0)
+        _scan("weights", weights, None, signed=False)
         weights = as_array("weights", weights)
     for name, value in named.items():
         _scan(name, value, weights)
 
 
-def _scan(name: str, value: Data, weights: Array | None, least: float | None = None) -> None:
+def _scan(name: str, value: Data, weights: Array | None, signed: bool = True) -> None:
     array = as_matrix(name, value)
+    index = find_fault(array, weights, signed)
+    if index is None:
+        return
+    entry, mask = array[index], _mask(value)
+    if not signed and -math.inf < entry < 0:
+        raise ValueError(f"{_entry(name, index)} is {entry}; {name} must not be negative")
+    fault = "masked" if mask is not None and mask[index] else describe(entry)
+    where = f" (row {index[0]}, column {index[1]})" if len(index) == 2 else ""
+    raise ValueError(f"{_entry(name, index)}{where} is {fault}; {name} must be finite")
+
+
+def describe(entry: Any) -> str:
+    return "NaN" if np.isnan(entry) else str(entry) if np.isinf(entry) else "too large for float64"
+
+
+def find_fault(array: Any, weights: Array | None, signed: bool = True) -> tuple[Any, ...] | None:
+    """The index of the first entry that is not finite, or negative, in a row of nonzero weight."""
     if is_sparse(array):
         entries = array.tocoo()
-        bad = ~np.isfinite(entries.data)
-        if weights is not None:
-            bad &= weights.reshape(-1)[entries.row] != 0
-        for at in np.flatnonzero(bad)[:1]:
-            _complain(name, (entries.row[at], entries.col[at]), entries.data[at], None)
-        return
+        bad = ~np.isfinite(entries.data) & (weights is None or weights.ravel()[entries.row] != 0)
+        return next(zip(entries.row[bad], entries.col[bad], strict=True), None)
     scalar, array = array.ndim == 0, np.atleast_1d(array)
     row_bytes = 8 * max(1, math.prod(array.shape[1:]))
     for part in slices(len(array), 1 + limits.BUILT_CHUNK_BYTES // row_bytes):
         with np.errstate(over="ignore"):
             block = array[part].astype(complex if array.dtype.kind == "c" else float, copy=False)
-        bad = ~np.isfinite(block) if least is None else ~np.isfinite(block) | (block < least)
+        bad = ~np.isfinite(block) if signed else ~np.isfinite(block) | (block < 0)
         if weights is not None:
             present = weights[part].reshape(-1) if array.ndim == 1 else weights[part]
             bad &= np.expand_dims(present != 0, tuple(range(present.ndim, bad.ndim)))
         if bad.any():
             first, *rest = np.unravel_index(np.argmax(bad), bad.shape)
-            index = (part.start + first, *rest)
-            _complain(name, () if scalar else index, array[index], _mask(value))
-
-
-def _complain(name: str, index: tuple[Any, ...], entry: Any, mask: Array | None) -> None:
-    where = f" (row {index[0]}, column {index[1]})" if len(index) == 2 else ""
-    if mask is not None and mask[index]:
-        fault = "masked"
-    elif np.isnan(entry):
-        fault = "NaN"
-    elif np.isinf(entry):
-        fault = str(entry)
-    elif abs(entry) > np.longdouble(sys.float_info.max):
-        fault = "too large for float64"
-    else:
-        raise ValueError(f"{_entry(name, index)} is {entry}; {name} must not be negative")
-    raise ValueError(f"{_entry(name, index)}{where} is {fault}; {name} must be finite")
+            return () if scalar else (part.start + first, *rest)
+    return None
 
 
 def as_weights(weights: Data, shape: tuple[int, ...]) -> Array | None:
@@ -172,7 +170,7 @@ def as_ridge(ridge: Data, n: int) -> float | Floats | None:
     array = as_real("ridge", ridge).astype(np.float64)
     if array.shape not in ((), (n,), (n, 1)):
         raise ValueError(f"ridge must be a number or have shape ({n},), not {array.shape}")
-    _scan("ridge", ridge, None, least=0)
+    _scan("ridge", ridge, None, signed=False)
     return None if not array.any() else array.reshape(n) if array.ndim else float(array)
 
 

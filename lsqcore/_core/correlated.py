@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
 from . import limits, native, pairs
-from .checks import is_sparse
-from .rows import Rows
+from .rows import Panel, Rows
 from .summary import Summary
 from .types import Array, Floats, Indices, Pairs
 
@@ -21,7 +21,7 @@ class CorrelatedRows(Rows):
     multiply by W itself, in double-double. The data is copied: W is larger anyway.
     """
 
-    def __init__(self, panels: list[Array], n: int, W: Array) -> None:
+    def __init__(self, panels: Sequence[Panel], n: int, W: Array) -> None:
         diagonal = np.diagonal(W).astype(np.float64)
         if not (diagonal > 0).all():
             raise _indefinite()
@@ -38,10 +38,11 @@ class CorrelatedRows(Rows):
         self.root = self.W[..., 0].copy()
         if not native.drivers.cholesky(self.root):
             raise _indefinite()
+        self.log_det = 2 * float(np.log(np.diagonal(self.root)).sum() + np.log(2) * powers.sum())
 
         self.exponents = Rows(panels, n, diagonal).measure().exponents
-        arrays = [panel.toarray() if is_sparse(panel) else panel for panel in panels]  # type: ignore[attr-defined]
-        data = np.hstack([pairs.of(array.reshape(len(W), -1)) for array in arrays])
+        whole = Rows(panels, n).chunk(slice(0, len(W))).panels
+        data = np.hstack([p if p.ndim == 3 else pairs.of(p.reshape(len(W), -1)) for p in whole])
         self.data = pairs.ldexp(data, powers[:, None] - self.exponents)
         super().__init__([self.data], n)
         self.weighted = pairs.transpose(pairs.matmul(pairs.transpose(self.data), self.W))
@@ -55,6 +56,7 @@ class CorrelatedRows(Rows):
         taken, chosen = copy.copy(self), np.concatenate([columns, responses])
         taken.data, taken.weighted = self.data[:, chosen], self.weighted[:, chosen]
         taken.squares, taken.exponents = self.squares[chosen], self.exponents[chosen]
+        taken.shortcut = None
         Rows.__init__(taken, [taken.data], len(columns))
         return taken
 

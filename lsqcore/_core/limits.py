@@ -23,6 +23,12 @@ QR_ERROR = 32 * U
 # refinement the factor is refused where κ²u nears 1, as it then hides singularity.
 SLOWEST_CONTRACTION = 1e-2
 PLAIN_CHOLESKY_COND = 2e7
+# A smaller float64 pivot marks its column as dependent, which refinement then has to confirm. That
+# pays for up to this share of the columns.
+FLOAT_PIVOT = 1e-11
+FLOAT_DROPPED_SHARE = 0.1
+# Standard errors from a float64 factor lose κ²u, so inference accepts one up to κ = 100.
+INFERENCE_CONTRACTION = FLOAT_SUMMARY_ERROR * 100**2
 # Under constraints each pass factors again, so it has to gain more.
 ACTIVE_SET_CONTRACTION = 1e-8
 
@@ -91,3 +97,27 @@ MOST_COLUMNS = 23_000
 MOST_ENTRIES = 2**31 - 1
 # A summary, its factor and the float64 triangle, for each entry of an n × n matrix.
 BYTES_PER_ENTRY = 48
+
+# The fixed cost of a run of rows that share a sparsity pattern, in terms for each product, and of
+# sorting and evaluating one row.
+SEGMENT_COST = 200
+SORT_COST = 300
+# Moving windows are summed in blocks of at most this many rows.
+WINDOW_BLOCK = 256
+# Summaries that one Dask task merges.
+FAN_IN = 8
+# Residuals of banded rows skip the zeros when there are this many columns to an entry.
+BANDED_GAIN = 3
+# Each chunk of banded rows has a summary of its own, up to this many columns.
+SHARED_BANDED_COLUMNS = 500
+# After refinement, a sum of squares below this share of bᵀWb is rounding.
+REFINED_SQUARES = 1e-56
+# The lag summary pays when the square of the number of lags is this many times the longest.
+LAG_CROSSOVER = 24
+
+# A fold is fitted again from its rows if the error bound from summaries is above this.
+FOLD_ERROR = 1e-11
+# Leaving a row out divides by 1 − leverage, which below this has lost too many digits.
+LEAST_ROOM = 1e-5
+# How far a ridge path reaches from its anchor, as the growth of the normal matrix.
+RIDGE_REACH = 1e4

@@ -47,6 +47,14 @@ def ldexp(a: Pairs, exponents: Indices) -> Pairs:
         return np.ldexp(a, np.asarray(exponents, np.intc)[..., None], order="C")
 
 
+def scale(values: Floats, exponents: Indices) -> Floats:
+    """`ldexp` for float64 values, free when there is nothing to do."""
+    if not exponents.any() and np.broadcast(values, exponents).shape == values.shape:
+        return values
+    with np.errstate(over="ignore", under="ignore"):
+        return np.ldexp(values, exponents.astype(np.intc, copy=False))
+
+
 def multiply_add(a: Pairs, b: Pairs, c: Pairs) -> Pairs:
     operands = np.empty((3, *np.broadcast(a, b, c).shape))
     operands[0], operands[1], operands[2] = a, b, c
@@ -88,3 +96,23 @@ def column_dots(A: Pairs, B: Pairs) -> Pairs:
     """The diagonal of AᵀB."""
     result: Pairs = matmul(of(np.ones((1, len(A)))), multiply(A, B))[0]
     return result
+
+
+def window_sums(a: Pairs, length: int) -> Pairs:
+    """The sums of the `length` entries that end at each one, or of all so far, by doubling."""
+    total, covered, span = np.zeros_like(a), 0, 1
+    length = min(length, len(a))
+    while covered < length:
+        if length & span:
+            total[covered:] = add(total[covered:], a[: len(a) - covered])
+            covered += span
+        a = np.concatenate([a[:span], add(a[span:], a[: max(len(a) - span, 0)])])
+        span *= 2
+    return total
+
+
+def normalized(X: Pairs, exponents: Indices) -> tuple[Pairs, Indices]:
+    """Y, of size near 1, and a shift by column, with Y·2**shift = X·2**exponents[:, None]."""
+    powers = np.frexp(X[..., 0])[1] + exponents[:, None]
+    shift = np.max(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
+    return ldexp(X, exponents[:, None] - shift), shift

@@ -59,6 +59,7 @@ class Rows:
     """
 
     noise = 0.0  # the relative error of residuals, beyond that of the kernel
+    shortcut: Callable[[], Summary | None] | None = None  # a quicker way to the summary
 
     def __init__(self, panels: Sequence[Panel], n: int, weights: Panel | None = None) -> None:
         self.panels = list(panels)
@@ -81,7 +82,7 @@ class Rows:
         source = chosen if self.source is None else self.source[chosen]
         taken = copy.copy(self)
         taken.n, taken.k, taken.panels = len(columns), len(responses), []
-        taken.source = np.empty_like(chosen)
+        taken.source, taken.shortcut = np.empty_like(chosen), None
         start = total = 0
         for panel in self.panels:
             inside = (source >= start) & (source < start + width(panel))
@@ -124,17 +125,21 @@ class Rows:
     def cut(self, cost: float, sparse: bool = False) -> list[slice]:
         """The chunks for a pass that costs `cost` terms a row, besides packing."""
         built = sum(
-            width(panel) * (len(panel.shape) - 1)
+            width(panel) * max(1, len(panel.shape) - 1)
             for panel in self.panels
             if not isinstance(panel, np.ndarray)
         )
         columns = self.entries if sparse else self.n + self.k
+        if not built and self.m * (cost + limits.PACK_COST * columns) < limits.DIRECT_WORK:
+            return slices(self.m, limits.MOST_CHUNK_ROWS)
         most = limits.BUILT_CHUNK_BYTES // int(1 + 8 * (columns if sparse else built))
         most = max(1, min(most, limits.MOST_CHUNK_ROWS))
         return cut(self.m, cost + limits.PACK_COST * columns, most=most)
 
     def summarize(self, words: int = 2) -> Summary:
         """One pass for the summary. With `words` = 1, float64 is enough."""
+        if self.shortcut and (summary := self.shortcut()):
+            return summary
         if self.sparse and (summary := self._summarize_sparse()):
             return summary
         least = limits.BATCH_COLUMNS * limits.BLOCK_ROWS // min(max(self.m, 32), limits.BLOCK_ROWS)
@@ -151,6 +156,12 @@ class Rows:
             return summary
 
         return total(task, parts) or Summary.zeros(self.n, self.k, words)
+
+    def remember(self) -> Summary:
+        """The precise summary, which later calls of `summarize` return without a pass."""
+        summary = self.summarize()
+        self.shortcut = lambda: summary
+        return summary
 
     def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
         """Every thread reads each chunk, and sums its own stripes of one matrix."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import limits, native, pairs
+from .threads import slices
 from .types import Floats, Indices, Pairs
 
 
@@ -106,11 +107,34 @@ class Summary:
     def take(self, columns: Indices, responses: Indices) -> Summary:
         """The summary of some columns of A, with any columns of [A b] as the responses."""
         chosen = np.concatenate([columns, responses])
-        G = self.G[np.minimum.outer(columns, chosen), np.maximum.outer(columns, chosen)]
+        G = np.empty((len(columns), len(chosen), self.G.shape[2]))
+        for part in slices(len(columns), limits.BLOCK_ROWS):
+            rows = columns[part, None]
+            G[part] = self.G[np.minimum(rows, chosen), np.maximum(rows, chosen)]
         squares = pairs.of_words(self.squares[chosen])
-        from_A = chosen < self.n
+        from_A = (chosen < self.n) & self.precise
         squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
         return replace(self, G=G, squares=squares, exponents=self.exponents[chosen])
+
+    def transformed(self, B: Pairs, exponents: Indices) -> Summary:
+        """The summary with the scaled columns of A replaced by AB, which have these exponents."""
+        n = self.n
+        G = self.take(np.arange(n), np.arange(n, n + self.k)).matrix()
+        Bt = pairs.transpose(B)
+        G = pairs.matmul(Bt, np.hstack([pairs.matmul(G[:, :n], B), G[:, n:]]))
+        diagonal = np.maximum(np.diagonal(G[..., 0]), 0)
+        squares = np.vstack([pairs.of(diagonal), pairs.of_words(self.squares[n:])])
+        exponents = np.concatenate([exponents, self.exponents[n:]]).astype(np.intc)
+        return Summary(G, squares, exponents, self.error)
+
+    def times(self, factor: float) -> Summary:
+        """The summary with every weight multiplied by a positive factor."""
+        power = np.frexp(factor)[1] // 2
+        rest = pairs.of(np.ldexp(factor, -2 * power))
+        G, squares = (pairs.multiply(pairs.of_words(a), rest) for a in (self.G, self.squares))
+        moved = Summary(G, squares, (self.exponents + power).astype(np.intc), self.error)
+        sizes = np.nan_to_num(moved.sizes(), neginf=0)
+        return moved.rescaled(np.where(abs(sizes) < limits.RESCALE_BITS, 0, sizes).astype(np.intc))
 
     def rss(self, exponents: Indices, X: Pairs) -> Floats:
         """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""

@@ -19,7 +19,7 @@ from .factors import Factor, FloatCholesky, PreciseCholesky
 from .ladder import floats_pay, solve_summary, unsolvable
 from .options import Options
 from .refinement import TABLE_ROWS
-from .solution import Solution, relative_errors, report, unscale_squares
+from .solution import Solution, relative_errors, report
 
 INFEASIBLE, UNFINISHED = 1, 2
 
@@ -77,7 +77,7 @@ def solve_constrained(
     geometry = partial(_unconstrained, summary, options)
     return Solution(
         x,
-        unscale_squares(table[0], summary.exponents[n:]),
+        pairs.scale(table[0], 2 * summary.exponents[n:]),
         found,
         relative_errors(table[2], table[1]),
         "active-set",
@@ -89,6 +89,12 @@ def solve_constrained(
     )
 
 
+def solve_one_pass(summary: Summary, options: Options, constraints: Constraints | None) -> Solution:
+    if constraints is None:
+        return report(solve_summary(summary, options), summary)
+    return solve_constrained(summary, options, constraints)
+
+
 def _factor(
     source: Rows | Summary, options: Options, rows: Rows | None
 ) -> tuple[Summary, Pairs | None, Factor | None]:
@@ -96,7 +102,7 @@ def _factor(
     if rows is not None and rows.m >= rows.n and floats_pay(rows, 2 * rows.k):
         summary, penalty = rows.summarize(words=1).with_penalty(options.ridge)
         factor = FloatCholesky(summary, penalty)
-        if factor.contraction < limits.ACTIVE_SET_CONTRACTION:
+        if len(factor.kept) == rows.n and factor.contraction < limits.ACTIVE_SET_CONTRACTION:
             return summary, penalty, factor
     summary = source if isinstance(source, Summary) else source.summarize()
     summary, penalty = summary.with_penalty(options.ridge)
@@ -123,4 +129,4 @@ def _cover(summary: Summary, constraints: Constraints) -> Summary:
 
 def _unconstrained(summary: Summary, options: Options, attribute: str) -> Any:
     alone = summary.take(np.arange(summary.n), np.arange(0))
-    return getattr(report(solve_summary(alone, options), alone), attribute)
+    return getattr(solve_one_pass(alone, options, None), attribute)

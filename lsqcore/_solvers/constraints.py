@@ -9,7 +9,6 @@ import numpy as np
 
 from .._core.checks import as_array, as_real, require_finite
 from .._core.complex import real_columns, real_matrix
-from .._core.record import frozen
 from .._core.types import Array, Data, Floats
 
 
@@ -63,7 +62,7 @@ def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
 
 @lru_cache(maxsize=16)
 def nonnegative(n: int) -> Constraints:
-    return Constraints(*map(frozen, as_constraints(n, (0, None), None, None)))
+    return as_constraints(n, (0, None), None, None)
 
 
 def _two(name: str, form: str, value: Data) -> tuple[Data, Data]:

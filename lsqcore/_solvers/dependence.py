@@ -7,14 +7,12 @@ by entry, with exact zeros.
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from .._core import native, pairs
 from .._core.summary import Summary
 from .._core.types import Floats, Indices, Pairs
-from .factors import PreciseCholesky
+from .factors import Factor, PreciseCholesky
 from .refinement import Estimate, first_estimate, scaled_size
 
 
@@ -33,7 +31,7 @@ class Dependence:
         dropped: Indices,
         summary: Summary,
         penalty: Pairs | None,
-        factor: PreciseCholesky,
+        factor: Factor,
         relations: Estimate,
         tolerances: Floats,
         free: int,
@@ -51,11 +49,11 @@ class Dependence:
 
         self.W = relations.X.copy()
         # Terms at the level of a relation's own noise would be magnified by a change of units.
-        noise = np.minimum(4 * np.maximum(self.misfit, summary.error**0.5), tolerances)
+        noise = np.minimum(4 * np.maximum(self.misfit, native.kernels.summary_error(r) ** 0.5), tolerances)
         limit = np.where(exact, 4 * relations.error, noise * norms)
         small = _contributions(factor, self.W) <= limit
-        self.W[small & exact] = 0
-        for j in np.flatnonzero(small.any(axis=0) & ~exact).tolist():
+        self.W[small] = 0
+        for j in np.flatnonzero(small.any(axis=0) & ~exact & summary.precise).tolist():
             self.W[:, j] = _prune(summary, penalty, r + j, ~small[:, j], limit[j])
         sizes = abs(self.W[..., 0]) * factor.norms[:, None]
         least = np.min(sizes, axis=0, where=sizes > 0, initial=np.inf)
@@ -63,79 +61,28 @@ class Dependence:
         self.error = float(np.max(relations.error / factor.smallest / least + pruned))
 
     def minimum_norm(self, basic: Pairs) -> Pairs:
-        """Of all X with the same fit as `basic` on the kept columns, the least in the user's units.
+        """Of all X with the fit of `basic` on the kept columns, the least in the user's units."""
+        return np.ascontiguousarray(self._exchange(basic)[0])
 
-        With x = (y, z) split into independent and dependent entries, y + Tz = c is fixed, and the
-        least norm has (I + TTᵀ)y = c and z = Tᵀy.
-        """
-        T, rows, columns, swaps = self._tableau
-        X = pairs.zeros(len(self.exponents), basic.shape[1])
-        if len(rows):
-            c = basic[np.searchsorted(self.kept, self._involved)]
-            for p, column, inverse in swaps:
-                top = pairs.multiply(c[p], inverse)
-                c = pairs.multiply_add(-column[:, None], top, c)
-                c[p] = top
-            c, shift = normalized(c, -self.exponents[rows])
-            y = self._norm_factor.solve(c)
-            X[rows] = pairs.ldexp(y, self.exponents[rows, None] + shift)
-            z = pairs.transpose(pairs.matmul(pairs.transpose(y), T))
-            X[columns] = pairs.ldexp(z, self.exponents[columns, None] + shift)
-        # The kept entries follow from the dropped ones, so the fit is right whatever underflowed.
-        X[self.kept] = pairs.subtract_product(basic, self.W, X[self.dropped])
-        return X
-
-    @cached_property
-    def _involved(self) -> Indices:
-        return self.kept[self.W[..., 0].any(axis=1) & (self.kept >= self.free)]
-
-    @cached_property
-    def _tableau(self) -> tuple[Pairs, Indices, Indices, list[tuple[int, Pairs, Pairs]]]:
-        """T in the user's units after exchanges that leave no entry above 2, and the exchanges."""
-        rows, columns = self._involved.copy(), self.dropped.copy()
-        T = self.W[np.searchsorted(self.kept, rows)]
-        swaps = []
-        while T.size:
-            shift = self.exponents[columns] - self.exponents[rows, None]
-            with np.errstate(divide="ignore"):
-                sizes = np.log2(abs(T[..., 0])) + shift
-            p, q = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
-            if sizes[p, q] <= 1:
-                T = pairs.ldexp(T, shift)
-                break
-            column = T[:, q].copy()
-            native.kernels.pivot(T, p, q, self.noise)
-            swaps.append((p, column, T[p, q].copy()))
-            rows[p], columns[q] = columns[q], rows[p]
-        return T, rows, columns, swaps
-
-    @cached_property
-    def _norm_factor(self) -> PreciseCholesky:
-        T = self._tableau[0]
-        G = pairs.matmul(T, pairs.transpose(T))
-        empty = Summary.zeros(len(T), 0)
-        summary = Summary(G, empty.squares, empty.exponents, empty.error)
-        return PreciseCholesky(summary, pairs.of(np.ones(len(T))))
+    def _exchange(self, basic: Pairs) -> tuple[Pairs, Floats, Indices, Indices]:
+        W = np.ascontiguousarray(np.hstack([self.W, basic]))
+        order = np.concatenate([self.kept, self.dropped])
+        return native.kernels.minimum_norm(W, order, self.exponents, self.free, self.noise)
 
     def null_vectors(self) -> Floats:
-        """A well-conditioned basis of the null space, in the user's units."""
-        T, rows, columns, _ = self._tableau
+        """A well-conditioned basis of the null space in the user's units, if nothing is `free`."""
+        _, T, rows, columns = self._exchange(self.W[:, :0])
         N = np.zeros((len(self.exponents), len(columns)))
-        N[rows], N[columns, np.arange(len(columns))] = -T[..., 0], 1
-        for i in self.kept[self.kept < self.free]:
-            row = np.ldexp(self.W[i, :, 0], self.exponents[self.dropped] - self.exponents[i])
-            N[i] = -native.drivers.product(row[None], N[self.dropped])[0]
+        N[rows], N[columns, np.arange(len(columns))] = -T, 1
+        return N
+
+    def scaled_null_vectors(self) -> Pairs:
+        N = pairs.zeros(len(self.exponents), len(self.dropped))
+        N[self.kept], N[self.dropped] = -self.W, pairs.identity(len(self.dropped))
         return N
 
 
-def normalized(X: Pairs, exponents: Indices) -> tuple[Pairs, Indices]:
-    """Y, of size near 1, and a shift by column, with Y·2**shift = X·2**exponents[:, None]."""
-    powers = np.frexp(X[..., 0])[1] + exponents[:, None]
-    shift = np.max(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
-    return pairs.ldexp(X, exponents[:, None] - shift), shift
-
-
-def _contributions(factor: PreciseCholesky, W: Pairs) -> Floats:
+def _contributions(factor: Factor, W: Pairs) -> Floats:
     """How much the residual would grow, in quadrature, without each term."""
     inverse = native.drivers.solve_triangular(factor.triangle, np.eye(len(W)))
     spread = np.hypot.reduce(inverse, axis=1) / factor.norms

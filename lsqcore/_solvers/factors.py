@@ -36,6 +36,16 @@ class Factor(ABC):
     @abstractmethod
     def solve(self, g: Pairs) -> Pairs: ...
 
+    def inverse_root(self) -> Pairs:
+        """R⁻¹, for the scaled columns."""
+        inverse = native.drivers.solve_triangular(self.triangle, np.eye(len(self.norms)))
+        return pairs.of(inverse / self.norms[:, None])
+
+    def rotate(self, X: Pairs) -> Floats:
+        """RX: the fitted values in the orthonormal basis that the columns give, one by one."""
+        R = np.triu(self.triangle[:, : len(X)]) * self.norms
+        return pairs.matmul(pairs.of(R), X)[..., 0]
+
     @property
     def cond(self) -> float:
         return self.largest / self.smallest if self.smallest > 0 else np.inf
@@ -69,6 +79,15 @@ class PreciseCholesky(Factor):
     def solve(self, g: Pairs) -> Pairs:
         return self.substitute(g, True, False)
 
+    def inverse_root(self) -> Pairs:
+        return self.substitute(pairs.identity(len(self.norms)), False)
+
+    def rotate(self, X: Pairs) -> Floats:
+        diagonal = np.diag_indices(len(X))
+        R = self.R[:, : len(X)] * np.tri(len(X)).T[..., None]
+        R[diagonal] = pairs.divide(pairs.of(1.0), R[diagonal])
+        return pairs.matmul(R, X)[..., 0]
+
     def substitute(self, g: Pairs, *transposes: bool) -> Pairs:
         """Apply R⁻ᵀ for each true argument and R⁻¹ for each false one, in turn."""
         result = np.empty(g.shape)
@@ -93,35 +112,41 @@ class Triangular(Factor):
 
 
 class FloatCholesky(Triangular):
+    """Cholesky in float64, of the `kept` columns: those that do not seem to depend on others."""
+
     name = "cholesky64"
 
     def __init__(self, summary: Summary, penalty: Pairs | None, lapack: bool = False) -> None:
         diagonal = np.diagonal(summary.G[..., 0]) + (0 if penalty is None else penalty[:, 0])
         self.norms = lengths(diagonal, None)
         T = native.kernels.unit_gram(summary.G, diagonal, self.norms)
-        self.triangle = T[: summary.n]
         self.smallest = self.largest = np.nan
-        if native.drivers.cholesky(T) if lapack else _threaded_cholesky(T):
+        self.triangle, self.kept = T[: summary.n], np.arange(summary.n)
+        if not lapack:
+            _threaded_cholesky(T)
+            self.kept = np.flatnonzero(np.diagonal(self.triangle))
+            if len(self.kept) < summary.n:
+                self.triangle, self.norms = T[np.ix_(self.kept, self.kept)], self.norms[self.kept]
+        if len(self.kept) and (not lapack or native.drivers.cholesky(T)):
             self._estimate()
         self.contraction = limits.FLOAT_SUMMARY_ERROR * self.cond * self.cond
 
 
-def _threaded_cholesky(T: Floats) -> bool:
+def _threaded_cholesky(T: Floats) -> None:
     """Right-looking, with look-ahead: whoever updates the next panel goes on to factor it."""
     panels = slices(len(T), limits.FLOAT_PANEL_ROWS)
 
     def update(packed: object, first: slice, panel: slice) -> object:
         if packed is not None:
             native.kernels.update_rows(T, packed, panel.start, panel.stop)
-        return native.kernels.factor_panel(T, panel.start, panel.stop) if panel is first else None
+        if panel is not first:
+            return None
+        return native.kernels.factor_panel(T, panel.start, panel.stop, limits.FLOAT_PIVOT)
 
     packed = update(None, panels[0], panels[0])
     for done in range(1, len(panels)):
-        if packed is None:
-            break
         parallel = (len(panels) - done) ** 2 * limits.FLOAT_PANEL_ROWS**3 > limits.DIRECT_WORK * 4
         packed = gather(partial(update, packed, panels[done]), panels[done:], parallel)[0]
-    return packed is not None
 
 
 class Householder(Triangular):

@@ -91,15 +91,35 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
             if not (plain and rank.has_full_rank(factor, options.tolerance)):
                 raise unsolvable("cholesky", "too ill-conditioned for float64 normal equations")
             return _plain(factor, summary, penalty, rows)
-        quick = factor.contraction < limits.SLOWEST_CONTRACTION
-        if quick and rank.has_full_rank(factor, options.tolerance):
-            solved = _full_rank(factor, summary, penalty, rows)
-            if (solved.error(solved.basic.size) <= limits.U * solved.basic.size).all():
-                return solved
-        del factor
+        if solved := _refine_floats(factor, summary, penalty, options, rows):
+            return solved
         if summary.precise:
             return solve_summary(summary, options, rows)
+        del factor, summary
     return solve_summary(rows.summarize(), options, rows if options.refine else None)
+
+
+def _refine_floats(
+    factor: FloatCholesky, summary: Summary, penalty: Pairs | None, options: Options, rows: Rows
+) -> Solved | None:
+    """The solution from a float64 factor, if refinement bears it out."""
+    kept, tolerance = factor.kept, options.tolerance
+    if not factor.contraction < options.slowest:
+        return None
+    if len(kept) == rows.n:
+        if not rank.has_full_rank(factor, tolerance):
+            return None
+        solved = _full_rank(factor, summary, penalty, rows)
+    else:
+        few = rows.n - len(kept) <= limits.FLOAT_DROPPED_SHARE * rows.n
+        if not (few and penalty is None and factor.is_clear(tolerance)):
+            return None
+        solved = solve_on_columns(kept, summary, None, options, rows, factor)
+        assert solved.dependence is not None
+        if np.hypot.reduce(solved.dependence.misfit) > tolerance.of_columns(rows.n, 1.0).min():
+            return None
+    settled = solved.basic.error <= limits.U * factor.smallest * solved.basic.size
+    return solved if settled.all() else None
 
 
 def solve_summary(summary: Summary, options: Options, rows: Rows | None = None) -> Solved:
@@ -120,7 +140,7 @@ def solve_summary(summary: Summary, options: Options, rows: Rows | None = None) 
 
 
 def solve_on_columns(
-    kept: Indices, summary: Summary, penalty: Pairs | None, options: Options, rows: Rows | None
+    kept: Indices, summary: Summary, penalty: Pairs | None, options: Options, rows: Rows | None, factor: Factor | None = None
 ) -> Solved:
     """Solve a problem whose other columns depend on the `kept` ones.
 
@@ -139,7 +159,7 @@ def solve_on_columns(
     else:
         summary = rows.summarize().rescaled(exponents[np.concatenate([kept, others])])
     penalty = None if penalty is None else penalty[kept]
-    factor = PreciseCholesky(summary, penalty)
+    factor = factor or PreciseCholesky(summary, penalty)
     estimate = _full_rank(factor, summary, penalty, rows).basic
     tolerances = options.tolerance.of_columns(n, factor.largest)[dropped]
     relations, basic = (

@@ -7,7 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .._core.distributed import is_dask
 from .._core.types import Array, Data
+from .blocks import solve_blocks
 from .constraints import as_constraints, nonnegative
 from .options import TOLERANCES
 from .problem import Problem, solve_direct
@@ -35,7 +37,7 @@ def lstsq(
 
     Parameters
     ----------
-    A : (..., m, n) array_like or sparse matrix
+    A : (..., m, n) array_like, sparse matrix or Dask collection
         Real or complex, of any shape and rank. Leading axes make a stack of problems.
     b : (..., m) or (..., m, k) array_like
         One right-hand side, or k of them. Nothing is broadcast.
@@ -91,6 +93,10 @@ def lstsq(
         solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, None)
         if solution is not None:
             return solution
+    if is_dask(A, b, weights):
+        if weight_matrix is not None or method != "auto":
+            raise ValueError("weight_matrix and named methods are not supported with Dask")
+        return solve_blocks(A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol)
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
     return problem.solve(b, constraints, x0)

@@ -29,7 +29,7 @@ TOLERANCES = dict.fromkeys(REAL, DEFAULT_TOLERANCE) | {
 }
 
 
-def tolerance_for(dtype: np.dtype[Any], rank_tol: float | None) -> Tolerance:
+def tolerance_for(dtype: Any, rank_tol: float | None) -> Tolerance:
     if rank_tol is None:
         return TOLERANCES.get(dtype, DEFAULT_TOLERANCE)
     if not isinstance(rank_tol, numbers.Real):
@@ -45,3 +45,4 @@ class Options(NamedTuple):
     method: str = "auto"
     refine: bool = True
     free: int = 0  # Minimum norm leaves out this many leading columns: 1 for an intercept.
+    slowest: float = limits.SLOWEST_CONTRACTION  # that a float64 factor may have

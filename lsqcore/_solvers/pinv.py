@@ -7,7 +7,6 @@ from .._core.checks import require_finite, require_output
 from .._core.complex import complex_columns, real_matrix
 from .._core.rows import NotFinite, Rows
 from .._core.types import Array, Data, Floats
-from .dependence import normalized
 from .ladder import solve_rows
 from .options import Options
 from .problem import Problem
@@ -64,7 +63,7 @@ def _tall(A: Array, options: Options) -> Array:
     if solved.factor is None:
         return np.zeros((n, m))
     M = solved.expand(pairs.identity(len(solved.kept)))
-    linear, shift = normalized(pairs.transpose(M), np.zeros(len(solved.kept), np.intc))
+    linear, shift = pairs.normalized(pairs.transpose(M), np.zeros(len(solved.kept), np.intc))
     Y, _ = solve_normal(solved, rows, linear, limits.NORMWISE_ERROR)
     shift = shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.

@@ -13,6 +13,7 @@ from .._core.record import Record, frozen
 from .._core.rows import Rows
 from .._core.summary import Summary
 from .._core.types import Array, Floats, Indices, Pairs
+from .dependence import Dependence
 from .ladder import Solved
 from .refinement import scaled_size
 
@@ -82,7 +83,7 @@ class Solution(Record):
     rel_error: Any
     method: str
     _cond: Any  # or a function that computes it
-    _null_space: Callable[[], Array] | None = None
+    _null_space: Callable[[], Array] | Floats | None = None  # or rows that span it
     # For the bounds, the equalities and the inequalities, in that order along the axis of x.
     _multipliers: Array | None = None
     _active: Array | None = None
@@ -98,7 +99,8 @@ class Solution(Record):
     def null_space(self) -> Array:
         if self._null_space is None:
             return frozen(np.zeros((self.rank, 0), self.x.dtype))
-        return frozen(self._null_space())
+        space = self._null_space
+        return frozen(space() if callable(space) else orthonormal(space))
 
     @cached_property
     def multipliers(self) -> Multipliers:
@@ -146,7 +148,7 @@ def report(solved: Solved, source: Rows | Summary) -> Solution:
         null_space = partial(np.eye, n) if dependence is None else partial(_basis, dependence)
     return Solution(
         x,
-        unscale_squares(rss, solved.exponents[n:]),
+        pairs.scale(rss, 2 * solved.exponents[n:]),
         len(solved.kept),
         relative_errors(solved.error(size) + lost, size),
         "empty" if factor is None else factor.name if dependence is None else "minimum-norm",
@@ -165,14 +167,14 @@ def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | f
     return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)
 
 
-def unscale_squares(squares: Floats, exponents: Indices) -> Floats:
-    with np.errstate(over="ignore", under="ignore"):
-        return np.ldexp(squares, 2 * exponents)
-
-
 def relative_errors(error: Floats, size: Floats) -> Floats:
     return np.array(list(map(native.kernels.relative_error, error.tolist(), size.tolist())))
 
 
-def _basis(dependence: Any) -> Floats:
-    return native.drivers.svd(dependence.null_vectors())[0]
+def orthonormal(rows: Floats) -> Floats:
+    """Orthonormal columns with the span of some independent rows."""
+    return native.drivers.svd(rows.T)[0]
+
+
+def _basis(dependence: Dependence) -> Floats:
+    return orthonormal(dependence.null_vectors().T)

@@ -12,7 +12,7 @@ from .._core.threads import run
 from .._core.types import Array
 from .constraints import Constraints
 from .options import Tolerance
-from .solution import Solution
+from .solution import Solution, orthonormal
 
 
 def solve_stack(
@@ -31,19 +31,22 @@ def solve_stack(
     rss, rel_error = np.empty((count, k)), np.empty((count, k))
 
     work = native.kernels.direct_work(m, n, k)
-    tall = m >= n or ridge is not None
-    if tolerance is not None and tall and m * n * k and work < limits.DIRECT_WORK * limits.CHUNKS:
+    most = limits.DIRECT_WORK * (limits.CHUNKS if m >= n else 1)
+    null_vectors = np.empty((count, n, n) if work < most else 0)  # untouched at full rank
+    if tolerance is not None and m * n * k and work < most:
         A, b = A.reshape(count, m, n), b.reshape(count, m, k)
-        in_lanes = m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
+        in_lanes = (m >= n or ridge is not None) and m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
         flat_weights = None if weights is None else weights.reshape(count, m)
 
         def task(p: slice) -> None:
             w = None if flat_weights is None else flat_weights[p]
-            outputs = x[p], rss[p], cond[p], rel_error[p]
+            outputs = x[p], rss[p], cond[p], rel_error[p], rank[p], null_vectors[p]
             native.kernels.solve_stack(A[p], b[p], w, ridge, tolerance, in_lanes, *outputs)
 
         run(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1))
 
+    short = np.flatnonzero(rank < n)
+    compiled = short, rank[short], null_vectors[short]
     deficient = {}
     variables = n if constraints is None else len(constraints.lower)
     multipliers, active = np.zeros((count, variables, k)), np.zeros((count, variables, k), np.int8)
@@ -51,7 +54,7 @@ def solve_stack(
         member = solve_member(np.unravel_index(i, stack))  # type: ignore[arg-type]
         x[i], rss[i], rel_error[i] = member.x, member.rss, member.rel_error
         rank[i], cond[i] = member.rank, member.cond
-        if constraints is not None:
+        if member._multipliers is not None and member._active is not None:
             multipliers[i], active[i] = member._multipliers, member._active
         if member.rank < n:
             deficient[i] = member
@@ -62,16 +65,18 @@ def solve_stack(
         rel_error.reshape(*stack, k),
         "stack",
         cond.reshape(stack),
-        partial(_null_spaces, stack, n, deficient),
+        partial(_null_spaces, stack, n, compiled, deficient),
         multipliers.reshape(*stack, variables, k),
         active.reshape(*stack, variables, k),
         0 if constraints is None else constraints.equalities,
     )
 
 
-def _null_spaces(stack: tuple[int, ...], n: int, deficient: dict[Any, Solution]) -> Array:
+def _null_spaces(stack: tuple[int, ...], n: int, compiled: tuple[Array, ...], deficient: dict[Any, Solution]) -> Array:
     spaces = np.empty(stack, object)
     spaces.fill(np.zeros((n, 0)))
+    for i, rank, vectors in zip(*compiled, strict=True):
+        spaces.flat[i] = orthonormal(vectors[: n - rank])
     for i, member in deficient.items():
         spaces.flat[i] = member.null_space
     return spaces

@@ -13,7 +13,7 @@ from .factors import Householder, lengths
 from .options import Options
 from .rank import count_rank
 from .refinement import scaled_size
-from .solution import Solution, relative_errors, unscale, unscale_squares
+from .solution import Solution, relative_errors, unscale
 
 
 def truncated_svd(rows: Rows, options: Options) -> Solution:
@@ -43,7 +43,7 @@ def truncated_svd(rows: Rows, options: Options) -> Solution:
     error = gap * cond * reach + lost if rank else 0 * rss
     return Solution(
         x,
-        unscale_squares(rss, exponents[n:]),
+        pairs.scale(rss, 2 * exponents[n:]),
         rank,
         relative_errors(error, scaled_size(X, norms)),
         "svd",

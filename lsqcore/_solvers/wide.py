@@ -20,12 +20,11 @@ from .._core.checks import is_sparse, require_room
 from .._core.rows import Rows
 from .._core.types import Array, Floats, Indices, Pairs
 from . import rank
-from .dependence import normalized
 from .factors import lengths
 from .ladder import Solved, solve_on_columns, solve_rows, unsolvable
 from .options import Options, Tolerance
 from .refinement import Estimate, refine
-from .solution import Solution, relative_errors, unscale, unscale_squares
+from .solution import Solution, relative_errors, unscale
 
 
 def solve_normal(
@@ -103,7 +102,7 @@ class Dual:
     def solve(self, b: Array) -> Solution:
         solved, (m, n), k = self.solved, self.A.shape[:2], b.shape[1]
         assert solved.factor is not None
-        linear, shift = normalized(b if b.ndim == 3 else pairs.of(b), -solved.exponents)
+        linear, shift = pairs.normalized(b if b.ndim == 3 else pairs.of(b), -solved.exponents)
         rss, inexact = np.zeros(k), 0.0
         if solved.dependence is not None:
             linear, rss, inexact = self._project(linear, shift)
@@ -153,7 +152,7 @@ class Dual:
         fit = solve_rows(Rows([B, b], r, weights), Options())
         assert fit.factor is not None
         c = pairs.ldexp(fit.expand(fit.basic.X), fit.exponents[r:] - fit.exponents[:r, None])
-        rss = unscale_squares(fit.basic.rss, fit.exponents[r:] + shift + top)
+        rss = pairs.scale(fit.basic.rss, 2 * (fit.exponents[r:] + shift + top))
         size = np.where(fit.basic.size > 0, fit.basic.size, 1)
         misfit = np.hypot.reduce(dependence.misfit) + dependence.error
         error = fit.error(size) / size + misfit * (1 + np.sqrt(fit.basic.rss) / size)

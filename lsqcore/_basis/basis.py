@@ -1,0 +1,210 @@
+"""What all bases share."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._core import limits, pairs
+from .._core.checks import as_real, require_finite, require_room
+from .._core.rows import Panel
+from .._core.table import Table
+from .._core.threads import gather, slices
+from .._core.types import Array, Data, Floats
+
+
+class Context(NamedTuple):
+    """What a basis may look at when it is bound."""
+
+    table: Table
+    intercept: bool
+    drop_first: bool  # whether columns that sum to one lose their first
+    present: Array | None = None  # the rows that count, if not all do
+    streaming: bool = False  # If so, the values in the table may not be used.
+
+    def require_data(self, basis: Basis, remedy: str) -> None:
+        if self.streaming:
+            raise ValueError(
+                f"{basis!r} depends on the data, which a stream or Dask shows only in parts; {remedy}"
+            )
+
+    def span(self, basis: Basis, j: int) -> tuple[float, float]:
+        """The least and the greatest value in column j."""
+        self.require_data(basis, "give domain=(low, high)")
+        x, present = self.table.numbers(j), self.present
+
+        def extremes(part: slice) -> tuple[float, float]:
+            values = x[part] if present is None else x[part][present[part]]
+            return (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
+
+        ends = np.array([(np.inf, -np.inf), *gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS))], float)
+        low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+        if not np.isfinite([low, high]).all():
+            self.table.require_finite([j], present)
+            return 0.0, 0.0
+        return low, high
+
+
+class Term:
+    """Some columns of a design matrix.
+
+    `keys` identify them: two designs whose columns have equal keys can share a summary.
+    """
+
+    inputs: Sequence[int]
+    names: list[str]
+    keys: list[Any]
+
+    def panels(self, table: Table) -> list[Panel]:
+        raise TypeError(f"{type(self).__name__} is sparse")
+
+    def explain(self, table: Table, weights: Array | None) -> None:
+        """Raise an error that names the cause if the term's values are not finite."""
+        table.require_finite(self.inputs, weights)
+
+
+@dataclass(frozen=True)
+class Built:
+    """A panel whose rows are a function of the same rows of its inputs."""
+
+    shape: tuple[int, ...]
+    function: Callable[..., Array]
+    inputs: Sequence[Any]
+
+    def __getitem__(self, rows: slice) -> Array:
+        with np.errstate(all="ignore"):  # The kernels report what is not finite.
+            return self.function(*(column[rows] for column in self.inputs))
+
+
+class Basis:
+    """Functions of the input columns, whose coefficients a model fits. A basis holds no constant.
+
+    ``a + b`` joins two bases, and ``b.on(columns)`` picks the inputs. A basis that is meant for one
+    input is applied to each of its columns separately.
+    """
+
+    columns: tuple[str | int, ...] | None = None
+    parameters: ClassVar[tuple[str, ...]] = ()
+
+    def on(self, columns: str | int | Sequence[str | int], *more: str | int) -> Self:
+        """Return this basis for some input columns only, given by name or by position."""
+        chosen = [*([columns] if isinstance(columns, str | numbers.Integral) else columns), *more]  # type: ignore[misc]
+        if not chosen or not all(isinstance(c, str | numbers.Integral) for c in chosen):
+            raise TypeError(f"on() takes column names or positions, not {columns!r}")
+        aimed = copy.copy(self)
+        aimed.columns = tuple(str(c) if isinstance(c, str) else int(c) for c in chosen)
+        return aimed
+
+    def __add__(self, other: Basis) -> Basis:
+        return Sum(self, other) if isinstance(other, Basis) else NotImplemented
+
+    def __iter__(self) -> Iterator[Basis]:
+        yield self
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor was given, as plain numbers and lists."""
+        values = {name: getattr(self, name) for name in self.parameters}
+        return {name: np.asarray(v).tolist() for name, v in values.items() if v is not None}
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self.arguments().items())
+        aim = "" if self.columns is None else f".on({list(self.columns)})"
+        return f"{type(self).__name__}({arguments}){aim}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Basis) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(tuple(type(part) for part in self))
+
+    def _identity(self) -> list[Any]:
+        return [(type(p), p.arguments(), p.columns, getattr(p, "token", None)) for p in self]
+
+    def bind(self, context: Context) -> list[Term]:
+        return [term for part in self for term in part.terms(context, part._inputs(context.table))]
+
+    def terms(self, context: Context, inputs: list[int]) -> list[Term]:
+        return [self.term(context, j) for j in inputs]
+
+    def term(self, context: Context, j: int) -> Term:
+        raise TypeError("Basis is abstract; to add your own functions, use Functions")
+
+    def inputs(self, table: Table) -> list[int]:
+        return sorted({j for part in self for j in part._inputs(table)})
+
+    def _inputs(self, table: Table) -> list[int]:
+        count = len(table.names)
+        if self.columns is None:
+            return list(range(count))
+        positions = {name: j for j, name in enumerate(table.names)}
+        inputs = []
+        for column in self.columns:
+            if str(column) in positions:
+                inputs.append(positions[str(column)])
+            elif isinstance(column, int) and -count <= column < count:
+                inputs.append(column % count)
+            else:
+                raise ValueError(f"{table.name} has no column {column!r}; it has {table.names}")
+        return inputs
+
+
+class Sum(Basis):
+    def __init__(self, *bases: Basis) -> None:
+        self.parts = [part for basis in bases for part in basis]
+
+    def __iter__(self) -> Iterator[Basis]:
+        for part in self.parts:
+            yield part if part.columns or self.columns is None else part.on(self.columns)
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self))
+
+
+def as_count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def as_width(name: str, value: Any) -> int:
+    count = as_count(name, value, 0)
+    require_room(count, count)
+    return count
+
+
+def as_points(name: str, value: Data) -> Floats:
+    points = np.array(as_real(name, value), np.float64, ndmin=1)
+    require_finite({name: points})
+    if points.ndim != 1:
+        raise ValueError(f"{name} must be a list of numbers, not of shape {points.shape}")
+    return points
+
+
+def as_domain(domain: Data) -> tuple[float, float] | None:
+    if domain is None:
+        return None
+    ends = as_points("domain", domain)
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise ValueError(f"domain must be (low, high) with low < high, not {domain!r}")
+    return float(ends[0]), float(ends[1])
+
+
+def words(x: Array) -> Floats:
+    """A column as float64, with a second word if its type needs one."""
+    if x.dtype == np.float64 or x.itemsize < 8:
+        return x.astype(np.float64, copy=False)[:, None]
+    return pairs.of(x)
+
+
+def as_float_matrix(*panels: Any) -> Floats:
+    """A copy of some panels' rows as one float64 matrix in Fortran order."""
+    dense = [p if isinstance(p, np.ndarray) else p.toarray() for p in panels]
+    result = np.empty((len(dense[0]), sum(p.shape[1] for p in dense)), order="F")
+    return np.concatenate(dense, axis=1, out=result, casting="unsafe")

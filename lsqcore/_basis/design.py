@@ -1,0 +1,152 @@
+"""The design matrix of a model: an intercept and the terms of a basis, as a row source."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, pairs
+from .._core.banded import Banded
+from .._core.checks import is_sparse
+from .._core.correlated import CorrelatedRows
+from .._core.rows import Panel, Rows
+from .._core.summary import Summary
+from .._core.table import Table
+from .._core.threads import slices
+from .._core.types import Array, Data, Floats, Pairs
+from .basis import Basis, Built, Context, Term
+from .dense import Columns, Linear
+from .polynomial import Polynomial, Powers
+from .sparse import BandTerm
+
+ONE = np.ones(1)
+
+
+class Design:
+    """The columns of a model, and how to build them from any table like the one it was bound to."""
+
+    def __init__(self, basis: Basis | None, context: Context) -> None:
+        if not isinstance(basis, Basis | None):
+            raise TypeError(f"basis must be a basis such as lsq.Polynomial(3), not {basis!r}")
+        self.intercept = int(bool(context.intercept))
+        self.inputs, self.named = context.table.names, context.table.named
+        self.terms = (Linear() if basis is None else basis).bind(context)
+        self.names = ["intercept"] * self.intercept + [n for t in self.terms for n in t.names]
+        self.n = len(self.names)
+        self.needed = sorted({j for term in self.terms for j in term.inputs})
+
+    def read(self, X: Data, name: str = "X") -> Table:
+        return Table(name, X).aligned(self.inputs, self.named, self.needed)
+
+    def rows(
+        self, table: Table, responses: Sequence[Panel] = (), weights: Any = None, W: Array | None = None
+    ) -> Rows:
+        """The rows for an aligned table, with a weight matrix W if there is one."""
+        dense: list[Panel] = [np.ndarray(table.m, float, ONE, strides=0)] if self.intercept else []
+        bands: list[Any] = []
+        is_band = [False] * self.intercept
+        for term in self.terms:
+            is_band += [isinstance(term, BandTerm)] * len(term.names)
+            if not isinstance(term, BandTerm):
+                dense += term.panels(table)
+            elif term.names:
+                bands.append((term, term.column(table)))
+            else:  # With no column to carry NaN, a lone level has to be checked here.
+                term.explain(table, weights)
+        if sum(map(is_sparse, dense)) + bool(bands) > 1:  # Rows take one sparse panel.
+            dense = [Built(p.shape, _toarray, [p]) if is_sparse(p) else p for p in dense]
+        middle = [Banded(table.m, bands)] if bands else []
+        panels = [*dense, *middle, *responses] or [np.empty((table.m, 0))]
+        rows = Rows(panels, self.n, weights) if W is None else CorrelatedRows(panels, self.n, W)
+        if bands:
+            position = np.argsort(np.argsort(is_band, kind="stable"))
+            rows = rows.take(position, np.arange(self.n, self.n + rows.k))
+        if bands and W is None:
+            rows.sparse = limits.BANDED_GAIN * rows.entries < self.n
+            rows.shortcut = partial(middle[0].summarize, copy.copy(rows), dense, list(responses))
+        return rows
+
+    def explain(self, table: Table, weights: Array | None) -> None:
+        """Raise an error that names the cause if the design's values are not finite."""
+        for term in self.terms:
+            term.explain(table, weights)
+        for part in slices(table.m, limits.BLOCK_ROWS * 16):
+            values = self.rows(table[part]).dense(np.zeros(self.n, np.intc), slice(0, part.stop - part.start))
+            bad = ~np.isfinite(values) & (weights is None or weights[part, None] != 0)
+            for row, j in np.argwhere(bad)[:1]:
+                raise ValueError(
+                    f"the basis function {self.names[j]} is {values[row, j]} in row {part.start + row}"
+                )
+
+    def precision(self, of_inputs: Floats) -> Floats:
+        """Each column's rank tolerance. Only an input's own column has the input's rounding."""
+        own = [of_inputs[t.inputs] if isinstance(t, Columns) else np.zeros(len(t.names)) for t in self.terms]
+        return np.concatenate([np.zeros(self.intercept), *own])
+
+    @property
+    def keys(self) -> list[Any]:
+        return ["intercept"] * self.intercept + [key for term in self.terms for key in term.keys]
+
+    def _mapped(self) -> list[tuple[Powers, Array]]:
+        """The polynomials that are not plain powers, each with its columns."""
+        found, first = [], self.intercept
+        for term in self.terms:
+            if isinstance(term, Powers) and term.mapping is not None and term.degree:
+                found.append((term, np.arange(first, first + term.degree)))
+            first += len(term.names)
+        return found
+
+    def plain(self) -> Design:
+        """The design in the terms that are reported, which ridge and constraints refer to."""
+        return self._with_powers(Powers.plain)
+
+    def recentred(self, table: Table, present: Array | None) -> Design:
+        """The same model, with its polynomials mapped to the range of other rows."""
+        context = Context(table, bool(self.intercept), False, present)
+        return self._with_powers(lambda t: Polynomial(t.degree).term(context, t.inputs[0]))
+
+    def _with_powers(self, change: Callable[[Powers], Term]) -> Design:
+        if not self._mapped():
+            return self
+        other = copy.copy(self)
+        vars(other).pop("to_reported", None)
+        other.terms = [change(t) if isinstance(t, Powers) else t for t in self.terms]
+        return other
+
+    @cached_property
+    def to_reported(self) -> Pairs | None:
+        """The matrix from these columns' coefficients to the reported ones, unless it is I."""
+        mapped = self._mapped()
+        M = pairs.identity(self.n) if mapped else None
+        for term, columns in mapped:
+            assert M is not None
+            block = term.to_powers()
+            M[np.ix_(columns, columns)] = block[1:]
+            M[: self.intercept, columns] = block[0]
+        return M
+
+    def convert(self, summary: Summary, target: Design) -> Summary | None:
+        """The summary for another design from this one's, or None if its columns are not here."""
+        responses = np.arange(self.n, self.n + summary.k)
+        positions = {key: j for j, key in enumerate(self.keys)}
+        if all(key in positions for key in target.keys):
+            return summary.take(np.array([positions[k] for k in target.keys], np.intp), responses)
+        plain = self.plain()
+        if plain is self or not self.intercept:
+            return None
+        B, exponents = pairs.identity(self.n), summary.exponents[: self.n].copy()
+        for term, columns in self._mapped():
+            rows = np.append(0, columns)
+            block = term.from_powers()
+            top = np.frexp(abs(block[..., 0]).max(axis=0))[1]
+            exponents[columns] = top + summary.exponents[0]
+            B[np.ix_(rows, columns)] = pairs.ldexp(block, summary.exponents[rows, None] - exponents[columns])
+        return plain.convert(summary.transformed(B, exponents), target)
+
+
+def _toarray(matrix: Any) -> Array:
+    return matrix.toarray()

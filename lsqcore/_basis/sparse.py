@@ -1,0 +1,134 @@
+"""Bases whose rows have few nonzero entries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, native
+from .._core.labels import encode, find_levels, is_missing
+from .._core.table import Table
+from .._core.threads import slices
+from .._core.types import Array, Data, Floats, Indices
+from .basis import Basis, Context, Term, as_width, as_domain, as_points
+
+
+class BandTerm(Term):
+    """Columns that sum to one, so that the first is left out beside an intercept."""
+
+    def __init__(self, j: int, names: list[str], key: Any, length: int, drop_first: bool) -> None:
+        self.inputs, self.length, self.skip = [j], length, int(drop_first and bool(names))
+        self.names = names[self.skip :]
+        self.keys = [(key, j, i) for i in range(self.skip, len(names))]
+        self.width = len(self.names)
+
+    def column(self, table: Table) -> Any:
+        return table.numbers(self.inputs[0])
+
+
+class Spline(Basis):
+    """B-splines. Beside an intercept the first is left out, as together they sum to one.
+
+    Beyond the domain, the end pieces continue as polynomials.
+
+    Parameters
+    ----------
+    knots : array_like
+        The interior knots, strictly inside the domain. Each repeat removes one derivative there.
+    degree : int, default 3
+    domain : (low, high), optional
+        The boundary knots. By default they are the ends of the data. A `Gram` needs them.
+    """
+
+    parameters = ("knots", "degree", "domain")
+
+    def __init__(self, knots: Data, degree: int = 3, domain: Data = None) -> None:
+        if np.ndim(knots) == 0:
+            raise TypeError("knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]")
+        self.knots = np.sort(as_points("knots", knots))
+        self.degree, self.domain = as_width("degree", degree), as_domain(domain)
+
+    def term(self, context: Context, j: int) -> Term:
+        name, (low, high) = context.table.names[j], self.domain or context.span(self, j)
+        if not (low < high and ((low < self.knots) & (self.knots < high)).all()):
+            raise ValueError(
+                f"the knots of a Spline must lie strictly inside the range of {name}, which is "
+                f"{low:g} to {high:g}; leave out the ends, or give a wider domain="
+            )
+        ends = np.ones(self.degree + 1)
+        return BSplines(j, name, np.concatenate([low * ends, self.knots, high * ends]), self.degree, context.drop_first)
+
+
+class BSplines(BandTerm):
+    def __init__(self, j: int, name: str, knots: Floats, degree: int, drop_first: bool) -> None:
+        names = [f"B{i}({name})" for i in range(len(knots) - degree - 1)]
+        super().__init__(j, names, (knots.tobytes(), degree), degree + 1, drop_first)
+        self.knots = knots
+
+    def locate(self, values: Array) -> tuple[Indices, Floats]:
+        x = values.astype(np.float64, copy=False)
+        return native.kernels.intervals(x, self.knots[self.length : -self.length]), x
+
+    def evaluate(self, keys: Indices, x: Floats) -> Floats:
+        return native.kernels.bsplines(x, keys, self.knots, self.length - 1)
+
+
+class OneHot(Basis):
+    """An indicator for each level of a category. Beside an intercept the first is left out.
+
+    A level that is not known raises an error.
+
+    Parameters
+    ----------
+    levels : sequence, optional
+        The levels, in order. By default they are those in the data, sorted. A `Gram` needs them.
+    """
+
+    parameters = ("levels",)
+
+    def __init__(self, levels: Data = None) -> None:
+        self.levels = None
+        if levels is not None:
+            listed = list(levels.tolist() if isinstance(levels, np.ndarray) else levels)
+            if isinstance(levels, str) or not listed or len(set(listed)) < len(listed):
+                raise ValueError(f"levels must be a list of distinct labels, not {levels!r}")
+            uniform = len(set(map(type, listed))) == 1 and not isinstance(listed[0], tuple)
+            self.levels = np.array(listed) if uniform else np.fromiter(listed, object)
+
+    def term(self, context: Context, j: int) -> Term:
+        table, levels = context.table, self.levels
+        if levels is None:
+            context.require_data(self, "give levels=[...]")
+            levels = find_levels(table.label(j), table.column(j), context.present)
+        return Indicators(j, table.names[j], levels, context.drop_first)
+
+
+class Indicators(BandTerm):
+    def __init__(self, j: int, name: str, levels: Array, drop_first: bool) -> None:
+        names = [f"{name}[{level}]" for level in levels]
+        super().__init__(j, names, tuple(names), 1, drop_first)
+        self.levels = levels
+
+    def column(self, table: Table) -> Any:
+        return table.column(self.inputs[0])
+
+    def locate(self, values: Array) -> tuple[Indices, Floats]:
+        codes = encode(values, self.levels)
+        return np.maximum(codes, 0), np.where(codes < 0, np.nan, 1.0)
+
+    def evaluate(self, keys: Indices, x: Floats) -> Floats:
+        return x[:, None]
+
+    def explain(self, table: Table, weights: Array | None) -> None:
+        column, label = self.column(table), table.label(self.inputs[0])
+        for part in slices(table.m, limits.MOST_CHUNK_ROWS):
+            values = column[part]
+            unknown = (encode(values, self.levels) < 0) & (weights is None or weights[part] != 0)
+            for row in np.flatnonzero(unknown)[:1]:
+                if is_missing(values)[row]:
+                    raise ValueError(f"{label} is missing in row {part.start + row}")
+                raise ValueError(
+                    f"{label} has the unseen level {values[row : row + 1].tolist()[0]!r} in row "
+                    f"{part.start + row}; the known levels are {self.levels[:20].tolist()}"
+                )

@@ -1,0 +1,190 @@
+"""Least-squares classifiers."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from .. import _plots
+from .._basis.basis import Basis, Built
+from .._core import limits
+from .._core.labels import encode, factorize, find_levels
+from .._core.record import Record
+from .._core.table import Table, as_column, require_same_index
+from .._core.text import Report, Tabulated
+from .._core.types import Array, Data, Floats, Indices
+from .estimation import Settings, best_attempt, estimate
+from .fit import Fit
+from .sample import Sample
+
+
+class Confusion(Tabulated):
+    """Counts of outcomes against predictions. It prints with labels and totals.
+
+    Attributes
+    ----------
+    classes : ndarray
+        Sorted; they include any outcome that the classifier never saw.
+    counts : ndarray of int
+        A row for each outcome and a column for each prediction.
+    error_rate : float
+    """
+
+    classes: Array
+    counts: Indices
+
+    @property
+    def error_rate(self) -> float:
+        return float((self.counts.sum() - np.trace(self.counts)) / max(self.counts.sum(), 1))
+
+    def _report(self) -> Report:
+        labels = [*map(str, self.classes), "total"]
+        table = np.column_stack([self.counts, self.counts.sum(axis=1)])
+        rows = [[name, *row] for name, row in zip(labels, [*table, table.sum(axis=0)], strict=True)]
+        title = "Outcomes (rows) against predictions (columns)"
+        return Report.of(title, ["", *labels], rows, [f"error rate {self.error_rate:.2%}"])
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the table, and return the axes."""
+        return _plots.counts(_plots.axes(ax, "prediction", "outcome"), self.counts, list(self.classes))
+
+
+class Classifier(Record):
+    """A least-squares classifier.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The sorted labels.
+    names : tuple of str
+    params : ndarray
+        The intercept and coefficients, with a column for each class if there are more than two.
+    """
+
+    classes: Array
+    _fit: Fit
+
+    _shown = ("classes", "params")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._fit.names
+
+    @property
+    def params(self) -> Floats:
+        return self._fit.params
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return the fitted ±1 targets: one for the second of two classes, or one for each class."""
+        return self._fit.predict(X)
+
+    def _codes(self, X: Data) -> Indices:
+        values = self.decision_function(X)
+        return (values >= 0).astype(np.intp) if values.ndim == 1 else values.argmax(axis=1)
+
+    def predict(self, X: Data) -> Array:
+        """Return the class with the greatest decision value; of two, the second if it is zero."""
+        return self.classes[self._codes(X)]
+
+    def confusion(self, X: Data, labels: Data) -> Confusion:
+        """Count the predictions for X against the true labels."""
+        predicted = self._codes(X)
+        seen, codes = factorize("labels", _labels(X, labels, len(predicted)))
+        classes = self.classes
+        if (encode(seen, classes) < 0).any():
+            classes = find_levels("labels", np.append(classes.astype(object), seen.astype(object)))
+        cells = encode(seen, classes)[codes] * len(classes) + encode(self.classes, classes)[predicted]
+        return Confusion(classes, np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1))
+
+    def plot(self, X: Data, labels: Data, *, label: Any = None, ax: Any = None) -> Any:
+        """Draw histograms of the decision values by class, and return the axes.
+
+        With more than two classes, they are those of `label` against the rest; by default, each
+        row's value for its own class against the best of its others.
+        """
+        values = self.decision_function(X)
+        codes = encode(_labels(X, labels, len(values))[:], self.classes)
+        if values.ndim == 1:
+            groups, names = [values[codes == c] for c in (0, 1)], list(self.classes)
+        elif label is None:
+            own = codes[:, None] == np.arange(len(self.classes))
+            groups, names = [np.where(own, -np.inf, values).max(axis=1), values[own]], ["best other", "own"]
+        elif label in self.classes.tolist():
+            c = self.classes.tolist().index(label)
+            groups, names = [values[codes != c, c], values[codes == c, c]], ["the rest", label]
+        else:
+            raise ValueError(f"label must be one of {self.classes.tolist()}, not {label!r}")
+        return _plots.histograms(_plots.axes(ax, "decision value", "count"), groups, names)
+
+
+def _labels(X: Data, labels: Data, m: int) -> Any:
+    require_same_index(X=X, labels=labels)
+    column = as_column("labels", labels)
+    if len(column) != m:
+        raise ValueError(f"X has {m} rows, but labels has {len(column)}")
+    return column
+
+
+def classify(
+    X: Data,
+    labels: Data,
+    *,
+    basis: Basis | None = None,
+    ridge: Data = 0.0,
+    weights: Data = None,
+    progress: bool = False,
+) -> Classifier:
+    """Fit targets of ±1, each class against the rest, from one factorization.
+
+    With two classes there is one fit, in which the second is +1. Dependent features do no harm.
+
+    Parameters
+    ----------
+    X, basis, ridge, weights
+        As in `regress`.
+    labels : (m,) array_like
+        Of any type that can be sorted.
+    progress : bool, default False
+        Whether to show a bar for each pass over the rows.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> lsq.classify([1, 2, 6, 7], ["low", "low", "high", "high"]).predict([0, 5]).tolist()
+    ['low', 'high']
+    """
+    table = Table("X", X)
+    column = _labels(X, labels, table.m)
+    require_same_index(X=X, weights=weights)
+    sample = Sample(table, np.broadcast_to(0.0, table.m), weights)
+    classes, codes = factorize("labels", column, sample.present)
+    if len(classes) < 2:
+        raise ValueError(f"labels must have at least two classes, but has {classes.tolist()}")
+    design, size = sample.design(basis, True), sample.size()
+    options = Settings.of(design, table.precision(), ridge).options
+    settings = Settings(options._replace(slowest=limits.SLOWEST_CONTRACTION), None)
+    positive = np.arange(len(classes) == 2, len(classes))
+    if progress:
+        from tqdm.auto import tqdm
+
+    with tqdm(total=table.m, unit="row") if progress else nullcontext() as bar:
+
+        def targets(codes: Indices) -> Floats:
+            if bar is not None:
+                if bar.n >= table.m:
+                    bar.reset()
+                bar.update(len(codes))
+            return np.where(codes == positive[:, None], 1.0, -1.0).T
+
+        def attempt(design: Any) -> Any:
+            panel = Built((table.m, len(positive)), targets, [codes])
+            return estimate(design, design.rows(table, [panel], sample.weights), size, settings)
+
+        with sample.explaining(design):
+            parts = best_attempt(attempt, design, size, settings, wide=True)
+    return Classifier(classes, Fit(parts, list(map(str, classes[positive])), len(classes) == 2, ""))

@@ -1,0 +1,272 @@
+"""From rows or a summary to estimates and their variances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._basis.design import Design
+from .._core import checks, limits, native, pairs
+from .._core.rows import NotFinite, Rows
+from .._core.summary import Summary
+from .._core.table import Table
+from .._core.types import Data, Floats, Indices, Pairs
+from .._solvers.active_set import solve_constrained
+from .._solvers.constraints import Constraints, as_constraints
+from .._solvers.ladder import Solved, solve_rows, solve_summary
+from .._solvers.options import Options, Tolerance, tolerance_for
+from .geometry import Geometry
+from .sample import Size
+
+
+class Settings(NamedTuple):
+    """The options of a fit, for all the columns of a design."""
+
+    options: Options
+    constraints: Constraints | None
+
+    @staticmethod
+    def of(
+        design: Design,
+        precision: Floats,
+        ridge: Data = 0.0,
+        bounds: Data = None,
+        eq: Data = None,
+        ineq: Data = None,
+        rank_tol: float | None = None,
+    ) -> Settings:
+        """Ridge and constraints are given for the coefficients after the intercept."""
+        checks.require_room(design.n, design.n)
+        free, count = design.intercept, design.n - design.intercept
+        tolerance = tolerance_for(None, rank_tol)
+        if rank_tol is None and precision.any():
+            tolerance = Tolerance(tolerance.relative, design.precision(precision))
+        penalty, given = None, checks.as_ridge(ridge, count)
+        if given is not None and count:
+            penalty = pairs.zeros(design.n)
+            penalty[free:, 0] = given
+        constraints = None
+        if bounds is not None or eq is not None or ineq is not None:
+            constraints = as_constraints(count, bounds, eq, ineq).after(free)
+            checks.as_real("eq", constraints.N)
+        options = Options(tolerance, penalty, free=free, slowest=limits.INFERENCE_CONTRACTION)
+        return Settings(options, constraints)
+
+    @property
+    def ordinary(self) -> bool:
+        return self.options.ridge is None and self.constraints is None
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The fit of some responses that share their rows and their active constraints.
+
+    Coefficients, sums of squares and covariances are scaled by the summary's `exponents`.
+    """
+
+    design: Design
+    responses: Indices
+    exponents: Indices
+    X: Pairs
+    rss: Floats
+    tss: Floats | None  # if it does not follow from the factor
+    size: Size
+    geometry: Geometry
+    rank: int
+    floor: float  # Sums of squares below this share of bᵀWb are rounding.
+    on_inequality: bool = False
+    meats: list[Floats] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
+    known: bool = False  # whether σ is known to be 1
+    quantile_freedom: float | None = None  # if not the residual degrees of freedom
+
+    @property
+    def shift(self) -> Indices:
+        """The exponents of the responses."""
+        return self.exponents[self.design.n :]
+
+    @cached_property
+    def params(self) -> Floats:
+        return self.combine(None)
+
+    def _internal(self, C: Pairs | None) -> Pairs | None:
+        """Combinations of the reported coefficients as ones of the design's; None is all of them."""
+        M = self.design.to_reported
+        return M if C is None else C if M is None else pairs.matmul(C, M)
+
+    def combine(self, C: Pairs | None) -> Floats:
+        C, X = self._internal(C), pairs.ldexp(self.X, self.shift - self.exponents[: len(self.X), None])
+        values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
+        if not np.isfinite(values).all():
+            raise ValueError("the coefficients overflow float64; rescale X or y")
+        return values
+
+    @cached_property
+    def df_resid(self) -> float:
+        return self.size.n - self.geometry.freedom
+
+    @cached_property
+    def variance(self) -> Floats:
+        if self.df_resid <= 0:
+            raise ValueError(
+                f"too few rows to estimate the noise: {self.size.n} rows leave no degrees of "
+                f"freedom after {self.geometry.rank} parameters"
+            )
+        return self.rss / self.df_resid
+
+    @cached_property
+    def rotated(self) -> Floats:
+        """The fitted values in an orthonormal basis that starts with the intercept."""
+        solved = self.geometry.solved
+        return solved.factor.rotate(solved.basic.X) if solved.factor else self.X[:0, :, 0]
+
+    @cached_property
+    def explained(self) -> Floats:
+        """The total sum of squares less rss, or NaN where the response is constant."""
+        if self.tss is not None:
+            return np.where(self.tss > 0, self.tss - self.rss, np.nan)
+        squares = self.rotated**2
+        explained = squares[self.design.intercept :].sum(axis=0)
+        return np.where(explained + self.rss > self.floor * squares.sum(axis=0), explained, np.nan)
+
+    def multiply(self, table: Table, X: Pairs) -> Floats:
+        """The transpose of the table's scaled design matrix times X."""
+        if not X.size:
+            return np.zeros((X.shape[1], table.m))
+        return self.design.rows(table).residuals(self.exponents[: len(X)], -X)[..., 0]
+
+    def predict(self, table: Table) -> Floats:
+        values = self.multiply(table, self.X).T
+        return pairs.scale(values, self.shift)
+
+    def residuals(self, table: Table, responses: list[Any]) -> Floats:
+        """The scaled residuals, a row for each response."""
+        return self.design.rows(table, responses).residuals(self.exponents, self.X)[..., 0]
+
+    def whiten(self, table: Table) -> Floats:
+        """The table's rows times the root; NaN for those that the data does not determine."""
+        geometry = self.geometry
+        products = self.multiply(table, np.hstack([geometry.root, geometry.null])).T
+        return self._screen(products[:, : geometry.rank], products[:, geometry.rank :])
+
+    def whiten_contrasts(self, C: Pairs | None) -> tuple[Floats, Indices]:
+        """The same for combinations of the reported coefficients, each divided by a power of 2."""
+        C, exponents = self._internal(C), self.exponents[: self.design.n]
+        root, null, shift = self.geometry.root, self.geometry.null, -exponents
+        if C is not None:
+            columns, shift = pairs.normalized(pairs.transpose(C), -exponents)
+            root, null = (pairs.matmul(pairs.transpose(columns), X) for X in (root, null))
+        return self._screen(root[..., 0], null[..., 0]), shift
+
+    def _screen(self, whitened: Floats, along_null: Floats) -> Floats:
+        if not along_null.size:
+            return whitened
+        lost = self.geometry.undetermined(whitened, along_null)
+        return np.where(lost[:, None], np.nan, np.pad(whitened, ((0, 0), (0, int(not whitened.size)))))
+
+    def _middle(self, c: int) -> Floats | None:
+        return self.geometry.shrinkage if self.meats is None else self.meats[c]
+
+    def _factors(self) -> tuple[Floats, Indices]:
+        """What multiplies each response's covariance: a number, and the square of a power of 2."""
+        ones = np.ones(len(self.responses))
+        if self.known:
+            return ones, 0 * self.shift
+        return self.variance if self.meats is None else ones + 0 * self.variance, self.shift
+
+    def errors(self, whitened: Floats, shift: Indices | int = 0) -> Floats:
+        """The standard errors of whitened rows, a column for each response."""
+        factors, powers = self._factors()
+        top = np.frexp(abs(whitened).max(axis=1, initial=0))[1]
+        Q = np.ldexp(whitened, -top[:, None])
+        squares = np.empty((len(Q), 1 if self.meats is None else len(factors)))
+        for c in range(squares.shape[1]):
+            S = self._middle(c)
+            squares[:, c] = np.einsum("ij,ij->i", Q if S is None or not S.size else native.drivers.product(Q, S), Q)
+        return pairs.scale(np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers)
+
+    def covariance(self) -> Floats:
+        (Q, shift), (factors, powers) = self.whiten_contrasts(None), self._factors()
+        product, matrices = native.drivers.product, []
+        for c in range(len(factors) if self.meats else 1):
+            S = self._middle(c)
+            matrix = product(Q if S is None or not S.size else product(Q, S), Q.T)
+            matrices.append((matrix + matrix.T) / 2)
+        return pairs.scale(np.dstack(matrices) * factors, np.add.outer(shift, shift)[..., None] + 2 * powers)
+
+
+def solve(source: Rows | Summary, options: Options) -> Solved:
+    return solve_rows(source, options) if isinstance(source, Rows) else solve_summary(source, options)
+
+
+def best_attempt(
+    attempt: Callable[[Design], list[Part]], design: Design, size: Size, settings: Settings, wide: bool = False
+) -> list[Part]:
+    """Fit a design in its well-conditioned form, or in the reported one where that matters.
+
+    It does for ridge and constraints, and for minimum norm, unless plain powers lose rank.
+    """
+    if not size.n or (size.n < design.n and settings.ordinary and not wide):
+        raise ValueError(
+            f"too few rows: {size.n} for {design.n} parameters; use a smaller model or ridge"
+        )
+    plain = design.plain()
+    parts = attempt(design if settings.ordinary else plain)
+    if settings.ordinary and plain is not design and parts[0].rank < design.n:
+        with suppress(NotFinite):
+            return max(attempt(plain), parts, key=lambda parts: parts[0].rank)
+    return parts
+
+
+def estimate(design: Design, source: Rows | Summary, size: Size, settings: Settings) -> list[Part]:
+    """Fit every response of a source whose columns are those of the design."""
+    options, constraints = settings
+    n, k = design.n, source.k
+    floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
+    if constraints is None:
+        solved = solve(source, options)
+        X, rss, exponents = solved.expand(solved.basic.X), solved.basic.rss, solved.exponents
+        if solved.dependence is not None and solved.dependence.misfit.any():
+            rss = source.rss(exponents, X)
+        tss = None if options.ridge is None else _total_squares(design, source, exponents, floor)
+        penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
+        geometry = Geometry(solved, penalty)
+        return [Part(design, np.arange(k), exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
+
+    summary = source.remember() if isinstance(source, Rows) else source
+    solution = solve_constrained(source, options, constraints)
+    exponents = summary.with_penalty(options.ridge)[0].exponents
+    X = pairs.ldexp(pairs.of(solution.x), exponents[:n, None] - exponents[n:])
+    rss = pairs.scale(solution.rss, -2 * exponents[n:])
+    if exponents[n:].any():  # In the user's units it may be out of range.
+        rss = source.rss(exponents, X)
+    tss = _total_squares(design, source, exponents, floor)
+    whole = Part(design, np.arange(k), exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
+    rows, parts = np.vstack([np.eye(n), constraints.N]), []
+    patterns, labels = np.unique(np.asarray(solution._active) != 0, axis=1, return_inverse=True)
+    for label, tight in enumerate(patterns.T):
+        own = np.flatnonzero(labels == label)
+        part = replace(
+            whole,
+            responses=own,
+            exponents=np.append(exponents[:n], exponents[n + own]),
+            X=X[:, own].copy(),
+            rss=rss[own],
+            tss=tss[own],
+            geometry=Geometry.restricted(summary, options, rows[tight]),
+            on_inequality=bool((tight & (constraints.lower < constraints.upper)).any()),
+        )
+        parts.append(part)
+    return parts
+
+
+def _total_squares(design: Design, source: Rows | Summary, exponents: Indices, floor: float) -> Floats:
+    """The rss of the model that has only the intercept, if any; zero where it is rounding."""
+    n = design.n
+    solved = solve(source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options())
+    tss = np.where(solved.basic.rss > floor * solved.basic.size**2, solved.basic.rss, 0)
+    return pairs.scale(tss, 2 * (solved.exponents[design.intercept :] - exponents[n:]))

@@ -1,0 +1,141 @@
+"""Leave-one-out errors from leverages, for one ridge value or for a path of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._basis.design import Design
+from .._core import limits, native, pairs
+from .._core.threads import gather, slices
+from .._core.types import Floats, Indices
+from .estimation import Part, Settings
+from .folds import Scores, refit
+from .regression import fit_sample
+from .sample import Sample
+
+
+def _whitened(part: Part, piece: Sample) -> tuple[Indices, Floats, Floats]:
+    """The rows that are present; their whitened columns and their residuals, both times √w."""
+    Q = part.multiply(piece.X, part.geometry.root).T
+    r = part.residuals(piece.X, piece.y.panels()).T
+    if piece.weights is None:
+        return np.arange(piece.m), Q, r
+    rows = np.flatnonzero(piece.weights)
+    root = np.sqrt(piece.weights[rows], dtype=np.float64)[:, None]
+    return rows, np.asfortranarray(Q[rows] * root), r[rows] * root
+
+
+def _chunks(sample: Sample, columns: int) -> list[slice]:
+    return slices(sample.m, max(limits.BLOCK_ROWS, limits.BUILT_CHUNK_BYTES // (16 * columns + 16)))
+
+
+def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tuple[Floats, ...]:
+    absent = np.arange(sample.m) == row
+    return refit(design, sample.without(absent), sample[row : row + 1], settings)
+
+
+def _check(sample: Sample, settings: Settings) -> None:
+    if settings.constraints is not None:
+        raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
+    if sample.size().n < 2:
+        raise ValueError("there are more folds than rows: leaving one out needs at least 2 rows")
+
+
+def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
+    """Every fold's coefficients and errors, by the Sherman–Morrison formula.
+
+    That cancels for a row that the fit rests on or that holds most of rss. Those few are refitted.
+    """
+    _check(sample, settings)
+    (part,) = fit_sample(design, sample, settings, wide=True)
+    n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
+    M, unscaled = part.design.to_reported, pairs.ldexp(root, -part.exponents[:n, None])
+    reported = (unscaled if M is None else pairs.matmul(M, unscaled))[..., 0]
+
+    def task(chunk: slice) -> tuple[Floats, ...]:
+        piece = sample[chunk]
+        rows, Q, r = _whitened(part, piece)
+        room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
+        e = r / np.maximum(room, limits.LEAST_ROOM)
+        rss = part.rss - r * e
+        if penalty is not None:
+            step = _times(Q, root[..., 0])[:, :, None] * e[:, None, :]
+            rss += (penalty[:, :1] * step * (2 * part.X[..., 0] - step)).sum(axis=1)
+        params = part.params - _times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
+        w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
+        rest = part.size.weight - w
+        train = np.sqrt(np.maximum(rss, 0) / np.maximum(rest, limits.U * w)[:, None])
+        train, test = (pairs.scale(v, part.shift) for v in (train, abs(e) / np.sqrt(w)[:, None]))
+        doubtful = ((room < limits.LEAST_ROOM) | (rss < limits.LEAST_ROOM * part.rss)).any(axis=1)
+        for i in np.flatnonzero(doubtful | (rest < limits.LEAST_ROOM * w)):
+            params[i], train[i], test[i] = _alone(design, sample, chunk.start + rows[i], settings)
+        return params, train, test, w
+
+    return Scores(*map(np.concatenate, zip(*gather(task, _chunks(sample, n * sample.k)), strict=True)))
+
+
+def ridge_path(
+    design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
+) -> tuple[Floats, Floats]:
+    """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values.
+
+    One fit serves as the anchor for the values just above its own. In its whitened coordinates a
+    further penalty is diagonal after one SVD, whose error matters only far from the anchor.
+    """
+    _check(sample, settings(0.0))
+    train, test = np.empty((2, len(ridges), sample.k))
+    todo = np.argsort(ridges)
+    while len(todo):
+        (part,) = fit_sample(design, sample, settings(ridges[todo[0]]), wide=True)
+        n, free = part.design.n, part.design.intercept
+        B = pairs.ldexp(part.geometry.root, -part.exponents[:n, None])
+        if (M := part.design.to_reported) is not None:
+            B = pairs.matmul(M, B)
+        B = np.vstack([B[free:, :, 0], np.zeros((free, part.rank))])
+        s, Vt = native.drivers.svd(B)[1:] if B.size else (np.zeros(0), np.zeros((0, 0)))
+        extra = ridges[todo] - ridges[todo[0]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            near = (extra == 0) | (part.rank == n) & (extra * s[:1].sum() ** 2 < limits.RIDGE_REACH)
+        own, todo = todo[near], todo[~near]
+        # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
+        t = extra[near, None]
+        keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
+        pull = _times(pairs.scale(part.params[free:], -part.shift).T, _times(Vt, B[: n - free]))
+        moves = (t * keep)[:, None, :] * pull
+        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, lambda i, row, own=own: _alone(design, sample, row, settings(ridges[own[i]]))[2])  # type: ignore[misc]
+    return train, test
+
+
+def _path_errors(
+    part: Part, sample: Sample, Vt: Floats, keep: Floats, moves: Floats, alone: Callable[[int, int], Floats]
+) -> tuple[Floats, Floats]:
+    count, k = moves.shape[:2]
+
+    def task(chunk: slice) -> Floats:
+        rows, Q, r = _whitened(part, sample[chunk])
+        Q = _times(Q, Vt)
+        room = 1 - _times(Q * Q, keep).T
+        residuals = _times(Q, moves.reshape(count * k, -1)).T.reshape(count, k, -1)
+        residuals += r.T
+        train = np.einsum("ijk,ijk->ij", residuals, residuals)
+        doubtful = np.argwhere(room < limits.LEAST_ROOM) if room.min(initial=1) < limits.LEAST_ROOM else []
+        for i, j in doubtful:
+            row = chunk.start + rows[j]
+            root = 1 if sample.weights is None else np.sqrt(float(sample.weights[row]))
+            room[i, j], residuals[i, :, j] = 1, pairs.scale(alone(i, row), -part.shift) * root
+        residuals /= room[:, None, :]
+        return np.array([train, np.einsum("ijk,ijk->ij", residuals, residuals)])
+
+    squares = np.sum(gather(task, _chunks(sample, part.design.n + count * k)), axis=0)
+    train, test = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
+    return train, test
+
+
+def _times(X: Floats, W: Floats) -> Floats:
+    """XWᵀ, without waking the BLAS."""
+    out = np.zeros((len(X), len(W)), order="F")
+    if X.size and W.size:
+        native.kernels.project(np.asfortranarray(X), np.ascontiguousarray(W), out, -np.inf)
+    return out

@@ -1,0 +1,127 @@
+"""The data of a model: inputs, responses and weights that belong together."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._basis.basis import Basis, Context
+from .._basis.design import Design
+from .._core import checks, limits
+from .._core.rows import NotFinite, Rows
+from .._core.table import Table, as_column, is_frame, require_same_index
+from .._core.threads import slices
+from .._core.types import Array, Data, Indices
+
+
+@dataclass(frozen=True)
+class Size:
+    """The number of rows that count, and the sums of their weights and of those logarithms."""
+
+    n: int
+    weight: float
+    log_weight: float = 0.0
+
+    def __add__(self, other: Size) -> Size:
+        return Size(self.n + other.n, self.weight + other.weight, self.log_weight + other.log_weight)
+
+
+class Sample:
+    """Checked inputs X, responses y and weights. A row of weight zero is absent."""
+
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        weights: Data = None,
+        weight_matrix: Data = None,
+        names: Sequence[str] = "Xy",
+    ) -> None:
+        require_same_index(**{names[0]: X, names[1]: y}, weights=weights)
+        self.X = X if isinstance(X, Table) else Table(names[0], X)
+        self.y = y if isinstance(y, Table) else Table(names[1], y)
+        self.m, self.k = self.X.m, len(self.y.names)
+        if self.y.m != self.m:
+            raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
+        if not self.k:
+            raise ValueError(f"{names[1]} has no columns")
+        column = as_column("weights", weights) if is_frame(weights) else weights
+        self.weights = checks.as_weights(column, (self.m,))
+        self.W = checks.as_weight_matrix(weight_matrix, weights, (self.m,))
+        if self.W is not None:
+            checks.as_real("weight_matrix", self.W)
+
+    @property
+    def present(self) -> Array | None:
+        return None if self.weights is None or self.weights.all() else self.weights != 0
+
+    def design(self, basis: Basis | None, intercept: bool) -> Design:
+        return Design(basis, Context(self.X, intercept, intercept, self.present))
+
+    def rows(self, design: Design) -> Rows:
+        return design.rows(self.X, self.y.panels(), self.weights, self.W)
+
+    def size(self) -> Size:
+        if self.weights is None:
+            return Size(self.m, self.m)
+        total = Size(0, 0.0)
+        for part in slices(self.m, limits.MOST_CHUNK_ROWS):
+            w = self.weights[part]
+            if not (w >= 0).all():
+                checks.require_finite({}, self.weights)
+            w = w[w > 0].astype(np.float64, copy=False)
+            with np.errstate(over="ignore"):
+                total += Size(len(w), float(w.sum()), float(np.log(w).sum()))
+        return total
+
+    def __getitem__(self, rows: slice | Indices) -> Sample:
+        other = copy.copy(self)
+        other.X, other.y = self.X[rows], self.y[rows]
+        other.m, other.weights = other.X.m, None if self.weights is None else self.weights[rows]
+        return other
+
+    def without(self, absent: Array) -> Sample:
+        """The sample with some rows given weight zero."""
+        if not absent.any():
+            return self
+        if self.W is not None:
+            raise ValueError("dropping rows is not supported with a weight_matrix")
+        other = copy.copy(self)
+        other.weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
+        return other
+
+    def complete(self, basis: Basis | None, missing: str) -> tuple[Sample, list[tuple[Indices, Sample]]]:
+        """Apply `missing`: the rows that any response uses, and responses grouped by their rows."""
+        checks.require_choice("missing", missing, ("raise", "drop"))
+        if missing == "raise":
+            return self, [(np.arange(self.k), self)]
+        inputs = range(len(self.X.names)) if basis is None else basis.inputs(self.X)
+        absent = self.X.missing(inputs)
+        if self.weights is not None:
+            absent |= np.isnan(self.weights)
+        patterns: dict[bytes, list[int]] = {}
+        for c in range(self.k):
+            patterns.setdefault(np.packbits(absent | self.y.missing([c])).tobytes(), []).append(c)
+        groups, unused = [], np.ones(self.m, bool)
+        for bits, columns in patterns.items():
+            absent = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.m).view(bool)
+            group = copy.copy(self.without(absent))
+            group.y, group.k = self.y.select(columns), len(columns)
+            groups.append((np.array(columns), group))
+            unused &= absent
+        return self.without(unused), groups
+
+    @contextmanager
+    def explaining(self, design: Design) -> Iterator[None]:
+        """Turn a kernel's complaint about the data into an error that names the entry."""
+        try:
+            yield
+        except NotFinite:
+            checks.require_finite({}, self.weights)
+            design.explain(self.X, self.weights)
+            self.y.require_finite(range(self.k), self.weights)
+            raise

@@ -1,0 +1,109 @@
+"""All that a regression needs from data that is seen once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._basis.basis import Basis, Context
+from .._basis.design import Design
+from .._core.checks import require_room
+from .._core.summary import Summary
+from .._core.table import Table
+from .._core.types import Floats
+from .estimation import Part, Settings, best_attempt, estimate
+from .sample import Sample, Size
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """The summary of a constant, every column of a basis, and the responses.
+
+    Models with or without an intercept are both parts of it.
+    """
+
+    basis: Basis | None
+    design: Design
+    summary: Summary
+    size: Size
+    responses: list[str]
+    vector: bool
+    named_responses: bool
+    precision: Floats  # of the inputs
+
+    @staticmethod
+    def of(basis: Basis | None, sample: Sample, like: Totals | None = None) -> Totals:
+        """The totals of a sample, with its columns matched to those of `like`."""
+        if like is None:
+            design = Design(basis, Context(sample.X, True, False, streaming=True))
+            require_room(design.n, design.n + sample.k)
+        else:
+            design = like.design
+            if basis is None and len(sample.X.names) != len(design.inputs):
+                raise ValueError(
+                    f"{sample.X.name} must have {len(design.inputs)} columns, as before, "
+                    f"not {len(sample.X.names)}"
+                )
+            sample.X = sample.X.aligned(design.inputs, design.named, design.needed)
+            sample.y = sample.y.aligned(like.responses, like.named_responses, range(like.summary.k))
+            sample.k = like.summary.k
+        with sample.explaining(design):
+            summary = sample.rows(design).summarize()
+        y = sample.y
+        responses = (y.names, y.vector, y.named) if like is None else like._responses
+        return Totals(basis, design, summary, sample.size(), *responses, sample.X.precision())
+
+    @property
+    def _responses(self) -> tuple[list[str], bool, bool]:
+        return self.responses, self.vector, self.named_responses
+
+    def __add__(self, other: Totals) -> Totals:
+        if self.design is not other.design:
+            if self.basis != other.basis:
+                raise ValueError(f"the bases differ: {self.basis!r} and {other.basis!r}")
+            for what, mine, theirs in [
+                ("columns", self.design.names, other.design.names),
+                ("responses", self.responses, other.responses),
+            ]:
+                if mine != theirs:
+                    raise ValueError(f"the {what} differ: {mine} and {theirs}")
+        precision = self.precision
+        if len(precision) == len(other.precision):
+            precision = np.maximum(precision, other.precision)
+        summary, size = self.summary + other.summary, self.size + other.size
+        return Totals(self.basis, self.design, summary, size, *self._responses, precision)
+
+    def decayed(self, factor: float) -> Totals:
+        n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
+        if not factor:
+            return replace(self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0))
+        size = Size(n, weight * factor, log_weight + n * float(np.log(factor)))
+        return replace(self, summary=self.summary.times(factor), size=size)
+
+    def design_for(self, intercept: bool) -> Design:
+        table = empty_table(self.design.inputs, self.design.named)
+        design = Design(self.basis, Context(table, intercept, intercept, streaming=True))
+        return design if intercept else design.plain()
+
+    def summary_for(self, design: Design) -> Summary:
+        summary = self.design.convert(self.summary, design)
+        assert summary is not None
+        return summary
+
+    def estimate(self, intercept: bool, limits: dict[str, Any]) -> list[Part]:
+        design = self.design_for(intercept)
+        settings = Settings.of(design, self.precision, **limits)
+        return best_attempt(
+            lambda design: estimate(design, self.summary_for(design), self.size, settings),
+            design,
+            self.size,
+            settings,
+        )
+
+
+def empty_table(names: list[str], named: bool) -> Table:
+    table = Table("X", np.empty((0, len(names))))
+    table.names, table.named = names, named
+    return table

@@ -1,0 +1,142 @@
+# The values of bases. Results are written column by column, as the packer reads them best.
+
+cdef inline ddv load_entries(const double[:, :] x, Py_ssize_t i) noexcept nogil:
+    """Up to LANES entries from row i of a matrix with one or two words a row."""
+    cdef ddv a = spread(dd(0, 0))
+    cdef Py_ssize_t c
+    if x.shape[1] == 1 and x.strides[0] == sizeof(double):
+        return ddv(vload_first(&x[i, 0], x.shape[0] - i), a.lo)
+    for c in range(min(<Py_ssize_t>LANES, x.shape[0] - i)):
+        (<double*>&a.hi)[c], (<double*>&a.lo)[c] = x[i + c, 0], x[i + c, 1] if x.shape[1] > 1 else 0
+    return a
+
+
+def polynomials(const double[:, :] x, Py_ssize_t degree, mapping, bint constant_term):
+    """Return `degree` polynomials of x in pairs, with shape (rows, degree, 2).
+
+    Without a `mapping` they are x, x², ... With one, t = (x − mapping[0])·mapping[1], and they are
+    the Chebyshev polynomials T₁(t), T₂(t), ... beside a constant term, or else xT₀(t), xT₁(t), ...
+    """
+    cdef Py_ssize_t i, j, rows = x.shape[0]
+    cdef double[:, :, ::1] out = np.empty((2, degree, round_up(rows, LANES) + LANES))
+    cdef bint mapped = mapping is not None
+    cdef ddv centre = spread(dd(-mapping[0] if mapped else 0, 0)), t, last, value
+    cdef ddv factor = spread(dd(mapping[1] if mapped else 1, 0))
+    with nogil:
+        for i from 0 <= i < rows by LANES:
+            value = load_entries(x, i)
+            t = multiply(add(value, centre), factor)
+            last = spread(dd(1, 0)) if constant_term else multiply(value, t)
+            if constant_term:
+                value = t
+            if mapped:
+                t = ddv(t.hi + t.hi, t.lo + t.lo)
+            for j in range(degree):
+                vstore(&out[0, j, i], value.hi)
+                vstore(&out[1, j, i], value.lo)
+                if mapped:
+                    last, value = value, multiply_add(t, value, negate(last))
+                else:
+                    value = multiply(value, t)
+    return out.base.T[:rows]
+
+
+def hinges(const double[:, :] x, const double[::1] knots):
+    """Return max(x − knot, 0) in pairs, with shape (rows, knots, 2)."""
+    cdef Py_ssize_t i, j, rows = x.shape[0]
+    cdef double[:, :, ::1] out = np.empty((2, knots.shape[0], round_up(rows, LANES) + LANES))
+    cdef ddv value, gap
+    cdef vec positive
+    with nogil:
+        for i from 0 <= i < rows by LANES:
+            value = load_entries(x, i)
+            for j in range(knots.shape[0]):
+                gap = add(value, spread(dd(-knots[j], 0)))
+                positive = gap.hi + vabs(gap.hi)
+                vstore(&out[0, j, i], vkeep(gap.hi, positive))
+                vstore(&out[1, j, i], vkeep(gap.lo, positive))
+    return out.base.T[:rows]
+
+
+def intervals(const double[:] x, const double[::1] knots):
+    """Return how many of the sorted knots are at most x, by bisection without branches."""
+    cdef Py_ssize_t[::1] out = np.zeros(x.shape[0], np.intp)
+    cdef Py_ssize_t i, first, last, size, half
+    with nogil:
+        for first from 0 <= first < (x.shape[0] if knots.shape[0] else 0) by PANEL:
+            last, size = min(first + PANEL, x.shape[0]), knots.shape[0] + 1
+            while size > 1:
+                half = size // 2
+                for i in range(first, last):
+                    out[i] += half * (knots[out[i] + half - 1] <= x[i])
+                size -= half
+    return out.base
+
+
+def bsplines(
+    const double[:] x, const Py_ssize_t[:] interval, const double[::1] knots, Py_ssize_t degree,
+):
+    """Return the degree + 1 B-splines that are not zero on the interval of each x (de Boor 1972).
+
+    `knots` has degree + 1 copies of each end. Neighbours in one interval share a vector.
+    """
+    cdef Py_ssize_t i = 0, j, r, count, rows = x.shape[0]
+    cdef double[:, ::1] out = np.empty((degree + 1, rows + LANES))
+    cdef Scratch scratch = Scratch()
+    cdef vec* values = <vec*>scratch.take((degree + 1) * sizeof(vec))
+    cdef const double* t
+    cdef vec at, carry, share
+    with nogil:
+        while i < rows:
+            count = 1
+            while count < LANES and i + count < rows and interval[i + count] == interval[i]:
+                count += 1
+            at = splat(x[i])
+            for r in range(1, count):
+                (<double*>&at)[r] = x[i + r]
+            t = &knots[interval[i] + degree]
+            values[0] = splat(1) + (at - at)
+            for j in range(1, degree + 1):
+                carry = splat(0)
+                for r in range(j):
+                    share = values[r] * splat(1 / (t[r + 1] - t[r + 1 - j]))
+                    values[r] = vfma(splat(t[r + 1]) - at, share, carry)
+                    carry = (at - splat(t[r + 1 - j])) * share
+                values[j] = carry
+            for r in range(degree + 1):
+                vstore(&out[r, i], values[r])
+            i += count
+    return out.base.T[:rows]
+
+
+def project(const double[::1, :] X, const double[:, ::1] W, double[::1, :] out, double least):
+    """Set `out` to max(XWᵀ, least) in float64.
+
+    Unlike the BLAS, this rounds a row in the same way wherever it stands, as refinement needs.
+    """
+    cdef Py_ssize_t i, j, c, first, u, count, rows = X.shape[0], inner = X.shape[1]
+    cdef Scratch scratch = Scratch()
+    cdef vec* packed = <vec*>scratch.take(inner * UNROLL * sizeof(vec))
+    cdef vec s[HALF][UNROLL]
+    cdef const double* w[HALF]
+    with nogil:
+        for i from 0 <= i < rows by UNROLL * LANES:
+            for j in range(inner):
+                for u in range(UNROLL):
+                    packed[j * UNROLL + u] = vload_first(&X[i, j] + u * LANES, rows - i - u * LANES)
+            for first from 0 <= first < W.shape[0] by HALF:
+                count = min(<Py_ssize_t>HALF, W.shape[0] - first)
+                for c in range(HALF):
+                    w[c] = &W[first + min(c, count - 1), 0]
+                    for u in range(UNROLL):
+                        s[c][u] = splat(0)
+                for j in range(inner):
+                    for c in range(HALF):
+                        for u in range(UNROLL):
+                            s[c][u] = vfma(vhold(packed[j * UNROLL + u]), splat(w[c][j]), s[c][u])
+                for c in range(HALF):
+                    for u in range(UNROLL):
+                        vstore_first(
+                            &out[i, first + min(c, count - 1)] + u * LANES,
+                            greater(splat(least), s[c][u]), rows - i - u * LANES,
+                        )

@@ -1,0 +1,65 @@
+# Summaries of runs of adjacent rows. An *item* is one unscaled summary: (n + 1) × (n + k) pairs,
+# whose last row holds the squares. It starts with NaN if its rows need scaling or are not finite.
+
+def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t count):
+    """Return the stable order of keys in range(count), and where each key starts in that order."""
+    cdef Py_ssize_t[::1] order = np.empty(keys.shape[0], np.intp)
+    cdef Py_ssize_t[::1] starts = np.zeros(count + 2, np.intp)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            starts[keys[i] + 2] += 1
+        for i in range(count):
+            starts[i + 2] += starts[i + 1]
+        for i in range(keys.shape[0]):
+            order[starts[keys[i] + 1]] = i
+            starts[keys[i] + 1] += 1
+    return order.base, starts.base[:count + 1]
+
+
+cdef bint summarize_item(
+    Reader reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item, int* exponents,
+) noexcept nogil:
+    """Sum rows start to stop; return whether they needed no scaling. `exponents` is scratch."""
+    cdef Py_ssize_t j, ld = reader.columns
+    memset(item, 0, (n + 1) * ld * sizeof(dd))
+    memset(exponents, 0, ld * sizeof(int))
+    memset(reader.exponents, 0, ld * sizeof(int))
+    reader.rows = stop
+    cdef bint good = add_rows(reader, Gram(&item.hi, n, ld, 2, 0, 1), item + n * ld, exponents, start)
+    for j in range(ld):
+        good &= exponents[j] == 0
+    if not good:
+        item.hi = NAN
+    return good
+
+
+def summarize_segments(chunk, Py_ssize_t n, const Py_ssize_t[::1] starts, double[:, :, :, ::1] out):
+    """Set out[s] to the item for rows starts[s] to starts[s + 1]."""
+    cdef int[::1] exponents = np.zeros(out.shape[2], np.intc)
+    cdef Reader reader = read(chunk, exponents)
+    cdef Py_ssize_t s
+    with nogil:
+        for s in range(out.shape[0]):
+            summarize_item(reader, starts[s], starts[s + 1], n, <dd*>&out[s, 0, 0, 0], &exponents[0])
+
+
+def scatter(
+    const double[:, :, :, ::1] items, const Py_ssize_t[:, ::1] places, double[:, :, ::1] G,
+    double[:, ::1] squares,
+):
+    """Add items to a summary of three words. Column j of item s is its column places[s, j]."""
+    cdef Py_ssize_t s, i, j, p, q, n = items.shape[1] - 1
+    with nogil:
+        for s in range(items.shape[0]):
+            for j in range(items.shape[2]):
+                q = places[s, j]
+                if q < 0:
+                    continue
+                add_words(&squares[q, 0], items[s, n, j, 0], items[s, n, j, 1], 0.0)
+                for i in range(min(j + 1, n)):
+                    p = places[s, i]
+                    if p >= 0:
+                        add_words(
+                            &G[min(p, q), max(p, q), 0], items[s, i, j, 0], items[s, i, j, 1], 0.0
+                        )

@@ -1,0 +1,109 @@
+# Moving windows without subtraction, so that a row leaves no trace (after van Herk 1992).
+#
+# The windows that end in one block of rows are each a suffix of the rows at their far end, plus the
+# whole blocks in the middle, plus a prefix of that block.
+
+@cython.final
+cdef class Windows(Scratch):
+    """A running total of row products, in three words, laid out as the rows of an item."""
+
+    cdef Reader reader
+    cdef Py_ssize_t n, columns, width  # The last is the number of vectors in a row.
+    cdef dd* rows
+    cdef vec* total
+
+    cdef void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Copy rows, times √w, to `rows`."""
+        cdef Py_ssize_t i, j, count
+        cdef dd* out = self.rows
+        cdef Block column
+        self.reader.rows = stop
+        while start < stop:
+            count = self.reader.fetch(start)
+            for j in range(self.columns):
+                column = from_column(self.reader.block, j)
+                if self.reader.weighted:
+                    weigh(column, from_column(self.reader.weights, 1))
+                for i in range(count):
+                    out[i * self.columns + j] = entry_of(
+                        column, 0, i, column.low or self.reader.weighted
+                    )
+            start += count
+            out += count * self.columns
+
+    cdef void restart(self, const dd* item) noexcept nogil:
+        cdef Py_ssize_t i, v
+        cdef vec* total = self.total
+        cdef ddv a = spread(dd(0, 0))
+        for i in range(self.n + 1):
+            for v in range(self.width):
+                if item:
+                    a = load_pairs(item + i * self.columns + v * LANES, self.columns - v * LANES)
+                total[0], total[1], total[2] = a.hi, a.lo, splat(0)
+                total += 3
+
+    cdef inline void add_row(self, const dd* row, ddv* out, const ddv* other) noexcept nogil:
+        """Add a row's products, and set `out` to the total, plus `other` if that is not null."""
+        cdef Py_ssize_t i, v, at
+        cdef ddv a, product
+        cdef vec* total
+        for v in range(self.width):
+            a = load_pairs(row + v * LANES, self.columns - v * LANES)
+            for i in range(self.n + 1):
+                if i < self.n and i >= (v + 1) * LANES:
+                    continue
+                product = loose_multiply(spread(row[i]) if i < self.n else a, a)
+                if i == self.n:  # A square that underflows must not pass for a zero.
+                    product.hi = product.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
+                at = i * self.width + v
+                total = self.total + 3 * at
+                add_words(total, product.hi, product.lo, splat(0))
+                product = ddv(total[0], total[1] + total[2])
+                out[at] = add(product, other[at]) if other else product
+
+
+def fit_windows(
+    Batch batch, chunk, Py_ssize_t first, Py_ssize_t last, Py_ssize_t window, Py_ssize_t block,
+    const double[:, :, :, ::1] middles,
+):
+    """Fit the windows that end at rows first to last, where `first` is a multiple of `block`.
+
+    middles[i] is the item for the window // block − 1 blocks before block i, if there are any.
+    """
+    cdef Windows sums = Windows.__new__(Windows)
+    cdef Py_ssize_t n = batch.n, columns = n + batch.k, width = round_up(columns, LANES) // LANES
+    cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t, i, v
+    sums.reader = read(chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1))
+    sums.n, sums.columns, sums.width = n, columns, width
+    sums.rows = <dd*>sums.take(2 * block * columns * sizeof(dd))
+    sums.total = <vec*>sums.take(3 * size * sizeof(vec))
+    cdef ddv* suffixes = <ddv*>sums.zeros((block + 1) * size * sizeof(ddv))
+    cdef ddv* both = suffixes + block * size
+    cdef dd* item
+    with nogil:
+        while start < last:
+            # Suffix i runs from row far + i to row `near`; those before row 0 equal the first.
+            far, near = start - window + 1, start - (window // block - 1) * block
+            sums.load(max(far, 0), max(near, 0))
+            sums.restart(NULL)
+            memset(suffixes + (block - 1) * size, 0, size * sizeof(ddv))
+            for t in range(near - 1, max(far, 0) - 1, -1):
+                sums.add_row(
+                    sums.rows + (t - max(far, 0)) * columns,
+                    suffixes + min(t - far, block - 1) * size, NULL,
+                )
+            sums.load(start, min(start + block, last))
+            sums.restart(NULL if middles is None else <dd*>&middles[start // block, 0, 0, 0])
+            for t in range(min(block, last - start)):
+                sums.add_row(
+                    sums.rows + t * columns, both, suffixes + min(max(t, -far), block - 1) * size
+                )
+                item = batch.next_item()
+                for i in range(n + 1):
+                    for v in range(width):
+                        store_pairs(
+                            item + i * columns + v * LANES, both[i * width + v], columns - v * LANES
+                        )
+                batch.push(start + t)
+            start += block
+        batch.flush()

@@ -1,0 +1,194 @@
+"""Data frames, formulas, reports and nonlinear fits."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.optimize
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import lsqcore as lsq
+
+import oracle
+
+BASIS = lsq.Linear().on("x", "count") + lsq.OneHot().on("town")
+
+
+@pytest.fixture
+def columns(rng):
+    towns = rng.choice(["Ayr", "Bath", "Cork"], 40).tolist()
+    return {"x": rng.normal(size=40), "count": rng.integers(0, 60_000, 40, np.int32), "town": towns, "y": rng.normal(size=40)}
+
+
+FRAMES = {
+    "pandas": pd.DataFrame,
+    "nullable": lambda c: pd.DataFrame(c).convert_dtypes(),
+    "categorical": lambda c: pd.DataFrame(c).astype({"town": "category"}),
+    "object": lambda c: pd.DataFrame(c).astype(object),
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+    "dict": dict,
+}
+
+
+@pytest.fixture(params=FRAMES)
+def frame(request):
+    return FRAMES[request.param]
+
+
+def test_frames_give_the_result_of_arrays(frame, columns):
+    town = np.array(columns["town"])
+    A = np.column_stack([columns["x"], columns["count"], town == "Bath", town == "Cork"])
+    data, plain = frame(columns), lsq.regress(A, columns["y"])
+    fit = lsq.regress(data, data["y"], basis=BASIS)
+    assert fit.names == ("intercept", "x", "count", "town[Bath]", "town[Cork]")
+    assert (fit.params == plain.params).all()
+    shuffled = frame({name: columns[name] for name in ("town", "count", "x")})
+    assert (fit.predict(shuffled) == plain.predict(A)).all()
+    assert (lsq.formula("y ~ x + count + town", data).predict(shuffled) == plain.predict(A)).all()
+    clustered = [lsq.regress(A, data["y"], cov_type=lsq.Cluster(ids)).stderr for ids in (town, data["town"])]
+    assert_allclose(*clustered)
+
+
+def test_nulls(frame, columns):
+    columns |= {name: list(np.array(columns[name]).tolist()) for name in ("count", "town")}
+    columns["count"][3] = columns["town"][5] = None
+    data, w = frame(columns), np.linspace(1, 2, 40)
+    with pytest.raises(ValueError, match=r"row 3, column 'count'\) is NaN or missing"):
+        lsq.regress(data, data["y"], basis=BASIS)
+    with pytest.raises(ValueError, match="'town'.* is missing in row 5"):
+        lsq.regress(data, data["y"], basis=lsq.OneHot().on("town"))
+    with pytest.raises(ValueError, match="'town'.* is missing in row 5"):
+        lsq.formula("y ~ town", data)
+    whole = pd.DataFrame(columns).dropna()
+    expected = lsq.regress(whole, whole.y, basis=BASIS, weights=w[whole.index])
+    dropped = lsq.regress(data, data["y"], basis=BASIS, weights=w, missing="drop")
+    for fit in (dropped, lsq.formula("y ~ x + count + town", data, weights=w, missing="drop")):
+        assert_allclose(fit.stderr, expected.stderr, 1e-14)
+        assert np.flatnonzero(np.isnan(fit.predict(data))).tolist() == [3, 5]
+
+
+def test_errors_name_the_cause(frame, columns):
+    data = frame(columns)
+    with pytest.raises(TypeError, match=r"X\['town'\] holds text"):
+        lsq.regress(data, data["y"])
+    for fit in (lsq.regress(data, data["y"], basis=BASIS), lsq.formula("y ~ x + count + C(town)", data)):
+        with pytest.raises(ValueError, match="unseen level 'Derby'"):
+            fit.predict(frame({"x": [0.0], "count": [1], "town": ["Derby"]}))
+        with pytest.raises(ValueError, match="no column 'count'"):
+            fit.predict(frame({"x": [0.0], "town": ["Ayr"]}))
+
+
+def test_more_errors(columns):
+    data = pd.DataFrame(columns)
+    with pytest.raises(ValueError, match="indexes of X and y disagree"):
+        lsq.regress(data[["x"]], data.y.sort_values())
+    with pytest.raises(ValueError, match="indexes of X and weights disagree"):
+        lsq.regress(data[["x"]], data.y, weights=data["count"][::-1])
+    with pytest.raises(ValueError, match="too few rows: 2 for 3 parameters"):
+        lsq.regress(data[["x", "count"]][:2], data.y[:2])
+    with pytest.raises(ValueError, match="X has 40 rows, but y has 39"):
+        lsq.regress(data.x, data.y[1:])
+    with pytest.raises(TypeError, match="datetime64"):
+        lsq.regress(pd.DataFrame({"day": pd.date_range("2025-01-01", periods=40)}), data.y)
+    with pytest.raises(TypeError, match="must be real"):
+        lsq.regress(data.x * 1j, data.y)
+    with pytest.raises(ValueError, match="cov_type must be one of"):
+        lsq.regress(data.x, data.y, cov_type="HC9")
+    with pytest.raises(ValueError, match="must have 2 columns"):
+        lsq.regress(data[["x", "count"]], data.y).predict([1, 2])
+    with pytest.raises(ValueError, match="absent"):
+        lsq.formula("y ~ absent", data)
+
+
+def test_each_column_keeps_the_tolerance_of_its_type(rng):
+    a, y = rng.standard_normal((2, 50))
+    X = pd.DataFrame({"a": a, "short": (a / 3).astype(np.float32), "time": 1.76e9 + np.arange(50)})
+    with pytest.warns(lsq.RankWarning, match="dependent: a, short$"):
+        assert lsq.regress(X, y).rank == 3
+
+
+def test_float32_integers(rng):
+    X = rng.integers(20_000, 20_401, (100_000, 2)).astype(np.float32)
+    for given in (X, pd.DataFrame(X), pd.DataFrame(X, copy=False)):
+        assert lsq.regress(given, 7 + X @ np.float32([2, -3])).params.tolist() == [7, 2, -3]
+
+
+@pytest.mark.parametrize(
+    "spec", ["y ~ C(town) * x", "y ~ 0 + town + np.exp(x)", "y ~ 1", "np.exp(y) ~ center(x) + double(x ** 2)"]
+)
+def test_formulas_against_statsmodels(columns, spec):
+    def double(x):
+        return 2 * x
+
+    data = pd.DataFrame(columns)
+    fit, peer = lsq.formula(spec, data, weights="count"), smf.wls(spec, data, weights=data["count"]).fit()
+    assert_allclose(sorted(fit.stderr), sorted(peer.bse), 1e-9)
+    assert_allclose(fit.predict(data[:4]), peer.predict(data[:4]), 1e-9)
+
+
+def test_formula_powers_do_not_overflow(columns):
+    fit = lsq.formula("y ~ count + I(count**2)", pd.DataFrame(columns))
+    oracle.check_fit(fit, oracle.regress(oracle.powers(columns["count"], 2), columns["y"]))
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(columns), fit.predict(columns))
+
+
+def test_unseen_levels_of_a_computed_category(columns):
+    fit = lsq.formula("y ~ C(count > 70000) + C(count // 20000)", columns)
+    with pytest.raises(ValueError, match="unseen level"):
+        fit.predict({"count": [60_001]})
+
+
+def test_names_stay_text(rng):
+    name = "<b>$x_$&\n"
+    X, y = pd.DataFrame({name: rng.normal(size=9)}), pd.Series(rng.normal(size=9), name="$y^$")
+    fit = lsq.regress(X, y)
+    assert "<b>$x_$&\\n " in fit.summary()
+    assert "<b>" not in fit._repr_html_()
+    assert "&lt;b&gt;" in fit.summary()._repr_html_()
+    for kind in ("fit", "parity", "residuals", "qq"):
+        ax = fit.plot(X, y, kind=kind)
+        ax.figure.canvas.draw()  # Mathematical text this malformed would raise.
+        assert len(ax.lines[0].get_xdata()) == 9
+
+
+def decay(t, theta):
+    return theta[0] * np.exp(-theta[1] * t)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+@pytest.mark.parametrize("analytic", [False, True])
+def test_nonlinear(rng, unit, analytic):
+    t, w = np.linspace(0, 4, 50), rng.uniform(1, 2, 50)
+    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
+    theta, cov = scipy.optimize.curve_fit(lambda t, *p: decay(t, p), t, y, [1, 1], w**-0.5, xtol=1e-14, ftol=1e-14)
+
+    def jac(t, p):
+        return np.column_stack([decay(t, p) / p[0], -t * decay(t, p)])
+
+    fit = lsq.nonlinear(decay, t / unit, y * unit, [unit, unit], weights=w, jac=jac if analytic else None)
+    assert fit.converged
+    assert_allclose(fit.params / unit, theta, 1e-7)
+    assert_allclose(fit.cov / unit**2, cov, 1e-5)
+    assert_allclose(fit.rss, w @ fit.residuals(t / unit, y * unit) ** 2)
+    assert_allclose(np.mean(fit.interval(t / unit), axis=0), fit.predict(t / unit))
+    assert fit.plot(t / unit, y * unit).get_xlabel() == "x"
+
+
+def test_nonlinear_says_where_it_stopped(rng):
+    t = np.linspace(0, 4, 50)
+    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
+    fit = lsq.nonlinear(decay, t, y, [1, 0.1], bounds=(0, [9, 0.5]), cov_type="hc1")
+    assert (fit.params[1], fit.active.tolist()) == (0.5, [0, 1])
+    assert "Stopped on a bound: theta1" in fit.summary()
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        fit = lsq.nonlinear(lambda u, p: np.array([1e6 * (p[1] - p[0] ** 2), p[0], 0]), None, [0, 1, 1], [-1.2, 1])
+    assert not fit.converged
+    with pytest.raises(ValueError, match="did not converge"):
+        fit.conf_int()
+    with pytest.raises(ValueError, match=r"f\(u, theta0\)\[0\] is NaN"):
+        lsq.nonlinear(lambda t, p: t * np.nan, t, y, [1])
