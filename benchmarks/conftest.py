@@ -12,17 +12,26 @@ def rng():
 
 
 @pytest.fixture
-def race(benchmark, request):
-    """Time ours and the peer's, fail below the floor, and return both results to be checked."""
+def record(request):
+    """Enter two times in the table of ratios, and fail below the floor."""
+
+    def record(ours, theirs, floor, goal):
+        RESULTS.append((request.node.name.removeprefix("test_"), ours, theirs, floor, goal))
+        assert theirs / ours >= floor
+
+    return record
+
+
+@pytest.fixture
+def race(benchmark, record):
+    """Time ours and the peer's, record them, and return both results to be checked."""
 
     def race(ours, peer, floor, goal):
         theirs = harness.best(peer)
         rounds, calls = harness.plan(ours)
         result = benchmark.pedantic(ours, rounds=rounds, iterations=calls)
-        seconds = benchmark.stats.stats.min
-        ratio = benchmark.extra_info["ratio"] = theirs / seconds
-        RESULTS.append((request.node.name.removeprefix("test_"), seconds, theirs, floor, goal))
-        assert ratio >= floor
+        benchmark.extra_info["peer"] = theirs
+        record(benchmark.stats.stats.min, theirs, floor, goal)
         return result, peer()
 
     return race

@@ -16,6 +16,7 @@ cdef class ActiveSet(Tableau):
     cdef dd* descent  # minus the objective's gradient, shared out among all n + p variables
     cdef dd* reduced  # the same by slot, with the basic variables following
     cdef double* lengths  # by slot: how far a unit step takes x
+    cdef double* priorities  # If not null, they replace 1/lengths in the choice of a slot.
     cdef signed char* state
     cdef Py_ssize_t* free
     cdef Py_ssize_t f
@@ -211,19 +212,20 @@ cdef class ActiveSet(Tableau):
     cdef Py_ssize_t candidate(self, bint bland) noexcept nogil:
         """The fixed slot with the steepest way inward, or under Bland's rule the least variable."""
         cdef Py_ssize_t j, best = -1
-        cdef double slope, steepest = 0
+        cdef double slope, score, steepest = 0
         cdef bint better
         self.measure_slots()
         for j in range(self.n):
             slope = fabs(self.reduced[j].hi) / self.lengths[j]
+            score = fabs(self.reduced[j].hi) * self.priorities[j] if self.priorities else slope
             better = best < 0 or (
-                self.variable[j] < self.variable[best] if bland else slope > steepest
+                self.variable[j] < self.variable[best] if bland else score > steepest
             )
             if (
                 better and self.state[j] == FIXED and self.noise < slope < INFINITY
                 and self.can_move(self.variable[j], self.reduced[j].hi)
             ):
-                best, steepest = j, slope
+                best, steepest = j, score
         return best
 
     cdef int minimize(self) except -1 nogil:

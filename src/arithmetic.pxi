@@ -174,6 +174,13 @@ cdef inline void add_product(ddv* s, vec a, vec b) noexcept nogil:
     s.hi = t
 
 
+cdef inline void add_long_product(ddv* s, vec a, ddv b) noexcept nogil:
+    """The same for a pair b."""
+    cdef vec t = vfma(a, b.hi, s.hi)
+    s.lo = s.lo + vfma(a, b.lo, vfma(a, b.hi, s.hi - t))
+    s.hi = t
+
+
 cdef inline void add_words(word* total, word a, word b, word c) noexcept nogil:
     """Add a + b + c, of decreasing size, to a total of three words."""
     cdef word carry, first, second

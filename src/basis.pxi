@@ -14,30 +14,35 @@ cdef inline ddv load_entries(const double[:, :] x, Py_ssize_t i) noexcept nogil:
 def polynomials(const double[:, :] x, Py_ssize_t degree, mapping, bint constant_term):
     """Return `degree` polynomials of x in pairs, with shape (rows, degree, 2).
 
-    Without a `mapping` they are x, x², ... With one, t = (x − mapping[0])·mapping[1], and they are
-    the Chebyshev polynomials T₁(t), T₂(t), ... beside a constant term, or else xT₀(t), xT₁(t), ...
+    Without a `mapping` they are x, x², ..., or with a `constant_term` 1, x, ... With one, and
+    t = (x − mapping[0])·mapping[1], they are the Chebyshev polynomials T₁(t), T₂(t), ... beside a
+    constant term, or else xT₀(t), xT₁(t), ...
     """
-    cdef Py_ssize_t i, j, rows = x.shape[0]
-    cdef double[:, :, ::1] out = np.empty((2, degree, round_up(rows, LANES) + LANES))
+    cdef Py_ssize_t i, j, u, rows = x.shape[0]
+    cdef double[:, :, ::1] out = np.empty((2, degree, round_up(rows, UNROLL * LANES) + LANES))
     cdef bint mapped = mapping is not None
-    cdef ddv centre = spread(dd(-mapping[0] if mapped else 0, 0)), t, last, value
+    cdef ddv centre = spread(dd(-mapping[0] if mapped else 0, 0)), one = spread(dd(1, 0)), new
     cdef ddv factor = spread(dd(mapping[1] if mapped else 1, 0))
+    cdef ddv t[UNROLL]
+    cdef ddv last[UNROLL]
+    cdef ddv value[UNROLL]
     with nogil:
-        for i from 0 <= i < rows by LANES:
-            value = load_entries(x, i)
-            t = multiply(add(value, centre), factor)
-            last = spread(dd(1, 0)) if constant_term else multiply(value, t)
-            if constant_term:
-                value = t
-            if mapped:
-                t = ddv(t.hi + t.hi, t.lo + t.lo)
-            for j in range(degree):
-                vstore(&out[0, j, i], value.hi)
-                vstore(&out[1, j, i], value.lo)
+        for i from 0 <= i < rows by UNROLL * LANES:
+            for u in range(UNROLL):
+                value[u] = load_entries(x, min(i + u * LANES, rows - 1))
+                t[u] = multiply(add(value[u], centre), factor)
+                last[u] = one if constant_term else multiply(value[u], t[u])
+                if constant_term:
+                    value[u] = t[u] if mapped else one
                 if mapped:
-                    last, value = value, multiply_add(t, value, negate(last))
-                else:
-                    value = multiply(value, t)
+                    t[u] = ddv(t[u].hi + t[u].hi, t[u].lo + t[u].lo)
+            for j in range(degree):
+                for u in range(UNROLL):
+                    vstore(&out[0, j, i + u * LANES], value[u].hi)
+                    vstore(&out[1, j, i + u * LANES], value[u].lo)
+                    new = loose_multiply(t[u], value[u])
+                    new = add(new, negate(last[u])) if mapped else normalize(new)
+                    last[u], value[u] = value[u], new
     return out.base.T[:rows]
 
 

@@ -20,7 +20,8 @@ cdef void invert_triangle(word* T, Py_ssize_t n) noexcept nogil:
 cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge) noexcept nogil:
     """Replace the norms that `factor_gram` left with the standard errors for σ = 1.
 
-    Returns the trace of the hat matrix. The triangle starts `step` words after the norms.
+    Returns the trace of the hat matrix. The triangle starts `step` words after the norms. σ_min
+    and σ_max are replaced by bounds.
     """
     cdef word* norms = work + 2
     cdef word* T = norms + step
@@ -28,8 +29,10 @@ cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge
     cdef word entry, freedom = constant(T[0], n)
     cdef Py_ssize_t i, j, last
     invert_triangle(T, n)
+    work[0] = constant(T[0], 0)
     for i in range(n):
         variances[i] = dot(T + i * n + i, T + i * n + i, n - i)
+        work[0] = work[0] + variances[i]
         for j in range(n if ridge else 0):  # The covariance is H − H·ridge·H, for H = (G + ridge)⁻¹.
             last = max(i, j)
             entry = dot(T + i * n + last, T + j * n + last, n - last) / norms[j]
@@ -38,6 +41,7 @@ cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge
                 freedom = freedom - constant(entry, ridge[j].hi) * entry / norms[j]
     for i in range(n):
         norms[i] = root(greater(variances[i], constant(T[0], 0))) / norms[i]
+    work[0], work[1] = constant(T[0], 1) / root(work[0]), constant(T[0], sqrt(n))
     return freedom
 
 
@@ -74,7 +78,7 @@ cdef class Batch(Scratch):
         self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))
         self.G = <ddv*>self.take((self.size + n * k) * sizeof(ddv))
         self.X = self.G + self.size
-        self.work = <vec*>self.take((n * n + 4 * n + 2 + TABLE_ROWS * k) * sizeof(vec))
+        self.work = <vec*>self.zeros((n * n + 4 * n + 2 + TABLE_ROWS * k) * sizeof(vec))
         self.table = self.work + n * n + 4 * n + 2
         self.exponents = <int*>self.take((n + k) * sizeof(int))
         self.deficient = Deficient.__new__(Deficient)
@@ -104,7 +108,9 @@ cdef class Batch(Scratch):
             2 * self.size, self.size * sizeof(dd), sizeof(double), 0,
         )
         pack(&panel, panel.data, LANES, Block(<vec*>self.G, NULL, 1, 1, False), NULL)
-        solve_gram(self.G, n, k, self.G + n * ld + n, self.ridge, self.X, self.work, self.table)
+        solve_gram(
+            self.G, n, k, self.G + n * ld + n, self.ridge, self.X, self.work, self.table, False
+        )
         cdef vec freedom = unit_errors(self.work, n, n, self.ridge)
         cdef double* work = <double*>self.work
         cdef dd* item
@@ -113,7 +119,7 @@ cdef class Batch(Scratch):
             self.ranks[self.targets[i]] = -1
             if not self.is_in_range(item):
                 continue
-            if not has_full_rank(work[i], work[LANES + i], self.relative, self.absolute):
+            if not work[i] > max(self.relative * work[LANES + i], self.absolute):
                 if not self.ridge:
                     self.fit_deficient(item, self.targets[i])
                 continue

@@ -65,6 +65,8 @@ cdef class Constrained(ActiveSet):
         self.basic = self.variable + n
         self.powers = <int*>(self.basic + p)
         self.state = <signed char*>(self.powers + all)
+        if constraints.like_lawson_hanson:
+            self.priorities = <double*>self.take(n * sizeof(double))
         return 0
 
     cdef void load(
@@ -85,6 +87,8 @@ cdef class Constrained(ActiveSet):
             self.G[j * n + j] = times(entry, self.units[j] * self.units[j])
             self.norms[j] = sqrt(self.G[j * n + j].hi)
             self.reciprocals[j] = 1 / self.G[j * n + j].hi
+            if self.priorities:
+                self.priorities[j] = times_power(1, self.powers[j] - self.powers[0])
         for i in range(n):
             for j in range(i + 1, n):
                 entry = times(gram_entry(gram, i, j), self.units[i] * self.units[j])
@@ -358,7 +362,7 @@ def solve_constrained(
 
 def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, constraints):
     """As `solve_direct`, for a vector b under constraints."""
-    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, most_work)
+    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, most_work, False)
     if direct is None or (<cnp.ndarray>b).ndim != 1:
         return None
     cdef Constrained solver = Constrained.__new__(Constrained)
@@ -378,7 +382,7 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
                 Gram(&direct.G.hi, n, n + 1, 2, 0, 1), direct.squares, direct.exponents,
                 direct.ridge, summary_error(n),
             )
-            factor_gram(direct.G, n, n, n + 1, direct.ridge, direct.work)
+            factor_gram(direct.G, n, n, n + 1, direct.ridge, direct.work, True)
             solver.smallest, solver.largest = direct.work[0], direct.work[1]
             solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
             if has_full_rank(solver.smallest, solver.largest, 0, solver.tolerance):

@@ -2,10 +2,12 @@
 
 cdef int factor_gram(
     pair* G, Py_ssize_t n, Py_ssize_t columns, Py_ssize_t ld, const dd* ridge, word* work,
+    bint estimate,
 ) except -1 nogil:
     """Overwrite the first columns of a summary with their factor.
 
-    `work` has n² + 4n + 2 words, and is left holding σ_min, σ_max and the column norms.
+    `work` has n² + 4n + 2 words, and is left holding σ_min and σ_max, if they are to be estimated,
+    then the column norms and the triangle with unit columns.
     """
     cdef Py_ssize_t j
     cdef word* norms = work + 2
@@ -17,18 +19,19 @@ cdef int factor_gram(
             norms[j] = root(G[j * ld + j].hi)
         factorize(G, n, columns, ld, NULL)
         unit_triangle(&G.hi, n, n, ld, norms, T)
-        estimate_extremes(T, n, n, T + n * n, &work[0], &work[1])
+        if estimate:
+            estimate_extremes(T, n, n, T + n * n, &work[0], &work[1])
     return 0
 
 
 cdef int solve_gram(
     pair* G, Py_ssize_t n, Py_ssize_t k, const pair* squares, const dd* ridge, pair* X,
-    word* work, word* table,
+    word* work, word* table, bint estimate,
 ) except -1 nogil:
     """Factor a summary, solve for X and fill the table."""
     cdef Py_ssize_t j, ld = n + k
     if (pair is dd and word is double) or (pair is ddv and word is vec):
-        factor_gram(G, n, ld, ld, ridge, work)
+        factor_gram(G, n, ld, ld, ridge, work, estimate)
         for j in range(n):
             memcpy(X + j * k, G + j * ld + n, k * sizeof(pair))
         substitute(G, n, ld, X, k, k, False)
@@ -67,14 +70,14 @@ cdef class Direct(Scratch):
     cdef int* exponents
 
     cdef int open(
-        self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance,
+        self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint pairs,
     ) except -1:
         """Prepare for the last two axes of A."""
-        cdef int axis = A.ndim - 2
+        cdef int axis = A.ndim - 2 - pairs
         cdef Reader reader = Reader.__new__(Reader)
         self.reader = reader
         reader.panels = <Panel*>self.take(2 * sizeof(Panel))
-        reader.panels[0], reader.panels[1] = describe(A, axis), describe(b, axis)
+        reader.panels[0], reader.panels[1] = describe(A, axis, pairs), describe(b, axis)
         reader.panel_count = 2
         if weights is not None:
             reader.weighted = True
@@ -117,7 +120,7 @@ cdef class Direct(Scratch):
             return False
         if self.reader.rows < n and not self.ridge:
             return self.solve_deficient(answer)
-        solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table)
+        solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table, True)
         cdef double smallest = self.work[0], largest = self.work[1]
         if not has_full_rank(smallest, largest, self.relative, self.absolute):
             return not self.ridge and self.summarize() and self.solve_deficient(answer)
@@ -187,7 +190,9 @@ cdef class Direct(Scratch):
             if self.reader.rows > self.reader.depth * LANES:
                 self.reader.load(start)
             b = from_column(self.reader.block, column)
-            form_residual(self.reader.block, self.n, &b if column >= 0 else NULL, x, step, &r)
+            form_residual(
+                self.reader.block, self.n, &b if column >= 0 else NULL, x, step, &r, NULL
+            )
             total += vsum(lane_squares(r.hi, b.count))
         return total
 
@@ -237,12 +242,12 @@ cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t ro
     )
 
 
-cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
+cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work, bint pairs):
     """The solver for a small problem whose arrays can be read as they are, or None.
 
     The arguments may be unchecked, but for an array `ridge`. `tolerance` may be a dict by dtype.
     """
-    if not is_readable(A, 2, 2):
+    if not is_readable(A, 2 + pairs, 2 + pairs):
         return None
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
     if not (is_readable(b, 1, 2, m) and (weights is None or is_readable(weights, 1, 1, m))):
@@ -253,19 +258,25 @@ cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work):
     if isinstance(ridge, float) and not 0 < ridge < INFINITY:
         return None
     cdef Direct solver = Direct.__new__(Direct)
-    solver.open(A, b, weights, ridge, tolerance[A.dtype] if type(tolerance) is dict else tolerance)
+    tolerance = tolerance[A.dtype] if type(tolerance) is dict else tolerance
+    solver.open(A, b, weights, ridge, tolerance, pairs)
     return solver
 
 
-def solve_direct(A, b, weights, ridge, tolerance, double most_work):
-    """Return the fields of a `Solution`, or None for all but small problems of clear rank."""
-    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, most_work)
+def solve_direct(A, b, weights, ridge, tolerance, double most_work, bint inside=False):
+    """Return the fields of a `Solution`, or None for all but small problems of clear rank.
+
+    A caller from `inside` the package may pass A in pairs, and at full rank also gets "triangle":
+    R in float64, such that RᵀR is the normal matrix.
+    """
+    cdef bint pairs = inside and A.ndim == 3
+    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, most_work, pairs)
     if solver is None:
         return None
     cdef Py_ssize_t n = solver.n, k = solver.k
     cdef int axes = (<cnp.ndarray>b).ndim
     cdef double rss, rel_error, cond
-    cdef Py_ssize_t rank
+    cdef Py_ssize_t rank, i, j
     cdef cnp.ndarray x = frozen_array(axes, n, k), sums = None, errors = None
     cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond, &rank, solver.work + n)
     cdef bint solved
@@ -283,4 +294,9 @@ def solve_direct(A, b, weights, ridge, tolerance, double most_work):
     if rank < n:
         fields["method"], fields["_null_space"] = "minimum-norm", frozen_array(2, n - rank, n)
         memcpy((<cnp.ndarray>fields["_null_space"]).data, answer.null_vectors, 8 * n * (n - rank))
+    elif inside:
+        fields["triangle"] = x = cnp.PyArray_ZEROS(2, [n, n], cnp.NPY_DOUBLE, False)
+        for i in range(n):
+            for j in range(i, n):
+                (<double*>x.data)[i * n + j] = solver.work[2 + n + i * n + j] * solver.work[2 + j]
     return fields

@@ -3,7 +3,10 @@
 import numpy as np
 
 cimport lapack
+cimport numpy as cnp
 from lapack_int cimport blas_int
+
+cnp.import_array()
 
 INTEGER = np.dtype(f"i{sizeof(blas_int)}")
 
@@ -77,28 +80,49 @@ def pivoted_qr(A):
     return np.triu(a[:min(m, n)]), np.asarray(pivots, np.intp) - 1
 
 
+def eigh(S):
+    """Return the eigenvalues of a symmetric matrix, and its eigenvectors as rows."""
+    cdef double[:, ::1] a = np.array(S, order="C")
+    cdef blas_int info, n = a.shape[0]
+    cdef double[::1] w = np.empty(n), work = np.empty(2 * n * (n + PANEL) + 1)
+    cdef blas_int[::1] iwork = np.empty(3 + 5 * n, INTEGER)
+    with nogil:
+        info = lapack.syevd(n, &a[0, 0], &w[0], &work[0], work.shape[0], &iwork[0])
+    if info:
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return w.base, a.base
+
+
+cdef inline double* start(cnp.ndarray array) noexcept nogil:
+    return <double*>cnp.PyArray_DATA(array)
+
+
 def svd(A, bint vectors=True):
-    """Return U, s and Vᵀ of the thin SVD; without `vectors`, U and Vᵀ are placeholders."""
-    cdef double[::1, :] a = np.array(A, order="F")
-    cdef blas_int info, m = a.shape[0], n = a.shape[1], p = min(m, n)
-    cdef double[::1, :] u = np.empty([m, p] if vectors else [1, 1], order="F")
-    cdef double[::1, :] vt = np.empty([p, n] if vectors else [1, 1], order="F")
-    cdef double[::1] s = np.empty(p), work
-    cdef blas_int[::1] iwork = np.empty(8 * p, INTEGER)
+    """Return U, s and Vᵀ of the thin SVD; without `vectors`, U and Vᵀ are placeholders.
+
+    It is written for NumPy's C interface, since memoryviews would cost more than a tiny SVD.
+    """
+    cdef int fortran_copy = cnp.NPY_ARRAY_FARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST
+    cdef cnp.ndarray a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, fortran_copy)
+    cdef blas_int info, m = a.shape[0], n = a.shape[1], p = min(m, n), unused
+    cdef cnp.ndarray s = cnp.PyArray_EMPTY(1, [p], cnp.NPY_DOUBLE, False), u = s, vt = s
     cdef char* job = b"S" if vectors else b"N"
-    cdef double size
-    lapack.gesdd(job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &size, -1, &iwork[0])
-    work = np.empty(int(size) + 5 * p + max(m, n))
+    cdef double query = 0
+    if vectors:
+        u, vt = np.empty((m, p), order="F"), np.empty((p, n), order="F")
+    if vectors or p > PANEL:
+        lapack.gesdd(job, m, n, start(a), start(s), start(u), start(vt), &query, -1, &unused)
+    cdef blas_int size = <blas_int>query + 10 * p + max(m, n)
+    cdef cnp.ndarray scratch = cnp.PyArray_EMPTY(1, [size + 8 * p], cnp.NPY_DOUBLE, False)
+    cdef double* work = start(scratch)
     with nogil:
         info = lapack.gesdd(
-            job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &work[0], work.shape[0], &iwork[0]
+            job, m, n, start(a), start(s), start(u), start(vt), work, size, <blas_int*>(work + size)
         )
     if info:  # Divide and conquer sometimes fails where QR iteration converges.
-        a = np.array(A, order="F")
+        a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, fortran_copy)
         with nogil:
-            info = lapack.gesvd(
-                job, m, n, &a[0, 0], &s[0], &u[0, 0], &vt[0, 0], &work[0], work.shape[0]
-            )
+            info = lapack.gesvd(job, m, n, start(a), start(s), start(u), start(vt), work, size)
     if info:
         raise np.linalg.LinAlgError("the SVD did not converge")
-    return np.asarray(u), np.asarray(s), np.asarray(vt)
+    return u, s, vt

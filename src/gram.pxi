@@ -8,21 +8,6 @@ ctypedef struct Gram:
 
 cdef enum:
     TILE_ROWS = 3
-    HALF = LANES // 2
-
-ctypedef struct FullTile:
-    ddv sums[LANES]
-
-ctypedef struct HalfTile:
-    ddv sums[HALF]
-
-ctypedef struct Single:
-    ddv sums[1]
-
-ctypedef fused tile:
-    FullTile
-    HalfTile
-    Single
 
 
 cdef inline void dot_tile(
@@ -51,28 +36,56 @@ cdef inline void dot_tile(
         out.sums[c] = ddv(s[c].hi - offset * norms[j + c], s[c].lo)
 
 
+cdef inline void square_tile(
+    HalfTile* out, Block block, const vec* norms, Py_ssize_t j,
+) noexcept nogil:
+    """Dot each of the columns j, j + 1, ... with itself."""
+    cdef Py_ssize_t v, c
+    cdef Block b = from_column(block, j)
+    cdef ddv s[HALF]
+    cdef vec a
+    for c in range(HALF):
+        s[c] = ddv(splat(3) * norms[j + c] * norms[j + c], splat(0))
+    for v in range(block.count):
+        for c in range(HALF):
+            a = b.hi[c * b.stride + v]
+            add_product(&s[c], a, a)
+            if block.low:
+                s[c].lo = vfma(a + a, b.lo[c * b.stride + v], s[c].lo)
+    for c in range(HALF):
+        out.sums[c] = ddv(s[c].hi - splat(3) * norms[j + c] * norms[j + c], s[c].lo)
+
+
 cdef inline ddv fold(ddv a, ddv b, int size) noexcept nogil:
     vexchange(&a.hi, &b.hi, size)
     vexchange(&a.lo, &b.lo, size)
     return loose_add(a, b)
 
 
-cdef inline void add_tile(
-    tile* t, double* entry, Py_ssize_t words, Py_ssize_t skip,
-) noexcept nogil:
-    """Sum over the lanes of a tile and add to adjacent entries, but for the first `skip`."""
-    cdef Py_ssize_t c, width = sizeof(tile) // sizeof(ddv)
-    cdef ddv* s = t.sums
-    cdef dd* to
-    cdef int level, size
-    for level in range(3):
-        size = 1 << level
-        if size < LANES:
-            for c in range(max(1, width >> (level + 1))):
-                s[2 * c * size] = fold(s[2 * c * size], s[(2 * c + 1) * size % width], size)
-    for c in range(skip, width):
-        to = <dd*>(entry + c * words)
-        to[0] = add(to[0], dd((<double*>&s.hi)[c], (<double*>&s.lo)[c]))
+cdef inline ddv fold_half(const ddv* s) noexcept nogil:
+    """Sum the lanes of HALF vectors, until lanes 2c and 2c + 1 hold what is left of s[c]."""
+    if LANES == 2:
+        return s[0]
+    return fold(fold(s[0], s[1], 2), fold(s[2], s[3], 2), 4) if LANES == 8 else fold(s[0], s[1], 2)
+
+
+cdef inline void add_tile(tile* t, dd* entries) noexcept nogil:
+    """Sum over the lanes of a tile, and add to adjacent entries."""
+    cdef Py_ssize_t width = sizeof(tile) // sizeof(ddv)
+    cdef ddv same[HALF]
+    cdef int c
+    cdef ddv s
+    if tile is Single:
+        for c in range(HALF):
+            same[c] = t.sums[0]
+        s = fold_half(same)
+    else:
+        s = fold_half(t.sums)
+    s = fold(s, fold_half(t.sums + HALF) if tile is FullTile else s, 1)
+    if tile is Single:
+        entries[0] = add(entries[0], dd(lane(s.hi, 0), lane(s.lo, 0)))
+    else:
+        store_pairs(entries, add(load_pairs(entries, width), s), width)
 
 
 cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
@@ -82,7 +95,8 @@ cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
 cdef void add_block(Reader reader, Gram G) noexcept nogil:
     """Add the products of the loaded block, in two words.
 
-    Tiles are aligned with the last column, so only those on the diagonal are partly wasted.
+    Tiles are aligned with the last column, so only those on the diagonal are partly wasted. They
+    clobber entries below it.
     """
     cdef Block block = reader.block
     cdef Py_ssize_t top = 0, bottom, i, j, end
@@ -90,7 +104,7 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
     cdef FullTile full
     cdef HalfTile part
     cdef Single one
-    cdef double* row
+    cdef dd* row
     reader.spread_prefetch(G.n * (2 * G.columns - G.n + LANES) // (2 * LANES * G.stripes))
     while top < G.n:
         bottom = min(G.n, top + height)
@@ -98,21 +112,21 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
             for i in range(top, min(bottom, end)):
                 if not owns(G, i):
                     continue
-                row = G.data + i * G.columns * G.words
+                row = <dd*>G.data + i * G.columns
                 if end - i > HALF and end >= LANES:
                     j = end - LANES
                     dot_tile(&full, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&full, row + j * G.words, G.words, max(0, i - j))
+                    add_tile(&full, row + j)
                     continue
                 j = end
                 while j > i and j >= HALF:
                     j -= HALF
                     dot_tile(&part, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&part, row + j * G.words, G.words, max(0, i - j))
+                    add_tile(&part, row + j)
                 while j > i:
                     j -= 1
                     dot_tile(&one, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&one, row + j * G.words, G.words, 0)
+                    add_tile(&one, row + j)
         top = bottom
 
 
@@ -171,6 +185,7 @@ cdef bint add_rows(
 ) noexcept nogil:
     """Add the rows from `start` on to a summary; return False if an entry or a weight is bad."""
     cdef Py_ssize_t j
+    cdef HalfTile part
     cdef Single one
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
@@ -184,9 +199,14 @@ cdef bint add_rows(
             add_float_block(reader, G)
         else:
             add_block(reader, G)
-        for j in range(G.n, G.columns):
+        j = G.n
+        while j + HALF <= G.columns:
+            square_tile(&part, reader.block, reader.norms, j)
+            add_tile(&part, squares + j)
+            j += HALF
+        for j in range(j, G.columns):
             dot_tile(&one, reader.block, reader.norms, j, j, reader.next_ahead())
-            add_tile(&one, <double*>(squares + j), 2, 0)
+            add_tile(&one, squares + j)
     for j in range(G.n):
         squares[j] = dd(reader.seen[j], 0)
     return True
@@ -218,7 +238,7 @@ def summarize(
 ):
     """Add a dense chunk to a summary in place; return False if an entry or a weight is bad.
 
-    A G of one word is summed in float64, any other in double-double.
+    A G of one word is summed in float64, one of two in double-double.
     """
     cdef Reader reader = read(chunk, exponents)
     cdef Gram gram = as_gram(G)

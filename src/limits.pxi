@@ -38,6 +38,9 @@ cdef const double THREE_WORD_ERROR = 1e-43
 cdef const double LAST_DIGIT = 2.0 ** -55
 # ...unless its share of the scaled solution is less than this: a zero has no last digit.
 cdef const double SMALLEST_SHARE = 1e-9
+# The bounds of a float64 factor exceed its errors by more than this, which single coefficients
+# may count on. The solution as a whole may not.
+cdef const double FLOAT_MARGIN = 100
 # The relative error bound at which a residual sum of squares is accepted.
 cdef const double RSS_ERROR = 1e-13
 

@@ -14,6 +14,24 @@ ctypedef struct Block:
     Py_ssize_t stride, count
     bint low  # whether `lo` is in use
 
+cdef enum:
+    HALF = LANES // 2
+
+# The sums for a number of adjacent columns, which is thus known at compile time.
+ctypedef struct FullTile:
+    ddv sums[LANES]
+
+ctypedef struct HalfTile:
+    ddv sums[HALF]
+
+ctypedef struct Single:
+    ddv sums[1]
+
+ctypedef fused tile:
+    FullTile
+    HalfTile
+    Single
+
 ctypedef struct half:
     uint16_t bits
 
@@ -104,6 +122,8 @@ cdef bint copy_columns(
             low |= copy_column(
                 p, sizeof(element), first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
             )
+        elif panel.row_step == 0:
+            low |= copy_column(p, 0, first, rows, <double*>(to.hi + at), <double*>(to.lo + at))
         else:
             low |= copy_column(
                 p, panel.row_step, first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
@@ -138,7 +158,7 @@ cdef Py_ssize_t transpose_rows(
     cdef Py_ssize_t j, v, c, first = 0, last = panel.columns, step = panel.row_step
     cdef element* p
     cdef vec* out
-    if panel.column_step != sizeof(element) or panel.columns < 2 or step <= 0:
+    if panel.column_step != sizeof(element) or panel.columns < 2 or step <= panel.column_step:
         return 0
     while place and first < last and place[first] < 0:
         first += 1

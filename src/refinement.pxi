@@ -84,6 +84,8 @@ cdef inline double energy_goal(Iterate* s, Py_ssize_t c) noexcept nogil:
     cdef double error = goal(&s.X[c].hi, s.n, 2 * s.k, s.norms, &s.table[SIZE * s.k + c])
     cdef dd total = dd(0, 0)
     cdef Py_ssize_t j
+    if s.contraction > U * s.largest / s.smallest:  # a float64 factor
+        error = min(FLOAT_MARGIN * error, LAST_DIGIT * s.table[SIZE * s.k + c])
     if not s.accuracy:
         return s.smallest * error
     for j in range(s.n):
@@ -146,8 +148,8 @@ cdef bint correct(Iterate* s, const double* sums, const dd* g, const dd* delta) 
         wanted = energy_goal(s, c)
         step = sqrt(fabs(gain.hi))
         floor = gradient_floor(s, c, s.words) + (
-            ((4 + s.n) * U * U + s.noise) * s.largest * s.table[SIZE * k + c]
-            + s.noise * sqrt(s.table[RSS * k + c])
+            ((4 + s.n) * (4 if s.words == 2 else 1) * U * U + s.noise)
+            * s.largest * s.table[SIZE * k + c] + s.noise * sqrt(s.table[RSS * k + c])
         )
         stalled = s.passes > 0 and not step < s.table[EXCESS * k + c] / 2
         left = 2 * (step if stalled else q * step)

@@ -9,18 +9,24 @@ ctypedef struct Residual:
 
 cdef void form_residual(
     Block A, Py_ssize_t n, const Block* b, const pair* x, Py_ssize_t step, Residual* r,
+    const vec* norms,
 ) noexcept nogil:
-    """r = b − Ax with an error near n·u²·|A||x|, however large b is. A null b is zero."""
+    """r = b − Ax with an error near n·u²·|A||x|, however large b is. A null b is zero.
+
+    Given the columns' `norms`, it is quicker, and the error is relative to those instead of to |A|.
+    """
     cdef vec offset[UNROLL]
     cdef ddv s[UNROLL]
     cdef ddv xj
-    cdef vec carry, hi, mid
+    cdef vec carry, hi, mid, bound = splat(0)
     cdef const vec* a
     cdef Py_ssize_t v, u, j
+    for j in range(n if norms else 0):
+        bound = vfma(norms[j], vabs(spread(x[j * step]).hi), bound)
     for v from 0 <= v < A.count by UNROLL:
         for u in range(UNROLL):
-            offset[u] = splat(0)
-        for j in range(n):
+            offset[u] = bound
+        for j in range(0 if norms else n):
             a = A.hi + j * A.stride + v
             xj = spread(x[j * step])
             for u in range(UNROLL):
@@ -32,8 +38,7 @@ cdef void form_residual(
             a = A.hi + j * A.stride + v
             xj = spread(x[j * step])
             for u in range(UNROLL):
-                s[u].lo = vfma(a[u], xj.lo, s[u].lo)
-                add_product(&s[u], a[u], xj.hi)
+                add_long_product(&s[u], vhold(a[u]), xj)
             if A.low:
                 a = A.lo + j * A.stride + v
                 for u in range(UNROLL):
@@ -61,34 +66,42 @@ cdef inline void add_exactly(ddv* s, vec a) noexcept nogil:
     s.hi = t
 
 
-cdef inline void add_dot(
-    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, int words,
-    Ahead ahead,
+cdef inline void add_dots(
+    tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
+    Py_ssize_t count, vec size, Ahead ahead,
 ) noexcept nogil:
-    """Add aᵀr to a total of three words, lane by lane, given size ≥ ‖a‖‖r‖."""
-    cdef vec offset = splat(3) * size, second_offset, s, t, p
-    cdef ddv rest
+    """Add aᵀr in two words to totals of three, for adjacent columns, given size ≥ ‖r‖ by lane."""
+    cdef Py_ssize_t v, c, columns = sizeof(tile) // sizeof(ddv)
+    cdef ddv s[LANES]
+    size = splat(3) * size
+    for c in range(columns):
+        s[c] = ddv(size * norms[c], splat(0))
+    for v in range(count):
+        prefetch(ahead.start + v * ahead.pace)
+        for c in range(columns):
+            add_long_product(&s[c], vhold(a[c * stride + v]), ddv(r.hi[v], r.mid[v]))
+    for c in range(columns):
+        add_words(totals + 3 * c, s[c].hi - size * norms[c], s[c].lo, splat(0))
+
+
+cdef inline void add_exact_dot(
+    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, Ahead ahead,
+) noexcept nogil:
+    """Add aᵀr in three words, given size ≥ ‖a‖‖r‖.
+
+    What the first offset sum rounds off is summed exactly above a second offset.
+    """
+    cdef vec offset = splat(3) * size, second_offset = splat(8 * DEPTH * U) * offset
+    cdef vec s = offset, t, p
+    cdef ddv rest = ddv(second_offset, splat(0))
     cdef Py_ssize_t v
-    if words == 2:
-        rest = ddv(offset, splat(0))
-        for v in range(count):
-            prefetch(ahead.start + v * ahead.pace)
-            rest.lo = vfma(a[v], r.mid[v], rest.lo)
-            add_product(&rest, a[v], r.hi[v])
-        add_words(total, rest.hi - offset, rest.lo, splat(0))
-        return
-    # What the first offset sum rounds off is summed exactly above a second offset.
-    second_offset = splat(8 * DEPTH * U) * offset
-    s = offset
-    rest = ddv(second_offset, splat(0))
     for v in range(count):
         prefetch(ahead.start + v * ahead.pace)
         p = a[v] * r.hi[v]
         t = s + p
         add_exactly(&rest, p - (t - s))
         add_exactly(&rest, vfma(a[v], r.hi[v], -p))
-        add_product(&rest, a[v], r.mid[v])
-        rest.lo = vfma(a[v], r.lo[v], rest.lo)
+        add_long_product(&rest, a[v], ddv(r.mid[v], r.lo[v]))
         s = t
     add_words(total, s - offset, rest.hi - second_offset, rest.lo)
 
@@ -101,17 +114,22 @@ cdef void add_gradient(
     cdef Residual* weighted = &wr if reader.weighted else &r
     cdef Block A, b
     cdef Py_ssize_t start = 0, c, j, v
-    cdef vec size, norm
+    cdef vec size, small, norm
+    cdef const vec* norms = reader.norms
+    cdef Single* one = NULL
     cdef vec* total
     cdef Ahead idle = Ahead(<char*>&r, 0)
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
         start += reader.load_exactly(start)
         A = reader.block
-        reader.spread_prefetch(k * (n + 1))
+        reader.spread_prefetch(k * (1 + (n // HALF if words == 2 else n)))
         for c in range(k):
             b = from_column(A, n + c)
-            form_residual(A, n, &b if reader.columns > n else NULL, X + c, k, &r)
+            form_residual(
+                A, n, &b if reader.columns > n else NULL, X + c, k, &r,
+                norms if words == 2 else NULL,
+            )
             size = norm = vsqrt(lane_squares(r.hi, A.count))
             if reader.weighted:
                 size = splat(4) * norm
@@ -120,20 +138,27 @@ cdef void add_gradient(
                     weigh_words(
                         reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
                     )
-            total = lanes + c * (n + 1) * 3
-            for j in range(n):
-                add_dot(
-                    total, A.hi + j * A.stride, weighted, A.count, reader.norms[j] * size, words,
+            total, j = lanes + c * (n + 1) * 3, 0
+            while words == 2 and j + HALF <= n:
+                add_dots(
+                    <HalfTile*>NULL, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j,
+                    weighted, A.count, size, reader.next_ahead(),
+                )
+                j += HALF
+            for j in range(j, n):
+                add_exact_dot(
+                    total + 3 * j, A.hi + j * A.stride, weighted, A.count, norms[j] * size,
                     reader.next_ahead(),
                 )
-                if A.low:
-                    add_dot(
-                        total, A.lo + j * A.stride, weighted, A.count,
-                        splat(2 * U) * reader.norms[j] * size, 2, idle,
-                    )
-                total += 3
-            add_dot(total, r.hi, weighted, A.count, norm * size, 2, reader.next_ahead())
-            add_dot(total, r.mid, weighted, A.count, splat(2 * U) * norm * size, 2, idle)
+            small = splat(2 * U) * size
+            for j in range(n if A.low else 0):
+                add_dots(
+                    one, total + 3 * j, A.lo + j * A.stride, 0, norms + j, weighted, A.count, small,
+                    idle,
+                )
+            total += 3 * n
+            add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, reader.next_ahead())
+            add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
     memset(sums, 0, (n + 1) * k * 3 * sizeof(double))
     for c in range(k):
         for j in range(n + 1):
@@ -178,7 +203,8 @@ def residuals(chunk, const int[::1] exponents, const double[:, :, ::1] X, double
             for c in range(k):
                 b = from_column(reader.block, n + c)
                 form_residual(
-                    reader.block, n, &b if reader.columns > n else NULL, <dd*>&X[0, c, 0], k, &r
+                    reader.block, n, &b if reader.columns > n else NULL, <dd*>&X[0, c, 0], k, &r,
+                    NULL,
                 )
                 for i in range(rows):
                     out[c, start + i, 0] = (<double*>r.hi)[i]

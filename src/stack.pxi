@@ -75,7 +75,9 @@ cdef class Lanes(Scratch):
                 add_each(self.squares + j, one.sums, 1)
         for j in range(n):
             self.squares[j] = self.G[j * ld + j]
-        solve_gram(self.G, n, k, self.squares + n, self.single.ridge, self.X, self.work, self.table)
+        solve_gram(
+            self.G, n, k, self.squares + n, self.single.ridge, self.X, self.work, self.table, True
+        )
         if square or not within(<double*>(self.table + RSS_EXCESS * k), k * LANES, 1):
             self.sum_residuals(square)
         return 0
@@ -93,7 +95,7 @@ cdef class Lanes(Scratch):
                 self.load(start)
             for c in range(k):
                 b = from_column(self.block, n + c)
-                form_residual(self.block, n, &b, self.X + c, k, &r)
+                form_residual(self.block, n, &b, self.X + c, k, &r, NULL)
                 rss[c] = rss[c] + lane_squares(r.hi, self.block.count)
         for c in range(k):
             error = splat(0) if square else self.table[ERROR * k + c]
@@ -156,7 +158,7 @@ def solve_stack(
 ):
     """Solve the members of a stack; leave cond at NaN for those whose rank is not clear."""
     cdef Direct single = Direct.__new__(Direct)
-    single.open(A, b, weights, ridge, tolerance)
+    single.open(A, b, weights, ridge, tolerance, False)
     cdef Reader reader = single.reader
     cdef Lanes lanes = Lanes.__new__(Lanes)
     cdef Py_ssize_t s, count = A.shape[0]

@@ -5,12 +5,12 @@
 
 @cython.final
 cdef class Windows(Scratch):
-    """A running total of row products, in three words, laid out as the rows of an item."""
+    """A running total of row products, laid out as the rows of an item."""
 
     cdef Reader reader
     cdef Py_ssize_t n, columns, width  # The last is the number of vectors in a row.
     cdef dd* rows
-    cdef vec* total
+    cdef ddv* total
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Copy rows, times √w, to `rows`."""
@@ -33,33 +33,33 @@ cdef class Windows(Scratch):
 
     cdef void restart(self, const dd* item) noexcept nogil:
         cdef Py_ssize_t i, v
-        cdef vec* total = self.total
-        cdef ddv a = spread(dd(0, 0))
-        for i in range(self.n + 1):
+        memset(self.total, 0, (self.n + 1) * self.width * sizeof(ddv))
+        for i in range(self.n + 1 if item else 0):
             for v in range(self.width):
-                if item:
-                    a = load_pairs(item + i * self.columns + v * LANES, self.columns - v * LANES)
-                total[0], total[1], total[2] = a.hi, a.lo, splat(0)
-                total += 3
+                self.total[i * self.width + v] = load_pairs(
+                    item + i * self.columns + v * LANES, self.columns - v * LANES
+                )
 
-    cdef inline void add_row(self, const dd* row, ddv* out, const ddv* other) noexcept nogil:
-        """Add a row's products, and set `out` to the total, plus `other` if that is not null."""
-        cdef Py_ssize_t i, v, at
+    cdef inline void add_row(self, const dd* row, ddv* suffix, dd* item) noexcept nogil:
+        """Add a row's products. Set `item` to the total plus `suffix`, or else that to the total.
+
+        Whole vectors are stored, last column first, so what spills over a row is overwritten.
+        """
+        cdef Py_ssize_t i, v, at, n = self.n, width = self.width, columns = self.columns
         cdef ddv a, product
-        cdef vec* total
-        for v in range(self.width):
-            a = load_pairs(row + v * LANES, self.columns - v * LANES)
-            for i in range(self.n + 1):
-                if i < self.n and i >= (v + 1) * LANES:
-                    continue
-                product = loose_multiply(spread(row[i]) if i < self.n else a, a)
-                if i == self.n:  # A square that underflows must not pass for a zero.
+        cdef ddv* total = self.total
+        for v in range(width - 1, -1, -1):
+            a = load_pairs(row + v * LANES, columns - v * LANES)
+            for i in range(n + 1):
+                at = i * width + v
+                product = loose_multiply(spread(row[i]) if i < n else a, a)
+                if i == n:  # A square that underflows must not pass for a zero.
                     product.hi = product.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
-                at = i * self.width + v
-                total = self.total + 3 * at
-                add_words(total, product.hi, product.lo, splat(0))
-                product = ddv(total[0], total[1] + total[2])
-                out[at] = add(product, other[at]) if other else product
+                total[at] = product = add(total[at], product)
+                if item:
+                    store_pairs(item + i * columns + v * LANES, add(product, suffix[at]), LANES)
+                else:
+                    suffix[at] = product
 
 
 def fit_windows(
@@ -72,14 +72,12 @@ def fit_windows(
     """
     cdef Windows sums = Windows.__new__(Windows)
     cdef Py_ssize_t n = batch.n, columns = n + batch.k, width = round_up(columns, LANES) // LANES
-    cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t, i, v
+    cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t
     sums.reader = read(chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1))
     sums.n, sums.columns, sums.width = n, columns, width
     sums.rows = <dd*>sums.take(2 * block * columns * sizeof(dd))
-    sums.total = <vec*>sums.take(3 * size * sizeof(vec))
-    cdef ddv* suffixes = <ddv*>sums.zeros((block + 1) * size * sizeof(ddv))
-    cdef ddv* both = suffixes + block * size
-    cdef dd* item
+    sums.total = <ddv*>sums.take(size * sizeof(ddv))
+    cdef ddv* suffixes = <ddv*>sums.zeros(block * size * sizeof(ddv))
     with nogil:
         while start < last:
             # Suffix i runs from row far + i to row `near`; those before row 0 equal the first.
@@ -96,14 +94,9 @@ def fit_windows(
             sums.restart(NULL if middles is None else <dd*>&middles[start // block, 0, 0, 0])
             for t in range(min(block, last - start)):
                 sums.add_row(
-                    sums.rows + t * columns, both, suffixes + min(max(t, -far), block - 1) * size
+                    sums.rows + t * columns, suffixes + min(max(t, -far), block - 1) * size,
+                    batch.next_item(),
                 )
-                item = batch.next_item()
-                for i in range(n + 1):
-                    for v in range(width):
-                        store_pairs(
-                            item + i * columns + v * LANES, both[i * width + v], columns - v * LANES
-                        )
                 batch.push(start + t)
             start += block
         batch.flush()

@@ -57,7 +57,7 @@ class Design:
                 bands.append((term, term.column(table)))
             else:  # With no column to carry NaN, a lone level has to be checked here.
                 term.explain(table, weights)
-        if sum(map(is_sparse, dense)) + bool(bands) > 1:  # Rows take one sparse panel.
+        if is_sparse(table.matrix) and len(self.terms) > 1:  # Rows take one sparse panel.
             dense = [Built(p.shape, _toarray, [p]) if is_sparse(p) else p for p in dense]
         middle = [Banded(table.m, bands)] if bands else []
         panels = [*dense, *middle, *responses] or [np.empty((table.m, 0))]

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from . import limits, native
-from .rows import Chunk, NotFinite, Panel, Rows, cut, total, width
+from .rows import Chunk, NotFinite, Panel, Rows, cut, pick, total, width
 from .summary import Summary
 from .threads import slices
-from .types import Array, Floats, Indices
+from .types import Floats, Indices
 
 
 class Band(Protocol):
@@ -95,11 +95,11 @@ class Banded:
             starts = np.append(starts[used], len(order))
             keys = list(np.unravel_index(used, self.counts))
             values = [
-                band.evaluate(np.repeat(key, np.diff(starts)), x.take(order))
+                band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))
                 for (band, _), key, (_, x) in zip(self.bands, keys, located, strict=True)
             ]
-            ends = [[_pick(panel[part], order) for panel in side] for side in (left, right)]
-            weights = None if rows.weights is None else _pick(rows.weights[part], order)
+            ends = [[pick(panel[part], order) for panel in side] for side in (left, right)]
+            weights = None if rows.weights is None else pick(rows.weights[part], order)
             chunk = Chunk(len(order), ends[0] + values + ends[1], None, weights, None)
 
             own = self._columns(keys)
@@ -120,9 +120,3 @@ class Banded:
             return total(task, cut(rows.m, products + limits.SORT_COST, most=most))
         except NotFinite:
             return None
-
-
-def _pick(values: Array, order: Indices) -> Array:
-    if not values.strides[0]:
-        return values
-    return values.take(order, axis=0) if values.flags.c_contiguous else values[order]

@@ -22,7 +22,7 @@ REAL = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdg")
 
 
 def is_sparse(value: object) -> bool:
-    module = sys.modules.get("scipy.sparse")
+    module = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(value))
 
 

@@ -56,11 +56,11 @@ class CorrelatedRows(Rows):
         taken, chosen = copy.copy(self), np.concatenate([columns, responses])
         taken.data, taken.weighted = self.data[:, chosen], self.weighted[:, chosen]
         taken.squares, taken.exponents = self.squares[chosen], self.exponents[chosen]
-        taken.shortcut = None
+        taken.known = None
         Rows.__init__(taken, [taken.data], len(columns))
         return taken
 
-    def summarize(self, words: int = 2) -> Summary:
+    def _summarize(self, words: int) -> Summary:
         G = pairs.matmul(pairs.transpose(self.data[:, : self.n]), self.weighted)
         error = native.kernels.summary_error(self.n + self.m // 32) + self.noise
         return Summary(G, self.squares, self.exponents, error)

@@ -17,37 +17,44 @@ def lag_matrix(z: Array, reach: int) -> Array:
     return sliding_window_view(z, reach + 1)[:, ::-1]
 
 
-def lag_rows(z: Array, lags: Indices, before: Sequence[Panel], after: Sequence[Panel]) -> Rows:
-    """The rows [before, lagged values, after | z], from t = max(lags) on."""
-    reach, split = int(lags.max(initial=0)), sum(map(width, before))
-    first = split + sum(map(width, after))
-    every = Rows([*before, *after, lag_matrix(z, reach)], first)
-    columns = np.concatenate([np.arange(split), first + lags, np.arange(split, first)])
+def lag_rows(z: Array, lags: Indices, intercept: int, others: Sequence[Panel]) -> Rows:
+    """The rows [1, lagged values, others | z], from t = max(lags) on."""
+    reach = int(lags.max(initial=0))
+    first = intercept + sum(map(width, others))
+    ones = [np.broadcast_to(1.0, len(z) - reach)] * intercept
+    every = Rows([*ones, *others, lag_matrix(z, reach)], first)
+    columns = np.concatenate([np.arange(intercept), first + lags, np.arange(intercept, first)])
     rows = every.take(columns, np.array([first]))
     if len(z) > 3 * reach and len(lags) ** 2 > limits.LAG_CROSSOVER * reach > 0:
-        rows.shortcut = partial(_summarize, z, reach, every, columns)
+        rows.shortcut = partial(_summarize, z, reach, every, columns, bool(others))
     return rows
 
 
-def _summarize(z: Array, M: int, every: Rows, columns: Indices) -> Summary | None:
+def _summarize(z: Array, M: int, every: Rows, columns: Indices, others: bool) -> Summary | None:
     """Entries of equal lag difference share all their products but at most M at each end.
 
     The ends are added, never subtracted. The result is None if the series needs scaling.
     """
     T, first = len(z), every.n
-    core = Rows([z[M : T - M], sliding_window_view(z[M:], M + 1)], 1).summarize()
-    cross = every.summarize() if first else Rows([z], 0).summarize()
+    ones = np.broadcast_to(1.0, T - 2 * M)
+    core = Rows([z[M : T - M], sliding_window_view(z[M:], M + 1), ones], 1).summarize()
+    cross = every.summarize() if others else Rows([np.append(z[:M], z[-M:])], 0).summarize()
     if core.exponents.any() or cross.exponents.any():
         return None
-    # Entry (j − d, j) is the sum of z[u]·z[u + d] for u from M − j to T − 1 − j.
-    padded, ends = pairs.of(np.pad(z[-M:], (0, M))), []
-    for u, values in [(np.arange(M)[::-1], pairs.of(z[: 2 * M])), (np.arange(M), padded)]:
-        products = pairs.multiply(values[u, None], values[u[:, None] + np.arange(M + 1)])
-        ends.append(np.vstack([pairs.zeros(1, M + 1), pairs.window_sums(products, M)]))
+    # Entry (j − d, j) is the sum of z[u]·z[u + d] for u from M − j to T − 1 − j. A last column
+    # sums z[u] alone.
+    ends = []
+    for u, values in [(np.arange(M)[::-1], z[: 2 * M]), (np.arange(M), np.pad(z[-M:], (0, M)))]:
+        later = np.column_stack([values[u[:, None] + np.arange(M + 1)], np.ones(M, z.dtype)])
+        products = pairs.multiply(pairs.of(values[u, None]), pairs.of(later))
+        ends.append(np.vstack([pairs.zeros(1, M + 2), pairs.window_sums(products, M)]))
     by_lag = pairs.add(pairs.add(ends[0], ends[1][::-1]), core.matrix()[0, 1:])
 
     G = pairs.zeros(first + M + 1, first + M + 1)
-    G[:first] = cross.matrix() if first else 0
+    if others:
+        G[:first] = cross.matrix()
+    elif first:
+        G[0, 0, 0], G[0, 1:] = T - M, by_lag[:, -1]
     i, j = np.triu_indices(M + 1)
     G[first + i, first + j] = by_lag[j, j - i]
     zero = Summary.zeros(len(G), 0)

@@ -29,6 +29,8 @@ FLOAT_PIVOT = 1e-11
 FLOAT_DROPPED_SHARE = 0.1
 # Standard errors from a float64 factor lose κ²u, so inference accepts one up to κ = 100.
 INFERENCE_CONTRACTION = FLOAT_SUMMARY_ERROR * 100**2
+# Up to this, its least singular value has about ten digits.
+SINGULAR_VALUE_CONTRACTION = 1e-7
 # Under constraints each pass factors again, so it has to gain more.
 ACTIVE_SET_CONTRACTION = 1e-8
 
@@ -113,7 +115,7 @@ SHARED_BANDED_COLUMNS = 500
 # After refinement, a sum of squares below this share of bᵀWb is rounding.
 REFINED_SQUARES = 1e-56
 # The lag summary pays when the square of the number of lags is this many times the longest.
-LAG_CROSSOVER = 24
+LAG_CROSSOVER = 12
 
 # A fold is fitted again from its rows if the error bound from summaries is above this.
 FOLD_ERROR = 1e-11
@@ -121,3 +123,7 @@ FOLD_ERROR = 1e-11
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.
 RIDGE_REACH = 1e4
+# Up to this many features, an estimator's `fit` is no slower for keeping a precise summary.
+INCREMENTAL_COLUMNS = 64
+# Leverages lose κu in float64, so up to this κ they keep 13 digits.
+FLOAT_WHITENING_COND = 100

@@ -116,3 +116,11 @@ def normalized(X: Pairs, exponents: Indices) -> tuple[Pairs, Indices]:
     powers = np.frexp(X[..., 0])[1] + exponents[:, None]
     shift = np.max(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
     return ldexp(X, exponents[:, None] - shift), shift
+
+
+def times(X: Floats, W: Floats) -> Floats:
+    """XWᵀ in plain float64, without waking the threads of the BLAS."""
+    out = (np.empty if X.size else np.zeros)((len(X), len(W)), order="F")
+    if X.size and W.size:
+        native.kernels.project(np.asfortranarray(X), np.ascontiguousarray(W), out, -np.inf)
+    return out

@@ -45,6 +45,13 @@ def width(panel: Panel) -> int:
     return panel.shape[1] if len(panel.shape) > 1 else 1
 
 
+def pick(array: Array, order: Indices) -> Array:
+    """Rows of an array, by positions that are known to be in range."""
+    if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):
+        return array[order]
+    return native.kernels.gather_rows(array, np.ascontiguousarray(order, np.intp))
+
+
 def cut(count: int, cost: float, unit: int = limits.BLOCK_ROWS, most: int = 0) -> list[slice]:
     """Cut `count` items, of `cost` terms each, into chunks of whole units."""
     work = min(max(count * cost / limits.CHUNKS, limits.LEAST_CHUNK_WORK), limits.MOST_CHUNK_WORK)
@@ -60,6 +67,7 @@ class Rows:
 
     noise = 0.0  # the relative error of residuals, beyond that of the kernel
     shortcut: Callable[[], Summary | None] | None = None  # a quicker way to the summary
+    known: Summary | None = None
 
     def __init__(self, panels: Sequence[Panel], n: int, weights: Panel | None = None) -> None:
         self.panels = list(panels)
@@ -82,7 +90,7 @@ class Rows:
         source = chosen if self.source is None else self.source[chosen]
         taken = copy.copy(self)
         taken.n, taken.k, taken.panels = len(columns), len(responses), []
-        taken.source, taken.shortcut = np.empty_like(chosen), None
+        taken.source, taken.shortcut, taken.known = np.empty_like(chosen), None, None
         start = total = 0
         for panel in self.panels:
             inside = (source >= start) & (source < start + width(panel))
@@ -137,7 +145,13 @@ class Rows:
         return cut(self.m, cost + limits.PACK_COST * columns, most=most)
 
     def summarize(self, words: int = 2) -> Summary:
-        """One pass for the summary. With `words` = 1, float64 is enough."""
+        """The summary, from one pass the first time. With `words` = 1, float64 is enough."""
+        if self.known is None or not (words == 1 or self.known.precise):
+            self.known = None  # This frees it before the next is made.
+            self.known = self._summarize(words)
+        return self.known
+
+    def _summarize(self, words: int) -> Summary:
         if self.shortcut and (summary := self.shortcut()):
             return summary
         if self.sparse and (summary := self._summarize_sparse()):
@@ -155,13 +169,7 @@ class Rows:
             _add_chunk(self.chunk(part), summary)
             return summary
 
-        return total(task, parts) or Summary.zeros(self.n, self.k, words)
-
-    def remember(self) -> Summary:
-        """The precise summary, which later calls of `summarize` return without a pass."""
-        summary = self.summarize()
-        self.shortcut = lambda: summary
-        return summary
+        return task(parts[0]) if len(parts) == 1 else total(task, parts) or Summary.zeros(self.n, self.k, words)
 
     def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
         """Every thread reads each chunk, and sums its own stripes of one matrix."""
@@ -246,7 +254,8 @@ class Rows:
     def dense(self, exponents: Indices, part: slice) -> Floats:
         """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
         result = np.empty((part.stop - part.start, self.n + self.k), order="F")
-        native.kernels.copy_rows(self.chunk(part), exponents, result)
+        if result.size:
+            native.kernels.copy_rows(self.chunk(part), exponents, result)
         return result
 
 

@@ -11,9 +11,11 @@ from .threads import slices
 from .types import Floats, Indices, Pairs
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Summary:
     """The products of the columns of √W·[A b], column j divided by ``2**exponents[j]``.
+
+    Once made, a summary is never changed.
 
     Attributes
     ----------

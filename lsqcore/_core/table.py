@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from . import limits
 from .checks import REAL, as_matrix, as_real, describe, find_fault, is_sparse, require_finite
 from .labels import Text, is_missing
+from .rows import pick
 from .threads import slices
 from .types import Array, Data, Floats, Indices
 
@@ -58,7 +60,9 @@ class Table:
         self.matrix: Any = None
         self._columns: list[Any] = []
         labels: list[Any] = []
-        if isinstance(value, Mapping):
+        if type(value) is np.ndarray:
+            self._read_array(value)
+        elif isinstance(value, Mapping):
             self.named, labels = True, list(value)
             self._columns = [as_column(f"{name}[{key!r}]", value[key]) for key in value]
             if len({len(column) for column in self._columns}) > 1:
@@ -70,8 +74,7 @@ class Table:
             self._read_array(value)
         count = len(self._columns) if self.matrix is None else self.matrix.shape[1]
         stem = "y" if name in ("y", "b") else "x"
-        made_up = [stem] if self.vector else [f"{stem}{j}" for j in range(count)]
-        self.names = [str(label) for label in labels] or made_up
+        self.names = [str(label) for label in labels] or ([stem] if self.vector else _numbered(stem, count))
 
     def _read_frame(self, value: Data) -> list[Any]:
         import narwhals as nw
@@ -131,10 +134,10 @@ class Table:
             )
         return as_real(self.label(j), column)
 
-    def panels(self, columns: Sequence[int] | None = None) -> list[Any]:
+    def panels(self, columns: list[int] | None = None) -> list[Any]:
         """Numeric columns, in as few pieces as their memory allows."""
-        everything = range(len(self.names))
-        whole = columns is None or list(columns) == list(everything)
+        everything = list(range(len(self.names)))
+        whole = columns is None or columns == everything
         if is_sparse(self.matrix):
             if self.matrix.dtype.kind == "c":
                 raise TypeError(f"{self.name} must be real, not complex")
@@ -146,7 +149,7 @@ class Table:
     def precision(self) -> Floats:
         """The rank tolerance that each column's type calls for."""
         if self.matrix is not None:
-            return np.full(len(self.names), _precision(self.matrix.dtype))
+            return np.zeros(len(self.names)) + _precision(self.matrix.dtype)
         return np.array([_precision(getattr(c, "dtype", None)) for c in self._columns])
 
     def aligned(self, names: Sequence[str], named: bool, needed: Sequence[int]) -> Table:
@@ -170,7 +173,7 @@ class Table:
         other.names = [self.names[j] for j in columns]
         if self.matrix is None:
             other._columns = [self._columns[j] for j in columns]
-        elif len(columns) < len(self.names):
+        elif list(columns) != list(range(len(self.names))):
             other.matrix, other._columns = None, [self.column(j) for j in columns]
         return other
 
@@ -211,16 +214,22 @@ class Table:
                 raise ValueError(f"{self.name}{where} is {fault}{remedy}; it must be finite")
 
 
+@lru_cache(maxsize=8)
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}{j}" for j in range(count)]
+
+
 def _rows(array: Any, rows: slice | Indices) -> Any:
     if isinstance(array, Text):
         return Text(array.series[rows])
-    if isinstance(array, np.ndarray) and not isinstance(rows, slice) and array.flags.c_contiguous:
-        return array.take(rows, axis=0)
+    if isinstance(array, np.ndarray) and not isinstance(rows, slice):
+        return pick(array, rows)
     return array[rows]
 
 
 def _precision(dtype: Any) -> float:
-    size = {"float16": 2.0**-10, "float32": 2.0**-23}.get(str(dtype).lower(), 0.0)
+    name = dtype.char if isinstance(dtype, np.dtype) else str(dtype)
+    size = {"e": 2.0**-10, "Float16": 2.0**-10, "f": 2.0**-23, "Float32": 2.0**-23}.get(name, 0.0)
     return limits.SHORT_FLOAT_ULPS * size
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._basis.design import Design
 from .._core import checks, limits, native, pairs
+from .._core.pairs import times
 from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.table import Table
@@ -139,6 +140,14 @@ class Part:
             return np.zeros((X.shape[1], table.m))
         return self.design.rows(table).residuals(self.exponents[: len(X)], -X)[..., 0]
 
+    def orthogonalize(self, table: Table, X: Pairs | None = None) -> Floats:
+        """The table's rows times the root, or times a rotation X of it; to κu if that is enough."""
+        X, factor = self.geometry.root if X is None else X, self.geometry.solved.factor
+        if not (factor and factor.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None):
+            return self.multiply(table, X).T
+        rows = self.design.rows(table).dense(self.exponents[: len(X)], slice(0, table.m))
+        return times(rows, X[..., 0].T)
+
     def predict(self, table: Table) -> Floats:
         values = self.multiply(table, self.X).T
         return pairs.scale(values, self.shift)
@@ -149,9 +158,7 @@ class Part:
 
     def whiten(self, table: Table) -> Floats:
         """The table's rows times the root; NaN for those that the data does not determine."""
-        geometry = self.geometry
-        products = self.multiply(table, np.hstack([geometry.root, geometry.null])).T
-        return self._screen(products[:, : geometry.rank], products[:, geometry.rank :])
+        return self._screen(self.orthogonalize(table), self.multiply(table, self.geometry.null).T)
 
     def whiten_contrasts(self, C: Pairs | None) -> tuple[Floats, Indices]:
         """The same for combinations of the reported coefficients, each divided by a power of 2."""
@@ -186,7 +193,7 @@ class Part:
         squares = np.empty((len(Q), 1 if self.meats is None else len(factors)))
         for c in range(squares.shape[1]):
             S = self._middle(c)
-            squares[:, c] = np.einsum("ij,ij->i", Q if S is None or not S.size else native.drivers.product(Q, S), Q)
+            squares[:, c] = np.einsum("ij,ij->i", Q if S is None or not S.size else times(Q, S), Q)
         return pairs.scale(np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers)
 
     def covariance(self) -> Floats:
@@ -237,7 +244,7 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
         geometry = Geometry(solved, penalty)
         return [Part(design, np.arange(k), exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
 
-    summary = source.remember() if isinstance(source, Rows) else source
+    summary = source.summarize() if isinstance(source, Rows) else source
     solution = solve_constrained(source, options, constraints)
     exponents = summary.with_penalty(options.ridge)[0].exponents
     X = pairs.ldexp(pairs.of(solution.x), exponents[:n, None] - exponents[n:])

@@ -9,26 +9,26 @@ import numpy as np
 from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.threads import gather, slices
-from .._core.types import Floats, Indices
+from .._core.types import Floats, Indices, Pairs
 from .estimation import Part, Settings
 from .folds import Scores, refit
 from .regression import fit_sample
 from .sample import Sample
 
 
-def _whitened(part: Part, piece: Sample) -> tuple[Indices, Floats, Floats]:
+def _whitened(part: Part, piece: Sample, root: Pairs) -> tuple[Indices, Floats, Floats]:
     """The rows that are present; their whitened columns and their residuals, both times √w."""
-    Q = part.multiply(piece.X, part.geometry.root).T
+    Q = part.orthogonalize(piece.X, root)
     r = part.residuals(piece.X, piece.y.panels()).T
     if piece.weights is None:
         return np.arange(piece.m), Q, r
     rows = np.flatnonzero(piece.weights)
-    root = np.sqrt(piece.weights[rows], dtype=np.float64)[:, None]
-    return rows, np.asfortranarray(Q[rows] * root), r[rows] * root
+    factors = np.sqrt(piece.weights[rows], dtype=np.float64)[:, None]
+    return rows, np.asfortranarray(Q[rows] * factors), r[rows] * factors
 
 
 def _chunks(sample: Sample, columns: int) -> list[slice]:
-    return slices(sample.m, max(limits.BLOCK_ROWS, limits.BUILT_CHUNK_BYTES // (16 * columns + 16)))
+    return slices(sample.m, max(limits.BLOCK_ROWS, limits.BUILT_CHUNK_BYTES // (32 * columns + 32)))
 
 
 def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tuple[Floats, ...]:
@@ -56,14 +56,14 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 
     def task(chunk: slice) -> tuple[Floats, ...]:
         piece = sample[chunk]
-        rows, Q, r = _whitened(part, piece)
+        rows, Q, r = _whitened(part, piece, root)
         room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
         e = r / np.maximum(room, limits.LEAST_ROOM)
         rss = part.rss - r * e
         if penalty is not None:
-            step = _times(Q, root[..., 0])[:, :, None] * e[:, None, :]
+            step = pairs.times(Q, root[..., 0])[:, :, None] * e[:, None, :]
             rss += (penalty[:, :1] * step * (2 * part.X[..., 0] - step)).sum(axis=1)
-        params = part.params - _times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
+        params = part.params - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
         w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
         rest = part.size.weight - w
         train = np.sqrt(np.maximum(rss, 0) / np.maximum(rest, limits.U * w)[:, None])
@@ -82,7 +82,7 @@ def ridge_path(
     """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values.
 
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
-    further penalty is diagonal after one SVD, whose error matters only far from the anchor.
+    further penalty is diagonal after one rotation, whose error matters only far from the anchor.
     """
     _check(sample, settings(0.0))
     train, test = np.empty((2, len(ridges), sample.k))
@@ -93,31 +93,43 @@ def ridge_path(
         B = pairs.ldexp(part.geometry.root, -part.exponents[:n, None])
         if (M := part.design.to_reported) is not None:
             B = pairs.matmul(M, B)
-        B = np.vstack([B[free:, :, 0], np.zeros((free, part.rank))])
-        s, Vt = native.drivers.svd(B)[1:] if B.size else (np.zeros(0), np.zeros((0, 0)))
+        B = B[free:, :, 0]
+        s, Vt = _spectrum(B)
         extra = ridges[todo] - ridges[todo[0]]
         with np.errstate(over="ignore", invalid="ignore"):
-            near = (extra == 0) | (part.rank == n) & (extra * s[:1].sum() ** 2 < limits.RIDGE_REACH)
+            near = (extra == 0) | (part.rank == n) & (extra * s[-1:].sum() ** 2 < limits.RIDGE_REACH)
         own, todo = todo[near], todo[~near]
         # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
-        pull = _times(pairs.scale(part.params[free:], -part.shift).T, _times(Vt, B[: n - free]))
+        pull = pairs.times(pairs.scale(part.params[free:], -part.shift).T, pairs.times(Vt, B))
         moves = (t * keep)[:, None, :] * pull
         train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, lambda i, row, own=own: _alone(design, sample, row, settings(ridges[own[i]]))[2])  # type: ignore[misc]
     return train, test
 
 
+def _spectrum(B: Floats) -> tuple[Floats, Floats]:
+    """The singular values of B in ascending order, to √u·‖B‖, and its right vectors as rows."""
+    size = abs(B).max(initial=0)
+    if not size:
+        return np.zeros(B.shape[1]), np.eye(B.shape[1])
+    squares, Vt = native.drivers.eigh(pairs.times(B.T / size, B.T / size))
+    return size * np.sqrt(np.maximum(squares, 0)), Vt
+
+
 def _path_errors(
     part: Part, sample: Sample, Vt: Floats, keep: Floats, moves: Floats, alone: Callable[[int, int], Floats]
 ) -> tuple[Floats, Floats]:
-    count, k = moves.shape[:2]
+    (count, k), root, factor = moves.shape[:2], part.geometry.root, part.geometry.solved.factor
+    if factor and factor.cond < limits.FLOAT_WHITENING_COND:
+        rotated = pairs.of(pairs.times(root[..., 0], Vt))
+    else:
+        rotated = pairs.matmul(root, pairs.of(Vt.T))
 
     def task(chunk: slice) -> Floats:
-        rows, Q, r = _whitened(part, sample[chunk])
-        Q = _times(Q, Vt)
-        room = 1 - _times(Q * Q, keep).T
-        residuals = _times(Q, moves.reshape(count * k, -1)).T.reshape(count, k, -1)
+        rows, Q, r = _whitened(part, sample[chunk], rotated)
+        room = 1 - pairs.times(Q * Q, keep).T
+        residuals = pairs.times(Q, moves.reshape(count * k, -1)).T.reshape(count, k, -1)
         residuals += r.T
         train = np.einsum("ijk,ijk->ij", residuals, residuals)
         doubtful = np.argwhere(room < limits.LEAST_ROOM) if room.min(initial=1) < limits.LEAST_ROOM else []
@@ -131,11 +143,3 @@ def _path_errors(
     squares = np.sum(gather(task, _chunks(sample, part.design.n + count * k)), axis=0)
     train, test = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
     return train, test
-
-
-def _times(X: Floats, W: Floats) -> Floats:
-    """XWᵀ, without waking the BLAS."""
-    out = np.zeros((len(X), len(W)), order="F")
-    if X.size and W.size:
-        native.kernels.project(np.asfortranarray(X), np.ascontiguousarray(W), out, -np.inf)
-    return out

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import sys
 import warnings
@@ -96,7 +95,7 @@ def regress(
     for columns, sample in groups:
         for part in fit_sample(design, sample, settings):
             if robust:
-                part = with_scores(part, cov_type, sum_scores(part, cov_type, _own(sample, part), ids))
+                part = with_scores(part, cov_type, sum_scores(part, cov_type, sample.responses(part.responses.tolist()), ids))
             parts.append(replace(part, responses=columns[part.responses]))
     return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
 
@@ -113,12 +112,6 @@ def fit_sample(design: Design, sample: Sample, settings: Settings, wide: bool = 
 
     with sample.explaining(design):
         return best_attempt(attempt, design, size, settings, wide)
-
-
-def _own(sample: Sample, part: Part) -> Sample:
-    own = copy.copy(sample)
-    own.y, own.k = sample.y.select(part.responses.tolist()), len(part.responses)
-    return own
 
 
 def cluster_codes(ids: Data, sample: Sample) -> Any:
@@ -184,9 +177,7 @@ def _regress_blocks(
 
 
 def _read_block(basis: Basis | None, missing: str, columns: list[int], *block: Data) -> Sample:
-    sample = Sample(*block)
-    sample.y, sample.k = sample.y.select(columns), len(columns)
-    return sample.complete(basis, missing)[0]
+    return Sample(*block).responses(columns).complete(basis, missing)[0]
 
 
 def _block_totals(read: Any, basis: Basis | None, *block: Data) -> Totals:
@@ -195,4 +186,4 @@ def _block_totals(read: Any, basis: Basis | None, *block: Data) -> Totals:
 
 def _block_scores(read: Any, part: Part, cov_type: CovType, *block: Data) -> Any:
     sample, ids = read(*block[:3]), None if block[3] is None else as_column("ids", block[3])
-    return sum_scores(part, cov_type, _own(sample, part), ids)
+    return sum_scores(part, cov_type, sample.responses(part.responses.tolist()), ids)

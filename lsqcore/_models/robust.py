@@ -133,7 +133,7 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Movin
 
     def task(rows: slice) -> Moving | Clustered:
         piece = sample[rows]
-        Q = part.multiply(piece.X, part.geometry.root).T
+        Q = part.orthogonalize(piece.X)
         r = part.residuals(piece.X, piece.y.panels()).T
         present = slice(None) if piece.present is None else piece.present
         Q, r = Q[present], r[present]

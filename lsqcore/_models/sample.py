@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .._core.threads import slices
 from .._core.types import Array, Data, Indices
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Size:
     """The number of rows that count, and the sums of their weights and of those logarithms."""
 
@@ -33,6 +33,8 @@ class Size:
 class Sample:
     """Checked inputs X, responses y and weights. A row of weight zero is absent."""
 
+    _rows: tuple[Design, Rows] | None = None
+
     def __init__(
         self,
         X: Data,
@@ -44,7 +46,6 @@ class Sample:
         require_same_index(**{names[0]: X, names[1]: y}, weights=weights)
         self.X = X if isinstance(X, Table) else Table(names[0], X)
         self.y = y if isinstance(y, Table) else Table(names[1], y)
-        self.m, self.k = self.X.m, len(self.y.names)
         if self.y.m != self.m:
             raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
         if not self.k:
@@ -56,6 +57,14 @@ class Sample:
             checks.as_real("weight_matrix", self.W)
 
     @property
+    def m(self) -> int:
+        return self.X.m
+
+    @property
+    def k(self) -> int:
+        return len(self.y.names)
+
+    @property
     def present(self) -> Array | None:
         return None if self.weights is None or self.weights.all() else self.weights != 0
 
@@ -63,7 +72,18 @@ class Sample:
         return Design(basis, Context(self.X, intercept, intercept, self.present))
 
     def rows(self, design: Design) -> Rows:
-        return design.rows(self.X, self.y.panels(), self.weights, self.W)
+        """The same object as last time for the same columns, so that its summary is used again."""
+        if not (self._rows and (self._rows[0] is design or self._rows[0].keys == design.keys)):
+            self._rows = design, design.rows(self.X, self.y.panels(), self.weights, self.W)
+        return self._rows[1]
+
+    def replace(self, **changes: Any) -> Sample:
+        other = copy.copy(self)
+        vars(other).update(changes, _rows=None)
+        return other
+
+    def responses(self, columns: list[int]) -> Sample:
+        return self.replace(y=self.y.select(columns))
 
     def size(self) -> Size:
         if self.weights is None:
@@ -79,10 +99,8 @@ class Sample:
         return total
 
     def __getitem__(self, rows: slice | Indices) -> Sample:
-        other = copy.copy(self)
-        other.X, other.y = self.X[rows], self.y[rows]
-        other.m, other.weights = other.X.m, None if self.weights is None else self.weights[rows]
-        return other
+        weights = None if self.weights is None else self.weights[rows]
+        return self.replace(X=self.X[rows], y=self.y[rows], weights=weights)
 
     def without(self, absent: Array) -> Sample:
         """The sample with some rows given weight zero."""
@@ -90,9 +108,8 @@ class Sample:
             return self
         if self.W is not None:
             raise ValueError("dropping rows is not supported with a weight_matrix")
-        other = copy.copy(self)
-        other.weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
-        return other
+        weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
+        return self.replace(weights=weights)
 
     def complete(self, basis: Basis | None, missing: str) -> tuple[Sample, list[tuple[Indices, Sample]]]:
         """Apply `missing`: the rows that any response uses, and responses grouped by their rows."""
@@ -109,19 +126,26 @@ class Sample:
         groups, unused = [], np.ones(self.m, bool)
         for bits, columns in patterns.items():
             absent = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.m).view(bool)
-            group = copy.copy(self.without(absent))
-            group.y, group.k = self.y.select(columns), len(columns)
-            groups.append((np.array(columns), group))
+            groups.append((np.array(columns), self.without(absent).responses(columns)))
             unused &= absent
         return self.without(unused), groups
 
-    @contextmanager
-    def explaining(self, design: Design) -> Iterator[None]:
-        """Turn a kernel's complaint about the data into an error that names the entry."""
-        try:
-            yield
-        except NotFinite:
-            checks.require_finite({}, self.weights)
-            design.explain(self.X, self.weights)
-            self.y.require_finite(range(self.k), self.weights)
-            raise
+    def explaining(self, design: Design) -> Explaining:
+        return Explaining(self, design)
+
+
+class Explaining(NamedTuple):
+    """A context that turns a kernel's complaint about the data into an error naming the entry."""
+
+    sample: Sample
+    design: Design
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is NotFinite:
+            sample = self.sample
+            checks.require_finite({}, sample.weights)
+            self.design.explain(sample.X, sample.weights)
+            sample.y.require_finite(range(sample.k), sample.weights)

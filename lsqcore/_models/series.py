@@ -334,8 +334,7 @@ def _exogenous(table: Table, count: int) -> Table:
 def _rows(z: Array, lags: Indices, intercept: int, exog: Table | None) -> Rows:
     """The equations, with columns in the order of the parameters."""
     reach = lags.max(initial=0)
-    others = [np.broadcast_to(1.0, len(z) - reach)] * intercept
-    return lag_rows(z, lags, others, exog[reach:].panels() if exog else [])
+    return lag_rows(z, lags, intercept, exog[reach:].panels() if exog else [])
 
 
 def _best_count(design: Design, rows: Rows, settings: Settings, most: int, criterion: str) -> int:

@@ -17,7 +17,7 @@ from .estimation import Part, Settings, best_attempt, estimate
 from .sample import Sample, Size
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Totals:
     """The summary of a constant, every column of a basis, and the responses.
 
@@ -48,7 +48,6 @@ class Totals:
                 )
             sample.X = sample.X.aligned(design.inputs, design.named, design.needed)
             sample.y = sample.y.aligned(like.responses, like.named_responses, range(like.summary.k))
-            sample.k = like.summary.k
         with sample.explaining(design):
             summary = sample.rows(design).summarize()
         y = sample.y

@@ -23,6 +23,8 @@ class Constraints(NamedTuple):
     lower: Array
     upper: Array
     equalities: int
+    # Whether to free variables by their unscaled gradients, which picks SciPy's among equal minima.
+    like_lawson_hanson: bool = False
 
     @property
     def is_complex(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._core import limits, pairs
+from .._core import limits, native, pairs
 from .._core.checks import require_room
 from .._core.rows import Rows
 from .._core.summary import Summary
@@ -40,6 +40,15 @@ class Solved:
         if self.factor is None:
             return pairs.zeros(self.n, basic.shape[1])
         return basic if self.dependence is None else self.dependence.minimum_norm(basic)
+
+    def triangle(self) -> Floats:
+        """In float64 and the user's units, rank × n, with the singular values of the matrix."""
+        T, r = np.zeros((len(self.kept), self.n)), len(self.kept)
+        if self.factor is not None:
+            T[:, self.kept] = R = np.triu(self.factor.triangle[:, :r]) * self.factor.norms
+            if self.dependence is not None:
+                T[:, self.dependence.dropped] = native.drivers.product(R, self.dependence.W[..., 0])
+        return pairs.scale(T, self.exponents[: self.n])
 
     def error(self, size: Floats) -> Floats:
         """A bound on ‖x − x*‖ with unit columns, for expanded solutions of norm `size`."""
@@ -93,8 +102,6 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
             return _plain(factor, summary, penalty, rows)
         if solved := _refine_floats(factor, summary, penalty, options, rows):
             return solved
-        if summary.precise:
-            return solve_summary(summary, options, rows)
         del factor, summary
     return solve_summary(rows.summarize(), options, rows if options.refine else None)
 
@@ -193,7 +200,7 @@ def _plain(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows) 
 def floats_pay(rows: Rows, responses: int | None) -> bool:
     """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
     n, k = rows.n, rows.k if responses is None else responses
-    products = 0 if rows.sparse else rows.m * n * (n / 2 + k)
+    products = 0 if rows.sparse or (rows.known and rows.known.precise) else rows.m * n * (n / 2 + k)
     saved = limits.FLOAT_SAVING * products + limits.FACTOR_COST * n * n * (n / 6 + k)
     entries = limits.SPARSE_COST * rows.entries if rows.sparse else n
     spent = rows.m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k)

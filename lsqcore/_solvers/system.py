@@ -72,6 +72,12 @@ class System:
             raise
         return report(self.solved, rows)
 
+    def triangle(self) -> Array:
+        """After a solve, a small matrix with the same nonzero singular values."""
+        solved = self.solved or (self.dual and self.dual.solved)
+        assert solved is not None
+        return solved.triangle()
+
     def _dual(self, b: Array) -> Solution | None:
         try:
             self.dual = dual = self.dual or Dual(self.A, self.weights, self.options, b.shape[1])

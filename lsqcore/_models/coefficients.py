@@ -1,0 +1,79 @@
+"""Coefficients alone, without the cost of inference, for a matrix of any shape."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, native
+from .._core.checks import is_sparse
+from .._core.rows import Rows
+from .._core.summary import Summary
+from .._core.types import Array, Floats
+from .._solvers.active_set import solve_constrained
+from .._solvers.ladder import solve_rows
+from .._solvers.lstsq import lstsq
+from .._solvers.options import Options
+from .._solvers.solution import report
+from .estimation import Settings
+from .sample import Sample
+
+
+def coefficients(
+    sample: Sample, intercept: bool, ridge: float, positive: bool, summary: Summary | None = None
+) -> tuple[Floats, Floats, int]:
+    """The intercepts, the n × k coefficients and the rank, for a sample that holds a matrix.
+
+    `summary` is that of a constant and the sample, if it is at hand.
+    """
+    X, Y, weights = sample.X.matrix, sample.y.matrix, sample.weights
+    (m, n), bounds = X.shape, (0, None) if positive else None
+    if not intercept:
+        solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
+        return np.zeros(sample.k), solution.x, solution.rank
+    if not (positive or is_sparse(X)) and native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8:
+        A = np.ones((m, n + 1), X.dtype)
+        A[:, 1:] = X
+        if m > n or ridge:
+            solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
+            if solution.rank > n:
+                return solution.x[0], solution.x[1:], solution.rank
+    if m < n and not positive:
+        with sample.explaining(sample.design(None, False)):
+            return _wide(X, Y, weights, ridge)
+
+    design = sample.design(None, True)
+    options, constraints = Settings.of(design, sample.X.precision(), ridge, bounds)
+    options = options._replace(slowest=limits.SLOWEST_CONTRACTION)
+    rows = sample.rows(design)
+    rows.known = summary or rows.known
+    with sample.explaining(design):
+        if constraints is None:
+            solution = report(solve_rows(rows, options), rows)
+        else:
+            solution = solve_constrained(rows, options, constraints)
+    return solution.x[0], solution.x[1:], solution.rank
+
+
+def compressed(sample: Sample) -> Sample:
+    """A wide sample with its inputs rotated into as few as there are rows, which ridge cannot see."""
+    X = sample.X.matrix
+    if X.shape[1] <= limits.WIDE_RIDGE_RATIO * sample.m:
+        return sample
+    with sample.explaining(sample.design(None, False)):
+        solved = solve_rows(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
+    return Sample(solved.triangle().T, sample.y, sample.weights)
+
+
+def _wide(X: Any, Y: Array, weights: Array | None, ridge: float) -> tuple[Floats, Floats, int]:
+    """The solution is linear in the response, so that for y − c is x(y) − c·x(1). Pick the best c."""
+    m, n = X.shape
+    mean = np.average(Y, axis=0, weights=weights)
+    B = np.column_stack([Y - mean, np.ones(m)])
+    solution = lstsq(X, B, weights=weights, ridge=ridge)
+    root = np.ones(m) if weights is None else np.sqrt(weights)
+    x, exponents = solution.x, np.zeros(n + B.shape[1], np.intc)
+    r = (Rows([X, B], n).residuals(exponents, np.stack([x, 0 * x], axis=-1))[..., 0] * root).T
+    reached = solution.rss[-1] < limits.U * (root**2).sum()  # whether X has the constant in range
+    cost = np.vstack([r, np.sqrt(ridge) * x]) if ridge else x if reached else r
+    c = lstsq(cost[:, -1:], cost[:, :-1]).x[0]
+    return mean + c, x[:, :-1] - x[:, -1:] * c, solution.rank + (ridge > 0 or not reached)

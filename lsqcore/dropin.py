@@ -1,0 +1,185 @@
+"""NumPy's `lstsq` and `polyfit` and SciPy's `nnls`, with their signatures and their results."""
+
+import warnings
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg import lstsq as _numpy_lstsq
+
+from ._basis.basis import Built, words
+from ._core import checks, limits, native
+from ._core.rows import NotFinite, Rows
+from ._core.types import Array, Data, Floats
+from ._solvers import lstsq as solvers
+from ._solvers.constraints import Constraints, nonnegative
+from ._solvers.ladder import solve_rows
+from ._solvers.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
+from ._solvers.problem import Problem, solve_direct
+from ._solvers.solution import report
+
+__all__ = ["lstsq", "nnls", "polyfit"]
+
+_FINEST = Tolerance(limits.LEAST_RANK_TOL, 0.0)
+
+
+def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
+    """Return ``x, residuals, rank, s`` as `numpy.linalg.lstsq` does.
+
+    By default the rank is that of `lsqcore.lstsq`, which does not depend on units. An explicit
+    `rcond` cuts off the unscaled singular values, as in NumPy.
+
+    Examples
+    --------
+    >>> from lsqcore.dropin import lstsq
+    >>> lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])[:3]
+    (array([0.5, 2.5]), array([1.5]), np.int32(2))
+    """
+    A, B = checks.as_array("a", a), checks.as_array("b", b)
+    if A.ndim != 2 or B.ndim not in (1, 2):
+        raise LinAlgError(f"a must have 2 dimensions and b 1 or 2, not {A.ndim} and {B.ndim}")
+    m, n = A.shape
+    if len(B) != m:
+        raise LinAlgError(f"Incompatible dimensions: a has {m} rows, but b has {len(B)}")
+    tolerance = TOLERANCES if rcond is None else _FINEST
+    found = native.kernels.solve_direct(A, B, None, None, tolerance, limits.DIRECT_WORK, True)
+    if found is None:
+        problem = Problem(a, rank_tol=None if rcond is None else 0)
+        problem.direct = False
+        problem.options = problem.options._replace(slowest=limits.SINGULAR_VALUE_CONTRACTION)
+        found = vars(problem.solve(b))
+        assert problem.system is not None
+        s = _singular_values(problem.system.triangle())[:: 2 if A.dtype.kind == "c" else 1]
+        s = np.pad(s, (0, min(m, n) - len(s)))
+    else:
+        s = _singular_values(found.get("triangle", A))
+    x, rank = found["x"].copy(), found["rank"]
+    if rcond is not None and len(s):
+        cutoff = (rcond if 0 <= rcond < 1 else limits.U) * s[0]
+        finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL * s[0]
+        if finer or (rank and s[rank - 1] <= cutoff):  # Only a truncated SVD means the same.
+            return _numpy_lstsq(a, b, rcond)
+    residuals = np.array(found["rss"] if rank == n < m else (), ndmin=1)
+    if A.dtype.char in "fF" and B.dtype.char in "fF":
+        x, residuals, s = x.astype(np.result_type(A, B)), residuals.astype("f"), s.astype("f")
+    if isinstance(b, np.matrix):
+        x, residuals = np.asmatrix(x), np.asmatrix(residuals)
+    return x, residuals, np.int32(rank), s
+
+
+def _singular_values(T: Array) -> Floats:
+    return native.drivers.svd(T, False)[1] if T.size else np.zeros(0)
+
+
+def nnls(A: Data, b: Data, *, maxiter: int | None = None, atol: float | None = None) -> tuple[Floats, float]:
+    """Return ``x, rnorm`` as `scipy.optimize.nnls` does. `maxiter` is ignored: this always ends.
+
+    Examples
+    --------
+    >>> from lsqcore.dropin import nnls
+    >>> nnls([[1, 0], [1, 0], [0, 1]], [2, 1, -1])
+    (array([1.5, 0. ]), 1.224744871391589)
+    """
+    A, b = checks.as_array("A", A), checks.as_array("b", b)
+    if A.ndim != 2:
+        raise ValueError(f"Expected a 2D array, but the shape of A is {A.shape}")
+    if b.ndim != 1 and b.shape[1:] != (1,):
+        raise ValueError(f"Expected a 1D array, (or 2D with one column), but the shape of b is {b.shape}")
+    if len(b) != len(A):
+        raise ValueError(f"Incompatible dimensions: A has {len(A)} rows, but b has {len(b)}")
+    if atol is not None:
+        warnings.warn("Arguments {'atol'} have no effect", DeprecationWarning, stacklevel=2)
+    b, signs = b if b.ndim == 1 else b[:, 0], _nonnegative(A.shape[1])
+    solution = solve_direct(A, b, None, None, TOLERANCES, signs) or Problem(A).solve(b, signs)
+    return solution.x.copy(), solution.rss**0.5
+
+
+@lru_cache(maxsize=16)
+def _nonnegative(n: int) -> Constraints:
+    return nonnegative(n)._replace(like_lawson_hanson=True)
+
+
+def polyfit(
+    x: Data,
+    y: Data,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Data = None,
+    cov: bool | str = False,
+) -> Any:
+    """Return what `numpy.polyfit` does: the coefficients, from the highest power down.
+
+    The powers of x are not rounded to float64. As in NumPy, `w` multiplies the residuals, and
+    `rcond` applies to columns of unit length; its default is that of `lsqcore.lstsq`.
+
+    Examples
+    --------
+    >>> from lsqcore.dropin import polyfit
+    >>> polyfit([0, 1, 2, 3], [2, 4, 8, 14], 2)
+    array([1., 1., 2.])
+    """
+    x, y, n = checks.as_array("x", x), checks.as_array("y", y), int(deg) + 1
+    if n < 1:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or not x.size:
+        raise TypeError("expected a non-empty 1D vector for x")
+    if y.ndim not in (1, 2) or len(y) != len(x):
+        raise TypeError("expected a 1D or 2D array for y, of the same length as x")
+    weights = None
+    if w is not None:
+        weights = np.square(checks.as_real("w", w), dtype=np.float64)
+        if weights.shape != x.shape:
+            raise TypeError("expected a 1D array for w, of the same length as y")
+    tolerance = DEFAULT_TOLERANCE if rcond is None else Tolerance(max(rcond, _FINEST.relative), 0.0)
+    try:
+        found = _fit_powers(x, y, n, weights, tolerance)
+    except NotFinite:
+        checks.require_finite({"w": 0 if w is None else w})
+        checks.require_finite({"x": x, "y": y}, weights)
+        raise ValueError("the powers of x overflow float64; rescale x") from None
+
+    c, rank, R = found["x"][::-1].copy(), found["rank"], found["triangle"]
+    if full:
+        norms = np.hypot.reduce(abs(R), axis=0, initial=0)
+        s = np.linalg.svdvals(R / np.where(norms, norms, 1)) if rank else np.zeros(0)
+        residuals = np.array(found["rss"] if rank == n < len(x) else (), ndmin=1)
+        s = np.pad(s, (0, max(0, min(n, len(x)) - len(s))))
+        return c, residuals, rank, s, tolerance.relative if rcond is None else rcond
+    if rank < n:
+        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
+    if not cov:
+        return c
+    if cov != "unscaled" and len(x) <= n:
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    if rank < n:
+        raise LinAlgError("Singular matrix: the coefficients have no covariance")
+    inverse = np.linalg.inv(R)[::-1]
+    V, factor = inverse @ inverse.T, 1 if cov == "unscaled" else found["rss"] / (len(x) - n)
+    return c, (V if y.ndim == 1 else V[..., None]) * factor
+
+
+def _fit_powers(
+    x: Array, y: Array, n: int, weights: Array | None, tolerance: Tolerance
+) -> dict[str, Any]:
+    """The fields of the solution, and a factor of the normal matrix."""
+    if "c" in (x.dtype.kind, y.dtype.kind):
+        A = np.vander(x + 0.0, n, increasing=True)
+        solution = solvers.lstsq(A, y, weights=weights, rank_tol=tolerance.relative)
+        R = np.linalg.qr(A if weights is None else A * weights[:, None] ** 0.5, "r")
+        return vars(solution) | {"triangle": R}
+    kernels = native.kernels
+    powers = partial(kernels.polynomials, degree=n, mapping=None, constant_term=True)
+    if kernels.direct_work(len(x), n, 1) < limits.DIRECT_WORK:
+        panel: Any = powers(words(x))
+        found = kernels.solve_direct(panel, y, weights, None, tolerance, limits.DIRECT_WORK, True)
+        if found is not None and found["rank"] == n:
+            return found
+    checks.require_room(n, n)
+    panel = Built((len(x), n, 2), lambda x: powers(words(x)), [x])
+    rows = Rows([panel, y], n, weights)
+    solved = solve_rows(rows, Options(tolerance, slowest=limits.INFERENCE_CONTRACTION))
+    solution = report(solved, rows)
+    fields = vars(solution.as_vector() if y.ndim == 1 else solution)
+    return fields | {"triangle": solved.triangle()}

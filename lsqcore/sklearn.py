@@ -1,0 +1,289 @@
+"""Estimators for scikit-learn, with the parameters and attributes of its own."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from ._core import checks, limits
+from ._core.extras import require
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._core.labels import factorize
+from ._core.rows import Rows
+from ._core.types import Array, Data, Floats
+from ._models.coefficients import coefficients, compressed
+from ._models.estimation import Settings, estimate
+from ._models.leave_one_out import ridge_path
+from ._models.sample import Sample
+from ._models.totals import Totals
+
+__all__ = ["LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier"]
+
+
+class _Linear(BaseEstimator):
+    fit_intercept: bool
+    coef_: Floats
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _validate(self, X: Data, *y: Data, **options: Any) -> Any:
+        # The kernels find NaN as they read, which spares a pass; clean arrays need no check at all.
+        clean = _is_clean(X, 2) and all(_is_clean(v, 1) and len(v) == len(X) for v in y)
+        options |= {"accept_sparse": "csr", "ensure_all_finite": False}
+        return validate_data(self, X, *y, skip_check_array=clean, **options)
+
+    def _sample(self, X: Data, y: Array, weights: Data) -> Sample:
+        if weights is not None:
+            weights = checks.as_real("sample_weight", weights).astype(np.float64, copy=False)
+            weights = weights if weights.ndim else np.full(len(y), weights)
+            if weights.ndim > 1 or not weights.any():
+                raise ValueError("sample_weight must be a vector of weights that are not all zero")
+        return Sample(X, y, weights)
+
+    def _store(self, sample: Sample, intercept: Floats, coef: Floats) -> Self:
+        self.coef_ = np.array(coef[:, 0] if sample.y.vector else coef.T)
+        self.intercept_ = float(intercept[0]) if sample.y.vector else intercept.copy()
+        return self
+
+    def _decide(self, X: Data) -> Floats:
+        check_is_fitted(self)
+        X, n = self._validate(X, reset=False), self.n_features_in_
+        X, coef = checks.as_matrix("X", X), np.atleast_2d(self.coef_).T
+        negated = np.zeros((n + 1, coef.shape[1], 2))
+        negated[0, :, 0], negated[1:, :, 0] = -self.intercept_, -coef
+        rows = Rows([np.broadcast_to(1.0, X.shape[0]), X], n + 1)
+        values = rows.residuals(np.zeros(n + 1, np.intc), negated)[..., 0].T
+        if not np.isfinite(values).all():
+            checks.require_finite({"X": X})
+        return values[:, 0] if self.coef_.ndim == 1 else values
+
+
+class _Regressor(MultiOutputMixin, RegressorMixin, _Linear):
+    def _read(self, X: Data, y: Data, weights: Data, reset: bool = True) -> Sample:
+        X, y = self._validate(X, y, multi_output=True, y_numeric=True, reset=reset)
+        return self._sample(X, y, weights)
+
+    def predict(self, X: Data) -> Floats:
+        """Return the fitted values."""
+        return self._decide(X)
+
+
+class _Incremental(_Regressor):
+    positive: bool
+    _totals: Totals | None
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model, forgetting any earlier data."""
+        sample, alpha = self._read(X, y, sample_weight), _as_alpha(getattr(self, "alpha", 0.0))
+        narrow = self.n_features_in_ <= limits.INCREMENTAL_COLUMNS
+        self._totals = Totals.of(None, sample) if narrow else None
+        summary = self._totals and self._totals.summary
+        intercept, coef, rank = coefficients(sample, self.fit_intercept, alpha, self.positive, summary)
+        self.rank_ = rank - bool(self.fit_intercept)
+        return self._store(sample, intercept, coef)
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows, and fit all the rows so far.
+
+        This can follow `fit` if there are at most 64 features.
+        """
+        first = not hasattr(self, "coef_")
+        sample = self._read(X, y, sample_weight, reset=first)
+        before = None if first else self._totals
+        if before is None and not first:
+            raise ValueError(
+                f"with more than {limits.INCREMENTAL_COLUMNS} features, fit keeps no summary for "
+                "partial_fit to continue; use partial_fit from the start"
+            )
+        totals = Totals.of(None, sample, before)
+        totals = totals if before is None else before + totals
+        design, alpha = totals.design_for(self.fit_intercept), _as_alpha(getattr(self, "alpha", 0.0))
+        settings = Settings.of(design, totals.precision, alpha, (0, None) if self.positive else None)
+        params = np.zeros((self.n_features_in_ + 1, sample.k))
+        for part in estimate(design, totals.summary_for(design), totals.size, settings):
+            params[-design.n :, part.responses] = part.params
+        self._totals, self.rank_ = totals, part.rank - design.intercept
+        return self._store(sample, params[0], params[1:])
+
+
+class LinearRegression(_Incremental):
+    """Ordinary least squares, as `sklearn.linear_model.LinearRegression`, with `partial_fit`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    positive : bool, default False
+        Whether the coefficients must be nonnegative.
+    copy_X, tol, n_jobs
+        Accepted and ignored: X is never written, and nothing iterates to a tolerance.
+
+    Attributes
+    ----------
+    coef_, intercept_, rank_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from lsqcore.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0], [1]], [1, 3]).partial_fit([[2], [3]], [4, 8]).coef_
+    array([2.2])
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.positive = fit_intercept, positive
+        self.copy_X, self.tol, self.n_jobs = copy_X, tol, n_jobs
+
+
+class Ridge(_Incremental):
+    """Ridge regression, as `sklearn.linear_model.Ridge`, with `partial_fit`.
+
+    Parameters
+    ----------
+    alpha : float, default 1
+    fit_intercept, positive
+        As in `LinearRegression`.
+    copy_X, tol, solver, random_state
+        Accepted and ignored.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.positive = alpha, fit_intercept, positive
+        self.copy_X, self.tol, self.solver, self.random_state = copy_X, tol, solver, random_state
+
+
+class RidgeCV(_Regressor):
+    """Ridge regression with the penalty chosen by cross-validation, as scikit-learn's.
+
+    Parameters
+    ----------
+    alphas : array_like, default (0.1, 1, 10)
+    fit_intercept : bool, default True
+    scoring, cv : optional
+        By default, the leave-one-out mean squared error decides. With `cv`, this is a grid search.
+
+    Attributes
+    ----------
+    alpha_, best_score_, coef_, intercept_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self, alphas: Data = (0.1, 1.0, 10.0), *, fit_intercept: bool = True, scoring: Any = None, cv: Any = None
+    ) -> None:
+        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Choose `alpha_`, and fit with it."""
+        sample = self._read(X, y, sample_weight)
+        alphas = np.array([_as_alpha(alpha) for alpha in np.ravel(self.alphas)])
+        if self.cv is not None:
+            search = GridSearchCV(
+                Ridge(fit_intercept=self.fit_intercept), {"alpha": alphas}, scoring=self.scoring, cv=self.cv, refit=False
+            )
+            search.fit(sample.X.matrix, y, **({} if sample.weights is None else {"sample_weight": sample.weights}))
+            scores = search.cv_results_["mean_test_score"]
+        elif self.scoring not in (None, "neg_mean_squared_error"):
+            raise ValueError("leave-one-out scores the mean squared error; for another, give cv")
+        elif sample.m < 2:
+            raise ValueError("leaving one out needs more than 1 sample")
+        else:
+            small = compressed(sample)
+            design, precision = small.design(None, self.fit_intercept), small.X.precision()
+            rms = ridge_path(design, small, alphas, partial(Settings.of, design, precision))[1]
+            scores = -np.mean(rms**2, axis=1) * sample.size().weight / sample.m
+        self.alpha_, self.best_score_ = float(alphas[scores.argmax()]), float(scores.max())
+        return self._store(sample, *coefficients(sample, self.fit_intercept, self.alpha_, False)[:2])
+
+
+class RidgeClassifier(ClassifierMixin, _Linear):
+    """A classifier that fits targets of ±1, as `sklearn.linear_model.RidgeClassifier`.
+
+    Parameters
+    ----------
+    alpha : float, default 1
+    fit_intercept, positive
+        As in `LinearRegression`.
+    class_weight : dict or "balanced", optional
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self, alpha: float = 1.0, *, fit_intercept: bool = True, class_weight: Any = None, positive: bool = False
+    ) -> None:
+        self.alpha, self.fit_intercept = alpha, fit_intercept
+        self.class_weight, self.positive = class_weight, positive
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit each class against the rest."""
+        X, y = self._validate(X, y)
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        self.classes_, codes = factorize("y", y)
+        if len(self.classes_) < 2:
+            raise ValueError("y must have at least two classes, but has one class")
+        positive = np.arange(len(self.classes_) == 2, len(self.classes_))
+        targets = 2 * (codes == positive[:, None]).view(np.int8) - 1
+        sample = self._sample(X, targets.T, sample_weight)
+        if self.class_weight is not None:
+            shares = compute_sample_weight(self.class_weight, y)
+            sample.weights = shares if sample.weights is None else shares * sample.weights
+        found = coefficients(sample, self.fit_intercept, _as_alpha(self.alpha), self.positive)
+        return self._store(sample, *found[:2])
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return the fitted targets: one for the second of two classes, or one for each class."""
+        values = self._decide(X)
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def predict(self, X: Data) -> Array:
+        """Return the class with the greatest decision value."""
+        values = self.decision_function(X)
+        return self.classes_[(values > 0).astype(int) if values.ndim == 1 else values.argmax(axis=1)]
+
+
+def _is_clean(array: Data, ndim: int) -> bool:
+    plain = type(array) is np.ndarray and array.dtype in checks.REAL
+    return plain and array.ndim == ndim and array.size > 0
+
+
+def _as_alpha(alpha: Data) -> float:
+    if np.size(alpha) != 1 or not 0 <= np.ravel(alpha)[0] < np.inf:
+        raise ValueError(f"alpha must be one finite number that is not negative, not {alpha!r}")
+    return float(np.ravel(alpha)[0])
