@@ -82,10 +82,9 @@ def dense(A):
 def lstsq(case):
     A, b = case.data([*KINDS, "complex", "sparse"], responses=100)
     w = case.rng.uniform(1, 2, len(b)) if case.flag("weights") else None
-    if A.dtype.kind != "c" if hasattr(A, "dtype") else True:
-        if case.flag("ridge", 0.15):
-            peer = linear_model.Ridge(fit_intercept=False)
-            return lambda: lsq.lstsq(A, b, weights=w, ridge=1.0), lambda: peer.fit(A, b, w)
+    if not np.iscomplexobj(b) and case.flag("ridge", 0.15):
+        peer = linear_model.Ridge(fit_intercept=False)
+        return lambda: lsq.lstsq(A, b, weights=w, ridge=1.0), lambda: peer.fit(A, b, w)
     if w is None:
         return lambda: lsq.lstsq(A, b), lambda: np.linalg.lstsq(dense(A), b)
     return (
@@ -117,12 +116,16 @@ def pinv(case):
 def nnls(case):
     A, b = case.data(responses=100, cost=10)
     columns = b.reshape(len(b), -1).T
-    return lambda: lsq.nnls(A, b), lambda: [scipy.optimize.nnls(A, c, maxiter=10**6) for c in columns]
+    return lambda: lsq.nnls(A, b), lambda: [
+        scipy.optimize.nnls(A, c, maxiter=10**6) for c in columns
+    ]
 
 
 def bounds(case):
     A, b = case.data(cost=10)
-    return lambda: lsq.lstsq(A, b, bounds=(-1, 1)), lambda: scipy.optimize.lsq_linear(dense(A), b, (-1, 1), "bvls")
+    return lambda: lsq.lstsq(A, b, bounds=(-1, 1)), lambda: scipy.optimize.lsq_linear(
+        dense(A), b, (-1, 1), "bvls"
+    )
 
 
 def regress(case):
@@ -138,7 +141,10 @@ def bases(case):
     count = case.size(1, 20)
     case.label += f" {len(x)} by {count}"
     if case.flag("polynomial", 0.5):
-        return lambda: lsq.regress(x, y, basis=lsq.Polynomial(count)).params, lambda: np.polynomial.Polynomial.fit(x, y, count)
+        return (
+            lambda: lsq.regress(x, y, basis=lsq.Polynomial(count)).params,
+            lambda: np.polynomial.Polynomial.fit(x, y, count),
+        )
     knots = np.linspace(0, 1, count + 2)[1:-1]
 
     def peer():
@@ -154,22 +160,33 @@ def series(case):
     case.label += f" {len(z)} by {M}"
     if case.flag("trend", 0.3):
         t = np.arange(len(z))
-        return lambda: lsq.trend(z, M).params, lambda: linear_model.LinearRegression().fit(np.column_stack([t, np.eye(M)[t % M, 1:]]), z)
-    return lambda: lsq.autoregress(z, M).params, lambda: linear_model.LinearRegression().fit(sliding_window_view(z[:-1], M), z[M:])
+        return lambda: lsq.trend(z, M).params, lambda: linear_model.LinearRegression().fit(
+            np.column_stack([t, np.eye(M)[t % M, 1:]]), z
+        )
+    return lambda: lsq.autoregress(z, M).params, lambda: linear_model.LinearRegression().fit(
+        sliding_window_view(z[:-1], M), z[M:]
+    )
 
 
 def validation(case):
     X, y = case.data(tall=True, cost=10)
     if case.flag("select", 0.5):
         ridges = np.logspace(-2, 2, case.size(2, 50))
-        return lambda: lsq.select(X, y, ridge=ridges, folds="loo"), lambda: linear_model.RidgeCV(ridges).fit(X, y)
-    return lambda: lsq.cross_validate(X, y), lambda: cross_val_score(linear_model.LinearRegression(), X, y)
+        return lambda: lsq.select(X, y, ridge=ridges, folds="loo"), lambda: linear_model.RidgeCV(
+            ridges
+        ).fit(X, y)
+    return lambda: lsq.cross_validate(X, y), lambda: cross_val_score(
+        linear_model.LinearRegression(), X, y
+    )
 
 
 def classify(case):
     X, y = case.data()
     labels = np.argsort(y) % min(case.size(2, 10), len(y) // 2)
-    return lambda: lsq.classify(X, labels, ridge=1.0).params, lambda: linear_model.RidgeClassifier().fit(X, labels)
+    return (
+        lambda: lsq.classify(X, labels, ridge=1.0).params,
+        lambda: linear_model.RidgeClassifier().fit(X, labels),
+    )
 
 
 def gram(case):
@@ -178,7 +195,9 @@ def gram(case):
     chunks = [(A[p], b[p]) for p in parts]
     return (
         lambda: lsq.Gram.from_chunks(chunks).solve(),
-        lambda: linear_model.LinearRegression(fit_intercept=False).fit(*map(np.concatenate, zip(*chunks, strict=True))),
+        lambda: linear_model.LinearRegression(fit_intercept=False).fit(
+            *map(np.concatenate, zip(*chunks, strict=True))
+        ),
     )
 
 
@@ -189,7 +208,9 @@ def local(case):
     A = np.column_stack([np.ones(len(y)), X])
     if case.flag("rolling", 0.5) and len(y) * size < case.work / 1000:
         ends = range(size, len(y) + 1)
-        return lambda: lsq.rolling(X, y, size), lambda: [np.linalg.lstsq(A[t - size : t], y[t - size : t]) for t in ends]
+        return lambda: lsq.rolling(X, y, size), lambda: [
+            np.linalg.lstsq(A[t - size : t], y[t - size : t]) for t in ends
+        ]
     case.label = case.label.removesuffix(" rolling")
     groups = case.rng.permutation(len(y)) % (len(y) // size)
 
@@ -233,7 +254,9 @@ def seconds(function):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--work", type=float, default=3e9)

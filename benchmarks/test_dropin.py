@@ -13,7 +13,9 @@ from lsqcore import dropin
 
 from harness import close
 
-sizes = pytest.mark.parametrize(("m", "n", "floor"), [(20, 3, 1), (5000, 20, 2), (100_000, 100, 2), (20_000, 500, 2)])
+sizes = pytest.mark.parametrize(
+    ("m", "n", "floor"), [(20, 3, 1), (5000, 20, 2), (100_000, 100, 2), (20_000, 500, 2)]
+)
 
 
 def problem(rng, m, n):
@@ -32,7 +34,11 @@ def test_solvers(race, rng, peer, m, n, floor):
 @pytest.mark.parametrize(("m", "degree", "floor"), [(10, 1, 1), (5000, 3, 2), (1_000_000, 8, 2)])
 def test_polyfit(race, rng, m, degree, floor):
     x, y = rng.uniform(-1, 1, (2, m))
-    assert close(*race(lambda: dropin.polyfit(x, y, degree), lambda: np.polyfit(x, y, degree), floor, 2 * floor))
+    assert close(
+        *race(
+            lambda: dropin.polyfit(x, y, degree), lambda: np.polyfit(x, y, degree), floor, 2 * floor
+        )
+    )
 
 
 @sizes
@@ -47,7 +53,9 @@ def test_estimators(race, rng, name, m, n, floor):
 
 def test_import_time():
     def seconds(module):
-        script = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        script = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(9))
 
     extra = seconds("lsqcore") - seconds("scipy.linalg")

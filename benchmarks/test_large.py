@@ -24,7 +24,9 @@ def features():
 
 def spoiled_features():
     """The same with 20 duplicated pixels and a dead one."""
-    sets = [(np.column_stack([X, X[:, :20], 0 * X[:, 0]]), labels) for X, labels in harness.digits()]
+    sets = [
+        (np.column_stack([X, X[:, :20], 0 * X[:, 0]]), labels) for X, labels in harness.digits()
+    ]
     harness.digits = lambda: sets
     return features()
 
@@ -46,7 +48,11 @@ def stream():
     for offset in rng.integers(0, 1_000_000, 10_000):
         A = pool[offset : offset + 1_000_000].reshape(-1, 10)
         gram.update(A, np.einsum("ij,j", A, x))
-    return {"seconds": time.perf_counter() - start, "rows": gram.n, "exact": bool((gram.solve().x == x).all())}
+    return {
+        "seconds": time.perf_counter() - start,
+        "rows": gram.n,
+        "exact": bool((gram.solve().x == x).all()),
+    }
 
 
 def measure(job):
@@ -74,4 +80,6 @@ def test_a_billion_rows():
 if __name__ == "__main__":
     result = globals()[sys.argv[1]]()
     with open("/proc/self/status") as status:  # getrusage would include the parent's peak.
-        print(json.dumps(result | {"bytes": 1024 * int(status.read().split("VmHWM:")[1].split()[0])}))
+        print(
+            json.dumps(result | {"bytes": 1024 * int(status.read().split("VmHWM:")[1].split()[0])})
+        )

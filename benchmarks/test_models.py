@@ -24,7 +24,9 @@ def with_errors(fit):
 
 def test_regress(race, rng):
     X, y = problem(rng, 1_000_000, 20)
-    fit, peer = race(lambda: with_errors(lsq.regress(X, y)), lambda: LinearRegression().fit(X, y), 15, 40)
+    fit, peer = race(
+        lambda: with_errors(lsq.regress(X, y)), lambda: LinearRegression().fit(X, y), 15, 40
+    )
     assert close(fit.coef, peer.coef_)
 
 
@@ -45,7 +47,10 @@ def test_predict(race, rng):
 @pytest.mark.parametrize("job", ["fit", "predict"])
 def test_polynomial(race, rng, job):
     x, y = rng.random((2, 2_000_000))
-    jobs = lambda: lsq.regress(x, y, basis=lsq.Polynomial(10)), lambda: np.polynomial.Polynomial.fit(x, y, 10)
+    jobs = (
+        lambda: lsq.regress(x, y, basis=lsq.Polynomial(10)),
+        lambda: np.polynomial.Polynomial.fit(x, y, 10),
+    )
     fit, peer = race(*jobs, 8, 30) if job == "fit" else (make() for make in jobs)
     assert close(fit.predict(x), peer(x))
     if job == "predict":
@@ -57,7 +62,10 @@ def test_spline(race, rng, job):
     x, y = rng.random((2, 2_000_000))
     knots, order = np.linspace(0, 1, 52)[1:-1], np.argsort(x)
     t, sorted_x, sorted_y = np.r_[[x.min()] * 4, knots, [x.max()] * 4], x[order], y[order]
-    jobs = lambda: lsq.regress(x, y, basis=lsq.Spline(knots)), lambda: make_lsq_spline(sorted_x, sorted_y, t, method="norm-eq")
+    jobs = (
+        lambda: lsq.regress(x, y, basis=lsq.Spline(knots)),
+        lambda: make_lsq_spline(sorted_x, sorted_y, t, method="norm-eq"),
+    )
     fit, peer = race(*jobs, 2, 5) if job == "fit" else (make() for make in jobs)
     assert close(fit.predict(x), peer(x))
     if job == "predict":
@@ -88,7 +96,12 @@ def test_cross_validate(race, rng):
 
 def test_select(race, rng):
     (X, y), ridges = problem(rng, 200_000, 20), np.logspace(-3, 5, 50)
-    ours, theirs = race(lambda: lsq.select(X, y, ridge=ridges, folds="loo"), lambda: RidgeCV(ridges).fit(X, y), 5, 20)
+    ours, theirs = race(
+        lambda: lsq.select(X, y, ridge=ridges, folds="loo"),
+        lambda: RidgeCV(ridges).fit(X, y),
+        5,
+        20,
+    )
     assert close(ours.rms.min() ** 2, -theirs.best_score_)
 
 
@@ -124,12 +137,16 @@ def test_grouped(race, rng):
     (X, y), groups = problem(rng, 1_000_000, 5), rng.integers(0, 10_000, 1_000_000)
     frame = as_frame(X, y, g=groups)
     expression = polars_ds.lin_reg(*frame.columns[:5], target="y", add_bias=True)
-    fits, theirs = race(lambda: lsq.grouped(X, y, groups), lambda: frame.group_by("g").agg(expression), 5, 15)
+    fits, theirs = race(
+        lambda: lsq.grouped(X, y, groups), lambda: frame.group_by("g").agg(expression), 5, 15
+    )
     assert close(np.roll(fits.params[0], -1), np.ravel(theirs.sort("g")[0, 1].to_list()))
 
 
 def test_classify(race):
     (X, labels), _ = digits()
     X = X / 255
-    ours, theirs = race(lambda: lsq.classify(X, labels, ridge=1.0), lambda: RidgeClassifier().fit(X, labels), 1.5, 3)
+    ours, theirs = race(
+        lambda: lsq.classify(X, labels, ridge=1.0), lambda: RidgeClassifier().fit(X, labels), 1.5, 3
+    )
     assert close(ours.params[1:], theirs.coef_.T, 1e-7)

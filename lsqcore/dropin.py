@@ -72,7 +72,9 @@ def _singular_values(T: Array) -> Floats:
     return native.drivers.svd(T, False)[1] if T.size else np.zeros(0)
 
 
-def nnls(A: Data, b: Data, *, maxiter: int | None = None, atol: float | None = None) -> tuple[Floats, float]:
+def nnls(
+    A: Data, b: Data, *, maxiter: int | None = None, atol: float | None = None
+) -> tuple[Floats, float]:
     """Return ``x, rnorm`` as `scipy.optimize.nnls` does. `maxiter` is ignored: this always ends.
 
     Examples
@@ -85,7 +87,9 @@ def nnls(A: Data, b: Data, *, maxiter: int | None = None, atol: float | None = N
     if A.ndim != 2:
         raise ValueError(f"Expected a 2D array, but the shape of A is {A.shape}")
     if b.ndim != 1 and b.shape[1:] != (1,):
-        raise ValueError(f"Expected a 1D array, (or 2D with one column), but the shape of b is {b.shape}")
+        raise ValueError(
+            f"Expected a 1D array, (or 2D with one column), but the shape of b is {b.shape}"
+        )
     if len(b) != len(A):
         raise ValueError(f"Incompatible dimensions: A has {len(A)} rows, but b has {len(b)}")
     if atol is not None:
@@ -152,7 +156,9 @@ def polyfit(
     if not cov:
         return c
     if cov != "unscaled" and len(x) <= n:
-        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+        raise ValueError(
+            "the number of data points must exceed order to scale the covariance matrix"
+        )
     if rank < n:
         raise LinAlgError("Singular matrix: the coefficients have no covariance")
     inverse = np.linalg.inv(R)[::-1]

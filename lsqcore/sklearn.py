@@ -91,8 +91,10 @@ class _Incremental(_Regressor):
         sample, alpha = self._read(X, y, sample_weight), _as_alpha(getattr(self, "alpha", 0.0))
         narrow = self.n_features_in_ <= limits.INCREMENTAL_COLUMNS
         self._totals = Totals.of(None, sample) if narrow else None
-        summary = self._totals and self._totals.summary
-        intercept, coef, rank = coefficients(sample, self.fit_intercept, alpha, self.positive, summary)
+        summary = self._totals.summary if self._totals else None
+        intercept, coef, rank = coefficients(
+            sample, self.fit_intercept, alpha, self.positive, summary
+        )
         self.rank_ = rank - bool(self.fit_intercept)
         return self._store(sample, intercept, coef)
 
@@ -111,8 +113,13 @@ class _Incremental(_Regressor):
             )
         totals = Totals.of(None, sample, before)
         totals = totals if before is None else before + totals
-        design, alpha = totals.design_for(self.fit_intercept), _as_alpha(getattr(self, "alpha", 0.0))
-        settings = Settings.of(design, totals.precision, alpha, (0, None) if self.positive else None)
+        design, alpha = (
+            totals.design_for(self.fit_intercept),
+            _as_alpha(getattr(self, "alpha", 0.0)),
+        )
+        settings = Settings.of(
+            design, totals.precision, alpha, (0, None) if self.positive else None
+        )
         params = np.zeros((self.n_features_in_ + 1, sample.k))
         for part in estimate(design, totals.summary_for(design), totals.size, settings):
             params[-design.n :, part.responses] = part.params
@@ -202,7 +209,12 @@ class RidgeCV(_Regressor):
     """
 
     def __init__(
-        self, alphas: Data = (0.1, 1.0, 10.0), *, fit_intercept: bool = True, scoring: Any = None, cv: Any = None
+        self,
+        alphas: Data = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
     ) -> None:
         self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
 
@@ -212,9 +224,17 @@ class RidgeCV(_Regressor):
         alphas = np.array([_as_alpha(alpha) for alpha in np.ravel(self.alphas)])
         if self.cv is not None:
             search = GridSearchCV(
-                Ridge(fit_intercept=self.fit_intercept), {"alpha": alphas}, scoring=self.scoring, cv=self.cv, refit=False
+                Ridge(fit_intercept=self.fit_intercept),
+                {"alpha": alphas},
+                scoring=self.scoring,
+                cv=self.cv,
+                refit=False,
             )
-            search.fit(sample.X.matrix, y, **({} if sample.weights is None else {"sample_weight": sample.weights}))
+            search.fit(
+                sample.X.matrix,
+                y,
+                **({} if sample.weights is None else {"sample_weight": sample.weights}),
+            )
             scores = search.cv_results_["mean_test_score"]
         elif self.scoring not in (None, "neg_mean_squared_error"):
             raise ValueError("leave-one-out scores the mean squared error; for another, give cv")
@@ -226,7 +246,9 @@ class RidgeCV(_Regressor):
             rms = ridge_path(design, small, alphas, partial(Settings.of, design, precision))[1]
             scores = -np.mean(rms**2, axis=1) * sample.size().weight / sample.m
         self.alpha_, self.best_score_ = float(alphas[scores.argmax()]), float(scores.max())
-        return self._store(sample, *coefficients(sample, self.fit_intercept, self.alpha_, False)[:2])
+        return self._store(
+            sample, *coefficients(sample, self.fit_intercept, self.alpha_, False)[:2]
+        )
 
 
 class RidgeClassifier(ClassifierMixin, _Linear):
@@ -245,7 +267,12 @@ class RidgeClassifier(ClassifierMixin, _Linear):
     """
 
     def __init__(
-        self, alpha: float = 1.0, *, fit_intercept: bool = True, class_weight: Any = None, positive: bool = False
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        positive: bool = False,
     ) -> None:
         self.alpha, self.fit_intercept = alpha, fit_intercept
         self.class_weight, self.positive = class_weight, positive
@@ -275,7 +302,9 @@ class RidgeClassifier(ClassifierMixin, _Linear):
     def predict(self, X: Data) -> Array:
         """Return the class with the greatest decision value."""
         values = self.decision_function(X)
-        return self.classes_[(values > 0).astype(int) if values.ndim == 1 else values.argmax(axis=1)]
+        return self.classes_[
+            (values > 0).astype(int) if values.ndim == 1 else values.argmax(axis=1)
+        ]
 
 
 def _is_clean(array: Data, ndim: int) -> bool:

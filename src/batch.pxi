@@ -33,7 +33,7 @@ cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge
     for i in range(n):
         variances[i] = dot(T + i * n + i, T + i * n + i, n - i)
         work[0] = work[0] + variances[i]
-        for j in range(n if ridge else 0):  # The covariance is H − H·ridge·H, for H = (G + ridge)⁻¹.
+        for j in range(n if ridge else 0):  # H − H·ridge·H, for H = (G + ridge)⁻¹
             last = max(i, j)
             entry = dot(T + i * n + last, T + j * n + last, n - last) / norms[j]
             variances[i] = variances[i] - constant(entry, ridge[j].hi) * entry * entry
@@ -148,10 +148,11 @@ cdef class Batch(Scratch):
         cdef Py_ssize_t j, n = self.n
         cdef double left = self.counts[target] - freedom
         cdef double sigma = sqrt(rss / left) if left > 0 else NAN
-        cdef dd total = item[n * (n + self.k) + n + c]
+        cdef dd mean, total = item[n * (n + self.k) + n + c]
         cdef double noise = TWO_WORD_ERROR * total.hi
         if self.free:
-            total = multiply_add(negate(item[n + c]), multiply(item[n + c], reciprocal(item[0])), total)
+            mean = multiply(item[n + c], reciprocal(item[0]))
+            total = multiply_add(negate(item[n + c]), mean, total)
         self.statistics[SIGMA, target, c] = sigma
         self.statistics[R_SQUARED, target, c] = 1 - rss / total.hi if total.hi > noise else NAN
         for j in range(n):

@@ -30,6 +30,10 @@ cdef Py_ssize_t factorize(
             )
             if j < last:
                 row[j] = inverse_root(row[j])
+                if pair is dd:
+                    if not isfinite(row[j].hi):
+                        row[j].hi = NAN
+                        return n
                 scale_row(row + j + 1, columns - j - 1, row[j])
                 for i in range(j + 1, n):  # The diagonal is kept current, for pivoting.
                     G[i * ld + i] = multiply_add(negate(row[i]), row[i], G[i * ld + i])

@@ -122,7 +122,7 @@ cdef class Constrained(ActiveSet):
             self.anchor[j] = self.value[j] if sums else dd(0, 0)
             self.take_slope(j, c, sums + 3 * (j * k + c) if sums else NULL, out.X[j * k + c])
             self.clip(j)
-        if self.smallest and not warm:
+        if self.smallest * SWEEP_COND > self.largest and not warm:
             self.sweep()
 
         for attempt in range(MAX_ROUNDS):
@@ -164,7 +164,7 @@ cdef class Constrained(ActiveSet):
         )
         if sums:
             over |= not distance < out.table[EXCESS * k + c] / 2 or distance <= self.floor
-        out.table[RSS * k + c] = max(rss.hi, 0)
+        out.table[RSS * k + c] = 0 if rss.hi <= self.floor ** 2 else rss.hi
         out.table[SIZE * k + c] = size
         out.table[ERROR * k + c] = error
         out.table[EXCESS * k + c] = distance if sums else INFINITY
@@ -376,16 +376,26 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
         1, direct.X, <signed char*>solver.take(n + solver.p), table, <double*>x.data,
         <double*>multipliers.data, <signed char*>active.data,
     )
+    cdef double cond, unused
+    cdef Py_ssize_t rank = n
     with nogil:
         if direct.summarize():
             solver.load(
                 Gram(&direct.G.hi, n, n + 1, 2, 0, 1), direct.squares, direct.exponents,
                 direct.ridge, summary_error(n),
             )
+            direct.save()
             factor_gram(direct.G, n, n, n + 1, direct.ridge, direct.work, True)
             solver.smallest, solver.largest = direct.work[0], direct.work[1]
+            cond = solver.largest / solver.smallest
+            if not has_full_rank(direct.work[0], direct.work[1], direct.relative, direct.absolute):
+                solver.smallest, solver.largest = 0, sqrt(n)
+                if not direct.solve_deficient(
+                    Answer(out.x, &unused, &unused, &cond, &rank, direct.work + n)
+                ):
+                    rank = 0
             solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
-            if has_full_rank(solver.smallest, solver.largest, 0, solver.tolerance):
+            if rank:
                 status = solver.solve(out, 0, NULL, False)
         while status == SOLVED and table[RSS_EXCESS] and isfinite(table[RSS]):
             add_gradient(direct.reader, n, direct.X, 1, 3, direct.lanes, direct.sums)
@@ -394,6 +404,7 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
         return None
     return {
         "x": x, "rss": table[RSS], "rel_error": relative_error(table[ERROR], table[SIZE]),
-        "rank": n, "_cond": solver.largest / solver.smallest, "method": "active-set",
+        "rank": rank, "_cond": cond, "_null_space": direct.null_vectors(rank),
+        "method": "active-set",
         "_multipliers": multipliers, "_active": active, "_equalities": constraints.equalities,
     }

@@ -61,6 +61,7 @@ cdef class Direct(Scratch):
     cdef double relative, absolute
     cdef dd* ridge
     cdef dd* G
+    cdef dd* unfactored
     cdef dd* squares
     cdef dd* X  # and behind it the gradient and the correction
     cdef double* table
@@ -88,12 +89,13 @@ cdef class Direct(Scratch):
         self.relative, self.absolute = tolerance[0], tolerance[1]
         self.lanes = <vec*>self.take(
             (n + 1) * k * 3 * (sizeof(vec) + sizeof(double))
-            + ((n + 1) * (n + k) + 3 * n * k) * sizeof(dd)
+            + ((2 * n + 1) * (n + k) + 3 * n * k) * sizeof(dd)
             + (TABLE_ROWS * k + n * n + 4 * n + 2) * sizeof(double) + (n + k) * sizeof(int)
         )
         self.G = <dd*>(self.lanes + (n + 1) * k * 3)
         self.squares = self.G + n * (n + k)
-        self.X = self.squares + n + k
+        self.unfactored = self.squares + n + k
+        self.X = self.unfactored + n * (n + k)
         self.sums = <double*>(self.X + 3 * n * k)
         self.table = self.sums + (n + 1) * k * 3
         self.work = self.table + TABLE_ROWS * k
@@ -112,18 +114,30 @@ cdef class Direct(Scratch):
                 return False
         return summarize_item(self.reader, 0, self.reader.rows, self.n, self.G, self.exponents)
 
+    cdef inline void save(self) noexcept nogil:
+        memcpy(self.unfactored, self.G, self.n * (self.n + self.k) * sizeof(dd))
+
+    cdef object null_vectors(self, Py_ssize_t rank):
+        """Those that `solve_deficient` left behind the norms in `work`."""
+        if rank == self.n:
+            return None
+        cdef cnp.ndarray vectors = frozen_array(2, self.n - rank, self.n)
+        memcpy(vectors.data, self.work + self.n, self.n * (self.n - rank) * sizeof(double))
+        return vectors
+
     cdef int solve(self, Answer answer) except -1 nogil:
         """Solve the reader's problem; return False if it has to go further up the ladder."""
         cdef Py_ssize_t j, c, n = self.n, k = self.k
         cdef double* table = self.table
         if not self.summarize():
             return False
+        self.save()
         if self.reader.rows < n and not self.ridge:
             return self.solve_deficient(answer)
         solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table, True)
         cdef double smallest = self.work[0], largest = self.work[1]
         if not has_full_rank(smallest, largest, self.relative, self.absolute):
-            return not self.ridge and self.summarize() and self.solve_deficient(answer)
+            return self.solve_deficient(answer)
         cdef bint square = self.reader.rows == n and not self.ridge
         if not within(table + EXCESS * k, k if square else 2 * k, 1):
             self.refine(smallest, largest)
@@ -140,11 +154,15 @@ cdef class Direct(Scratch):
     cdef int solve_deficient(self, Answer answer) except -1 nogil:
         """The same below full rank, where one pass is enough and the rows confirm the relations."""
         cdef Py_ssize_t i, j, c, n = self.n, k = self.k
+        if self.ridge:
+            return False
         if self.deficient is None:
             with gil:
                 self.deficient = Deficient.__new__(Deficient)
                 self.deficient.open(n, k, 0)
-        if not self.deficient.solve(self.G, self.relative, self.absolute, EXACT_ZERO, self.X):
+        if not self.deficient.solve(
+            self.unfactored, self.relative, self.absolute, EXACT_ZERO, self.X
+        ):
             return False
         cdef Relations* s = &self.deficient.s
         cdef double smallest = self.deficient.work[0], largest = self.deficient.work[1]
@@ -169,9 +187,12 @@ cdef class Direct(Scratch):
             answer.rss[c] = 0 if exact_fit else self.sum_squares(self.X + c, k, n + c)
             goal(&self.X[c].hi, n, 2 * k, norms, &size)
             reach = sqrt(n) * size + sqrt(self.squares[n + c].hi)
-            error = summary_error(n) * largest * reach / (smallest ** 2 * min(1, self.deficient.least))
+            error = summary_error(n) * largest * reach / smallest ** 2
+            error /= min(1, self.deficient.least)
             if not error <= LAST_DIGIT * size:
                 return False
+            if answer.rss[c] <= (summary_error(n) * reach * largest / smallest) ** 2:
+                answer.rss[c] = 0
             error += 2 * sqrt(misfit) / smallest * (size + sqrt(answer.rss[c]) / smallest)
             answer.rel_error[c] = relative_error(error, size)
         for j in range(n * k):
@@ -292,8 +313,7 @@ def solve_direct(A, b, weights, ridge, tolerance, double most_work, bint inside=
         "rss": sums if axes == 2 else rss, "rel_error": errors if axes == 2 else rel_error,
     }
     if rank < n:
-        fields["method"], fields["_null_space"] = "minimum-norm", frozen_array(2, n - rank, n)
-        memcpy((<cnp.ndarray>fields["_null_space"]).data, answer.null_vectors, 8 * n * (n - rank))
+        fields["method"], fields["_null_space"] = "minimum-norm", solver.null_vectors(rank)
     elif inside:
         fields["triangle"] = x = cnp.PyArray_ZEROS(2, [n, n], cnp.NPY_DOUBLE, False)
         for i in range(n):

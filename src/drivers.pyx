@@ -102,8 +102,8 @@ def svd(A, bint vectors=True):
 
     It is written for NumPy's C interface, since memoryviews would cost more than a tiny SVD.
     """
-    cdef int fortran_copy = cnp.NPY_ARRAY_FARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST
-    cdef cnp.ndarray a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, fortran_copy)
+    cdef int copy = cnp.NPY_ARRAY_FARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST
+    cdef cnp.ndarray a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, copy)
     cdef blas_int info, m = a.shape[0], n = a.shape[1], p = min(m, n), unused
     cdef cnp.ndarray s = cnp.PyArray_EMPTY(1, [p], cnp.NPY_DOUBLE, False), u = s, vt = s
     cdef char* job = b"S" if vectors else b"N"
@@ -120,7 +120,7 @@ def svd(A, bint vectors=True):
             job, m, n, start(a), start(s), start(u), start(vt), work, size, <blas_int*>(work + size)
         )
     if info:  # Divide and conquer sometimes fails where QR iteration converges.
-        a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, fortran_copy)
+        a = cnp.PyArray_FROM_OTF(A, cnp.NPY_DOUBLE, copy)
         with nogil:
             info = lapack.gesvd(job, m, n, start(a), start(s), start(u), start(vt), work, size)
     if info:

@@ -60,6 +60,8 @@ cdef const double GUESSED_PIVOT = 1e-3
 cdef const double DOUBTFUL_PIVOT = 1e-9
 # A bound on the share of its movement that a round on a fresh tableau leaves as error.
 cdef const double ROUND_CONTRACTION = 1e-3
+# Beyond this condition number, coordinate descent guesses no better than the origin.
+cdef const double SWEEP_COND = 1e6
 # A variable is put on a bound that it misses by less than this share of x, and than its error.
 cdef const double SNAP = 1e-20
 

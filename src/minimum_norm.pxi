@@ -157,7 +157,7 @@ cdef class Deficient(Scratch):
             norms[j] = sqrt(self.lengths[j])
             if j >= r and norms[j]:
                 left += fabs(self.R[j * ld + j].hi) / self.lengths[j]
-        if r == 0 or r == n or not left < tolerance * tolerance or self.s.free > (self.order[0] == 0):
+        if not (0 < r < n and left < tolerance ** 2) or (self.s.free and self.order[0] != 0):
             return False
         unit_triangle(&self.R.hi, r, r, ld, norms, norms + n)
         estimate_extremes(norms + n, r, r, norms + n + r * r, &self.work[0], &self.work[1])

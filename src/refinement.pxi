@@ -158,6 +158,8 @@ cdef bint correct(Iterate* s, const double* sums, const dd* g, const dd* delta) 
         reached = left + floor <= wanted or (
             left <= floor and (s.words == 3 or gradient_floor(s, c, 2) <= max(wanted, floor) / 2)
         )
+        if s.table[RSS * k + c] <= floor * floor:
+            s.table[RSS * k + c] = 0
         if not s.linear:
             reached &= left * step <= RSS_ERROR * s.table[RSS * k + c] + floor * floor
         over &= reached or stalled

@@ -45,7 +45,8 @@ cdef bint summarize_item(
     memset(exponents, 0, ld * sizeof(int))
     memset(reader.exponents, 0, ld * sizeof(int))
     reader.rows = stop
-    cdef bint good = add_rows(reader, Gram(&item.hi, n, ld, 2, 0, 1), item + n * ld, exponents, start)
+    cdef Gram gram = Gram(&item.hi, n, ld, 2, 0, 1)
+    cdef bint good = add_rows(reader, gram, item + n * ld, exponents, start)
     for j in range(ld):
         good &= exponents[j] == 0
     if not good:
@@ -60,7 +61,9 @@ def summarize_segments(chunk, Py_ssize_t n, const Py_ssize_t[::1] starts, double
     cdef Py_ssize_t s
     with nogil:
         for s in range(out.shape[0]):
-            summarize_item(reader, starts[s], starts[s + 1], n, <dd*>&out[s, 0, 0, 0], &exponents[0])
+            summarize_item(
+                reader, starts[s], starts[s + 1], n, <dd*>&out[s, 0, 0, 0], &exponents[0]
+            )
 
 
 def scatter(

@@ -172,7 +172,8 @@ def solve_stack(
     with nogil:
         for s in range(count):
             answer = Answer(
-                &x[s, 0, 0], &rss[s, 0], &rel_error[s, 0], &cond[s], &rank[s], &null_vectors[s, 0, 0]
+                &x[s, 0, 0], &rss[s, 0], &rel_error[s, 0], &cond[s], &rank[s],
+                &null_vectors[s, 0, 0],
             )
             if s < together and s % LANES == 0:
                 lanes.solve(square)

@@ -186,7 +186,9 @@ def regress(X, y, weights=None, intercept=True, meat=None):
     f = (tss - exact.rss) / (exact.rank - intercept) / variance if variance else math.inf
     roots = np.array([float(mpmath.sqrt(real(v))) for v in (*cov.diagonal(), variance)])
     r2 = float(1 - exact.rss / tss)
-    return Inference(exact.x.astype(float), roots[:-1], roots[-1], r2, float(f), h.astype(float), r.astype(float))
+    return Inference(
+        exact.x.astype(float), roots[:-1], roots[-1], r2, float(f), h.astype(float), r.astype(float)
+    )
 
 
 def powers(x, degree):

@@ -20,7 +20,9 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plt, "show", lambda: [plt.figure(n).canvas.draw() for n in plt.get_fignums()])
+    monkeypatch.setattr(
+        plt, "show", lambda: [plt.figure(n).canvas.draw() for n in plt.get_fignums()]
+    )
 
 
 def test_docstrings():
@@ -30,7 +32,9 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
 def test_pages(page):
     text = page.read_text()
     session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))

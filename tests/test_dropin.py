@@ -54,7 +54,9 @@ def test_lstsq(rng, shape, kind):
     if kind == "deficient":
         A[-1], A[:, -1] = A[0], A[:, 0]
         A[-1, -1] = A[0, 0]
-    A = A * {"complex": np.exp(1j * np.arange(shape[1])), "cutoff": 0.5 ** np.arange(shape[1])}.get(kind, 1)
+    A = A * {"complex": np.exp(1j * np.arange(shape[1])), "cutoff": 0.5 ** np.arange(shape[1])}.get(
+        kind, 1
+    )
     rcond = 0.3 if kind == "cutoff" else None
     for mine, theirs in zip(dropin.lstsq(A, b, rcond), np.linalg.lstsq(A, b, rcond), strict=True):
         assert (np.shape(mine), mine.dtype) == (np.shape(theirs), theirs.dtype)
@@ -62,7 +64,9 @@ def test_lstsq(rng, shape, kind):
 
 
 @pytest.mark.parametrize("m", [30, 100_000])
-@pytest.mark.parametrize("options", [{}, {"full": True, "rcond": 1e-12}, {"cov": True}, {"cov": "unscaled"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"full": True, "rcond": 1e-12}, {"cov": True}, {"cov": "unscaled"}]
+)
 def test_polyfit(rng, m, options):
     x, y, w = rng.uniform(1, 2, m), rng.standard_normal((m, 2)), rng.uniform(1, 2, m)
     results = [fit(x, y, 3, w=w, **options) for fit in (dropin.polyfit, np.polyfit)]
@@ -72,7 +76,9 @@ def test_polyfit(rng, m, options):
 
 def test_polyfit_is_exact_on_years(rng):
     x, y = np.arange(1980, 2026), rng.standard_normal(46)
-    assert_allclose(dropin.polyfit(x, y, 4)[::-1], oracle.regress(oracle.powers(x, 4), y).params, 1e-15)
+    assert_allclose(
+        dropin.polyfit(x, y, 4)[::-1], oracle.regress(oracle.powers(x, 4), y).params, 1e-15
+    )
     with pytest.warns(np.exceptions.RankWarning):
         assert dropin.polyfit([0, 0], [1, 3], 2).tolist() == [0, 0, 2]
     with pytest.raises(ValueError, match=r"x\[1\] is NaN"):
@@ -96,12 +102,16 @@ def test_estimators_agree_with_the_originals(rng, name, shape, intercept):
     peer = getattr(linear_model, name)(fit_intercept=intercept).fit(X, y, w)
     for given in (X, scipy.sparse.csc_array(X)):
         mine = getattr(ours, name)(fit_intercept=intercept).fit(given, y, w)
-        for attribute in {"coef_", "intercept_", "alpha_", "best_score_", "rank_"} & set(vars(peer)):
+        for attribute in {"coef_", "intercept_", "alpha_", "best_score_", "rank_"} & set(
+            vars(peer)
+        ):
             assert_allclose(getattr(mine, attribute), getattr(peer, attribute), 1e-8, 1e-12)
         assert_allclose(mine.predict(given), peer.predict(X), 1e-8, 1e-12)
 
 
-@pytest.mark.parametrize("model", [ours.LinearRegression(positive=True), ours.Ridge(3, fit_intercept=False)])
+@pytest.mark.parametrize(
+    "model", [ours.LinearRegression(positive=True), ours.Ridge(3, fit_intercept=False)]
+)
 def test_partial_fit(rng, model):
     X, y = rng.standard_normal((30, 4)), rng.standard_normal(30)
     whole = model.fit(X, y).coef_
@@ -113,14 +123,19 @@ def test_partial_fit(rng, model):
 @pytest.mark.parametrize("name", ours.__all__)
 def test_grid_search(rng, name):
     X = rng.standard_normal((60, 3))
-    y, pipeline = np.rint(X[:, 0]) if name != "RidgeClassifier" else X[:, 0] > 0, make_pipeline(StandardScaler(), getattr(ours, name)())
+    y, pipeline = (
+        np.rint(X[:, 0]) if name != "RidgeClassifier" else X[:, 0] > 0,
+        make_pipeline(StandardScaler(), getattr(ours, name)()),
+    )
     grid = {f"{name.lower()}__fit_intercept": [False, True]}
     assert GridSearchCV(pipeline, grid, n_jobs=2).fit(X, y).best_score_ > 0.5
 
 
 def test_ridge_cv_with_folds(rng):
     X, y = rng.standard_normal((40, 9)), rng.standard_normal(40)
-    assert ours.RidgeCV(cv=3).fit(X, y).best_score_ == pytest.approx(linear_model.RidgeCV(cv=3).fit(X, y).best_score_)
+    assert ours.RidgeCV(cv=3).fit(X, y).best_score_ == pytest.approx(
+        linear_model.RidgeCV(cv=3).fit(X, y).best_score_
+    )
 
 
 def test_a_missing_dependency_names_its_extra():

@@ -30,7 +30,7 @@ class Context(NamedTuple):
     def require_data(self, basis: Basis, remedy: str) -> None:
         if self.streaming:
             raise ValueError(
-                f"{basis!r} depends on the data, which a stream or Dask shows only in parts; {remedy}"
+                f"{basis!r} depends on the data, which a stream shows only in parts; {remedy}"
             )
 
     def span(self, basis: Basis, j: int) -> tuple[float, float]:
@@ -42,7 +42,10 @@ class Context(NamedTuple):
             values = x[part] if present is None else x[part][present[part]]
             return (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
 
-        ends = np.array([(np.inf, -np.inf), *gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS))], float)
+        ends = np.array(
+            [(np.inf, -np.inf), *gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS))],
+            float,
+        )
         low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
         if not np.isfinite([low, high]).all():
             self.table.require_finite([j], present)
@@ -56,7 +59,7 @@ class Term:
     `keys` identify them: two designs whose columns have equal keys can share a summary.
     """
 
-    inputs: Sequence[int]
+    inputs: list[int]
     names: list[str]
     keys: list[Any]
 

@@ -15,7 +15,7 @@ from .._core.rows import Panel, cut
 from .._core.table import Table
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Pairs
-from .basis import Basis, Built, Context, Term, as_width, as_float_matrix, as_points, words
+from .basis import Basis, Built, Context, Term, as_float_matrix, as_points, as_width, words
 
 
 class Linear(Basis):
@@ -38,7 +38,12 @@ class Derived(Term):
     """Columns that a function builds from the input columns, with `words` words an entry."""
 
     def __init__(
-        self, inputs: list[int], names: list[str], key: Any, function: Callable[..., Array], words: int = 1
+        self,
+        inputs: list[int],
+        names: list[str],
+        key: Any,
+        function: Callable[..., Array],
+        words: int = 1,
     ) -> None:
         self.inputs, self.names, self.function, self.words = inputs, names, function, words
         self.keys = [(key, tuple(inputs), name) for name in names]
@@ -109,7 +114,7 @@ def _waves(period: float, harmonics: int, column: Any) -> Floats:
     phase = k * np.fmod(x, period).sum(axis=1)
     quarters = np.rint(phase * (4 / period))
     rest = phase - quarters * (period / 4)
-    # A rest below the rounding of x and the period is noise, which would become a column of its own.
+    # A rest below the rounding of x and the period is noise, which would pass for a column.
     whole = (x[:, 0] == np.rint(x[:, 0])) & (period == round(period))
     rest[abs(rest) <= k * (4 * limits.U * np.minimum(abs(x[:, 0]), 2.0**20 * period) * ~whole)] = 0
     rest *= 2 * np.pi / period
@@ -153,9 +158,13 @@ class Functions(Basis):
             with np.errstate(all="ignore"):
                 values, first = call(*sample), call(*(panel[:1] for panel in sample))
             if not np.allclose(values[:1], first, rtol=1e-9, atol=0, equal_nan=True):
-                raise ValueError(f"the function {name} must give each row's value from that row alone")
+                raise ValueError(
+                    f"the function {name} must give each row's value from that row alone"
+                )
             ends = [f"[{i}]" for i in range(values.shape[1])] if values.shape[1] != 1 else [""]
-            terms.append(Derived(inputs, [f"{name}({argument}){e}" for e in ends], self.token, call))
+            terms.append(
+                Derived(inputs, [f"{name}({argument}){e}" for e in ends], self.token, call)
+            )
         return terms
 
 
@@ -202,7 +211,10 @@ class RandomReLU(Basis):
             low, high = np.minimum(low, x.min(axis=0)), np.maximum(high, x.max(axis=0))
         if not np.isfinite(total).all():
             table.require_finite(inputs, present)
-        mean, span = total / np.full(len(inputs), max(count, 1)), np.where(high > low, high - low, 1)
+        mean, span = (
+            total / np.full(len(inputs), max(count, 1)),
+            np.where(high > low, high - low, 1),
+        )
         variance = sum((((x - mean) / span) ** 2).sum() for x in blocks()) / max(count, 1)
         rng = np.random.default_rng(self.rng)
         W = rng.standard_normal((self.count, len(inputs))) / (span * np.sqrt(variance or 1))

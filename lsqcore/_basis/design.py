@@ -43,7 +43,11 @@ class Design:
         return Table(name, X).aligned(self.inputs, self.named, self.needed)
 
     def rows(
-        self, table: Table, responses: Sequence[Panel] = (), weights: Any = None, W: Array | None = None
+        self,
+        table: Table,
+        responses: Sequence[Panel] = (),
+        weights: Any = None,
+        W: Array | None = None,
     ) -> Rows:
         """The rows for an aligned table, with a weight matrix W if there is one."""
         dense: list[Panel] = [np.ndarray(table.m, float, ONE, strides=0)] if self.intercept else []
@@ -75,16 +79,21 @@ class Design:
         for term in self.terms:
             term.explain(table, weights)
         for part in slices(table.m, limits.BLOCK_ROWS * 16):
-            values = self.rows(table[part]).dense(np.zeros(self.n, np.intc), slice(0, part.stop - part.start))
+            values = self.rows(table[part]).dense(
+                np.zeros(self.n, np.intc), slice(0, part.stop - part.start)
+            )
             bad = ~np.isfinite(values) & (weights is None or weights[part, None] != 0)
             for row, j in np.argwhere(bad)[:1]:
                 raise ValueError(
-                    f"the basis function {self.names[j]} is {values[row, j]} in row {part.start + row}"
+                    f"the column {self.names[j]} is {values[row, j]} in row {part.start + row}"
                 )
 
     def precision(self, of_inputs: Floats) -> Floats:
         """Each column's rank tolerance. Only an input's own column has the input's rounding."""
-        own = [of_inputs[t.inputs] if isinstance(t, Columns) else np.zeros(len(t.names)) for t in self.terms]
+        own = [
+            of_inputs[t.inputs] if isinstance(t, Columns) else np.zeros(len(t.names))
+            for t in self.terms
+        ]
         return np.concatenate([np.zeros(self.intercept), *own])
 
     @property
@@ -144,7 +153,9 @@ class Design:
             block = term.from_powers()
             top = np.frexp(abs(block[..., 0]).max(axis=0))[1]
             exponents[columns] = top + summary.exponents[0]
-            B[np.ix_(rows, columns)] = pairs.ldexp(block, summary.exponents[rows, None] - exponents[columns])
+            B[np.ix_(rows, columns)] = pairs.ldexp(
+                block, summary.exponents[rows, None] - exponents[columns]
+            )
         return plain.convert(summary.transformed(B, exponents), target)
 
 

@@ -16,7 +16,7 @@ from .._core import native
 from .._core.rows import Panel
 from .._core.table import Table
 from .._core.types import Array, Data, Pairs
-from .basis import Basis, Built, Context, Term, as_width, as_domain, words
+from .basis import Basis, Built, Context, Term, as_domain, as_width, words
 
 
 class Polynomial(Basis):

@@ -11,7 +11,7 @@ from .._core.labels import encode, find_levels, is_missing
 from .._core.table import Table
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
-from .basis import Basis, Context, Term, as_width, as_domain, as_points
+from .basis import Basis, Context, Term, as_domain, as_points, as_width
 
 
 class BandTerm(Term):
@@ -45,7 +45,9 @@ class Spline(Basis):
 
     def __init__(self, knots: Data, degree: int = 3, domain: Data = None) -> None:
         if np.ndim(knots) == 0:
-            raise TypeError("knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]")
+            raise TypeError(
+                "knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]"
+            )
         self.knots = np.sort(as_points("knots", knots))
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
 
@@ -57,7 +59,13 @@ class Spline(Basis):
                 f"{low:g} to {high:g}; leave out the ends, or give a wider domain="
             )
         ends = np.ones(self.degree + 1)
-        return BSplines(j, name, np.concatenate([low * ends, self.knots, high * ends]), self.degree, context.drop_first)
+        return BSplines(
+            j,
+            name,
+            np.concatenate([low * ends, self.knots, high * ends]),
+            self.degree,
+            context.drop_first,
+        )
 
 
 class BSplines(BandTerm):

@@ -12,7 +12,7 @@ from . import limits, native
 from .rows import Chunk, NotFinite, Panel, Rows, cut, pick, total, width
 from .summary import Summary
 from .threads import slices
-from .types import Floats, Indices
+from .types import Array, Floats, Indices
 
 
 class Band(Protocol):
@@ -39,9 +39,11 @@ class Entries(NamedTuple):
     indices: Indices
     data: Floats
 
-    def toarray(self) -> Floats:
+    def toarray(self) -> Array:
         rows = np.repeat(np.arange(self.shape[0]) * self.shape[1], np.diff(self.indptr))
-        return np.bincount(rows + self.indices, self.data, math.prod(self.shape)).reshape(self.shape)
+        return np.bincount(rows + self.indices, self.data, math.prod(self.shape)).reshape(
+            self.shape
+        )
 
 
 class Banded:

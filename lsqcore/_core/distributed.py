@@ -21,14 +21,15 @@ def is_dask(*values: Data) -> bool:
 
 def reduce_blocks(function: Callable[..., T], named: Mapping[str, Data]) -> T:
     """The sum, in row order, of `function` on each block of rows. Only its results travel."""
-    import dask
+    from dask import delayed
 
     lead = next(value for value in named.values() if is_dask(value))
     count = lead.numblocks[0] if hasattr(lead, "numblocks") else lead.npartitions
     blocks = [_blocks(name, value, lead, count) for name, value in named.items()]
-    function = dask.delayed(function, traverse=False)  # type: ignore[attr-defined]
-    delayed = dask.delayed  # type: ignore[attr-defined]
-    level = [delayed(_apply)(function, i, *block) for i, block in enumerate(zip(*blocks, strict=True))]
+    function = delayed(function, traverse=False)
+    level = [
+        delayed(_apply)(function, i, *block) for i, block in enumerate(zip(*blocks, strict=True))
+    ]
     while len(level) > 1:
         groups = [level[i : i + limits.FAN_IN] for i in range(0, len(level), limits.FAN_IN)]
         level = [delayed(reduce)(operator.add, group) for group in groups]
@@ -51,7 +52,7 @@ def _blocks(name: str, value: Data, lead: Any, count: int) -> list[Any]:
     if hasattr(value, "npartitions") and not hasattr(value, "numblocks"):
         blocks = value.to_delayed()
     else:
-        array = value if is_dask(value) else da.from_array(np.asarray(value), -1)  # type: ignore[attr-defined, no-untyped-call]
+        array = value if is_dask(value) else da.from_array(np.asarray(value), -1)
         if array.ndim not in (1, 2):
             raise ValueError(f"with Dask, {name} must have 1 or 2 dimensions, not {array.ndim}")
         chunks: dict[int, Any] = {1: -1} if array.ndim == 2 else {}

@@ -24,7 +24,9 @@ class Text:
 
     def __getitem__(self, rows: slice) -> Array:
         part = self.series[slice(*rows.indices(len(self)))]
-        return np.where(part.is_null().to_numpy(), None, part.to_numpy().astype(object, copy=False))
+        values = np.array(part.to_numpy(), object)
+        values[part.is_null().to_numpy()] = None
+        return values
 
 
 def is_missing(values: Array) -> Array:

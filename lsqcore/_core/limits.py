@@ -127,3 +127,13 @@ RIDGE_REACH = 1e4
 INCREMENTAL_COLUMNS = 64
 # Leverages lose κu in float64, so up to this κ they keep 13 digits.
 FLOAT_WHITENING_COND = 100
+
+# rss is measured again for a solution of least norm whose residual may have moved by this share.
+RSS_DRIFT = 1e-14
+# Under bounds, n > ratio·m + extra columns are brought in as they are needed, when their gradients
+# exceed the noise.
+WORKING_SET_RATIO = 4
+WORKING_SET_EXTRA = 100
+WORKING_SET_NOISE = 1e-29
+# A data frame of one type, up to this size, is read as a matrix even if that means a copy.
+SMALL_FRAME_BYTES = 1 << 24

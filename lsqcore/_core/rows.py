@@ -169,7 +169,11 @@ class Rows:
             _add_chunk(self.chunk(part), summary)
             return summary
 
-        return task(parts[0]) if len(parts) == 1 else total(task, parts) or Summary.zeros(self.n, self.k, words)
+        return (
+            task(parts[0])
+            if len(parts) == 1
+            else total(task, parts) or Summary.zeros(self.n, self.k, words)
+        )
 
     def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
         """Every thread reads each chunk, and sums its own stripes of one matrix."""

@@ -23,7 +23,10 @@ def is_frame(value: Data) -> bool:
         return False
     import narwhals as nw
 
-    return isinstance(nw.from_native(value, allow_series=True, pass_through=True), nw.DataFrame | nw.LazyFrame | nw.Series)
+    return isinstance(
+        nw.from_native(value, allow_series=True, pass_through=True),
+        nw.DataFrame | nw.LazyFrame | nw.Series,
+    )
 
 
 def as_column(name: str, value: Data) -> Any:
@@ -74,7 +77,9 @@ class Table:
             self._read_array(value)
         count = len(self._columns) if self.matrix is None else self.matrix.shape[1]
         stem = "y" if name in ("y", "b") else "x"
-        self.names = [str(label) for label in labels] or ([stem] if self.vector else _numbered(stem, count))
+        self.names = [str(label) for label in labels] or (
+            [stem] if self.vector else _numbered(stem, count)
+        )
 
     def _read_frame(self, value: Data) -> list[Any]:
         import narwhals as nw
@@ -84,6 +89,11 @@ class Table:
             raise TypeError(f"{self.name} is a lazy frame; collect it first")
         self.m, self.vector = len(frame), isinstance(frame, nw.Series)
         self.named = not self.vector
+        if not self.vector and self.m * len(frame.columns) * 8 <= limits.SMALL_FRAME_BYTES:
+            kinds = set(value.dtypes) if hasattr(value, "iloc") else ()
+            if len(kinds) == 1 and kinds <= REAL:  # Taking columns one by one is slow in pandas.
+                self.matrix = value.to_numpy()
+                return list(frame.columns)
         self._columns = [frame] if self.vector else list(frame.iter_columns())
         return [series.name for series in self._columns if self.named or series.name]
 
@@ -111,7 +121,9 @@ class Table:
     def column(self, j: int) -> Any:
         """Column j, as an array or as `Text`."""
         if self.matrix is not None:
-            return self.matrix[:, [j]].toarray()[:, 0] if is_sparse(self.matrix) else self.matrix[:, j]
+            return (
+                self.matrix[:, [j]].toarray()[:, 0] if is_sparse(self.matrix) else self.matrix[:, j]
+            )
         series = self._columns[j]
         if not isinstance(series, np.ndarray | Text):
             self._columns[j] = _from_series(series)
@@ -161,12 +173,18 @@ class Table:
                     + ("; for one row, pass a 2-D array" if self.vector else "")
                 )
             return self
-        found = dict(zip(self.names, self._columns, strict=True))
+        if self.names == names:
+            return self
+        found = dict(zip(self.names, self._split(), strict=True))
         if missing := [names[j] for j in needed if names[j] not in found]:
             raise ValueError(f"{self.name} has no column {missing[0]!r}; it has {self.names}")
         other = copy.copy(self)
-        other.names, other._columns = list(names), [found.get(name) for name in names]
+        other.names, other.matrix = list(names), None
+        other._columns = [found.get(name) for name in names]
         return other
+
+    def _split(self) -> list[Any]:
+        return self._columns if self.matrix is None else list(self.matrix.T)
 
     def select(self, columns: Sequence[int]) -> Table:
         other = copy.copy(self)

@@ -27,7 +27,9 @@ class Report(str):
         ]
         report = cls("\n".join([cell(title), *lines, *map(cell, notes)]))
         body = "".join(
-            "<tr>" + "".join(_tag("td" if i and j else "th", v) for j, v in enumerate(row)) + "</tr>"
+            "<tr>"
+            + "".join(_tag("td" if i and j else "th", v) for j, v in enumerate(row))
+            + "</tr>"
             for i, row in enumerate(cells)
         )
         paragraphs = "".join(_tag("p", note) for note in notes)
@@ -68,5 +70,5 @@ def cell(value: Any) -> str:
 
 
 def _tag(name: str, text: str) -> str:
-    # A notebook would typeset what lies between two dollar signs, unless they are in different tags.
+    # A notebook would typeset what lies between two dollar signs in one tag.
     return f"<{name}>{html.escape(text).replace('$', '<span>$</span>')}</{name}>"

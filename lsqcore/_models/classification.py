@@ -48,7 +48,9 @@ class Confusion(Tabulated):
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the table, and return the axes."""
-        return _plots.counts(_plots.axes(ax, "prediction", "outcome"), self.counts, list(self.classes))
+        return _plots.counts(
+            _plots.axes(ax, "prediction", "outcome"), self.counts, list(self.classes)
+        )
 
 
 class Classifier(Record):
@@ -77,7 +79,7 @@ class Classifier(Record):
         return self._fit.params
 
     def decision_function(self, X: Data) -> Floats:
-        """Return the fitted ±1 targets: one for the second of two classes, or one for each class."""
+        """Return the fitted ±1 targets: for the second of two classes, or for each class."""
         return self._fit.predict(X)
 
     def _codes(self, X: Data) -> Indices:
@@ -95,8 +97,12 @@ class Classifier(Record):
         classes = self.classes
         if (encode(seen, classes) < 0).any():
             classes = find_levels("labels", np.append(classes.astype(object), seen.astype(object)))
-        cells = encode(seen, classes)[codes] * len(classes) + encode(self.classes, classes)[predicted]
-        return Confusion(classes, np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1))
+        cells = (
+            encode(seen, classes)[codes] * len(classes) + encode(self.classes, classes)[predicted]
+        )
+        return Confusion(
+            classes, np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+        )
 
     def plot(self, X: Data, labels: Data, *, label: Any = None, ax: Any = None) -> Any:
         """Draw histograms of the decision values by class, and return the axes.
@@ -110,7 +116,10 @@ class Classifier(Record):
             groups, names = [values[codes == c] for c in (0, 1)], list(self.classes)
         elif label is None:
             own = codes[:, None] == np.arange(len(self.classes))
-            groups, names = [np.where(own, -np.inf, values).max(axis=1), values[own]], ["best other", "own"]
+            groups, names = (
+                [np.where(own, -np.inf, values).max(axis=1), values[own]],
+                ["best other", "own"],
+            )
         elif label in self.classes.tolist():
             c = self.classes.tolist().index(label)
             groups, names = [values[codes != c, c], values[codes == c, c]], ["the rest", label]

@@ -30,7 +30,10 @@ def coefficients(
     if not intercept:
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
         return np.zeros(sample.k), solution.x, solution.rank
-    if not (positive or is_sparse(X)) and native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8:
+    if (
+        not (positive or is_sparse(X))
+        and native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
+    ):
         A = np.ones((m, n + 1), X.dtype)
         A[:, 1:] = X
         if m > n or ridge:
@@ -55,7 +58,7 @@ def coefficients(
 
 
 def compressed(sample: Sample) -> Sample:
-    """A wide sample with its inputs rotated into as few as there are rows, which ridge cannot see."""
+    """A wide sample with its inputs rotated into one for each row. Ridge cannot tell."""
     X = sample.X.matrix
     if X.shape[1] <= limits.WIDE_RIDGE_RATIO * sample.m:
         return sample
@@ -65,7 +68,7 @@ def compressed(sample: Sample) -> Sample:
 
 
 def _wide(X: Any, Y: Array, weights: Array | None, ridge: float) -> tuple[Floats, Floats, int]:
-    """The solution is linear in the response, so that for y − c is x(y) − c·x(1). Pick the best c."""
+    """The solution for y − c is x(y) − c·x(1), so the best intercept c follows from those two."""
     m, n = X.shape
     mean = np.average(Y, axis=0, weights=weights)
     B = np.column_stack([Y - mean, np.ones(m)])

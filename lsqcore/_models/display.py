@@ -38,7 +38,9 @@ def summary(fit: Fit) -> Report:
     columns = {name: values for name, values in columns.items() if values is not None}
     notes = [f"Note: {text}." for text in refusals] + fit._notes()
     lines = [("n", "rank", "df_resid", "rms", "sigma"), ("r2", "r2_adj", "fvalue", "aic", "bic")]
-    numbers = [{name: offered(lambda name=name: getattr(fit, name)) for name in line} for line in lines]
+    numbers = [
+        {name: offered(lambda name=name: getattr(fit, name)) for name in line} for line in lines
+    ]
 
     reports = []
     for c, response in enumerate(fit._responses):

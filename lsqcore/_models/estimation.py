@@ -17,7 +17,7 @@ from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.table import Table
 from .._core.types import Data, Floats, Indices, Pairs
-from .._solvers.active_set import solve_constrained
+from .._solvers.active_set import solve_pairs
 from .._solvers.constraints import Constraints, as_constraints
 from .._solvers.ladder import Solved, solve_rows, solve_summary
 from .._solvers.options import Options, Tolerance, tolerance_for
@@ -95,12 +95,15 @@ class Part:
         return self.combine(None)
 
     def _internal(self, C: Pairs | None) -> Pairs | None:
-        """Combinations of the reported coefficients as ones of the design's; None is all of them."""
+        """Combinations of the reported coefficients as ones of the design's; None is each."""
         M = self.design.to_reported
         return M if C is None else C if M is None else pairs.matmul(C, M)
 
     def combine(self, C: Pairs | None) -> Floats:
-        C, X = self._internal(C), pairs.ldexp(self.X, self.shift - self.exponents[: len(self.X), None])
+        C, X = (
+            self._internal(C),
+            pairs.ldexp(self.X, self.shift - self.exponents[: len(self.X), None]),
+        )
         values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
         if not np.isfinite(values).all():
             raise ValueError("the coefficients overflow float64; rescale X or y")
@@ -143,7 +146,9 @@ class Part:
     def orthogonalize(self, table: Table, X: Pairs | None = None) -> Floats:
         """The table's rows times the root, or times a rotation X of it; to κu if that is enough."""
         X, factor = self.geometry.root if X is None else X, self.geometry.solved.factor
-        if not (factor and factor.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None):
+        if not (
+            factor and factor.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None
+        ):
             return self.multiply(table, X).T
         rows = self.design.rows(table).dense(self.exponents[: len(X)], slice(0, table.m))
         return times(rows, X[..., 0].T)
@@ -173,7 +178,9 @@ class Part:
         if not along_null.size:
             return whitened
         lost = self.geometry.undetermined(whitened, along_null)
-        return np.where(lost[:, None], np.nan, np.pad(whitened, ((0, 0), (0, int(not whitened.size)))))
+        return np.where(
+            lost[:, None], np.nan, np.pad(whitened, ((0, 0), (0, int(not whitened.size))))
+        )
 
     def _middle(self, c: int) -> Floats | None:
         return self.geometry.shrinkage if self.meats is None else self.meats[c]
@@ -194,7 +201,9 @@ class Part:
         for c in range(squares.shape[1]):
             S = self._middle(c)
             squares[:, c] = np.einsum("ij,ij->i", Q if S is None or not S.size else times(Q, S), Q)
-        return pairs.scale(np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers)
+        return pairs.scale(
+            np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers
+        )
 
     def covariance(self) -> Floats:
         (Q, shift), (factors, powers) = self.whiten_contrasts(None), self._factors()
@@ -203,15 +212,23 @@ class Part:
             S = self._middle(c)
             matrix = product(Q if S is None or not S.size else product(Q, S), Q.T)
             matrices.append((matrix + matrix.T) / 2)
-        return pairs.scale(np.dstack(matrices) * factors, np.add.outer(shift, shift)[..., None] + 2 * powers)
+        return pairs.scale(
+            np.dstack(matrices) * factors, np.add.outer(shift, shift)[..., None] + 2 * powers
+        )
 
 
 def solve(source: Rows | Summary, options: Options) -> Solved:
-    return solve_rows(source, options) if isinstance(source, Rows) else solve_summary(source, options)
+    return (
+        solve_rows(source, options) if isinstance(source, Rows) else solve_summary(source, options)
+    )
 
 
 def best_attempt(
-    attempt: Callable[[Design], list[Part]], design: Design, size: Size, settings: Settings, wide: bool = False
+    attempt: Callable[[Design], list[Part]],
+    design: Design,
+    size: Size,
+    settings: Settings,
+    wide: bool = False,
 ) -> list[Part]:
     """Fit a design in its well-conditioned form, or in the reported one where that matters.
 
@@ -236,18 +253,18 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
     if constraints is None:
         solved = solve(source, options)
-        X, rss, exponents = solved.expand(solved.basic.X), solved.basic.rss, solved.exponents
-        if solved.dependence is not None and solved.dependence.misfit.any():
-            rss = source.rss(exponents, X)
+        (X, rss), exponents = solved.minimum_norm(source), solved.exponents
         tss = None if options.ridge is None else _total_squares(design, source, exponents, floor)
         penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
         geometry = Geometry(solved, penalty)
-        return [Part(design, np.arange(k), exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
+        return [
+            Part(design, np.arange(k), exponents, X, rss, tss, size, geometry, geometry.rank, floor)
+        ]
 
     summary = source.summarize() if isinstance(source, Rows) else source
-    solution = solve_constrained(source, options, constraints)
+    solution, x = solve_pairs(source, options, constraints)
     exponents = summary.with_penalty(options.ridge)[0].exponents
-    X = pairs.ldexp(pairs.of(solution.x), exponents[:n, None] - exponents[n:])
+    X = pairs.ldexp(x, exponents[:n, None] - exponents[n:])
     rss = pairs.scale(solution.rss, -2 * exponents[n:])
     if exponents[n:].any():  # In the user's units it may be out of range.
         rss = source.rss(exponents, X)
@@ -271,7 +288,9 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     return parts
 
 
-def _total_squares(design: Design, source: Rows | Summary, exponents: Indices, floor: float) -> Floats:
+def _total_squares(
+    design: Design, source: Rows | Summary, exponents: Indices, floor: float
+) -> Floats:
     """The rss of the model that has only the intercept, if any; zero where it is rounding."""
     n = design.n
     solved = solve(source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options())

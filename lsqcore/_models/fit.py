@@ -107,7 +107,9 @@ class Fit(Record):
         """Join the parts' values, which have a last axis of responses or are single numbers."""
         values = [np.asarray(function(part)) for part in self._parts]
         if len(values) > 1 or not values[0].ndim:
-            joined = np.empty((*values[0].shape[:-1], len(self._responses)), np.result_type(*values))
+            joined = np.empty(
+                (*values[0].shape[:-1], len(self._responses)), np.result_type(*values)
+            )
             for part, value in zip(self._parts, values, strict=True):
                 joined[..., part.responses] = value
             values = [joined]
@@ -306,7 +308,9 @@ class Fit(Record):
         if kind == "prediction":
             sigma = 1.0 if self._parts[0].known else self.sigma
             with np.errstate(divide="ignore"):
-                stderr = np.hypot(stderr, sigma / _row_weights(weights, table.m, self._vector) ** 0.5)
+                stderr = np.hypot(
+                    stderr, sigma / _row_weights(weights, table.m, self._vector) ** 0.5
+                )
         return self._test(self.predict(X), stderr).conf_int(level=level)
 
     def summary(self) -> Report:
@@ -338,7 +342,9 @@ class Fit(Record):
 def deviance(part: Part) -> Floats:
     """−2 times the Gaussian log-likelihood."""
     n = part.size.n
-    return n * (np.log(2 * np.pi * part.rss / n) + np.log(4) * part.shift + 1) - part.size.log_weight
+    return (
+        n * (np.log(2 * np.pi * part.rss / n) + np.log(4) * part.shift + 1) - part.size.log_weight
+    )
 
 
 def _f_statistic(part: Part) -> Floats:
@@ -351,7 +357,9 @@ def _f_statistic(part: Part) -> Floats:
     values = []
     for z, meat in zip(part.rotated[free:].T, part.meats, strict=True):
         U, s, _ = native.drivers.svd(meat[free:, free:])
-        values.append(((z[:, None] * U).sum(axis=0) ** 2 / s).sum() if s[-1] > 1e-14 * s[0] else np.nan)
+        values.append(
+            ((z[:, None] * U).sum(axis=0) ** 2 / s).sum() if s[-1] > 1e-14 * s[0] else np.nan
+        )
     return np.array(values) / count
 
 

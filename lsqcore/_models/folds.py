@@ -68,7 +68,9 @@ class Folds:
                 raise ValueError("Forward folds keep the rows in order, so rng has no use")
             if rng is not None:
                 rows = np.random.default_rng(rng).permutation(m if rows is None else rows)
-            starts = np.arange(count + 1) * (m // count) + np.minimum(np.arange(count + 1), m % count)
+            starts = np.arange(count + 1) * (m // count) + np.minimum(
+                np.arange(count + 1), m % count
+            )
             self.labels = np.arange(count - self.forward)
         else:
             if isinstance(folds, str) or len(column := as_column("folds", folds)) != sample.m:
@@ -76,7 +78,9 @@ class Folds:
             self.labels, codes = factorize("folds", column, sample.present)
             if len(self.labels) < 2:
                 raise ValueError("folds must have at least two different labels")
-            order, starts = native.kernels.counting_sort(codes if rows is None else codes[rows], len(self.labels))
+            order, starts = native.kernels.counting_sort(
+                codes if rows is None else codes[rows], len(self.labels)
+            )
             rows = order if rows is None else rows[order]
         parts = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
         self.blocks: list[Any] = parts if rows is None else [np.sort(rows[part]) for part in parts]
@@ -182,9 +186,13 @@ def _rms(part: Part, rss: Floats, size: Size) -> Floats:
     return pairs.scale(np.sqrt(rss) / np.sqrt(size.weight), part.shift)
 
 
-def refit(design: Design, training: Sample, testing: Sample, settings: Settings) -> tuple[Floats, ...]:
+def refit(
+    design: Design, training: Sample, testing: Sample, settings: Settings
+) -> tuple[Floats, ...]:
     """The coefficients and the two RMS errors, the plain way."""
-    parts = fit_sample(design.recentred(training.X, training.present), training, settings, wide=True)
+    parts = fit_sample(
+        design.recentred(training.X, training.present), training, settings, wide=True
+    )
     params, (train, test) = np.empty((parts[0].design.n, testing.k)), np.empty((2, testing.k))
     rows = slice(None) if testing.present is None else testing.present
     root = 1.0 if testing.weights is None else np.sqrt(testing.weights[rows], dtype=np.float64)
@@ -196,5 +204,7 @@ def refit(design: Design, training: Sample, testing: Sample, settings: Settings)
                 raise NotFinite("the test error overflows float64")
         lengths = Rows([(r * root).T], 0).summarize()
         params[:, own], train[own] = part.params, _rms(part, part.rss, part.size)
-        test[own] = pairs.scale(_rms(part, lengths.squares[:, 0], testing.size()), lengths.exponents)
+        test[own] = pairs.scale(
+            _rms(part, lengths.squares[:, 0], testing.size()), lengths.exponents
+        )
     return params, train, test

@@ -139,7 +139,9 @@ class Encoder:
                 raise ValueError(f"data[{name!r}] is missing in row {row}; see missing='drop'")
             present = present & ~lost if hasattr(self.spec, "encoder_state") else present
             values = table.column(j)[:]
-            columns[name] = table.numbers(j) if values.dtype == object and not table.is_text(j) else values
+            columns[name] = (
+                table.numbers(j) if values.dtype == object and not table.is_text(j) else values
+            )
         for name, values in columns.items():
             values = values[present]
             if values.dtype.kind in "iuf" and name in self.computed:
@@ -150,16 +152,26 @@ class Encoder:
         frame = pandas.DataFrame(columns, index=range(int(present.sum())))
         unseen = require("formulaic.errors", "formula").DataMismatchWarning
         try:  # formulaic would only warn of an unseen level, and encode it as the baseline.
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=unseen):
-                matrix = formulaic.model_matrix(self.spec, frame, context=self.context, na_action="ignore")
+            with (
+                np.errstate(all="ignore"),
+                warnings.catch_warnings(action="error", category=unseen),
+            ):
+                matrix = formulaic.model_matrix(
+                    self.spec, frame, context=self.context, na_action="ignore"
+                )
         except unseen as warning:
-            raise ValueError(f"data has the unseen level {str(warning).partition('{')[2].partition('}')[0]}") from None
+            raise ValueError(
+                f"data has the unseen level {str(warning).partition('{')[2].partition('}')[0]}"
+            ) from None
         self.spec, result = matrix.model_spec, {}
         for name in matrix.columns:
             if name != "Intercept" or not self.intercept:
                 values = np.asarray(matrix[name])
                 if not present.all():
-                    values, known = np.full(table.m, np.nan, np.result_type(values, np.float32)), values
+                    values, known = (
+                        np.full(table.m, np.nan, np.result_type(values, np.float32)),
+                        values,
+                    )
                     values[present] = known
                 result[name] = values
         return result

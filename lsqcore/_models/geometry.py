@@ -60,7 +60,9 @@ class Geometry:
     @cached_property
     def root(self) -> Pairs:
         factor = self.solved.factor
-        return self._lift(self.solved.expand(factor.inverse_root() if factor else pairs.zeros(0, 0)))
+        return self._lift(
+            self.solved.expand(factor.inverse_root() if factor else pairs.zeros(0, 0))
+        )
 
     @cached_property
     def null(self) -> Pairs:

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Self
 
-
 from .._basis.basis import Basis
 from .._core import pairs
 from .._core.record import frozen
@@ -78,7 +77,11 @@ class Gram:
 
     @classmethod
     def from_chunks(
-        cls, chunks: Iterable[tuple[Data, ...]], progress: bool = False, *, basis: Basis | None = None
+        cls,
+        chunks: Iterable[tuple[Data, ...]],
+        progress: bool = False,
+        *,
+        basis: Basis | None = None,
     ) -> Self:
         """Summarize pairs (A, b) or triples (A, b, weights), with a progress bar if asked."""
         from tqdm.auto import tqdm
@@ -97,7 +100,11 @@ class Gram:
         return Gram._of(self._basis, mine + theirs if mine and theirs else mine or theirs)
 
     def __radd__(self, zero: int) -> Gram:
-        return Gram._of(self._basis, self._totals) if isinstance(zero, int) and not zero else NotImplemented
+        return (
+            Gram._of(self._basis, self._totals)
+            if isinstance(zero, int) and not zero
+            else NotImplemented
+        )
 
     def decay(self, factor: float) -> Self:
         """Multiply the weights of all rows so far by a factor from 0 to 1; return this summary."""
@@ -147,7 +154,9 @@ class Gram:
         """Return what `lstsq` would for the rows so far. There is no intercept."""
         totals = self._require()
         design = totals.design_for(False)
-        options, constraints = Settings.of(design, totals.precision, ridge, bounds, eq, ineq, rank_tol)
+        options, constraints = Settings.of(
+            design, totals.precision, ridge, bounds, eq, ineq, rank_tol
+        )
         solution = solve_one_pass(totals.summary_for(design), options, constraints)
         return solution.as_vector() if totals.vector else solution
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +65,10 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
         if penalty is not None:
             step = pairs.times(Q, root[..., 0])[:, :, None] * e[:, None, :]
             rss += (penalty[:, :1] * step * (2 * part.X[..., 0] - step)).sum(axis=1)
-        params = part.params - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
+        params = (
+            part.params
+            - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
+        )
         w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
         rest = part.size.weight - w
         train = np.sqrt(np.maximum(rss, 0) / np.maximum(rest, limits.U * w)[:, None])
@@ -73,7 +78,9 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
             params[i], train[i], test[i] = _alone(design, sample, chunk.start + rows[i], settings)
         return params, train, test, w
 
-    return Scores(*map(np.concatenate, zip(*gather(task, _chunks(sample, n * sample.k)), strict=True)))
+    return Scores(
+        *map(np.concatenate, zip(*gather(task, _chunks(sample, n * sample.k)), strict=True))
+    )
 
 
 def ridge_path(
@@ -97,14 +104,17 @@ def ridge_path(
         s, Vt = _spectrum(B)
         extra = ridges[todo] - ridges[todo[0]]
         with np.errstate(over="ignore", invalid="ignore"):
-            near = (extra == 0) | (part.rank == n) & (extra * s[-1:].sum() ** 2 < limits.RIDGE_REACH)
+            near = (extra == 0) | (part.rank == n) & (
+                extra * s[-1:].sum() ** 2 < limits.RIDGE_REACH
+            )
         own, todo = todo[near], todo[~near]
         # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
         pull = pairs.times(pairs.scale(part.params[free:], -part.shift).T, pairs.times(Vt, B))
         moves = (t * keep)[:, None, :] * pull
-        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, lambda i, row, own=own: _alone(design, sample, row, settings(ridges[own[i]]))[2])  # type: ignore[misc]
+        alone = [partial(_alone, design, sample, settings=settings(r)) for r in ridges[own]]
+        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
     return train, test
 
 
@@ -118,7 +128,12 @@ def _spectrum(B: Floats) -> tuple[Floats, Floats]:
 
 
 def _path_errors(
-    part: Part, sample: Sample, Vt: Floats, keep: Floats, moves: Floats, alone: Callable[[int, int], Floats]
+    part: Part,
+    sample: Sample,
+    Vt: Floats,
+    keep: Floats,
+    moves: Floats,
+    alone: list[Any],
 ) -> tuple[Floats, Floats]:
     (count, k), root, factor = moves.shape[:2], part.geometry.root, part.geometry.solved.factor
     if factor and factor.cond < limits.FLOAT_WHITENING_COND:
@@ -132,11 +147,13 @@ def _path_errors(
         residuals = pairs.times(Q, moves.reshape(count * k, -1)).T.reshape(count, k, -1)
         residuals += r.T
         train = np.einsum("ijk,ijk->ij", residuals, residuals)
-        doubtful = np.argwhere(room < limits.LEAST_ROOM) if room.min(initial=1) < limits.LEAST_ROOM else []
+        doubtful: Any = (
+            np.argwhere(room < limits.LEAST_ROOM) if room.min(initial=1) < limits.LEAST_ROOM else []
+        )
         for i, j in doubtful:
             row = chunk.start + rows[j]
             root = 1 if sample.weights is None else np.sqrt(float(sample.weights[row]))
-            room[i, j], residuals[i, :, j] = 1, pairs.scale(alone(i, row), -part.shift) * root
+            room[i, j], residuals[i, :, j] = 1, pairs.scale(alone[i](row)[2], -part.shift) * root
         residuals /= room[:, None, :]
         return np.array([train, np.einsum("ijk,ijk->ij", residuals, residuals)])
 

@@ -143,12 +143,16 @@ def rolling(
             starts = np.append(np.arange(0, m, block), m)
             items = np.zeros((len(starts), n + 1, n + k, 2))
             run(
-                lambda p: native.kernels.summarize_segments(chunk, n, starts[p.start :], items[1:][p]),
+                lambda p: native.kernels.summarize_segments(
+                    chunk, n, starts[p.start :], items[1:][p]
+                ),
                 cut(len(starts) - 1, block * n * (n + k), unit=1),
             )
             middles = pairs.window_sums(items, length // block - 1)
         run(
-            lambda p: native.kernels.fit_windows(new_batch(), chunk, p.start, p.stop, length, block, middles),
+            lambda p: native.kernels.fit_windows(
+                new_batch(), chunk, p.start, p.stop, length, block, middles
+            ),
             cut(m, _fit_cost(n, k), unit=block),
         )
 
@@ -157,7 +161,7 @@ def rolling(
 
     fields = _fit_all(whole, design, ridge, missing, m, least, count, feed, members)
     _warn(fields, "the windows that end at rows", np.arange(m))
-    return RollingFit(*fields, design)
+    return RollingFit(*fields)
 
 
 def grouped(
@@ -208,16 +212,24 @@ def grouped(
     starts = starts[: len(labels) + 1]
 
     def count(present: Array | None) -> Indices:
-        return np.diff(starts) if present is None else np.bincount(codes[present], minlength=len(labels))
+        return (
+            np.diff(starts)
+            if present is None
+            else np.bincount(codes[present], minlength=len(labels))
+        )
 
     def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
         def task(part: slice) -> None:
             own = starts[part.start : part.stop + 1]
             piece = sample[order[own[0] : own[-1]]]
-            new_batch().fit_segments(piece.rows(design).chunk(slice(0, piece.m)), own - own[0], part.start)
+            new_batch().fit_segments(
+                piece.rows(design).chunk(slice(0, piece.m)), own - own[0], part.start
+            )
 
         height = limits.BUILT_CHUNK_BYTES // (16 * (design.n + sample.k))
-        edges = np.unique(np.searchsorted(starts, np.append(np.arange(0, whole.m, height), whole.m)))
+        edges = np.unique(
+            np.searchsorted(starts, np.append(np.arange(0, whole.m, height), whole.m))
+        )
         run(task, list(map(slice, edges[:-1], edges[1:])))
 
     def members(g: int) -> Indices:
@@ -226,7 +238,8 @@ def grouped(
     least = as_count("min_periods", min_periods, 1)
     fields = _fit_all(whole, design, ridge, missing, len(labels), least, count, feed, members)
     _warn(fields, "the groups", labels)
-    return GroupedFit(*fields, design, labels)
+    fields += (labels,)
+    return GroupedFit(*fields)
 
 
 def _fit_cost(n: int, k: int) -> float:
@@ -258,24 +271,33 @@ def _fit_all(
         feed(sample, partial(native.kernels.Batch, settings.options, *outputs))
 
         for i in np.flatnonzero(rank < 0).tolist():
-            fit = Fit(fit_sample(design, sample[members(i)], settings, True), sample.y.names, False, "")
+            fit = Fit(
+                fit_sample(design, sample[members(i)], settings, True), sample.y.names, False, ""
+            )
             params[i], statistics[1, i], rank[i] = fit.params, fit.r2, fit.rank
-            stderr[i], statistics[0, i] = (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
+            stderr[i], statistics[0, i] = (
+                (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
+            )
         shared = (np.broadcast_to(a[:, None], (size, sample.k)) for a in (counts, rank))
         pieces.append((columns, [params, stderr, *statistics, *shared]))
 
     arrays = pieces[0][1]
     if len(pieces) > 1:
         order = np.argsort(np.concatenate([columns for columns, _ in pieces]))
-        arrays = [np.concatenate(a, -1)[..., order] for a in zip(*(p for _, p in pieces), strict=True)]
-    return tuple(design.names), *(a[..., 0] if whole.y.vector else a for a in arrays)
+        arrays = [
+            np.concatenate(a, -1)[..., order] for a in zip(*(p for _, p in pieces), strict=True)
+        ]
+    return tuple(design.names), *(a[..., 0] if whole.y.vector else a for a in arrays), design
 
 
 def _warn(fields: tuple[Any, ...], what: str, labels: Array) -> None:
-    names, params, rank = fields[0], fields[1], fields[-1]
+    names, params, rank = fields[0], fields[1], fields[-2]
     short = rank < len(names)
     short[short] = ~np.isnan(params[:, 0][short])
     if short.any():
         found = labels[short.reshape(len(labels), -1).any(axis=1)].tolist()
         more = f" and {len(found) - 5} more" if found[5:] else ""
-        warn(f"some coefficients cannot be estimated in {what} {found[:5]}{more}; see .rank", RankWarning)
+        warn(
+            f"some coefficients cannot be estimated in {what} {found[:5]}{more}; see .rank",
+            RankWarning,
+        )

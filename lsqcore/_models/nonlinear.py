@@ -24,6 +24,7 @@ from .sample import Sample
 # Central differences are good to about u^(2/3), which also limits the rank that they can show.
 STEP = limits.U ** (1 / 3)
 DIFFERENCE_RANK_TOL = 1e-9
+ITERATION: dict[str, Any] = {"x_scale": "jac", "ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class Model:
 
     def __call__(self, u: Data) -> Floats:
         if self.jac is not None:
-            return np.array(checks.as_real("the result of jac", self.jac(_inputs(u), self.theta)), float)
+            return np.array(
+                checks.as_real("the result of jac", self.jac(_inputs(u), self.theta)), float
+            )
         columns = []
         for j, step in enumerate(np.diag(STEP * np.maximum(self.scale, abs(self.theta)))):
             a, b = (np.clip(self.theta + s, self.lower, self.upper) for s in (-step, step))
@@ -150,7 +153,7 @@ def nonlinear(
     checks.require_finite({"y": observed}, w)
     rows = slice(None) if w is None else w != 0
     root = 1.0 if w is None else np.sqrt(w[rows], dtype=np.float64)
-    _, lower, upper, _ = as_constraints(n, bounds, None, None)
+    lower, upper = as_constraints(n, bounds, None, None)[1:3]
     start, scale, free = np.clip(start, lower, upper), np.where(start, abs(start), 1), lower < upper
     model = Model(f, jac, start, scale, lower, upper)
     first = model.values(u, start)
@@ -167,15 +170,16 @@ def nonlinear(
         theta[free] = z * scale[free]
         return np.clip(theta, lower, upper)
 
+    def residuals(z: Floats) -> Floats:
+        return unit * (model.values(u, at(z)) - observed)[rows]
+
+    def jacobian(z: Floats) -> Floats:
+        return (unit * (replace(model, theta=at(z))(u) * scale)[rows][:, free].T).T
+
+    ends = (lower / scale)[free], (upper / scale)[free]
     with np.errstate(all="ignore"):
         result = least_squares(
-            lambda z: unit * (model.values(u, at(z)) - observed)[rows],
-            (start / scale)[free],
-            lambda z: (unit * (replace(model, theta=at(z))(u) * scale)[rows][:, free].T).T,
-            ((lower / scale)[free], (upper / scale)[free]),
-            x_scale="jac",
-            **dict.fromkeys(["ftol", "xtol", "gtol"], 1e-15),  # type: ignore[arg-type]
-            max_nfev=500 * n,
+            residuals, (start / scale)[free], jacobian, ends, **ITERATION, max_nfev=500 * n
         )
     theta, active = at(result.x), np.zeros(n, int)
     with np.errstate(invalid="ignore"):
@@ -191,14 +195,21 @@ def nonlinear(
     design, held = sample.design(None, False), ~free | (active != 0)
     pinned = np.where(held, 0, [[-np.inf], [np.inf]]) if held.any() else None
     rank_tol = None if jac else DIFFERENCE_RANK_TOL
-    (part,) = fit_sample(design, sample, Settings.of(design, np.zeros(n), bounds=pinned, rank_tol=rank_tol), True)
+    (part,) = fit_sample(
+        design, sample, Settings.of(design, np.zeros(n), bounds=pinned, rank_tol=rank_tol), True
+    )
     if robust:
         ids = cluster_codes(cov_type.ids, sample) if isinstance(cov_type, Cluster) else None
         part = with_scores(part, cov_type, sum_scores(part, cov_type, sample, ids))
     values = observed[rows]
-    squares = [root * (values - np.average(values, weights=root**2 + 0 * values)), root * sample.y.numbers(0)[rows]]
-    tss, rss = (np.sum(pairs.scale(r, -part.shift) ** 2, keepdims=True) for r in squares)
+    squares = [
+        root * (values - np.average(values, weights=root**2 + 0 * values)),
+        root * sample.y.numbers(0)[rows],
+    ]
+    tss, rss = (np.array([np.sum(pairs.scale(r, -part.shift) ** 2)]) for r in squares)
     X = pairs.ldexp(pairs.of(model.theta[:, None]), part.exponents[:n, None] - part.shift)
     part = replace(part, X=X, rss=rss, tss=tss, on_inequality=bool(active.any()))
     fit = finish([part], ["y"], True, cov_type)
-    return NonlinearFit(fit._parts, ["y"], True, fit.cov_type, False, model, bool(result.success), active)
+    return NonlinearFit(
+        fit._parts, ["y"], True, fit.cov_type, False, model, bool(result.success), active
+    )

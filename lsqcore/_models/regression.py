@@ -95,19 +95,30 @@ def regress(
     for columns, sample in groups:
         for part in fit_sample(design, sample, settings):
             if robust:
-                part = with_scores(part, cov_type, sum_scores(part, cov_type, sample.responses(part.responses.tolist()), ids))
+                part = with_scores(
+                    part,
+                    cov_type,
+                    sum_scores(part, cov_type, sample.responses(part.responses.tolist()), ids),
+                )
             parts.append(replace(part, responses=columns[part.responses]))
     return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
 
 
-def fit_sample(design: Design, sample: Sample, settings: Settings, wide: bool = False) -> list[Part]:
+def fit_sample(
+    design: Design, sample: Sample, settings: Settings, wide: bool = False
+) -> list[Part]:
     """Fit rows in memory. `wide` allows more parameters than rows."""
     size = sample.size()
 
     def attempt(design: Design) -> list[Part]:
         rows = sample.rows(design)
         if isinstance(rows, CorrelatedRows):
-            return estimate(design, rows, Size(size.n, float(np.trace(np.asarray(sample.W))), rows.log_det), settings)
+            return estimate(
+                design,
+                rows,
+                Size(size.n, float(np.trace(np.asarray(sample.W))), rows.log_det),
+                settings,
+            )
         return estimate(design, rows, size, settings)
 
     with sample.explaining(design):
@@ -134,7 +145,10 @@ def finish(
     if lost.any():
         names = [name for name, gone in zip(parts[0].design.names, lost, strict=True) if gone]
         listed = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if names[30:] else "")
-        warn(f"these coefficients cannot be estimated, as their columns are dependent: {listed}", RankWarning)
+        warn(
+            f"these coefficients cannot be estimated, as their columns are dependent: {listed}",
+            RankWarning,
+        )
     return Fit(parts, responses, vector, str(cov_type), missing == "drop")
 
 

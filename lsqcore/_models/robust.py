@@ -101,7 +101,9 @@ class Moving:
         lags, seam = self.lags, Moving.of(np.concatenate([self.tail, other.head]), self.lags)
         head = np.concatenate([self.head, other.head])[:lags]
         tail = np.concatenate([self.tail, other.tail])
-        return Moving(lags, self.inner + seam.inner + other.inner, head, tail[max(0, len(tail) - lags) :])
+        return Moving(
+            lags, self.inner + seam.inner + other.inner, head, tail[max(0, len(tail) - lags) :]
+        )
 
     def meats(self) -> Floats:
         edge = Moving.of(np.zeros((self.lags, *self.head.shape[1:])), self.lags)
@@ -113,7 +115,7 @@ class Clustered:
     """The sum of the scores in each cluster."""
 
     ids: Array
-    sums: Floats
+    sums: Array
 
     @staticmethod
     def of(U: Floats, ids: Array) -> Clustered:

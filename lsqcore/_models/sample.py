@@ -27,7 +27,9 @@ class Size:
     log_weight: float = 0.0
 
     def __add__(self, other: Size) -> Size:
-        return Size(self.n + other.n, self.weight + other.weight, self.log_weight + other.log_weight)
+        return Size(
+            self.n + other.n, self.weight + other.weight, self.log_weight + other.log_weight
+        )
 
 
 class Sample:
@@ -111,7 +113,9 @@ class Sample:
         weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
         return self.replace(weights=weights)
 
-    def complete(self, basis: Basis | None, missing: str) -> tuple[Sample, list[tuple[Indices, Sample]]]:
+    def complete(
+        self, basis: Basis | None, missing: str
+    ) -> tuple[Sample, list[tuple[Indices, Sample]]]:
         """Apply `missing`: the rows that any response uses, and responses grouped by their rows."""
         checks.require_choice("missing", missing, ("raise", "drop"))
         if missing == "raise":

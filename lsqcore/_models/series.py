@@ -36,7 +36,7 @@ def as_series(name: str, value: Data) -> Array:
     values = table.numbers(0)
     for (t,) in filter(None, [checks.find_fault(values, None)]):
         raise ValueError(f"{name} has a gap: {name}[{t}] is {checks.describe(values[t])}")
-    index = getattr(value, "index", None)
+    index: Any = getattr(value, "index", None)
     if hasattr(index, "to_timestamp"):
         index = index.to_timestamp()
     if hasattr(index, "tz_localize") and len(values) > 2 and (t := _skip(index)):
@@ -130,7 +130,9 @@ class Trend(Record):
         """Draw the series and the fit, and return the axes."""
         values = as_series("y", y)
         t = np.arange(1, len(values) + 1)
-        return _plots.series(_plots.axes(ax, "t", Table("y", y).names[0]), t, values, self.predict(t))
+        return _plots.series(
+            _plots.axes(ax, "t", Table("y", y).names[0]), t, values, self.predict(t)
+        )
 
 
 def _calendar(t: Array, period: int | None) -> dict[str, Array]:
@@ -219,7 +221,7 @@ class Autoregression(Record):
     def _inputs(self, exog: Data, count: int) -> Table | None:
         if (exog is None) != (self._exog is None):
             raise ValueError(f"the model was fitted {'with' if exog is None else 'without'} exog")
-        return self._exog and _exogenous(self._exog.read(exog, "exog"), count)
+        return _exogenous(self._exog.read(exog, "exog"), count) if self._exog else None
 
     def predict(self, z: Data, exog: Data = None) -> Floats:
         """Return the one-step predictions of z, for all but its first max(lags) values."""
@@ -249,11 +251,15 @@ class Autoregression(Record):
                 drive += coefficient * inputs.numbers(j)
         return self._run(self._last, drive)
 
-    def forecast_interval(self, h: int, exog: Data = None, *, level: float = 0.95) -> tuple[Floats, Floats]:
+    def forecast_interval(
+        self, h: int, exog: Data = None, *, level: float = 0.95
+    ) -> tuple[Floats, Floats]:
         """Return the lower and upper limits of `forecast`. They take the parameters as known."""
         forecast = self.forecast(h, exog)
         response = self._run(0 * self._last, np.eye(1, h)[0])
-        return self._fit._test(forecast, self.sigma * np.hypot.accumulate(response)).conf_int(level=level)
+        return self._fit._test(forecast, self.sigma * np.hypot.accumulate(response)).conf_int(
+            level=level
+        )
 
     def plot(self, z: Data, exog: Data = None, *, ax: Any = None) -> Any:
         """Draw the series and its one-step predictions, and return the axes."""
@@ -263,7 +269,7 @@ class Autoregression(Record):
 
 def autoregress(
     z: Data,
-    order: int | Data,
+    order: Data,
     *,
     intercept: bool = True,
     exog: Data = None,
@@ -297,7 +303,11 @@ def autoregress(
     z, counted = as_series("z", z), isinstance(order, numbers.Number)
     if counted:
         _require_length(z, np.array([as_count("order", order, 0)]), 1)
-    lags = np.arange(1, order + 1) if counted else np.array([as_count("a lag", j, 1) for j in order], int)
+    lags = (
+        np.arange(1, order + 1)
+        if counted
+        else np.array([as_count("a lag", j, 1) for j in order], int)
+    )
     if len(set(lags.tolist())) < len(lags):
         raise ValueError(f"order repeats a lag: {lags.tolist()}")
     inputs = None if exog is None else _exogenous(Table("exog", exog), len(z))
@@ -307,7 +317,9 @@ def autoregress(
     def prepare(lags: Indices) -> tuple[Design, Rows, Settings]:
         table = empty_table([f"lag{j}" for j in lags] + extra, False)
         design = Design(None, Context(table, intercept, intercept))
-        precision = np.append(np.repeat(Table("z", z).precision(), len(lags)), inputs.precision() if inputs else [])
+        precision = np.append(
+            np.repeat(Table("z", z).precision(), len(lags)), inputs.precision() if inputs else []
+        )
         return design, _rows(z, lags, free, inputs), Settings.of(design, precision)
 
     if criterion and len(lags):
@@ -315,13 +327,15 @@ def autoregress(
     design, rows, settings = prepare(lags)
     fit = finish(estimate(design, rows, Size(rows.m, rows.m), settings), ["z"], True, "classical")
     chosen, last = tuple(lags.tolist()), z[rows.m :].astype(np.float64)
-    layout = inputs and Design(None, Context(inputs, False, False))
+    layout = Design(None, Context(inputs, False, False)) if inputs else None
     return Autoregression(len(lags) if counted else chosen, chosen, fit, last, layout)
 
 
 def _require_length(z: Array, lags: Indices, equations: int) -> None:
     if len(z) < (needed := lags.max(initial=0) + equations):
-        raise ValueError(f"z is too short for its order: it has {len(z)} values, and needs {needed}")
+        raise ValueError(
+            f"z is too short for its order: it has {len(z)} values, and needs {needed}"
+        )
 
 
 def _exogenous(table: Table, count: int) -> Table:

@@ -58,7 +58,9 @@ def save(path: str | os.PathLike[str], basis: Basis | None, totals: Totals | Non
     temporary = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
-            file.writelines([PREFIX.pack(MAGIC, VERSION, checksum, len(text), len(numbers)), text, numbers])
+            file.writelines(
+                [PREFIX.pack(MAGIC, VERSION, checksum, len(text), len(numbers)), text, numbers]
+            )
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

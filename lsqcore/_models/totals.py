@@ -77,7 +77,9 @@ class Totals:
     def decayed(self, factor: float) -> Totals:
         n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
         if not factor:
-            return replace(self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0))
+            return replace(
+                self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0)
+            )
         size = Size(n, weight * factor, log_weight + n * float(np.log(factor)))
         return replace(self, summary=self.summary.times(factor), size=size)
 

@@ -53,15 +53,21 @@ class CrossValidation(Tabulated):
     def _report(self) -> Report:
         single = self.params.ndim == 2
         names = self.names[:SHOWN_PARAMETERS] if single else ()
-        table = zip(self.folds[:SHOWN_ROWS], self.params, self.train_rms, self.test_rms, strict=False)
+        table = zip(
+            self.folds[:SHOWN_ROWS], self.params, self.train_rms, self.test_rms, strict=False
+        )
         rows = [[str(fold), *p[: len(names)], _overall(a), _overall(b)] for fold, p, a, b in table]
         notes = [f"pooled test RMS {_overall(self.rms):.6g} over {len(self.folds)} folds"]
         return Report.of("Cross-validation", ["fold", *names, "train RMS", "test RMS"], rows, notes)
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the training and test error of each fold, and return the axes."""
-        train, test = (np.array([_overall(v) for v in rms]) for rms in (self.train_rms, self.test_rms))
-        return _plots.errors(_plots.axes(ax, "fold", "RMS error"), range(len(test)), train, test, None)
+        train, test = (
+            np.array([_overall(v) for v in rms]) for rms in (self.train_rms, self.test_rms)
+        )
+        return _plots.errors(
+            _plots.axes(ax, "fold", "RMS error"), range(len(test)), train, test, None
+        )
 
 
 class Selection(Tabulated):
@@ -109,13 +115,19 @@ def _overall(rms: Any) -> float:
     return float(np.hypot.reduce(np.ravel(rms)) / np.sqrt(np.size(rms)))
 
 
-def _prepare(X: Data, y: Data, weights: Data, folds: Data, bases: Sequence[Any], missing: str) -> Sample:
+def _prepare(
+    X: Data, y: Data, weights: Data, folds: Data, bases: Sequence[Any], missing: str
+) -> Sample:
     """Under missing="drop", a row must be complete for every candidate and every response."""
     require_same_index(X=X, y=y, folds=folds)
     sample = Sample(X, y, weights)
     for basis in bases:
         for _, group in sample.complete(basis, missing)[1]:
-            sample = sample.without(~group.present) if missing == "drop" and group.present is not None else sample
+            sample = (
+                sample.without(~group.present)
+                if missing == "drop" and group.present is not None
+                else sample
+            )
     return sample
 
 
@@ -182,7 +194,9 @@ def cross_validate(
         a[..., 0] if sample.y.vector else a
         for a in (scores.train, scores.test, scores.params, scores.pooled())
     )
-    return CrossValidation(train, test, params, rms if rms.ndim else float(rms), tuple(design.names), labels)
+    return CrossValidation(
+        train, test, params, rms if rms.ndim else float(rms), tuple(design.names), labels
+    )
 
 
 def select(
@@ -232,7 +246,13 @@ def select(
     sample = _prepare(X, y, weights, folds, bases, missing)
     designs = [sample.design(candidate, intercept) for candidate in bases]
     loo = test is None and isinstance(folds, str) and folds == "loo"
-    split = None if loo else Folds(sample, folds, rng) if test is None else Holdout(sample, _holdout(test, designs, bases, missing))
+    split = (
+        None
+        if loo
+        else Folds(sample, folds, rng)
+        if test is None
+        else Holdout(sample, _holdout(test, designs, bases, missing))
+    )
 
     errors = np.empty((2, len(bases), len(ridges), sample.k))
     for i in sorted(range(len(bases)), key=lambda i: -designs[i].n):
@@ -246,8 +266,12 @@ def select(
     train, rms = np.hypot.reduce(errors, axis=-1).reshape(2, -1) / np.sqrt(sample.k)
 
     i, j = divmod(int(rms.argmin()), len(ridges))
-    parts = fit_sample(designs[i], sample, Settings.of(designs[i], sample.X.precision(), ridges[j]), True)
+    parts = fit_sample(
+        designs[i], sample, Settings.of(designs[i], sample.X.precision(), ridges[j]), True
+    )
     fit = finish(parts, sample.y.names, sample.y.vector, "classical", missing)
     values = ridges.tolist()
-    candidates = product(bases, values) if many_bases and many_ridges else bases if many_bases else values
+    candidates = (
+        product(bases, values) if many_bases and many_ridges else bases if many_bases else values
+    )
     return Selection(tuple(candidates), train, rms, fit)

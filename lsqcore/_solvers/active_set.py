@@ -28,6 +28,13 @@ def solve_constrained(
     source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
 ) -> Solution:
     """Solve for every response, from one summary. `x0` is n × k."""
+    return solve_pairs(source, options, constraints, x0)[0]
+
+
+def solve_pairs(
+    source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
+) -> tuple[Solution, Pairs]:
+    """The same, and x in pairs too."""
     n, k, variables = source.n, source.k, len(constraints.lower)
     require_room(n, variables)
     rows = source if isinstance(source, Rows) and options.refine and n else None
@@ -75,7 +82,7 @@ def solve_constrained(
         raise ValueError("the solution overflows float64; rescale A or b")
 
     geometry = partial(_unconstrained, summary, options)
-    return Solution(
+    solution = Solution(
         x,
         pairs.scale(table[0], 2 * summary.exponents[n:]),
         found,
@@ -87,6 +94,8 @@ def solve_constrained(
         active,
         constraints.equalities,
     )
+    precise = pairs.ldexp(X, -shift)
+    return solution, np.where((precise[..., 0] == x)[..., None], precise, pairs.of(x))
 
 
 def solve_one_pass(summary: Summary, options: Options, constraints: Constraints | None) -> Solution:

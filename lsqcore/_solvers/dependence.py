@@ -49,7 +49,9 @@ class Dependence:
 
         self.W = relations.X.copy()
         # Terms at the level of a relation's own noise would be magnified by a change of units.
-        noise = np.minimum(4 * np.maximum(self.misfit, native.kernels.summary_error(r) ** 0.5), tolerances)
+        noise = np.minimum(
+            4 * np.maximum(self.misfit, native.kernels.summary_error(r) ** 0.5), tolerances
+        )
         limit = np.where(exact, 4 * relations.error, noise * norms)
         small = _contributions(factor, self.W) <= limit
         self.W[small] = 0

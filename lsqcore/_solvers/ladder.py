@@ -41,6 +41,16 @@ class Solved:
             return pairs.zeros(self.n, basic.shape[1])
         return basic if self.dependence is None else self.dependence.minimum_norm(basic)
 
+    def minimum_norm(self, source: Rows | Summary) -> tuple[Pairs, Floats]:
+        """The solutions and their rss, which is measured again if near-dependence could move it."""
+        X, rss = self.expand(self.basic.X), self.basic.rss
+        if self.dependence is not None and X.size:
+            dropped, misfit = self.dependence.dropped, self.dependence.misfit
+            moved = (abs(X[dropped, :, 0]) * (misfit * self.norms[dropped])[:, None]).sum(axis=0)
+            if (moved > limits.RSS_DRIFT * np.sqrt(rss)).any():
+                rss = source.rss(self.exponents, X)
+        return X, rss
+
     def triangle(self) -> Floats:
         """In float64 and the user's units, rank × n, with the singular values of the matrix."""
         T, r = np.zeros((len(self.kept), self.n)), len(self.kept)
@@ -92,7 +102,7 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
         return solve_summary(rows.summarize(), options, rows)
 
     named = options.method == "cholesky"
-    if rows.n and (named or (options.refine and floats_pay(rows, responses))):
+    if rows.n and (named or (options.refine and options.slowest and floats_pay(rows, responses))):
         summary, penalty = rows.summarize(words=1).with_penalty(options.ridge)
         factor = FloatCholesky(summary, penalty, lapack=named)
         if not options.refine:
@@ -147,7 +157,12 @@ def solve_summary(summary: Summary, options: Options, rows: Rows | None = None) 
 
 
 def solve_on_columns(
-    kept: Indices, summary: Summary, penalty: Pairs | None, options: Options, rows: Rows | None, factor: Factor | None = None
+    kept: Indices,
+    summary: Summary,
+    penalty: Pairs | None,
+    options: Options,
+    rows: Rows | None,
+    factor: Factor | None = None,
 ) -> Solved:
     """Solve a problem whose other columns depend on the `kept` ones.
 

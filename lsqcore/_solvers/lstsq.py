@@ -96,7 +96,9 @@ def lstsq(
     if is_dask(A, b, weights):
         if weight_matrix is not None or method != "auto":
             raise ValueError("weight_matrix and named methods are not supported with Dask")
-        return solve_blocks(A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol)
+        return solve_blocks(
+            A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol
+        )
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
     return problem.solve(b, constraints, x0)
@@ -184,4 +186,5 @@ def factor(
     array([0.5, 2.5])
     """
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
     return Factorization(copy.deepcopy(problem))

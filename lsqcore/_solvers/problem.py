@@ -11,6 +11,7 @@ from .._core import checks, limits, native, pairs
 from .._core import complex as embedding
 from .._core.rows import NotFinite
 from .._core.types import Array, Data
+from . import working_set
 from .active_set import solve_constrained
 from .constraints import Constraints
 from .options import METHODS, Options, tolerance_for
@@ -144,6 +145,8 @@ class Problem:
         penalty = None if ridge is None else pairs.of(np.broadcast_to(ridge, A.shape[1]))
         options = self.options._replace(ridge=penalty)
         if constraints is not None:
+            if W is None and working_set.suits(A, b.shape[1], options, constraints):
+                return working_set.solve_wide(A, b, weights, options, constraints, x0)
             return solve_constrained(make_rows(A, b, weights, W), options, constraints, x0)
         system = self.system or System(A, weights, W, options)
         if self.A.ndim == 2:

@@ -138,9 +138,7 @@ class Solution(Record):
 def report(solved: Solved, source: Rows | Summary) -> Solution:
     """The solution in the user's units."""
     n, factor, dependence = solved.n, solved.factor, solved.dependence
-    X, rss = solved.expand(solved.basic.X), solved.basic.rss
-    if dependence is not None and dependence.misfit.any() and X.size:
-        rss = source.rss(solved.exponents, X)
+    X, rss = solved.minimum_norm(source)
     size = scaled_size(X, solved.norms)
     x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
     null_space: Callable[[], Floats] | None = None

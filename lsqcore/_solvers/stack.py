@@ -35,7 +35,9 @@ def solve_stack(
     null_vectors = np.empty((count, n, n) if work < most else 0)  # untouched at full rank
     if tolerance is not None and m * n * k and work < most:
         A, b = A.reshape(count, m, n), b.reshape(count, m, k)
-        in_lanes = (m >= n or ridge is not None) and m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
+        in_lanes = (
+            (m >= n or ridge is not None) and m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
+        )
         flat_weights = None if weights is None else weights.reshape(count, m)
 
         def task(p: slice) -> None:
@@ -72,7 +74,9 @@ def solve_stack(
     )
 
 
-def _null_spaces(stack: tuple[int, ...], n: int, compiled: tuple[Array, ...], deficient: dict[Any, Solution]) -> Array:
+def _null_spaces(
+    stack: tuple[int, ...], n: int, compiled: tuple[Array, ...], deficient: dict[Any, Solution]
+) -> Array:
     spaces = np.empty(stack, object)
     spaces.fill(np.zeros((n, 0)))
     for i, rank, vectors in zip(*compiled, strict=True):

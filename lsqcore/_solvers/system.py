@@ -11,7 +11,7 @@ from .._core import limits
 from .._core.checks import is_sparse, require_room
 from .._core.correlated import CorrelatedRows
 from .._core.rows import NotFinite, Rows
-from .._core.types import Array
+from .._core.types import Array, Floats
 from .ladder import Solved, solve_rows
 from .options import Options
 from .solution import Solution, report
@@ -23,6 +23,15 @@ def make_rows(A: Any, b: Any, weights: Any, weight_matrix: Array | None) -> Rows
     if weight_matrix is None or not weight_matrix.size:
         return Rows([A, b], A.shape[1], weights)
     return CorrelatedRows([A, b], A.shape[1], weight_matrix)
+
+
+def _has_dual(m: int, ridge: Floats, weights: Array | None) -> bool:
+    """Whether the m × m system pays, and its ratios of penalties and weights stay in range."""
+    if not (len(ridge) > limits.WIDE_RIDGE_RATIO * m > 0 and ridge.all()):
+        return False
+    powers = np.log2(ridge)
+    slack = powers.min() - (0 if weights is None else np.log2(abs(weights), dtype=np.float64))
+    return bool(np.ptp(powers) < limits.RESCALE_BITS and np.max(abs(slack)) < 900)
 
 
 class System:
@@ -43,10 +52,7 @@ class System:
         self.weight_matrix = weight_matrix
         self.solved: Solved | None = None
         self.dual: Dual | None = None
-        ridge = options.ridge
-        self.wide = m < n and (
-            ridge is None or (n > limits.WIDE_RIDGE_RATIO * m > 0 and bool(ridge[:, 0].all()))
-        )
+        self.wide = m < n and (options.ridge is None or _has_dual(m, options.ridge[:, 0], weights))
         require_room(*((m, m) if self.wide else (n, n)))
 
     def solve(self, b: Any) -> Solution:
@@ -74,7 +80,7 @@ class System:
 
     def triangle(self) -> Array:
         """After a solve, a small matrix with the same nonzero singular values."""
-        solved = self.solved or (self.dual and self.dual.solved)
+        solved = self.dual.solved if self.dual and not self.solved else self.solved
         assert solved is not None
         return solved.triangle()
 

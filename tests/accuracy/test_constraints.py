@@ -152,6 +152,24 @@ def test_larger_problems(rng, shape, kind, cond):
     assert m < n or np.linalg.norm(warm.x - sol.x) <= 1e-15 * np.linalg.norm(sol.x)
 
 
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-0.01, 0.01), (0.5, 1), (-np.inf, np.inf)])
+@pytest.mark.parametrize("kind", ["signed", "positive", "deficient", "sparse"])
+def test_very_wide(rng, bounds, kind):
+    A, b, w = (
+        rng.standard_normal((12, 30_000)),
+        300 * rng.standard_normal(12),
+        rng.uniform(1, 2, 12),
+    )
+    A = {"positive": abs(A), "deficient": A[np.arange(12) // 2], "sparse": A * (A > 2)}.get(
+        kind, A
+    )[:, : 900 if bounds[1] < 9 else None]
+    sol = lsq.lstsq(
+        scipy.sparse.csr_array(A) if kind == "sparse" else A, b, weights=w, bounds=bounds
+    )
+    check_optimal(sol, A, b, bounds, weights=w)
+    assert sol.rank == (6 if kind == "deficient" else 12)
+
+
 def test_exact_zeros_in_an_exact_fit(route, rng):
     A, x = rng.integers(0, 9, (30, 8)), np.array([1, 0, 0, 2, 0, 3, 0, 0])
     sol = lsq.nnls(A, A @ x)

@@ -34,7 +34,9 @@ def test_degree_twenty(kernels, rng, ends, intercept):
 )
 def test_polynomial_inference(rng, x, degree):
     y = rng.standard_normal(len(x))
-    oracle.check_fit(lsq.regress(x, y, basis=lsq.Polynomial(degree)), oracle.regress(oracle.powers(x, degree), y))
+    oracle.check_fit(
+        lsq.regress(x, y, basis=lsq.Polynomial(degree)), oracle.regress(oracle.powers(x, degree), y)
+    )
 
 
 def test_ridge_and_constraints_are_on_the_powers(rng):
@@ -64,7 +66,9 @@ def explicit(basis, x, intercept):
         case lsq.Spline():
             ends = np.ones(basis.degree + 1)
             knots = np.concatenate([0 * ends, basis.knots, ends])
-            return BSpline.design_matrix(x, knots, basis.degree, extrapolate=True).toarray()[:, intercept:]
+            return BSpline.design_matrix(x, knots, basis.degree, extrapolate=True).toarray()[
+                :, intercept:
+            ]
     return np.column_stack([np.sin(x), np.exp(x), x**2])
 
 
@@ -86,7 +90,11 @@ def explicit(basis, x, intercept):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_bases_equal_their_matrices(kernels, rng, basis, m, intercept):
     x = rng.permutation(np.linspace(0, 1, m))
-    y, w, new = np.sin(9 * x) + rng.standard_normal(m), rng.integers(1, 4, m), np.linspace(-0.1, 1.1, 13)
+    y, w, new = (
+        np.sin(9 * x) + rng.standard_normal(m),
+        rng.integers(1, 4, m),
+        np.linspace(-0.1, 1.1, 13),
+    )
     fit = lsq.regress(x, y, basis=basis, intercept=intercept, weights=w)
     plain = lsq.regress(explicit(basis, x, intercept), y, intercept=intercept, weights=w)
     assert_allclose([fit.params, fit.stderr], [plain.params, plain.stderr], 1e-8, 1e-11)
@@ -99,8 +107,14 @@ def test_several_sparse_terms(rng, m, scale):
     X = {"g": rng.choice(list("abc"), m), "x": rng.uniform(0, 1, m), "h": rng.integers(0, 20, m)}
     X["x"][:2], X["u"] = (0, 1), rng.standard_normal(m) * scale
     spline, Y = lsq.Spline([0.5]), rng.standard_normal((m, 2))
-    fit = lsq.regress(X, Y, basis=lsq.OneHot().on("g") + lsq.Linear().on("u") + spline.on("x") + lsq.OneHot().on("h"))
-    A = np.column_stack([X["g"] == "b", X["g"] == "c", X["u"], explicit(spline, X["x"], 1), np.eye(20)[X["h"], 1:]])
+    fit = lsq.regress(
+        X,
+        Y,
+        basis=lsq.OneHot().on("g") + lsq.Linear().on("u") + spline.on("x") + lsq.OneHot().on("h"),
+    )
+    A = np.column_stack(
+        [X["g"] == "b", X["g"] == "c", X["u"], explicit(spline, X["x"], 1), np.eye(20)[X["h"], 1:]]
+    )
     plain = lsq.regress(A, Y)
     assert fit.names[:5] == ("intercept", "g[b]", "g[c]", "u", "B1(x)")
     assert_allclose([fit.params, fit.stderr], [plain.params, plain.stderr], 1e-9)
@@ -115,7 +129,10 @@ def test_many_levels(rng):
 
 def test_sparse_inputs(rng):
     X, y = scipy.sparse.random_array((500, 30), density=0.05, rng=rng), rng.standard_normal(500)
-    for basis in (None, lsq.Linear().on([1, 2]) + lsq.Polynomial(2).on(5) + lsq.Fourier(3, 1).on(7)):
+    for basis in (
+        None,
+        lsq.Linear().on([1, 2]) + lsq.Polynomial(2).on(5) + lsq.Fourier(3, 1).on(7),
+    ):
         fit, dense = lsq.regress(X, y, basis=basis), lsq.regress(X.toarray(), y, basis=basis)
         assert_allclose([fit.params, fit.stderr], [dense.params, dense.stderr], 1e-14)
         assert_allclose(fit.predict(X), dense.predict(X.toarray()), 1e-14)
@@ -146,7 +163,11 @@ def test_random_features(kernels, rng):
     assert (model.predict(X[5:8]) == model.predict(X)[5:8]).all()
 
 
-@pytest.mark.parametrize("basis", [lsq.Polynomial(12), lsq.Spline(np.linspace(0.1, 0.9, 30)), lsq.Fourier(1, 6)], ids=type)
+@pytest.mark.parametrize(
+    "basis",
+    [lsq.Polynomial(12), lsq.Spline(np.linspace(0.1, 0.9, 30)), lsq.Fourier(1, 6)],
+    ids=type,
+)
 def test_a_basis_is_never_built_whole(rng, basis):
     x, y = rng.uniform(0, 1, (2, 1_000_000))
     tracemalloc.start()
@@ -184,7 +205,14 @@ def test_errors(make, error, message):
 
 @pytest.mark.parametrize(
     "basis",
-    [lsq.Polynomial(2), lsq.Polynomial(2, (0, 9)), lsq.Spline([4], 0, (0, 9)), lsq.PiecewiseLinear(4), lsq.Fourier(9, 1), lsq.RandomReLU(2, 1)],
+    [
+        lsq.Polynomial(2),
+        lsq.Polynomial(2, (0, 9)),
+        lsq.Spline([4], 0, (0, 9)),
+        lsq.PiecewiseLinear(4),
+        lsq.Fourier(9, 1),
+        lsq.RandomReLU(2, 1),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize("bad", [np.nan, -np.inf])

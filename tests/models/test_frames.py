@@ -21,7 +21,12 @@ BASIS = lsq.Linear().on("x", "count") + lsq.OneHot().on("town")
 @pytest.fixture
 def columns(rng):
     towns = rng.choice(["Ayr", "Bath", "Cork"], 40).tolist()
-    return {"x": rng.normal(size=40), "count": rng.integers(0, 60_000, 40, np.int32), "town": towns, "y": rng.normal(size=40)}
+    return {
+        "x": rng.normal(size=40),
+        "count": rng.integers(0, 60_000, 40, np.int32),
+        "town": towns,
+        "y": rng.normal(size=40),
+    }
 
 
 FRAMES = {
@@ -50,7 +55,9 @@ def test_frames_give_the_result_of_arrays(frame, columns):
     shuffled = frame({name: columns[name] for name in ("town", "count", "x")})
     assert (fit.predict(shuffled) == plain.predict(A)).all()
     assert (lsq.formula("y ~ x + count + town", data).predict(shuffled) == plain.predict(A)).all()
-    clustered = [lsq.regress(A, data["y"], cov_type=lsq.Cluster(ids)).stderr for ids in (town, data["town"])]
+    clustered = [
+        lsq.regress(A, data["y"], cov_type=lsq.Cluster(ids)).stderr for ids in (town, data["town"])
+    ]
     assert_allclose(*clustered)
 
 
@@ -60,9 +67,9 @@ def test_nulls(frame, columns):
     data, w = frame(columns), np.linspace(1, 2, 40)
     with pytest.raises(ValueError, match=r"row 3, column 'count'\) is NaN or missing"):
         lsq.regress(data, data["y"], basis=BASIS)
-    with pytest.raises(ValueError, match="'town'.* is missing in row 5"):
+    with pytest.raises(ValueError, match=r"'town'.* is missing in row 5"):
         lsq.regress(data, data["y"], basis=lsq.OneHot().on("town"))
-    with pytest.raises(ValueError, match="'town'.* is missing in row 5"):
+    with pytest.raises(ValueError, match=r"'town'.* is missing in row 5"):
         lsq.formula("y ~ town", data)
     whole = pd.DataFrame(columns).dropna()
     expected = lsq.regress(whole, whole.y, basis=BASIS, weights=w[whole.index])
@@ -76,7 +83,10 @@ def test_errors_name_the_cause(frame, columns):
     data = frame(columns)
     with pytest.raises(TypeError, match=r"X\['town'\] holds text"):
         lsq.regress(data, data["y"])
-    for fit in (lsq.regress(data, data["y"], basis=BASIS), lsq.formula("y ~ x + count + C(town)", data)):
+    for fit in (
+        lsq.regress(data, data["y"], basis=BASIS),
+        lsq.formula("y ~ x + count + C(town)", data),
+    ):
         with pytest.raises(ValueError, match="unseen level 'Derby'"):
             fit.predict(frame({"x": [0.0], "count": [1], "town": ["Derby"]}))
         with pytest.raises(ValueError, match="no column 'count'"):
@@ -119,14 +129,23 @@ def test_float32_integers(rng):
 
 
 @pytest.mark.parametrize(
-    "spec", ["y ~ C(town) * x", "y ~ 0 + town + np.exp(x)", "y ~ 1", "np.exp(y) ~ center(x) + double(x ** 2)"]
+    "spec",
+    [
+        "y ~ C(town) * x",
+        "y ~ 0 + town + np.exp(x)",
+        "y ~ 1",
+        "np.exp(y) ~ center(x) + double(x ** 2)",
+    ],
 )
 def test_formulas_against_statsmodels(columns, spec):
     def double(x):
         return 2 * x
 
     data = pd.DataFrame(columns)
-    fit, peer = lsq.formula(spec, data, weights="count"), smf.wls(spec, data, weights=data["count"]).fit()
+    fit, peer = (
+        lsq.formula(spec, data, weights="count"),
+        smf.wls(spec, data, weights=data["count"]).fit(),
+    )
     assert_allclose(sorted(fit.stderr), sorted(peer.bse), 1e-9)
     assert_allclose(fit.predict(data[:4]), peer.predict(data[:4]), 1e-9)
 
@@ -165,12 +184,16 @@ def decay(t, theta):
 def test_nonlinear(rng, unit, analytic):
     t, w = np.linspace(0, 4, 50), rng.uniform(1, 2, 50)
     y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
-    theta, cov = scipy.optimize.curve_fit(lambda t, *p: decay(t, p), t, y, [1, 1], w**-0.5, xtol=1e-14, ftol=1e-14)
+    theta, cov = scipy.optimize.curve_fit(
+        lambda t, *p: decay(t, p), t, y, [1, 1], w**-0.5, xtol=1e-14, ftol=1e-14
+    )
 
     def jac(t, p):
         return np.column_stack([decay(t, p) / p[0], -t * decay(t, p)])
 
-    fit = lsq.nonlinear(decay, t / unit, y * unit, [unit, unit], weights=w, jac=jac if analytic else None)
+    fit = lsq.nonlinear(
+        decay, t / unit, y * unit, [unit, unit], weights=w, jac=jac if analytic else None
+    )
     assert fit.converged
     assert_allclose(fit.params / unit, theta, 1e-7)
     assert_allclose(fit.cov / unit**2, cov, 1e-5)
@@ -186,7 +209,9 @@ def test_nonlinear_says_where_it_stopped(rng):
     assert (fit.params[1], fit.active.tolist()) == (0.5, [0, 1])
     assert "Stopped on a bound: theta1" in fit.summary()
     with pytest.warns(RuntimeWarning, match="did not converge"):
-        fit = lsq.nonlinear(lambda u, p: np.array([1e6 * (p[1] - p[0] ** 2), p[0], 0]), None, [0, 1, 1], [-1.2, 1])
+        fit = lsq.nonlinear(
+            lambda u, p: np.array([1e6 * (p[1] - p[0] ** 2), p[0], 0]), None, [0, 1, 1], [-1.2, 1]
+        )
     assert not fit.converged
     with pytest.raises(ValueError, match="did not converge"):
         fit.conf_int()

@@ -67,7 +67,11 @@ def test_millions_of_single_rows():
     check_one_pass(gram.solve(), oracle.lstsq(A, b))
 
 
-BASIS = lsq.Polynomial(4, (1990, 2030)).on("year") + lsq.OneHot(["b", "a", "c"]).on("g") + lsq.Linear().on("u")
+BASIS = (
+    lsq.Polynomial(4, (1990, 2030)).on("year")
+    + lsq.OneHot(["b", "a", "c"]).on("g")
+    + lsq.Linear().on("u")
+)
 
 
 @pytest.fixture
@@ -83,7 +87,9 @@ def same_fit(fit, plain, rtol=1e-11):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"intercept": False}, {"ridge": 1e-3}, {"bounds": (-1e3, 1e3)}, {"cov_type": "known"}], ids=str
+    "options",
+    [{}, {"intercept": False}, {"ridge": 1e-3}, {"bounds": (-1e3, 1e3)}, {"cov_type": "known"}],
+    ids=str,
 )
 def test_regress_with_a_basis(frame, options):
     chunks = [frame[:0], frame[:70], frame[70:][frame.columns[::-1]]]
@@ -174,7 +180,11 @@ def test_updates_from_threads_lose_nothing(rng):
     assert (gram.solve().x == x).all()
 
 
-STORED = lsq.Spline([2], 2, (0, 5)).on("a") + lsq.Polynomial(2, (0, 7)).on("b") + lsq.OneHot(["p", "q"]).on("c")
+STORED = (
+    lsq.Spline([2], 2, (0, 5)).on("a")
+    + lsq.Polynomial(2, (0, 7)).on("b")
+    + lsq.OneHot(["p", "q"]).on("c")
+)
 STORED += lsq.Fourier(11, 1).on("d") + lsq.PiecewiseLinear(9).on("d") + lsq.Linear().on("e")
 
 
@@ -203,7 +213,10 @@ def test_damaged_files(tmp_path):
     body = good[32:].replace(b'"columns": 3', b'"columns": 99999999')
     lying = good[:12] + struct.pack("<IQ", zlib.crc32(body), size + 7) + good[24:32] + body
     cases = [(good[:end], "truncated") for end in (0, 5, 31, 40, len(good) - 1)]
-    cases += [(good[:i] + bytes([good[i] ^ 1]) + good[i + 1 :], "corrupt") for i in (12, 40, len(good) - 9)]
+    cases += [
+        (good[:i] + bytes([good[i] ^ 1]) + good[i + 1 :], "corrupt")
+        for i in (12, 40, len(good) - 9)
+    ]
     cases += [
         (good + b"\0", "corrupt"),
         (lying, "corrupt"),
@@ -258,7 +271,9 @@ def test_dask_frames(frame, kind):
     assert_allclose(lsq.lstsq(lazy[["u", "w"]], lazy.y).x, lsq.lstsq(frame[["u", "w"]], frame.y).x)
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 def test_a_killed_worker_changes_nothing(tmp_path, rng):
     A, b, x, _ = integers(rng, 4000, 3)
 

@@ -21,7 +21,10 @@ COVARIANCES = {
     "known": ("known", {"cov_type": "fixed scale", "use_t": False}),
     **{f"hc{i}": (f"hc{i}", {"cov_type": f"HC{i}", "use_t": True}) for i in range(4)},
     "hac": (lsq.HAC(3), {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}, "use_t": True}),
-    "cluster": (lsq.Cluster(IDS), {"cov_type": "cluster", "cov_kwds": {"groups": IDS}, "use_t": True}),
+    "cluster": (
+        lsq.Cluster(IDS),
+        {"cov_type": "cluster", "cov_kwds": {"groups": IDS}, "use_t": True},
+    ),
 }
 
 
@@ -38,7 +41,9 @@ def test_against_statsmodels(rng, monkeypatch, name, weighted, intercept):
     fit = lsq.regress(X, y, weights=w, intercept=intercept, cov_type=cov_type)
     pairs = {"stderr": "bse", "rss": "ssr", "r2": "rsquared", "r2_adj": "rsquared_adj", "n": "nobs"}
     for ours in [*pairs, "params", "tvalues", "pvalues", "aic", "bic", "df_resid", "fvalue"]:
-        assert_allclose(getattr(fit, ours), getattr(peer, pairs.get(ours, ours)), 1e-9, err_msg=ours)
+        assert_allclose(
+            getattr(fit, ours), getattr(peer, pairs.get(ours, ours)), 1e-9, err_msg=ours
+        )
     assert_allclose(fit.cov, peer.cov_params(), 1e-9)
     assert_allclose(fit.conf_int(level=0.9), peer.conf_int(0.1), 1e-9)
     c = np.arange(A.shape[1]) - 1.0
@@ -51,9 +56,20 @@ def test_against_statsmodels(rng, monkeypatch, name, weighted, intercept):
 
 
 def test_weight_matrix_against_statsmodels(rng):
-    X, y, sigma = rng.standard_normal((30, 2)), rng.standard_normal(30), 0.6 ** abs(np.subtract.outer(*[np.arange(30)] * 2))
-    fit, peer = lsq.regress(X, y, weight_matrix=np.linalg.inv(sigma)), sm.GLS(y, sm.add_constant(X), sigma).fit()
-    assert_allclose([*fit.params, *fit.stderr, fit.r2, fit.aic], [*peer.params, *peer.bse, peer.rsquared, peer.aic], 1e-9)
+    X, y, sigma = (
+        rng.standard_normal((30, 2)),
+        rng.standard_normal(30),
+        0.6 ** abs(np.subtract.outer(*[np.arange(30)] * 2)),
+    )
+    fit, peer = (
+        lsq.regress(X, y, weight_matrix=np.linalg.inv(sigma)),
+        sm.GLS(y, sm.add_constant(X), sigma).fit(),
+    )
+    assert_allclose(
+        [*fit.params, *fit.stderr, fit.r2, fit.aic],
+        [*peer.params, *peer.bse, peer.rsquared, peer.aic],
+        1e-9,
+    )
 
 
 def bartlett(U, _):
@@ -81,7 +97,10 @@ MEATS = {
 def test_timestamps_against_exact_arithmetic(kernels, rng, name, step):
     X = np.column_stack([1.76e9 + step * np.arange(60), rng.standard_normal(60) * 1e-16])
     y, w = 20 + 0.01 * np.arange(60) + rng.normal(0, 0.1, 60), rng.uniform(1, 2, 60)
-    fit, exact = lsq.regress(X, y, weights=w, cov_type=COVARIANCES[name][0]), oracle.regress(X, y, w, meat=MEATS[name])
+    fit, exact = (
+        lsq.regress(X, y, weights=w, cov_type=COVARIANCES[name][0]),
+        oracle.regress(X, y, w, meat=MEATS[name]),
+    )
     rtol = 1e-13 if step == 2 else 1e-8
     oracle.check_fit(fit, exact, rtol)
     assert_allclose(fit.leverage(X, weights=w), exact.leverage, rtol)
@@ -100,7 +119,10 @@ def test_random_regressions(seed, n, digits, level, scales, intercept):
     rng = np.random.default_rng(seed)
     X, w = spectrum(rng, 25, n, 10**digits) * scales[0], rng.uniform(1, 2, 25) * scales[2]
     y = (level + rng.standard_normal(25)) * scales[1] ** 0.9
-    fit, exact = lsq.regress(X, y, weights=w, intercept=intercept), oracle.regress(X, y, w, intercept)
+    fit, exact = (
+        lsq.regress(X, y, weights=w, intercept=intercept),
+        oracle.regress(X, y, w, intercept),
+    )
     rtol = 10.0 ** -min(10, 15 - digits)
     oracle.check_fit(fit, exact, rtol)
     assert_allclose(fit.fvalue, exact.fvalue, rtol)
@@ -155,7 +177,9 @@ def test_ridge(rng):
 @pytest.mark.parametrize("cov_type", ["classical", "hc3"])
 def test_equalities_are_a_smaller_model(rng, cov_type):
     X, y = rng.standard_normal((30, 3)), rng.standard_normal(30)
-    fit = lsq.regress(X, y, eq=([1, -1, 0], 0), bounds=([None, None, 2], [9, 9, 2]), cov_type=cov_type)
+    fit = lsq.regress(
+        X, y, eq=([1, -1, 0], 0), bounds=([None, None, 2], [9, 9, 2]), cov_type=cov_type
+    )
     small = lsq.regress(X[:, 0] + X[:, 1], y - 2 * X[:, 2], cov_type=cov_type)
     assert_allclose(fit.params, [*small.params[[0, 1, 1]], 2], 1e-13)
     assert_allclose(fit.stderr, [*small.stderr[[0, 1, 1]], 0], 1e-12)

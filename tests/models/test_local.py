@@ -20,13 +20,19 @@ def check_row(fits, i, X, y, rtol=1e-10, **options):
     assert np.all(fits.rank[i] == fit.rank)
     assert np.all(fits.n[i] == fit.n)
     for name in ("params", "stderr", "sigma", "r2"):
-        assert_allclose(getattr(fits, name)[i], getattr(fit, name), rtol, 1e-14 * (name == "r2"), err_msg=name)
+        assert_allclose(
+            getattr(fits, name)[i], getattr(fit, name), rtol, 1e-14 * (name == "r2"), err_msg=name
+        )
 
 
 @pytest.mark.parametrize("window", [15, 255, 256, 257, 511, 512, 513, 900, 5000, None])
 @pytest.mark.parametrize("n", [1, 7])
 def test_rolling_equals_the_refits(kernels, route, rng, window, n):
-    X, Y, w = rng.standard_normal((1400, n)), rng.standard_normal((1400, 2)), rng.uniform(1, 2, 1400)
+    X, Y, w = (
+        rng.standard_normal((1400, n)),
+        rng.standard_normal((1400, 2)),
+        rng.uniform(1, 2, 1400),
+    )
     options = {"ridge": 0.5 * (n == 1), "intercept": window != 255}
     fits = lsq.rolling(X, Y, window, min_periods=12, weights=w, **options)
     assert np.isnan(fits.params[:11]).all()
@@ -51,8 +57,13 @@ def test_an_outlier_leaves_no_trace(rng, outlier, window):
 
 def test_windows_of_timestamps_and_of_tiny_numbers(rng):
     y = rng.standard_normal(60)
-    for x in (1_760_000_000_000_000_001 + 10**9 * np.arange(60), np.r_[1, rng.normal(0, 1e-200, 59)]):
-        assert_allclose(lsq.rolling(x, y, 30).params[-1], oracle.regress(x[30:], y[30:]).params, 1e-12)
+    for x in (
+        1_760_000_000_000_000_001 + 10**9 * np.arange(60),
+        np.r_[1, rng.normal(0, 1e-200, 59)],
+    ):
+        assert_allclose(
+            lsq.rolling(x, y, 30).params[-1], oracle.regress(x[30:], y[30:]).params, 1e-12
+        )
 
 
 @given(seed=st.integers(0, 2**32), window=st.integers(5, 12), intercept=st.booleans())
@@ -74,7 +85,9 @@ def test_missing_values(rng):
         lsq.rolling(x, Y, 8)
     fits = lsq.rolling(x, Y, 8, min_periods=7, missing="drop")
     assert np.isnan(fits.sigma[13]).tolist() == [False, True]
-    check_row(lsq.rolling(x, Y, 8, min_periods=3, missing="drop"), 13, x[6:14], Y[6:14], missing="drop")
+    check_row(
+        lsq.rolling(x, Y, 8, min_periods=3, missing="drop"), 13, x[6:14], Y[6:14], missing="drop"
+    )
     groups = [None, *np.arange(39) % 2]
     check_row(lsq.grouped(x, Y, groups, missing="drop"), 1, x[2::2], Y[2::2], missing="drop")
     with pytest.raises(ValueError, match=r"groups\[0\] is missing"):
@@ -84,14 +97,26 @@ def test_missing_values(rng):
 @pytest.mark.parametrize("kind", ["int", "sparse int", "text"])
 def test_groups_equal_the_refits(kernels, rng, kind):
     codes = np.minimum(rng.integers(0, 400, 60_000), 300)
-    groups = {"int": codes - 5, "sparse int": codes * 10**12, "text": pd.Series(codes).map("{:03}".format)}[kind]
-    X, y, w = rng.standard_normal((60_000, 3)), rng.standard_normal(60_000), rng.integers(0, 3, 60_000)
+    groups = {
+        "int": codes - 5,
+        "sparse int": codes * 10**12,
+        "text": pd.Series(codes).map("{:03}".format),
+    }[kind]
+    X, y, w = (
+        rng.standard_normal((60_000, 3)),
+        rng.standard_normal(60_000),
+        rng.integers(0, 3, 60_000),
+    )
     X[codes == 7] *= 1e-200
     fits = lsq.grouped(X, y, groups, weights=w)
     assert fits.groups.tolist() == sorted(set(groups))
     for g in (0, 7, 150, 299, 300):
         check_row(fits, g, X[codes == g], y[codes == g], weights=w[codes == g])
-    assert_allclose(fits.residuals(X, y, groups), y - fits.params[codes, 0] - (X * fits.params[codes, 1:]).sum(axis=1), atol=1e-13)
+    assert_allclose(
+        fits.residuals(X, y, groups),
+        y - fits.params[codes, 0] - (X * fits.params[codes, 1:]).sum(axis=1),
+        atol=1e-13,
+    )
 
 
 def test_a_group_with_a_constant_input_is_flagged(rng):

@@ -63,7 +63,9 @@ def test_forecasts(rng):
     fit, peer = lsq.autoregress(z, [1, 3], exog=exog[:-5]), AutoReg(z, [1, 3], exog=exog[:-5]).fit()
     theirs = peer.get_prediction(3000, 3004, exog_oos=exog[-5:])
     assert_allclose(fit.forecast(5, exog[-5:]), theirs.predicted_mean, 1e-10)
-    assert_allclose(fit.forecast_interval(5, exog[-5:], level=0.8), theirs.conf_int(0.2).T, atol=3e-3)
+    assert_allclose(
+        fit.forecast_interval(5, exog[-5:], level=0.8), theirs.conf_int(0.2).T, atol=3e-3
+    )
     assert len(fit.plot(z, exog[:-5]).lines) == 2
     with pytest.raises(ValueError, match="fitted with exog"):
         fit.forecast(5)
@@ -95,7 +97,10 @@ def test_errors():
     for fit in (lsq.trend, lambda z: lsq.autoregress(z, 1)):
         with pytest.raises(ValueError, match=r"has a gap: .\[2\] is NaN"):
             fit([1, 2, np.nan, 4, 5])
-        with pytest.raises(ValueError, match="has a gap.*2025-01-04.*2025-01-06"):
+        with pytest.raises(ValueError, match=r"has a gap.*2025-01-04.*2025-01-06"):
             fit(pd.Series(np.arange(9.0), days).drop(days[4]))
-        for index in (pd.bdate_range("2025-01-01", periods=9), pd.period_range("2025-01", periods=9, freq="M")):
+        for index in (
+            pd.bdate_range("2025-01-01", periods=9),
+            pd.period_range("2025-01", periods=9, freq="M"),
+        ):
             assert fit(pd.Series(np.arange(9.0), index)).rms < 1e-20

@@ -21,7 +21,9 @@ FOLDS = {
 
 
 def draw(rng, kind):
-    X = pd.DataFrame({"x": rng.uniform(0, 1, M), "t": 1.76e9 + np.arange(M), "g": np.tile(["b", "c"], M)[:M]})
+    X = pd.DataFrame(
+        {"x": rng.uniform(0, 1, M), "t": 1.76e9 + np.arange(M), "g": np.tile(["b", "c"], M)[:M]}
+    )
     y = np.sin(3 * X.x) + rng.normal(0, 0.1, M)
     X.loc[[0, 30], "g"] = "a"
     if kind == "category":
@@ -58,8 +60,13 @@ KINDS = ["plain", "weights", "category", "x outlier", "y outlier"]
 def test_cross_validate(rng, name, kind, ridge):
     X, y, options = draw(rng, kind)
     options |= {"basis": basis(3), "ridge": ridge}
-    result, (expected, pooled) = lsq.cross_validate(X, y, FOLDS[name][0], **options), refits(X, y, name, **options)
-    assert_allclose(np.column_stack([result.params, result.train_rms, result.test_rms]), expected, 1e-9)
+    result, (expected, pooled) = (
+        lsq.cross_validate(X, y, FOLDS[name][0], **options),
+        refits(X, y, name, **options),
+    )
+    assert_allclose(
+        np.column_stack([result.params, result.train_rms, result.test_rms]), expected, 1e-9
+    )
     assert result.rms == pytest.approx(pooled, rel=1e-9)
     assert "test RMS" in repr(result)
 
@@ -103,19 +110,30 @@ def test_shuffled_constrained_and_incomplete(rng):
     for label, rows in enumerate(np.array_split(np.random.default_rng(3).permutation(M), 5)):
         labels[rows] = label
     shuffled = lsq.cross_validate(X, y, rng=3, bounds=(0, None))
-    assert_allclose(shuffled.params[1], lsq.regress(X[labels != 1], y[labels != 1], bounds=(0, None)).params)
+    assert_allclose(
+        shuffled.params[1], lsq.regress(X[labels != 1], y[labels != 1], bounds=(0, None)).params
+    )
     y[4] = np.nan
     with pytest.raises(ValueError, match=r"y\[4\] is NaN"):
         lsq.cross_validate(X, y, rng=1)
     for folds in (5, "loo"):
         dropped = lsq.cross_validate(X, y, folds, missing="drop")
-        assert_allclose(dropped.test_rms, lsq.cross_validate(np.delete(X, 4, 0), np.delete(y, 4), folds).test_rms)
+        assert_allclose(
+            dropped.test_rms,
+            lsq.cross_validate(np.delete(X, 4, 0), np.delete(y, 4), folds).test_rms,
+        )
     assert len(dropped.plot().lines) == 2
 
 
 @pytest.mark.parametrize(
     ("folds", "message"),
-    [(6, "more folds than rows"), (lsq.Forward(5), "more folds"), (1, "at least 2"), ("lo", "folds must be"), ([0] * 5, "two different")],
+    [
+        (6, "more folds than rows"),
+        (lsq.Forward(5), "more folds"),
+        (1, "at least 2"),
+        ("lo", "folds must be"),
+        ([0] * 5, "two different"),
+    ],
 )
 def test_bad_folds(folds, message):
     with pytest.raises(ValueError, match=message):
@@ -124,7 +142,14 @@ def test_bad_folds(folds, message):
 
 @pytest.mark.parametrize(
     "convert",
-    [np.array, lambda c: [f"$c_{i}_" for i in c], lambda c: pl.Series(c.astype(str)), lambda c: pd.Series(c, dtype="category"), lambda c: c > 0, lambda c: c.astype("M8[D]")],
+    [
+        np.array,
+        lambda c: [f"$c_{i}_" for i in c],
+        lambda c: pl.Series(c.astype(str)),
+        lambda c: pd.Series(c, dtype="category"),
+        lambda c: c > 0,
+        lambda c: c.astype("M8[D]"),
+    ],
 )
 def test_classifier(rng, convert):
     codes = rng.integers(0, 3, 200)
@@ -135,7 +160,7 @@ def test_classifier(rng, convert):
     assert (model.params == lsq.regress(X, targets, ridge=0.1).params).all()
     table = model.confusion(X, labels)
     assert 0 < table.error_rate == np.mean(model.predict(X) != np.asarray(labels)) < 0.1
-    assert repr(table).splitlines()[-2].split()[::len(model.classes) + 1] == ["total", "200"]
+    assert repr(table).splitlines()[-2].split()[:: len(model.classes) + 1] == ["total", "200"]
     for ax in (table.plot(), model.plot(X, labels), model.plot(X, labels, label=model.classes[1])):
         ax.figure.canvas.draw()
 
@@ -143,7 +168,11 @@ def test_classifier(rng, convert):
 def test_ties_unseen_outcomes_and_a_single_class():
     model = lsq.classify([-1, 1], ["no", "yes"])
     assert model.predict([0]).tolist() == ["yes"]
-    assert model.confusion([-1, 1], ["maybe", "yes"]).counts.tolist() == [[0, 1, 0], [0, 0, 0], [0, 0, 1]]
+    assert model.confusion([-1, 1], ["maybe", "yes"]).counts.tolist() == [
+        [0, 1, 0],
+        [0, 0, 0],
+        [0, 0, 1],
+    ]
     with pytest.raises(ValueError, match="at least two classes"):
         lsq.classify([1, 2], ["a", "a"])
     with pytest.raises(ValueError, match=r"labels\[1\] is missing"):

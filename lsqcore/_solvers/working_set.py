@@ -1,0 +1,110 @@
+"""Bounded problems with far more columns than rows, without their n × n summary.
+
+At a minimum, few more than m variables need lie inside their bounds. So each round solves for some
+columns with the others held, and then brings in those whose gradients most want them to move.
+"""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, pairs
+from .._core.checks import is_sparse
+from .._core.rows import Rows
+from .._core.types import Array, Floats, Indices
+from .active_set import solve_pairs
+from .constraints import Constraints
+from .factors import lengths
+from .options import Options
+from .solution import Solution
+from .system import System
+
+
+def suits(A: Any, k: int, options: Options, constraints: Constraints) -> bool:
+    m, n = A.shape
+    wide = m * k > 0 and n > limits.WORKING_SET_RATIO * m + limits.WORKING_SET_EXTRA
+    return wide and options.ridge is None and options.method == "auto" and not len(constraints.N)
+
+
+def solve_wide(
+    A: Any, b: Array, weights: Array | None, options: Options, constraints: Constraints, x0: Any
+) -> Solution:
+    (m, n), k = A.shape, b.shape[1]
+    scales = Rows([A, b], n, weights).measure()
+    starts = np.zeros((n, k)) if x0 is None else x0
+    results = [
+        _solve_one(A, b[:, c], weights, options, constraints, starts[:, c], scales, n + c)
+        for c in range(k)
+    ]
+    *columns, ranks = zip(*results, strict=True)
+    x, multipliers, active, rss, rel_error = (np.array(part).T for part in columns)
+    whole = partial(_unconstrained, *copy.deepcopy((A, weights)), options)
+    rank = m if m in ranks else whole("rank")
+    lazy = partial(whole, "cond"), partial(whole, "null_space")
+    return Solution(x, rss, rank, rel_error, "working-set", *lazy, multipliers, active)
+
+
+def _solve_one(
+    A: Any,
+    b: Array,
+    weights: Array | None,
+    options: Options,
+    constraints: Constraints,
+    start: Floats,
+    scales: Any,
+    column: int,
+) -> tuple[Any, ...]:
+    (m, n), (_, lower, upper) = A.shape, constraints[:3]
+    exponents, norms = scales.exponents[np.r_[:n, column]], lengths(scales.squares[:n, 0], None)
+    rest, x = np.clip(0, lower, upper), np.clip(start, lower, upper)
+    size = max(scales.sizes()[column], -1000)
+    chosen: Indices = np.zeros(n, bool)
+    X, solution, before = pairs.of(x), None, np.inf
+    while True:
+        # The gradient is taken with columns of unit length and x of length near 1.
+        exponents[n] = max(
+            size, np.max(np.frexp(x * norms)[1] + exponents[:n], where=x != 0, initial=-2000)
+        )
+        scaled = pairs.ldexp(X, exponents[:n] - exponents[n])[:, None]
+        descent = Rows([A, b], n, weights).gradient(exponents, scaled, 3)[:n, 0].sum(axis=1)
+        noise = limits.WORKING_SET_NOISE * n**0.5
+        wish = np.where(np.where(descent > 0, x < upper, x > lower), abs(descent) / norms, 0)
+        wanted = np.flatnonzero((wish > noise) & ~chosen)
+        if solution is not None and not len(wanted):
+            break
+        inside = (lower < x) & (x < upper) & (x != rest)
+        if solution is None or solution.rss[0] < 0.999 * before:
+            chosen = inside  # Without progress none are dropped, so that the rounds end.
+        before = np.inf if solution is None else solution.rss[0]
+        chosen[wanted[np.argsort(-wish[wanted])[: 2 * m + 8]]] = True
+        chosen[0] |= not chosen.any()
+
+        own, held = np.flatnonzero(chosen), pairs.of(np.where(chosen, 0, x))[:, None]
+        target = pairs.transpose(Rows([A, b], n).residuals(0 * exponents, held, words=2))
+        part = A[:, own].toarray() if is_sparse(A) else A[:, own]
+        limited = constraints._replace(
+            N=np.empty((0, len(own))), lower=lower[own], upper=upper[own]
+        )
+        solution, found = solve_pairs(
+            Rows([part, target], len(own), weights), options, limited, x[own, None]
+        )
+        x[own], X = solution.x[:, 0], held[:, 0]
+        X[own] = found[:, 0]
+
+    side = np.where((x == upper) & ((descent > 0) | (x > lower)), 1, -1 * (x == lower)).astype(
+        np.int8
+    )
+    multipliers = pairs.scale(
+        np.where(descent * side > 0, descent, 0), exponents[:n] + exponents[n]
+    )
+    sizes = [np.hypot.reduce(scaled[rows, 0, 0] * norms[rows]) for rows in (own, slice(None))]
+    error = solution.rel_error[0] if sizes[0] or not sizes[1] else limits.U
+    return x, multipliers, side, solution.rss[0], error, solution.rank
+
+
+def _unconstrained(A: Any, weights: Array | None, options: Options, attribute: str) -> Any:
+    return getattr(System(A, weights, None, options).solve(np.zeros((A.shape[0], 1))), attribute)

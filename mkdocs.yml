@@ -1,0 +1,26 @@
+site_name: lsqcore
+site_dir: build/site
+theme: readthedocs
+nav:
+  - index.md
+  - solving.md
+  - models.md
+  - streaming.md
+  - accuracy.md
+  - moving.md
+  - benchmarks.md
+  - reference.md
+  - development.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false} # Parameters are documented in groups.
+            filters: ["!^_", "!^(bind|terms?|inputs|arguments|replace|as_vector|as_columns)$"]
+            heading_level: 3
+            merge_init_into_class: true
+            show_root_heading: true
+            show_source: false
