@@ -96,6 +96,13 @@ def nnls(
         warnings.warn("Arguments {'atol'} have no effect", DeprecationWarning, stacklevel=2)
     b, signs = b if b.ndim == 1 else b[:, 0], _nonnegative(A.shape[1])
     solution = solve_direct(A, b, None, None, TOLERANCES, signs) or Problem(A).solve(b, signs)
+    if (
+        not 1e-290 < solution.rss < 1e290
+        and not 1e-100 < (size := abs(b).max(initial=0)) < 1e100
+        and size
+    ):
+        unit = 2.0 ** int(np.log2(size))  # The square of rnorm is out of range.
+        return solution.x.copy(), unit * nnls(A, b / unit)[1]
     return solution.x.copy(), solution.rss**0.5
 
 
@@ -131,9 +138,11 @@ def polyfit(
         raise TypeError("expected a non-empty 1D vector for x")
     if y.ndim not in (1, 2) or len(y) != len(x):
         raise TypeError("expected a 1D or 2D array for y, of the same length as x")
-    weights = None
+    weights, unit = None, 1.0
     if w is not None:
-        weights = np.square(checks.as_real("w", w), dtype=np.float64)
+        w = checks.as_real("w", w)
+        unit = 2.0 ** int(np.frexp(np.abs(w).max(initial=0))[1] - 1)  # keeps the squares in range
+        weights = np.square(w / unit, dtype=np.float64)
         if weights.shape != x.shape:
             raise TypeError("expected a 1D array for w, of the same length as y")
     tolerance = DEFAULT_TOLERANCE if rcond is None else Tolerance(max(rcond, _FINEST.relative), 0.0)
@@ -148,7 +157,7 @@ def polyfit(
     if full:
         norms = np.hypot.reduce(abs(R), axis=0, initial=0)
         s = np.linalg.svdvals(R / np.where(norms, norms, 1)) if rank else np.zeros(0)
-        residuals = np.array(found["rss"] if rank == n < len(x) else (), ndmin=1)
+        residuals = np.array(found["rss"] * unit * unit if rank == n < len(x) else (), ndmin=1)
         s = np.pad(s, (0, max(0, min(n, len(x)) - len(s))))
         return c, residuals, rank, s, tolerance.relative if rcond is None else rcond
     if rank < n:
@@ -162,7 +171,10 @@ def polyfit(
     if rank < n:
         raise LinAlgError("Singular matrix: the coefficients have no covariance")
     inverse = np.linalg.inv(R)[::-1]
-    V, factor = inverse @ inverse.T, 1 if cov == "unscaled" else found["rss"] / (len(x) - n)
+    V, factor = (
+        inverse @ inverse.T,
+        1 / unit / unit if cov == "unscaled" else found["rss"] / (len(x) - n),
+    )
     return c, (V if y.ndim == 1 else V[..., None]) * factor
 
 

@@ -42,6 +42,9 @@ class _Linear(BaseEstimator):
 
     def _validate(self, X: Data, *y: Data, **options: Any) -> Any:
         # The kernels find NaN as they read, which spares a pass; clean arrays need no check at all.
+        checks.require_finite(
+            {n: v for n, v in zip("Xy", (X, *y), strict=False) if isinstance(v, np.ma.MaskedArray)}
+        )
         clean = _is_clean(X, 2) and all(_is_clean(v, 1) and len(v) == len(X) for v in y)
         options |= {"accept_sparse": "csr", "ensure_all_finite": False}
         return validate_data(self, X, *y, skip_check_array=clean, **options)
@@ -55,7 +58,8 @@ class _Linear(BaseEstimator):
         return Sample(X, y, weights)
 
     def _store(self, sample: Sample, intercept: Floats, coef: Floats) -> Self:
-        self.coef_ = np.array(coef[:, 0] if sample.y.vector else coef.T)
+        flat = sample.y.vector if isinstance(self, LinearRegression) else sample.k == 1
+        self.coef_ = np.array(coef[:, 0] if flat else coef.T)
         self.intercept_ = float(intercept[0]) if sample.y.vector else intercept.copy()
         return self
 
@@ -296,8 +300,7 @@ class RidgeClassifier(ClassifierMixin, _Linear):
 
     def decision_function(self, X: Data) -> Floats:
         """Return the fitted targets: one for the second of two classes, or one for each class."""
-        values = self._decide(X)
-        return values[:, 0] if values.shape[1] == 1 else values
+        return self._decide(X)
 
     def predict(self, X: Data) -> Array:
         """Return the class with the greatest decision value."""

@@ -74,6 +74,16 @@ def test_polyfit(rng, m, options):
         assert_allclose(mine, theirs, 1e-8)
 
 
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_nothing_is_squared_out_of_range(size):
+    assert dropin.nnls([[1], [1]], [size, 3 * size])[1] == pytest.approx(
+        2**0.5 * size, rel=1e-15, abs=0
+    )
+    assert_allclose(
+        *(dropin.polyfit([0, 1, 2], [1, 3, 6], 1, w=np.arange(1, 4) * s) for s in (size, 1))
+    )
+
+
 def test_polyfit_is_exact_on_years(rng):
     x, y = np.arange(1980, 2026), rng.standard_normal(46)
     assert_allclose(

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,35 +34,48 @@ def reduce_blocks(function: Callable[..., T], named: Mapping[str, Data]) -> T:
     ]
     while len(level) > 1:
         groups = [level[i : i + limits.FAN_IN] for i in range(0, len(level), limits.FAN_IN)]
-        level = [delayed(reduce)(operator.add, group) for group in groups]
-    return level[0].compute()
+        level = [delayed(_merge)(group) for group in groups]
+    return deepcopy(level[0].compute())
+
+
+# Arrays that come over the network may be unaligned. The kernels get copies of ours.
+def _merge(parts: list[Any]) -> Any:
+    return reduce(operator.add, deepcopy(parts))
 
 
 def _apply(function: Callable[..., T], index: int, *block: Data) -> T:
     try:
-        return function(*block)
+        return deepcopy(function)(*block)
     except ValueError as error:
         raise ValueError(f"in block {index} of the Dask input: {error}") from None
 
 
 def _blocks(name: str, value: Data, lead: Any, count: int) -> list[Any]:
     """The blocks of an argument, with whole rows, and cut where those of `lead` are."""
-    import dask.array as da
+    from dask import delayed
 
     if value is None:
         return [None] * count
-    if hasattr(value, "npartitions") and not hasattr(value, "numblocks"):
+    sizes = lead.chunks[0] if hasattr(lead, "numblocks") else [np.nan]
+    known = not np.isnan(sum(sizes))
+    if not is_dask(value):
+        value = value if hasattr(value, "shape") else np.asarray(value)
+        if known and value.shape[0] != sum(sizes):
+            raise ValueError(f"{name} must have {sum(sizes)} rows, not {value.shape[0]}")
+        edges = np.cumsum([0, *sizes]).tolist() if known else [0, None]
+        rows: Any = getattr(value, "iloc", value)
+        blocks = [delayed(rows[a:b]) for a, b in pairwise(edges)]
+    elif not hasattr(value, "numblocks"):
         blocks = value.to_delayed()
     else:
-        array = value if is_dask(value) else da.from_array(np.asarray(value), -1)
-        if array.ndim not in (1, 2):
-            raise ValueError(f"with Dask, {name} must have 1 or 2 dimensions, not {array.ndim}")
-        chunks: dict[int, Any] = {1: -1} if array.ndim == 2 else {}
-        if hasattr(lead, "numblocks") and not np.isnan([lead.shape[0], array.shape[0]]).any():
-            if len(array) != len(lead):
-                raise ValueError(f"{name} must have {len(lead)} rows, not {len(array)}")
-            chunks[0] = lead.chunks[0]
-        blocks = list(array.rechunk(chunks).to_delayed(optimize_graph=False).ravel())
+        if value.ndim not in (1, 2):
+            raise ValueError(f"with Dask, {name} must have 1 or 2 dimensions, not {value.ndim}")
+        chunks: dict[int, Any] = {1: -1} if value.ndim == 2 else {}
+        if known and not np.isnan(value.shape[0]):
+            if len(value) != sum(sizes):
+                raise ValueError(f"{name} must have {sum(sizes)} rows, not {len(value)}")
+            chunks[0] = sizes
+        blocks = list(value.rechunk(chunks).to_delayed(optimize_graph=False).ravel())
     if len(blocks) != count:
         raise ValueError(
             f"{name} has {len(blocks)} blocks of rows where there are {count}; when their sizes "

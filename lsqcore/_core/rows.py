@@ -152,6 +152,8 @@ class Rows:
         return self.known
 
     def _summarize(self, words: int) -> Summary:
+        if not self.n + self.k:
+            return Summary.zeros(0, 0)
         if self.shortcut and (summary := self.shortcut()):
             return summary
         if self.sparse and (summary := self._summarize_sparse()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,19 @@ def as_column(name: str, value: Data) -> Any:
     return table.column(0)
 
 
+def by_name(name: str, value: Data, names: Sequence[str], complete: bool = True) -> Data:
+    """A mapping, or a pandas series labelled with text, as a list in the order of `names`."""
+    labelled = isinstance(value, Mapping) or (hasattr(value, "iloc") and value.ndim == 1)
+    if not (labelled and any(isinstance(key, str) for key in value.keys())):  # noqa: SIM118
+        return value
+    for key in value.keys():  # noqa: SIM118
+        if names.count(key) != 1:
+            raise ValueError(f"{name} names {key!r}, which is not exactly one of {list(names)}")
+    if complete and len(value) < len(names):
+        raise ValueError(f"{name} must name every one of {list(names)}")
+    return [value.get(key, 0) for key in names]
+
+
 def require_same_index(**named: Data) -> None:
     """Rows are matched by position, which is a trap if pandas indexes say otherwise."""
     indexed = [(name, v.index) for name, v in named.items() if hasattr(v, "iloc")]
@@ -63,6 +77,8 @@ class Table:
         self.matrix: Any = None
         self._columns: list[Any] = []
         labels: list[Any] = []
+        if hasattr(type(value), "from_codes"):  # a bare pandas Categorical
+            value = sys.modules["pandas"].Series(value)
         if type(value) is np.ndarray:
             self._read_array(value)
         elif isinstance(value, Mapping):
@@ -80,6 +96,9 @@ class Table:
         self.names = [str(label) for label in labels] or (
             [stem] if self.vector else _numbered(stem, count)
         )
+
+        if labels and len(set(self.names)) < len(labels):
+            raise ValueError(f"{name} has two columns of the same name: {self.names}")
 
     def _read_frame(self, value: Data) -> list[Any]:
         import narwhals as nw
@@ -183,6 +202,10 @@ class Table:
         other._columns = [found.get(name) for name in names]
         return other
 
+    def matched(self, names: Sequence[str]) -> Table:
+        """Responses in the order of earlier ones: by name if all the names are here."""
+        return self.aligned(names, set(names) <= set(self.names), range(len(names)))
+
     def _split(self) -> list[Any]:
         return self._columns if self.matrix is None else list(self.matrix.T)
 
@@ -256,6 +279,9 @@ def _from_series(series: Any) -> Any:
 
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         array = series.to_numpy()
+        if series.dtype.is_integer() and array.dtype.kind == "f" and (abs(array) >= 2**53).any():
+            whole = series.fill_null(0).to_numpy().astype(object)  # Floats would merge labels.
+            return np.where(np.isnan(array), np.array(None), whole)
         return series.cast(nw.Float64).to_numpy() if array.dtype.kind == "O" else array
     if series.dtype == nw.Object or series.dtype.is_temporal() or series.dtype == nw.Unknown:
         return series.to_numpy()

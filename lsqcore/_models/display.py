@@ -72,7 +72,10 @@ def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
         inputs = range(len(table.names)) if fit._encoder else design.needed
         if fit._encoder and table.named:
             inputs = [j for j in inputs if table.names[j] in getattr(fit._encoder, "inputs", ())]
-        if len(inputs) == 1 and not any(isinstance(term, Indicators) for term in design.terms):
+        categories = any(isinstance(term, Indicators) for term in design.terms) or getattr(
+            fit._encoder, "levelled", False
+        )
+        if len(inputs) == 1 and not categories:
             return _curve(fit, table, inputs[0], shown, fitted + r, ax)
     if kind == "residuals":
         return _plots.against_line(_plots.axes(ax, f"fitted {name}", "residual"), fitted, r, 0)

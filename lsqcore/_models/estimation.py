@@ -15,7 +15,7 @@ from .._core import checks, limits, native, pairs
 from .._core.pairs import times
 from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
-from .._core.table import Table
+from .._core.table import Table, by_name
 from .._core.types import Data, Floats, Indices, Pairs
 from .._solvers.active_set import solve_pairs
 from .._solvers.constraints import Constraints, as_constraints
@@ -47,6 +47,10 @@ class Settings(NamedTuple):
         tolerance = tolerance_for(None, rank_tol)
         if rank_tol is None and precision.any():
             tolerance = Tolerance(tolerance.relative, design.precision(precision))
+        if not isinstance(ridge, float):
+            ridge = by_name("ridge", ridge, design.names[free:])
+        if isinstance(bounds, tuple | list):
+            bounds = [by_name("bounds", end, design.names[free:]) for end in bounds]
         penalty, given = None, checks.as_ridge(ridge, count)
         if given is not None and count:
             penalty = pairs.zeros(design.n)

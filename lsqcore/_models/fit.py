@@ -11,7 +11,7 @@ import numpy as np
 from .._basis.design import Design
 from .._core import checks, limits, native, pairs
 from .._core.record import Record, frozen
-from .._core.table import Table
+from .._core.table import Table, by_name, require_same_index
 from .._core.text import Report
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats
@@ -41,8 +41,8 @@ class Contrast(Record):
     def tvalue(self) -> Any:
         if self._objection:
             raise ValueError(self._objection)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return frozen(np.divide(self.value, self.stderr))
+        # In an exact fit, or for a pinned value, there is no noise to test against.
+        return frozen(self.value / np.where(np.equal(self.stderr, 0), np.nan, self.stderr))
 
     @property
     def pvalue(self) -> Any:
@@ -78,7 +78,8 @@ class Fit(Record):
         NaN for a coefficient that cannot be estimated. Under ridge they leave out the bias, and
         under inequalities they treat the active ones as equalities.
     tvalues, pvalues : ndarray
-        Two-sided tests of zero. Under ridge or an active inequality they raise an error.
+        Two-sided tests of zero. Under ridge or an active inequality they raise an error, and
+        where the standard error is zero they are NaN.
     rss, rms, sigma
         The weighted sum of squared residuals, the root of their weighted mean, and √(rss/df_resid).
     r2, r2_adj, fvalue
@@ -195,7 +196,7 @@ class Fit(Record):
     def fvalue(self) -> Any:
         """The F statistic for all of `coef` being zero; with robust errors, Wald's."""
         if any(part.tss is not None for part in self._parts):
-            raise ValueError("the F test does not hold under ridge or constraints")
+            raise ValueError("the F test needs a linear model without ridge or constraints")
         return self._statistic(_f_statistic)
 
     @property
@@ -228,10 +229,7 @@ class Fit(Record):
         `c` has an entry for each parameter, or a row of them for each contrast, or is a mapping
         from names to multipliers.
         """
-        if isinstance(c, dict):
-            if unknown := [name for name in c if name not in self.names]:
-                raise ValueError(f"there is no parameter {unknown[0]!r} in {self.names}")
-            c = [c.get(name, 0) for name in self.names]
+        c = by_name("c", c, self.names, complete=False)
         given, n = checks.as_real("c", c), len(self.names)
         if given.ndim not in (1, 2) or given.shape[-1] != n:
             raise ValueError(f"c must have shape ({n},) or (contrasts, {n}), not {given.shape}")
@@ -256,10 +254,9 @@ class Fit(Record):
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y less the fitted values, unweighted, and accurate however small they are."""
-        sample = Sample(X, y) if self._encoder is None else Sample(self._read(X), y)
-        table = sample.X.aligned(self._design.inputs, self._design.named, self._design.needed)
-        named = sample.y.named and set(self._responses) <= set(sample.y.names)
-        responses = sample.y.aligned(self._responses, named, range(len(self._responses)))
+        require_same_index(X=X, y=y)
+        sample = Sample(self._read(X), y)
+        table, responses = sample.X, sample.y.matched(self._responses)
 
         def residuals(part: Part) -> Floats:
             r = part.residuals(table, responses.select(part.responses.tolist()).panels())

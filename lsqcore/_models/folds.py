@@ -145,8 +145,6 @@ class Holdout(Folds):
     """One fit of a whole sample, tested on another."""
 
     def __init__(self, sample: Sample, test: Sample) -> None:
-        if test.k != sample.k:
-            raise ValueError(f"the test y must have {sample.k} columns, not {test.k}")
         self.samples, self.forward, self._known = [sample, test], True, []
         self.blocks, self.sizes = [slice(None)] * 2, [sample.size(), test.size()]
         if not (self.sizes[0].n and self.sizes[1].n):

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core import checks
 from .._core.extras import require
+from .._core.labels import Text
 from .._core.table import Table, as_column, require_same_index
 from .._core.types import Array, Data
 from .fit import Fit
@@ -47,9 +48,12 @@ def formula(spec: str, data: Data, **options: Any) -> Fit:
     formulaic = require("formulaic", "formula")
     if unwanted := {"basis", "intercept"} & set(options):
         raise TypeError(f"formula takes no {unwanted.pop()}=; say it in the formula")
-    parsed, table = formulaic.Formula(spec), _table(data)
+    table = _table(data)
+    parsed = formulaic.Formula(spec, _context={"__formulaic_variables_available__": table.names})
     if not hasattr(parsed, "lhs"):
         raise ValueError(f"the formula needs a response on the left of '~', but is {spec!r}")
+    if isinstance(parsed.lhs, tuple) or isinstance(parsed.rhs, tuple):
+        raise ValueError(f"formulas of several parts, joined by '|', are not supported: {spec!r}")
     caller = sys._getframe(1)
     scope = {**caller.f_globals, **caller.f_locals}
     left, right = (Encoder(side, table, scope) for side in (parsed.lhs, parsed.rhs))
@@ -89,29 +93,56 @@ def _column(name: str, value: Data, table: Table) -> Any:
     return table.aligned([value], True, [0]).column(0)[:]
 
 
+def _variables(factor: Any, columns: list[str]) -> set[str]:
+    """The names that a factor of the formula refers to."""
+    if factor.eval_method.value != "python":
+        return {factor.expr} if factor.eval_method.value == "lookup" else set()
+    aliases: dict[str, str] = {}
+    code = require("formulaic.utils.code", "formula").sanitize_variable_names(
+        factor.expr, {}, aliases
+    )
+    found = require("formulaic.utils.variables", "formula").get_expression_variables(
+        code, {}, aliases
+    )
+    quoted = {name for name in columns if f"Q({name!r})" in factor.expr}
+    return quoted | {part for name in found for part in (str(name), name.partition(".")[0])}
+
+
+def _order(column: Any) -> list[Any] | None:
+    """The declared order of the categories of a pandas Categorical or a Polars Enum."""
+    dtype = getattr(column.series.to_native(), "dtype", None) if isinstance(column, Text) else None
+    declared = type(dtype).__name__ in ("CategoricalDtype", "Enum")
+    return list(dtype.categories) if declared else None  # type: ignore[union-attr]
+
+
 class Encoder:
     """One side of a formula, as a function from data to named columns."""
 
     def __init__(self, side: Any, table: Table, scope: dict[str, Any]) -> None:
         self.spec, self.lenient = side, False
         self.intercept = any(str(term) == "1" for term in side)
-        variables = require("formulaic.utils.variables", "formula")
-        self.computed: set[str] = set()  # the columns that enter arithmetic
-        used: set[str] = set()
-        for factor in (factor for term in side for factor in term.factors):
-            if factor.eval_method.value == "lookup":
-                used.add(factor.expr)
-            elif factor.eval_method.value == "python":
-                aliases: dict[str, str] = {}
-                code = require("formulaic.utils.code", "formula")
-                expression = code.sanitize_variable_names(factor.expr, {}, aliases)
-                found = variables.get_expression_variables(expression, {}, aliases)
-                names = {part for name in found for part in (str(name), name.partition(".")[0])}
-                used |= names | {name for name in table.names if f"Q({name!r})" in factor.expr}
-                self.computed |= set() if factor.expr.startswith("C(") else names
+        # The columns that enter arithmetic, that C() wraps, and that stand for themselves.
+        self.computed, wrapped, self.bare = set[str](), set[str](), set[str]()
+        for term in side:
+            for factor in term.factors:
+                names = _variables(factor, table.names)
+                lookup = factor.eval_method.value == "lookup"
+                (
+                    self.bare
+                    if lookup
+                    else wrapped
+                    if factor.expr.startswith("C(")
+                    else self.computed
+                ).update(names)
+                self.computed |= names if lookup and len(term.factors) > 1 else set()
+        used = self.computed | wrapped | self.bare
         self.inputs = [name for name in table.names if name in used]
         self.context = {name: scope[name] for name in used - set(self.inputs) if name in scope}
-        self.context = {k: v for k, v in self.context.items() if v is not np}
+        self.context = {name: value for name, value in self.context.items() if value is not np}
+        # What is a category is settled now, whatever type it has in later data.
+        columns = dict(zip(self.inputs, self.positions(table), strict=True))
+        self.orders = {n: _order(table.column(j)) for n, j in columns.items() if table.is_text(j)}
+        self.wrapped, self.levelled = wrapped, bool(wrapped or self.orders)
 
     def positions(self, table: Table) -> list[int]:
         return [table.names.index(name) for name in self.inputs]
@@ -130,25 +161,35 @@ class Encoder:
         table = _table(data).aligned(self.inputs, True, range(len(self.inputs)))
         return self._encode(table, np.ones(table.m, bool)) or np.empty((table.m, 0))
 
+    def _column(self, table: Table, name: str, present: Array) -> Any:
+        """The present rows of an input, in a form that formulaic reads safely."""
+        pandas, j = require("pandas", "formula"), table.names.index(name)
+        values = table.column(j)[:]
+        if name in self.orders:
+            values, order = pandas.Series(values[present], dtype=object), self.orders[name]
+            if order is None:
+                return values
+            if not hasattr(self.spec, "encoder_state"):
+                self.orders[name] = order = list(filter(set(values).__contains__, order))
+            for level in set(values) - set(order):
+                raise ValueError(f"data[{name!r}] has the unseen level {level!r}")
+            return pandas.Categorical(values, order, ordered=True)
+        if name in self.bare or values.dtype.kind not in "mM":
+            values = table.numbers(j)
+        values = values[present]
+        if values.dtype.kind not in "iuf" or name not in self.computed:
+            return values
+        labels = name in self.wrapped and values.dtype.kind != "f" and (abs(values) >= 2**53).any()
+        return values if labels else values.astype(np.float64)
+
     def _encode(self, table: Table, present: Array) -> dict[str, Array]:
         pandas, formulaic = require("pandas", "formula"), require("formulaic", "formula")
-        columns = {}
         for name, j in zip(self.inputs, self.positions(table), strict=True):
             lost = table.missing([j]) & present
             for row in np.flatnonzero(lost & (not self.lenient))[:1]:
                 raise ValueError(f"data[{name!r}] is missing in row {row}; see missing='drop'")
             present = present & ~lost if hasattr(self.spec, "encoder_state") else present
-            values = table.column(j)[:]
-            columns[name] = (
-                table.numbers(j) if values.dtype == object and not table.is_text(j) else values
-            )
-        for name, values in columns.items():
-            values = values[present]
-            if values.dtype.kind in "iuf" and name in self.computed:
-                values = values.astype(np.float64)
-            elif table.is_text(table.names.index(name)):
-                values = pandas.Series(values, dtype=object)
-            columns[name] = values
+        columns = {name: self._column(table, name, present) for name in self.inputs}
         frame = pandas.DataFrame(columns, index=range(int(present.sum())))
         unseen = require("formulaic.errors", "formula").DataMismatchWarning
         try:  # formulaic would only warn of an unseen level, and encode it as the baseline.

@@ -107,7 +107,11 @@ class Gram:
         )
 
     def decay(self, factor: float) -> Self:
-        """Multiply the weights of all rows so far by a factor from 0 to 1; return this summary."""
+        """Multiply the weights of all rows so far by a factor from 0 to 1; return this summary.
+
+        The rows still count in `n`, and weights are precisions. So `regress` then takes old rows to
+        be noisier, and its standard errors are too small if they were not.
+        """
         if not 0 <= factor <= 1:
             raise ValueError(f"factor must lie between 0 and 1, not {factor}")
         with self._lock:

@@ -111,7 +111,8 @@ def ridge_path(
         # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
-        pull = pairs.times(pairs.scale(part.params[free:], -part.shift).T, pairs.times(Vt, B))
+        coef = pairs.scale(part.params[free:], -part.shift) if t.any() else 0 * part.params[free:]
+        pull = pairs.times(coef.T, pairs.times(Vt, B))
         moves = (t * keep)[:, None, :] * pull
         alone = [partial(_alone, design, sample, settings=settings(r)) for r in ridges[own]]
         train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)

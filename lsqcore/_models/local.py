@@ -14,7 +14,7 @@ from .._core import limits, native, pairs
 from .._core.labels import encode, factorize, is_missing
 from .._core.record import Record
 from .._core.rows import cut
-from .._core.table import as_column, require_same_index
+from .._core.table import Table, as_column, require_same_index
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Indices
 from .estimation import Settings
@@ -46,18 +46,25 @@ class Fits(Record):
     n: Indices
     rank: Indices
     _design: Design
+    _responses: list[str]
+    _lenient: bool  # whether missing values give missing residuals
 
     def _residuals(self, X: Data, y: Data, rows: Indices | None) -> Floats:
-        sample = Sample(self._design.read(X), y)
+        require_same_index(X=X, y=y)
+        sample = Sample(self._design.read(X), Table("y", y).matched(self._responses))
         params = self.params if self.params.ndim == 3 else self.params[..., None]
-        expected = len(params) if rows is None else len(rows)
-        if (sample.m, sample.k) != (expected, params.shape[2]):
-            raise ValueError(f"y must have {expected} rows and {params.shape[2]} columns")
-        n, result = len(self.names), np.empty((sample.m, sample.k))
+        if sample.m != (expected := len(params if rows is None else rows)):
+            raise ValueError(f"y must have {expected} rows, not {sample.m}")
+        n, result = len(self.names), np.empty((sample.m, params.shape[2]))
         source, exponents = sample.rows(self._design), np.zeros(n + sample.k, np.intc)
+        if not self._lenient:
+            with sample.explaining(self._design):
+                source.measure()
         for part in slices(sample.m, 1 + limits.BUILT_CHUNK_BYTES // (8 * params[:1].size + 8)):
             data, own = source.dense(exponents, part), params[part if rows is None else rows[part]]
             result[part] = data[:, n:] - np.einsum("ij,ijk->ik", data[:, :n], own)
+        if rows is not None:
+            result[rows < 0] = np.nan
         return result if self.params.ndim == 3 else result[:, 0]
 
 
@@ -76,9 +83,10 @@ class GroupedFit(Fits):
 
     def residuals(self, X: Data, y: Data, groups: Data) -> Floats:
         """Return each observation's residual under the fit of its group."""
+        require_same_index(X=X, y=y, groups=groups)
         labels = as_column("groups", groups)[:]
         codes = encode(labels, self.groups)
-        for label in labels[codes < 0][:1].tolist():
+        for label in labels[(codes < 0) & ~(is_missing(labels) & self._lenient)][:1].tolist():
             raise ValueError(f"groups has the unseen label {label!r}")
         return self._residuals(X, y, codes)
 
@@ -287,11 +295,12 @@ def _fit_all(
         arrays = [
             np.concatenate(a, -1)[..., order] for a in zip(*(p for _, p in pieces), strict=True)
         ]
-    return tuple(design.names), *(a[..., 0] if whole.y.vector else a for a in arrays), design
+    arrays = [a[..., 0] if whole.y.vector else a for a in arrays]
+    return tuple(design.names), *arrays, design, whole.y.names, missing == "drop"
 
 
 def _warn(fields: tuple[Any, ...], what: str, labels: Array) -> None:
-    names, params, rank = fields[0], fields[1], fields[-2]
+    names, params, rank = fields[0], fields[1], fields[6]
     short = rank < len(names)
     short[short] = ~np.isnan(params[:, 0][short])
     if short.any():

@@ -12,9 +12,10 @@ import numpy as np
 from .._basis.basis import as_points
 from .._core import checks, limits, pairs
 from .._core.record import frozen
-from .._core.table import Table, as_column, is_frame, require_same_index
+from .._core.table import as_column, is_frame, require_same_index
 from .._core.types import Array, Data, Floats
 from .._solvers.constraints import as_constraints
+from .._solvers.lstsq import lstsq
 from .estimation import Settings
 from .fit import Contrast, Fit
 from .regression import cluster_codes, finish, fit_sample, warn
@@ -25,32 +26,125 @@ from .sample import Sample
 STEP = limits.U ** (1 / 3)
 DIFFERENCE_RANK_TOL = 1e-9
 ITERATION: dict[str, Any] = {"x_scale": "jac", "ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
+# A fit has converged when a Gauss–Newton step would change at most this share of the residual.
+SETTLED = 1e-5
+RESTARTS = 4
 
 
 @dataclass(frozen=True)
 class Model:
-    """A function at its fitted parameters. Calling it gives the Jacobian for some inputs."""
+    """A function at some parameters. Calling it gives the Jacobian for some inputs."""
 
     f: Callable[[Any, Floats], Data]
     jac: Callable[[Any, Floats], Data] | None
     theta: Floats
-    scale: Floats
     lower: Floats
     upper: Floats
 
-    def values(self, u: Data, theta: Floats) -> Floats:
-        return checks.as_real("the result of f", self.f(_inputs(u), theta)).astype(float).ravel()
+    def moved(self, step: Floats) -> Model:
+        return replace(self, theta=np.clip(self.theta + step, self.lower, self.upper))
+
+    def values(self, u: Data) -> Floats:
+        values = self.f(_inputs(u), self.theta.copy())
+        return checks.as_real("the result of f", values).astype(float).ravel()
 
     def __call__(self, u: Data) -> Floats:
         if self.jac is not None:
-            return np.array(
-                checks.as_real("the result of jac", self.jac(_inputs(u), self.theta)), float
+            J = self.jac(_inputs(u), self.theta.copy())
+            return checks.as_real("the result of jac", J).astype(float)
+        with np.errstate(all="ignore"):
+            middle = self.values(u)
+            return np.column_stack([self._slope(u, j, middle) for j in range(len(self.theta))])
+
+    def _slope(self, u: Data, j: int, middle: Floats) -> Floats:
+        """A central difference, over a step long enough to show and short enough not to bend.
+
+        The size of a parameter says little about that: it may be zero, or a date.
+        """
+        unit, known = np.eye(len(self.theta))[j], np.isfinite(middle)
+        h, shrunk = STEP * (abs(self.theta[j]) or 1), False
+        for _ in range(24):
+            a, b = self.moved(-h * unit), self.moved(h * unit)
+            low, high, span = a.values(u), b.values(u), b.theta[j] - a.theta[j]
+            if not span:
+                break
+            line = low + (high - low) * ((self.theta[j] - a.theta[j]) / span)
+            rise, bend, size = (
+                abs(v[known]).max(initial=0) for v in (high - low, line - middle, middle)
             )
-        columns = []
-        for j, step in enumerate(np.diag(STEP * np.maximum(self.scale, abs(self.theta)))):
-            a, b = (np.clip(self.theta + s, self.lower, self.upper) for s in (-step, step))
-            columns.append((self.values(u, b) - self.values(u, a)) / (b[j] - a[j] or 1))
-        return np.column_stack(columns)
+            noise = 8 * limits.U * size
+            if not bend <= STEP * rise + noise and h > 64 * limits.U * abs(self.theta[j]):
+                h, shrunk = h / 8, True
+            elif rise < STEP / 64 * size and not shrunk and span >= h:
+                h *= 64
+            else:
+                break
+        return (high - low) / (span or 1)
+
+
+def _minimize(
+    model: Model, u: Data, residual: Callable[[Model], Floats], weigh: Any
+) -> tuple[Model, Array, bool]:
+    """The model at a minimum, the sides of its active bounds, and whether it is one.
+
+    SciPy's tolerances are partly absolute, so each run sees steps and residuals of size near 1. Its
+    verdict is checked by a Gauss–Newton step, and it starts again if that would still gain.
+    """
+    free = model.lower < model.upper
+    # An amplitude that starts far too small would let the first step throw all the others out.
+    r, J = residual(model), weigh(model(u))
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num((J.T * r).sum(axis=1) / (J * J).sum(axis=0))
+        wild = np.diag(steps)[(abs(steps) > 10 * abs(model.theta)) & (model.theta != 0)]
+        trials = [model, *map(model.moved, wild)]
+        model = trials[np.nanargmin([np.hypot.reduce(residual(trial)) for trial in trials])]
+    for attempt in range(RESTARTS + 1):
+        r, J = residual(model), weigh(model(u))
+        checks.require_finite({"the Jacobian": J})
+        room = model.lower - model.theta, model.upper - model.theta
+        step = lstsq(J, r, bounds=room, rank_tol=None if model.jac else DIFFERENCE_RANK_TOL)
+        size, gain = np.hypot.reduce(r), np.hypot.reduce((J * step.x).sum(axis=1))
+        rounding = (
+            64
+            * limits.U
+            * np.hypot.reduce(abs(weigh(model.values(u))) + abs(J * model.theta).sum(axis=1))
+        )
+        if gain <= SETTLED * size + rounding and (attempt or not size or not free.any()):
+            active = step.active.bounds * free
+            theta = np.choose(active + 1, [model.lower, model.moved(step.x).theta, model.upper])
+            return replace(model, theta=theta), active, True
+        if attempt < RESTARTS:
+            lengths = np.hypot.reduce(J, axis=0)
+            scale = np.where(lengths, size / np.where(lengths, lengths, 1), abs(model.theta) + 1)
+            model = _run(model, u, residual, weigh, scale, size)
+    return model, np.zeros(len(free), int), False
+
+
+def _run(start: Model, u: Data, residual: Any, weigh: Any, scale: Floats, size: float) -> Model:
+    """Iterate on the steps of the parameters that are not pinned, in units of `scale`."""
+    from scipy.optimize import least_squares
+
+    free = start.lower < start.upper
+    units = scale[free]
+
+    def at(z: Floats) -> Model:
+        step = np.zeros(len(free))
+        step[free] = z * units
+        return start.moved(step)
+
+    ends: Any = [(end - start.theta)[free] / units for end in (start.lower, start.upper)]
+
+    def scaled(z: Floats) -> Floats:
+        return residual(at(z)) / -size
+
+    def jacobian(z: Floats) -> Floats:
+        return weigh(at(z)(u))[:, free] * (units / size)
+
+    with np.errstate(all="ignore"):
+        result = least_squares(
+            scaled, 0 * units, jacobian, ends, max_nfev=100 * len(units), **ITERATION
+        )
+    return at(result.x)
 
 
 def _inputs(u: Data) -> Data:
@@ -83,11 +177,15 @@ class NonlinearFit(Fit):
 
     def predict(self, X: Data) -> Floats:
         """Return f(X, params)."""
-        return self._model.values(X, self.params.copy())
+        return self._model.values(X)
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
-        return Table("y", y).numbers(0) - self.predict(X)
+        require_same_index(X=X, y=y)
+        observed, fitted = checks.as_real("y", as_column("y", y)), self.predict(X)
+        if observed.shape != fitted.shape:
+            raise ValueError(f"y must have {len(fitted)} values, not {len(observed)}")
+        return observed - fitted
 
     def _test(self, value: Any, stderr: Any) -> Contrast:
         test = super()._test(value, stderr)
@@ -121,7 +219,6 @@ def nonlinear(
         The inputs, which are passed to `f`; a list becomes an array.
     y : (m,) array_like
     theta0 : (n,) array_like
-        Its sizes also set the steps of finite differences.
     jac : callable, optional
         ``jac(u, theta)`` gives the (m, n) derivatives of f. By default, central differences.
     weights, bounds, cov_type
@@ -143,8 +240,6 @@ def nonlinear(
     >>> fit.params.round(6), fit.converged
     (array([3.      , 0.693147]), True)
     """
-    from scipy.optimize import least_squares
-
     robust, start = is_robust(cov_type), as_points("theta0", theta0)
     require_same_index(u=u, y=y, weights=weights)
     observed = checks.as_real("y", as_column("y", y)).astype(np.float64)
@@ -154,43 +249,23 @@ def nonlinear(
     rows = slice(None) if w is None else w != 0
     root = 1.0 if w is None else np.sqrt(w[rows], dtype=np.float64)
     lower, upper = as_constraints(n, bounds, None, None)[1:3]
-    start, scale, free = np.clip(start, lower, upper), np.where(start, abs(start), 1), lower < upper
-    model = Model(f, jac, start, scale, lower, upper)
-    first = model.values(u, start)
+    model, free = Model(f, jac, np.clip(start, lower, upper), lower, upper), lower < upper
+    first = model.values(u)
     if first.shape != (m,) or (jac and model(u).shape != (m, n)):
         raise ValueError(f"f must return {m} values, one for each y, and jac shape ({m}, {n})")
     checks.require_finite({"f(u, theta0)": first}, w)
-    if len(observed[rows]) < free.sum():
+    if len(observed[rows]) < max(1, free.sum()):
         raise ValueError(f"too few rows: {len(observed[rows])} for {free.sum()} parameters")
-    # SciPy's tolerances are partly absolute, so it gets parameters and residuals of size near 1.
-    unit = root / (np.abs(root * observed[rows]).max(initial=0) or 1)
 
-    def at(z: Floats) -> Floats:
-        theta = start.copy()
-        theta[free] = z * scale[free]
-        return np.clip(theta, lower, upper)
+    def weigh(values: Floats) -> Floats:
+        return (values[rows].T * root).T
 
-    def residuals(z: Floats) -> Floats:
-        return unit * (model.values(u, at(z)) - observed)[rows]
-
-    def jacobian(z: Floats) -> Floats:
-        return (unit * (replace(model, theta=at(z))(u) * scale)[rows][:, free].T).T
-
-    ends = (lower / scale)[free], (upper / scale)[free]
-    with np.errstate(all="ignore"):
-        result = least_squares(
-            residuals, (start / scale)[free], jacobian, ends, **ITERATION, max_nfev=500 * n
-        )
-    theta, active = at(result.x), np.zeros(n, int)
-    with np.errstate(invalid="ignore"):
-        near = 1e-10 * scale
-        active[free] = (1 * (upper - theta <= near) - (theta - lower <= near))[free]
-    model = replace(model, theta=np.choose(active + 1, [lower, theta, upper]))
-    if not result.success:
-        warn(f"the fit did not converge: {result.message}", RuntimeWarning)
+    model, active, converged = _minimize(model, u, lambda at: weigh(observed - at.values(u)), weigh)
+    if not converged:
+        warn("the fit did not converge; try another start, or give jac", RuntimeWarning)
 
     # The residuals, regressed on the Jacobian, have coefficients of zero and the right errors.
-    sample = Sample(model(u), observed - model.values(u, model.theta), w)
+    sample = Sample(model(u), observed - model.values(u), w)
     sample.X.names = [f"theta{j}" for j in range(n)]
     design, held = sample.design(None, False), ~free | (active != 0)
     pinned = np.where(held, 0, [[-np.inf], [np.inf]]) if held.any() else None
@@ -210,6 +285,4 @@ def nonlinear(
     X = pairs.ldexp(pairs.of(model.theta[:, None]), part.exponents[:n, None] - part.shift)
     part = replace(part, X=X, rss=rss, tss=tss, on_inequality=bool(active.any()))
     fit = finish([part], ["y"], True, cov_type)
-    return NonlinearFit(
-        fit._parts, ["y"], True, fit.cov_type, False, model, bool(result.success), active
-    )
+    return NonlinearFit(fit._parts, ["y"], True, fit.cov_type, False, model, converged, active)

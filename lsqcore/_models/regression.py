@@ -173,7 +173,7 @@ def _regress_blocks(
 ) -> Fit:
     """One pass over Dask collections, and another for robust errors."""
     named = {"X": X, "y": y, "weights": weights}
-    count = (len(y.columns) if hasattr(y, "columns") else y.shape[1]) if np.ndim(y) == 2 else 1
+    count = (len(y.columns) if hasattr(y, "columns") else np.shape(y)[1]) if np.ndim(y) == 2 else 1
     groups = [[c] for c in range(count)] if missing == "drop" else [list(range(count))]
     parts, names = [], []
     for columns in groups:

@@ -50,8 +50,10 @@ def as_series(name: str, value: Data) -> Array:
 def _skip(index: Any) -> int:
     """The first position whose step is far from the usual one and is no weekend; or else 0."""
     steps, days = np.diff(index.asi8), index.tz_localize(None).to_numpy().astype("M8[D]")
-    if (index.freq and steps[0] > 0) or (np.busday_count(days[:-1], days[1:]) == 1).all():
+    if index.freq and steps[0] > 0:
         return 0
+    if np.is_busday(days).all() and np.median(np.diff(days.view(np.int64))) >= 1:
+        steps = np.busday_count(days[:-1], days[1:])
     usual = np.median(steps)
     odd = (steps <= 0) | (abs(steps - usual) > usual / 2)
     return int(odd.argmax()) + 1 if odd.any() else 0
@@ -225,6 +227,7 @@ class Autoregression(Record):
 
     def predict(self, z: Data, exog: Data = None) -> Floats:
         """Return the one-step predictions of z, for all but its first max(lags) values."""
+        require_same_index(z=z, exog=exog)
         z, part = as_series("z", z), self._fit._parts[0]
         _require_length(z, np.array(self.lags, int), 1)
         rows = _rows(z, np.array(self.lags, int), part.design.intercept, self._inputs(exog, len(z)))
@@ -247,7 +250,7 @@ class Autoregression(Record):
         """Return the next h values of the fitted series, given h rows of future `exog`."""
         drive = np.full(as_count("h", h, 0), self._fit.intercept)
         if inputs := self._inputs(exog, h):
-            for j, coefficient in enumerate(self.params[-len(inputs.names) :]):
+            for j, coefficient in enumerate(self.params[len(self.names) - len(inputs.names) :]):
                 drive += coefficient * inputs.numbers(j)
         return self._run(self._last, drive)
 
@@ -302,7 +305,8 @@ def autoregress(
     require_same_index(z=z, exog=exog)
     z, counted = as_series("z", z), isinstance(order, numbers.Number)
     if counted:
-        _require_length(z, np.array([as_count("order", order, 0)]), 1)
+        order = as_count("order", order, 0)
+        _require_length(z, np.array([order]), 1)
     lags = (
         np.arange(1, order + 1)
         if counted

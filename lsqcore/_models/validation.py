@@ -58,6 +58,8 @@ class CrossValidation(Tabulated):
         )
         rows = [[str(fold), *p[: len(names)], _overall(a), _overall(b)] for fold, p, a, b in table]
         notes = [f"pooled test RMS {_overall(self.rms):.6g} over {len(self.folds)} folds"]
+        if len(names) < len(self.names) or len(rows) < len(self.folds):
+            notes.append("Not all is shown; see params, train_rms and test_rms.")
         return Report.of("Cross-validation", ["fold", *names, "train RMS", "test RMS"], rows, notes)
 
     def plot(self, *, ax: Any = None) -> Any:
@@ -131,13 +133,16 @@ def _prepare(
     return sample
 
 
-def _holdout(test: Any, designs: list[Design], bases: Sequence[Any], missing: str) -> Sample:
+def _holdout(
+    test: Any, sample: Sample, designs: list[Design], bases: Sequence[Any], missing: str
+) -> Sample:
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise ValueError("test must be (X, y) or (X, y, weights)")
     require_same_index(X=test[0], y=test[1])
     needed = sorted({j for design in designs for j in design.needed})
     table = Table("test X", test[0]).aligned(designs[0].inputs, designs[0].named, needed)
-    return _prepare(table, test[1], test[2] if len(test) > 2 else None, None, bases, missing)
+    responses = Table("test y", test[1]).matched(sample.y.names)
+    return _prepare(table, responses, test[2] if len(test) > 2 else None, None, bases, missing)
 
 
 def cross_validate(
@@ -251,7 +256,7 @@ def select(
         if loo
         else Folds(sample, folds, rng)
         if test is None
-        else Holdout(sample, _holdout(test, designs, bases, missing))
+        else Holdout(sample, _holdout(test, sample, designs, bases, missing))
     )
 
     errors = np.empty((2, len(bases), len(ridges), sample.k))

@@ -146,11 +146,10 @@ def test_ctrl_c(shape):
 
 
 def test_import_is_light():
-    output = python(
-        "import sys; print({m.split('.')[0] for m in sys.modules}, 'scipy.sparse' in sys.modules)"
-    )
-    assert output.endswith("False\n")
-    assert not any(f"'{name}'" in output for name in ("pandas", "matplotlib", "sklearn", "dask"))
+    script = "import sys, scipy.linalg; old = {*sys.modules}; import lsqcore\n"
+    script += "print(*{name.split('.')[0] for name in {*sys.modules} - old})"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {name for name in loaded if name[0] != "_"} - sys.stdlib_module_names == {"lsqcore"}
 
 
 @pytest.mark.parametrize("name", native.AVAILABLE)

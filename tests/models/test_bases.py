@@ -128,7 +128,10 @@ def test_many_levels(rng):
 
 
 def test_sparse_inputs(rng):
-    X, y = scipy.sparse.random_array((500, 30), density=0.05, rng=rng), rng.standard_normal(500)
+    X, y = (
+        scipy.sparse.coo_array(np.maximum(rng.random((500, 30)) - 0.95, 0)),
+        rng.standard_normal(500),
+    )
     for basis in (
         None,
         lsq.Linear().on([1, 2]) + lsq.Polynomial(2).on(5) + lsq.Fourier(3, 1).on(7),

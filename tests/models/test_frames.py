@@ -217,3 +217,85 @@ def test_nonlinear_says_where_it_stopped(rng):
         fit.conf_int()
     with pytest.raises(ValueError, match=r"f\(u, theta0\)\[0\] is NaN"):
         lsq.nonlinear(lambda t, p: t * np.nan, t, y, [1])
+
+
+def test_a_formula_remembers_what_was_a_category():
+    y = [10, 20, 30, 11, 21, 31]
+    fit = lsq.formula("y ~ .", {"y": y, "g": pd.Categorical([1, 2, 3] * 2)})
+    assert fit.predict({"g": [1, 2, 3]}).tolist() == [10.5, 20.5, 30.5]
+    text = lsq.formula("y ~ g", {"y": y, "g": list("abcabc")})
+    assert text.plot({"g": list("abcabc")}, y).get_xlabel() == "fitted y"
+    for model in (fit, text):
+        with pytest.raises(ValueError, match="unseen level 5"):
+            model.predict({"g": [5]})
+    with pytest.raises(TypeError, match="holds text"):
+        lsq.formula("y ~ g", {"y": y, "g": range(6)}).predict({"g": ["a"]})
+    with pytest.raises(TypeError, match="datetime64"):
+        lsq.formula("y ~ t", {"y": y, "t": np.arange(6).astype("M8[s]")})
+
+
+@pytest.mark.parametrize(
+    "column", [pd.Categorical, lambda v, levels: pl.Series(v, dtype=pl.Enum(levels))]
+)
+def test_a_formula_keeps_the_order_of_categories(column):
+    data = {
+        "y": [0, 1, 2] * 2,
+        "o": column(["low", "mid", "high"] * 2, ["none", "low", "mid", "high"]),
+    }
+    assert lsq.formula("y ~ o", data).params == pytest.approx([0, 1, 2])
+    assert lsq.formula("y ~ I(o > 'low')", data).params == pytest.approx([0, 1.5])
+
+
+@pytest.mark.parametrize("spec", ["y ~ a:b", "y ~ I(Q('a') * Q('b'))"])
+def test_products_of_integers_do_not_overflow(spec):
+    a, b = np.int32([[50_000, 60_000, 70_000, 10_000], [50_000, 40_000, 60_000, 20_000]])
+    assert lsq.formula(spec, {"a": a, "b": b, "y": 1 + 2.0 * a * b}).params.tolist() == [1, 2]
+
+
+def test_labels_are_matched_not_positions(columns):
+    data = pd.DataFrame(columns)
+    X, Y, turned = data[["x", "count"]], data[["y", "count"]], data[::-1]
+    fit = lsq.regress(X, data.y, ridge=pd.Series({"count": 0, "x": 1e9}))
+    assert (fit.params == lsq.regress(X, data.y, ridge=[1e9, 0]).params).all()
+    assert fit.contrast(pd.Series({"count": 1, "x": 0, "intercept": 0})).value == fit.coef[1]
+    errors = [
+        lsq.select(data.x, Y, ridge=[0, 1], test=(data.x, y)).rms for y in (Y, Y[["count", "y"]])
+    ]
+    assert_allclose(*errors)
+    for call in [
+        lambda: lsq.formula("y ~ x", data).residuals(data, turned.y),
+        lambda: lsq.rolling(data.x, data.y, 5).residuals(data.x, turned.y),
+        lambda: lsq.grouped(data.x, data.y, data.town).residuals(data.x, data.y, turned.town),
+        lambda: lsq.autoregress(data.y, 2, exog=data.x).predict(data.y, turned.x),
+    ]:
+        with pytest.raises(ValueError, match="indexes"):
+            call()
+    with pytest.raises(ValueError, match="same name"):
+        lsq.regress(X.set_axis([1, "1"], axis=1), data.y)
+
+
+def test_large_labels_with_nulls_stay_apart(columns):
+    groups = pd.Series([2**60, 2**60 + 1] * 19 + [None] * 2, dtype="Int64")
+    fits = lsq.grouped(columns["x"], columns["y"], groups, missing="drop")
+    assert fits.groups.tolist() == [2**60, 2**60 + 1]
+    assert np.isnan(fits.residuals(columns["x"], columns["y"], groups)).sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("time", "size", "start"), [(1e8, 1, [1, 0]), (1, 1e16, [1, 1]), (1, 1e-11, [1, 1])]
+)
+def test_nonlinear_from_a_start_of_the_wrong_size(time, size, start):
+    t = np.linspace(0, 4, 40)
+    fit = lsq.nonlinear(decay, t * time, decay(t, [3 * size, 0.7]), start, bounds=(0, None))
+    assert_allclose(fit.params, [3 * size, 0.7 / time], 1e-10)
+
+
+@pytest.mark.parametrize("origin", [6e4, 2.46e6, 1.7e9])
+def test_nonlinear_with_a_date_as_a_parameter(rng, origin):
+    def peak(t, p):
+        return p[0] * np.exp(-(((t - p[1]) / p[2]) ** 2))
+
+    t = np.arange(40) / 8
+    y = peak(t, [3, 2, 0.5]) + rng.normal(0, 0.01, 40)
+    fits = [lsq.nonlinear(peak, t + c, y, [2, c + 2.1, 0.6]) for c in (0, origin)]
+    assert_allclose(fits[1].stderr, fits[0].stderr, 1e-5)

@@ -253,6 +253,8 @@ def test_dask_arrays(rng, chunks):
     same_fit(lsq.regress(lazy, b), lsq.regress(A, b))
     with pytest.raises(ValueError, match="b must have 300 rows"):
         lsq.lstsq(lazy, b[1:])
+    with pytest.raises(ValueError, match="is masked"):
+        lsq.lstsq(lazy, np.ma.masked_greater(b, 0))
     b[250] = np.nan
     with pytest.raises(ValueError, match=r"in block \d+ .* is NaN"):
         lsq.lstsq(lazy, b)

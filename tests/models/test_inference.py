@@ -253,6 +253,7 @@ def test_degenerate_fits():
         _ = line.stderr
     assert "too few rows" in line.summary()
     assert np.isnan(lsq.regress([0, 1, 5], [0.1, 0.1, 0.1]).r2)
+    assert np.isnan(lsq.regress([0, 1, 5], [1, 1, 1]).pvalues).all()
     mean = lsq.regress(np.empty((4, 0)), [1, 2, 3, 6])
     assert (mean.intercept, mean.r2, mean.rss) == (3, 0, 14)
     with pytest.warns(lsq.RankWarning):

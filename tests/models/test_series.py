@@ -99,6 +99,8 @@ def test_errors():
             fit([1, 2, np.nan, 4, 5])
         with pytest.raises(ValueError, match=r"has a gap.*2025-01-04.*2025-01-06"):
             fit(pd.Series(np.arange(9.0), days).drop(days[4]))
+        with pytest.raises(ValueError, match=r"has a gap.*2020-01-28.*2020-01-30"):
+            fit(pd.Series(np.arange(40.0), pd.bdate_range("2020", periods=41).delete(20)))
         for index in (
             pd.bdate_range("2025-01-01", periods=9),
             pd.period_range("2025-01", periods=9, freq="M"),

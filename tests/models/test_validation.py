@@ -92,6 +92,12 @@ def test_ridge_path_in_wild_units(rng):
     assert result.plot().get_xscale() == "log"
 
 
+def test_ridge_path_on_a_tiny_column(rng):
+    x, y = rng.standard_normal((2, M))
+    expected = [lsq.cross_validate(x, y, "loo", ridge=r).rms for r in (1e300, 0)]
+    assert_allclose(lsq.select(x * 1e-170, y, ridge=[1, 0], folds="loo").rms, expected)
+
+
 def test_holdout(rng):
     x, new = rng.uniform(-1, 1, (2, 60))
     y, truth = x**3 + rng.normal(0, 0.02, 60), new**3
