@@ -19,7 +19,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.labels import factorize
-from ._core.rows import Rows
+from ._core.rows import Rows, ones
 from ._core.types import Array, Data, Floats
 from ._models.coefficients import coefficients, compressed
 from ._models.estimation import Settings, estimate
@@ -69,7 +69,7 @@ class _Linear(BaseEstimator):
         X, coef = checks.as_matrix("X", X), np.atleast_2d(self.coef_).T
         negated = np.zeros((n + 1, coef.shape[1], 2))
         negated[0, :, 0], negated[1:, :, 0] = -self.intercept_, -coef
-        rows = Rows([np.broadcast_to(1.0, X.shape[0]), X], n + 1)
+        rows = Rows([ones(X.shape[0]), X], n + 1)
         values = rows.residuals(np.zeros(n + 1, np.intc), negated)[..., 0].T
         if not np.isfinite(values).all():
             checks.require_finite({"X": X})

@@ -119,29 +119,19 @@ def project(const double[::1, :] X, const double[:, ::1] W, double[::1, :] out, 
 
     Unlike the BLAS, this rounds a row in the same way wherever it stands, as refinement needs.
     """
-    cdef Py_ssize_t i, j, c, first, u, count, rows = X.shape[0], inner = X.shape[1]
+    cdef Py_ssize_t i, j, c, u, rows = X.shape[0], inner = X.shape[1], count = W.shape[0]
     cdef Scratch scratch = Scratch()
-    cdef vec* packed = <vec*>scratch.take(inner * UNROLL * sizeof(vec))
-    cdef vec s[HALF][UNROLL]
-    cdef const double* w[HALF]
+    cdef vec* packed = <vec*>scratch.take((inner + count + HALF) * UNROLL * sizeof(vec))
+    cdef vec* results = packed + inner * UNROLL
     with nogil:
         for i from 0 <= i < rows by UNROLL * LANES:
             for j in range(inner):
                 for u in range(UNROLL):
                     packed[j * UNROLL + u] = vload_first(&X[i, j] + u * LANES, rows - i - u * LANES)
-            for first from 0 <= first < W.shape[0] by HALF:
-                count = min(<Py_ssize_t>HALF, W.shape[0] - first)
-                for c in range(HALF):
-                    w[c] = &W[first + min(c, count - 1), 0]
-                    for u in range(UNROLL):
-                        s[c][u] = splat(0)
-                for j in range(inner):
-                    for c in range(HALF):
-                        for u in range(UNROLL):
-                            s[c][u] = vfma(vhold(packed[j * UNROLL + u]), splat(w[c][j]), s[c][u])
-                for c in range(HALF):
-                    for u in range(UNROLL):
-                        vstore_first(
-                            &out[i, first + min(c, count - 1)] + u * LANES,
-                            greater(splat(least), s[c][u]), rows - i - u * LANES,
-                        )
+            project_block(packed, UNROLL, inner, &W[0, 0], count, results)
+            for c in range(count):
+                for u in range(UNROLL):
+                    vstore_first(
+                        &out[i, c] + u * LANES, greater(splat(least), results[c * UNROLL + u]),
+                        rows - i - u * LANES,
+                    )

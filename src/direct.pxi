@@ -209,7 +209,7 @@ cdef class Direct(Scratch):
         cdef Block b
         for start from 0 <= start < self.reader.rows by self.reader.depth * LANES:
             if self.reader.rows > self.reader.depth * LANES:
-                self.reader.load(start)
+                self.reader.load_weighted(start)
             b = from_column(self.reader.block, column)
             form_residual(
                 self.reader.block, self.n, &b if column >= 0 else NULL, x, step, &r, NULL

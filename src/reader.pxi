@@ -125,6 +125,16 @@ cdef class Reader(Scratch):
             self.norms[j] = vsqrt(lane_squares(column.hi, column.count))
         return rows
 
+    cdef Py_ssize_t load_weighted(self, Py_ssize_t start) noexcept nogil:
+        """Load rows, which have been checked before, times √w; return their count."""
+        cdef Py_ssize_t j, rows = self.fetch(start)
+        for j in range(self.columns):
+            scale(from_column(self.block, j), self.exponents[j])
+            if self.weighted:
+                weigh(from_column(self.block, j), from_column(self.weights, 1))
+        self.block.low |= self.weighted
+        return rows
+
     cdef inline vec scaled_squares(self, Block column, int exponent) noexcept nogil:
         if exponent == 0 and not self.weighted:
             return lane_squares(column.hi, column.count)
@@ -232,14 +242,9 @@ def copy_rows(chunk, const int[::1] exponents, double[::1, :] out):
     """Write the scaled rows of a chunk, times √w, to `out` in float64."""
     cdef Reader reader = read(chunk, exponents)
     cdef Py_ssize_t start = 0, rows, j
-    cdef Block column
     with nogil:
         while start < reader.rows:
-            rows = reader.fetch(start)
+            rows = reader.load_weighted(start)
             for j in range(reader.columns):
-                column = from_column(reader.block, j)
-                scale(column, exponents[j])
-                if reader.weighted:
-                    weigh(column, from_column(reader.weights, 1))
-                memcpy(&out[start, j], column.hi, rows * sizeof(double))
+                memcpy(&out[start, j], from_column(reader.block, j).hi, rows * sizeof(double))
             start += rows

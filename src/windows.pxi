@@ -16,18 +16,14 @@ cdef class Windows(Scratch):
         """Copy rows, times √w, to `rows`."""
         cdef Py_ssize_t i, j, count
         cdef dd* out = self.rows
-        cdef Block column
+        cdef Block block
         self.reader.rows = stop
         while start < stop:
-            count = self.reader.fetch(start)
+            count = self.reader.load_weighted(start)
+            block = self.reader.block
             for j in range(self.columns):
-                column = from_column(self.reader.block, j)
-                if self.reader.weighted:
-                    weigh(column, from_column(self.reader.weights, 1))
                 for i in range(count):
-                    out[i * self.columns + j] = entry_of(
-                        column, 0, i, column.low or self.reader.weighted
-                    )
+                    out[i * self.columns + j] = entry_of(block, j, i, block.low)
             start += count
             out += count * self.columns
 

@@ -13,7 +13,7 @@ from .._core import limits, pairs
 from .._core.banded import Banded
 from .._core.checks import is_sparse
 from .._core.correlated import CorrelatedRows
-from .._core.rows import Panel, Rows
+from .._core.rows import Panel, Rows, ones
 from .._core.summary import Summary
 from .._core.table import Table
 from .._core.threads import slices
@@ -22,8 +22,6 @@ from .basis import Basis, Built, Context, Term
 from .dense import Columns, Linear
 from .polynomial import Polynomial, Powers
 from .sparse import BandTerm
-
-ONE = np.ones(1)
 
 
 class Design:
@@ -50,7 +48,7 @@ class Design:
         W: Array | None = None,
     ) -> Rows:
         """The rows for an aligned table, with a weight matrix W if there is one."""
-        dense: list[Panel] = [np.ndarray(table.m, float, ONE, strides=0)] if self.intercept else []
+        dense: list[Panel] = [ones(table.m)] if self.intercept else []
         bands: list[Any] = []
         is_band = [False] * self.intercept
         for term in self.terms:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from . import limits, pairs
-from .rows import Panel, Rows, width
+from .rows import Panel, Rows, ones, width
 from .summary import Summary
 from .types import Array, Indices
 
@@ -21,8 +21,7 @@ def lag_rows(z: Array, lags: Indices, intercept: int, others: Sequence[Panel]) -
     """The rows [1, lagged values, others | z], from t = max(lags) on."""
     reach = int(lags.max(initial=0))
     first = intercept + sum(map(width, others))
-    ones = [np.broadcast_to(1.0, len(z) - reach)] * intercept
-    every = Rows([*ones, *others, lag_matrix(z, reach)], first)
+    every = Rows([*[ones(len(z) - reach)] * intercept, *others, lag_matrix(z, reach)], first)
     columns = np.concatenate([np.arange(intercept), first + lags, np.arange(intercept, first)])
     rows = every.take(columns, np.array([first]))
     if len(z) > 3 * reach and len(lags) ** 2 > limits.LAG_CROSSOVER * reach > 0:
@@ -36,8 +35,7 @@ def _summarize(z: Array, M: int, every: Rows, columns: Indices, others: bool) ->
     The ends are added, never subtracted. The result is None if the series needs scaling.
     """
     T, first = len(z), every.n
-    ones = np.broadcast_to(1.0, T - 2 * M)
-    core = Rows([z[M : T - M], sliding_window_view(z[M:], M + 1), ones], 1).summarize()
+    core = Rows([z[M : T - M], sliding_window_view(z[M:], M + 1), ones(T - 2 * M)], 1).summarize()
     cross = every.summarize() if others else Rows([np.append(z[:M], z[-M:])], 0).summarize()
     if core.exponents.any() or cross.exponents.any():
         return None

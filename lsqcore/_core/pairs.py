@@ -6,6 +6,8 @@ from . import limits, native
 from .threads import run, slices
 from .types import Array, Floats, Indices, Pairs
 
+ONE = np.array([1.0, 0.0])
+
 
 def zeros(*shape: int) -> Pairs:
     return np.zeros((*shape, 2))
@@ -43,8 +45,11 @@ def transpose(a: Pairs) -> Pairs:
 
 
 def ldexp(a: Pairs, exponents: Indices) -> Pairs:
+    exponents = np.asarray(exponents, np.intc)[..., None]
+    if not exponents.any() and np.broadcast(a, exponents).shape == a.shape:
+        return a.copy()
     with np.errstate(over="ignore", under="ignore"):
-        return np.ldexp(a, np.asarray(exponents, np.intc)[..., None], order="C")
+        return np.ldexp(a, exponents, order="C")
 
 
 def scale(values: Floats, exponents: Indices) -> Floats:
@@ -64,7 +69,7 @@ def multiply_add(a: Pairs, b: Pairs, c: Pairs) -> Pairs:
 
 
 def add(a: Pairs, b: Pairs) -> Pairs:
-    return multiply_add(a, of(1.0), b)
+    return multiply_add(a, ONE, b)
 
 
 def multiply(a: Pairs, b: Pairs) -> Pairs:

@@ -45,6 +45,11 @@ def width(panel: Panel) -> int:
     return panel.shape[1] if len(panel.shape) > 1 else 1
 
 
+def ones(m: int) -> Floats:
+    """A column of ones that takes no memory."""
+    return np.ndarray(m, float, pairs.ONE, strides=0)
+
+
 def pick(array: Array, order: Indices) -> Array:
     """Rows of an array, by positions that are known to be in range."""
     if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):

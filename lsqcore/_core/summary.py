@@ -92,6 +92,9 @@ class Summary:
         if ridge is None:
             return self, None
         n, exponents = len(ridge), self.exponents.copy()
+        moderate = ridge.max(initial=0) < 2.0**limits.RESCALE_BITS and not exponents.any()
+        if moderate and self.squares[:n, 0].all():
+            return self, ridge
         own = np.frexp(ridge[:, 0])[1] // 2
         extreme = abs(own - exponents[:n]) > limits.RESCALE_BITS
         moved = extreme & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
@@ -102,8 +105,8 @@ class Summary:
         """A copy of G in pairs, with `penalty` added to the diagonal."""
         G = pairs.of_words(self.G)
         if penalty is not None:
-            diagonal = np.diag_indices(self.n)
-            G[diagonal] = pairs.add(G[diagonal], penalty)
+            diagonal = G.reshape(-1, 2)[:: G.shape[1] + 1][: self.n]
+            diagonal[:] = pairs.add(diagonal, penalty)
         return G
 
     def take(self, columns: Indices, responses: Indices) -> Summary:

@@ -9,9 +9,9 @@ import numpy as np
 
 from .. import _plots
 from .._basis.basis import Basis, Built
-from .._core import limits
 from .._core.labels import encode, factorize, find_levels
 from .._core.record import Record
+from .._core.rows import ones
 from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
@@ -170,13 +170,12 @@ def classify(
     table = Table("X", X)
     column = _labels(X, labels, table.m)
     require_same_index(X=X, weights=weights)
-    sample = Sample(table, np.broadcast_to(0.0, table.m), weights)
+    sample = Sample(table, ones(table.m), weights)
     classes, codes = factorize("labels", column, sample.present)
     if len(classes) < 2:
         raise ValueError(f"labels must have at least two classes, but has {classes.tolist()}")
     design, size = sample.design(basis, True), sample.size()
-    options = Settings.of(design, table.precision(), ridge).options
-    settings = Settings(options._replace(slowest=limits.SLOWEST_CONTRACTION), None)
+    settings = Settings.of(design, table.precision(), ridge).bare()
     positive = np.arange(len(classes) == 2, len(classes))
     if progress:
         from tqdm.auto import tqdm

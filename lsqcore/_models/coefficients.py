@@ -45,8 +45,7 @@ def coefficients(
             return _wide(X, Y, weights, ridge)
 
     design = sample.design(None, True)
-    options, constraints = Settings.of(design, sample.X.precision(), ridge, bounds)
-    options = options._replace(slowest=limits.SLOWEST_CONTRACTION)
+    options, constraints, _ = Settings.of(design, sample.X.precision(), ridge, bounds).bare()
     rows = sample.rows(design)
     rows.known = summary or rows.known
     with sample.explaining(design):

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
 
     options: Options
     constraints: Constraints | None
+    reported: bool = True  # whether the fit will be shown, and so needs the total sum of squares
 
     @staticmethod
     def of(
@@ -61,6 +62,12 @@ class Settings(NamedTuple):
             checks.as_real("eq", constraints.N)
         options = Options(tolerance, penalty, free=free, slowest=limits.INFERENCE_CONTRACTION)
         return Settings(options, constraints)
+
+    def bare(self) -> Settings:
+        """For a fit of which only the coefficients and rss will be used."""
+        return Settings(
+            self.options._replace(slowest=limits.SLOWEST_CONTRACTION), self.constraints, False
+        )
 
     @property
     def ordinary(self) -> bool:
@@ -147,9 +154,9 @@ class Part:
             return np.zeros((X.shape[1], table.m))
         return self.design.rows(table).residuals(self.exponents[: len(X)], -X)[..., 0]
 
-    def orthogonalize(self, table: Table, X: Pairs | None = None) -> Floats:
-        """The table's rows times the root, or times a rotation X of it; to κu if that is enough."""
-        X, factor = self.geometry.root if X is None else X, self.geometry.solved.factor
+    def orthogonalize(self, table: Table) -> Floats:
+        """The table's rows times the root, in float64 if its error of κu is small enough."""
+        X, factor = self.geometry.root, self.geometry.solved.factor
         if not (
             factor and factor.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None
         ):
@@ -252,13 +259,14 @@ def best_attempt(
 
 def estimate(design: Design, source: Rows | Summary, size: Size, settings: Settings) -> list[Part]:
     """Fit every response of a source whose columns are those of the design."""
-    options, constraints = settings
+    options, constraints, reported = settings
     n, k = design.n, source.k
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
     if constraints is None:
         solved = solve(source, options)
         (X, rss), exponents = solved.minimum_norm(source), solved.exponents
-        tss = None if options.ridge is None else _total_squares(design, source, exponents, floor)
+        apart = reported and options.ridge is not None
+        tss = _total_squares(design, source, exponents, floor) if apart else None
         penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
         geometry = Geometry(solved, penalty)
         return [

@@ -128,7 +128,7 @@ class Folds:
         results = []
         for i, size in enumerate(self._others(self.sizes)):
             tested, held = self.sizes[i + self.forward], testing[i]
-            parts = estimate(design, training[i], size, settings)
+            parts = estimate(design, training[i], size, settings.bare())
             result = _from_summaries(parts, training[i], held, tested)
             results.append(result or self._refit(i + self.forward, design, settings))
         weights = np.array([size.weight for size in self.sizes[self.forward :]], float)

@@ -65,10 +65,13 @@ class Gram:
 
     def update(self, A: Data, b: Data, weights: Data = None) -> Self:
         """Add any number of rows, and return this summary. Named columns are matched by name."""
-        sample, like = Sample(A, b, weights, names="Ab"), self._totals
-        if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
-            return self
-        new = Totals.of(self._basis, sample, like)
+        like = self._totals
+        new = like.of_arrays(A, b) if like and weights is None else None
+        if new is None:
+            sample = Sample(A, b, weights, names="Ab")
+            if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
+                return self
+            new = Totals.of(self._basis, sample, like)
         with self._lock:
             if like is None and self._totals is not None:  # Another thread has set the columns.
                 new = Totals.of(self._basis, sample, self._totals)
@@ -158,7 +161,7 @@ class Gram:
         """Return what `lstsq` would for the rows so far. There is no intercept."""
         totals = self._require()
         design = totals.design_for(False)
-        options, constraints = Settings.of(
+        options, constraints, _ = Settings.of(
             design, totals.precision, ridge, bounds, eq, ineq, rank_tol
         )
         solution = solve_one_pass(totals.summary_for(design), options, constraints)

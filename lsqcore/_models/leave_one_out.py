@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,16 @@ import numpy as np
 from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.threads import gather, slices
-from .._core.types import Floats, Indices, Pairs
+from .._core.types import Floats, Indices
 from .estimation import Part, Settings
 from .folds import Scores, refit
 from .regression import fit_sample
 from .sample import Sample
 
 
-def _whitened(part: Part, piece: Sample, root: Pairs) -> tuple[Indices, Floats, Floats]:
+def _whitened(part: Part, piece: Sample) -> tuple[Indices, Floats, Floats]:
     """The rows that are present; their whitened columns and their residuals, both times √w."""
-    Q = part.orthogonalize(piece.X, root)
+    Q = part.orthogonalize(piece.X)
     r = part.residuals(piece.X, piece.y.panels()).T
     if piece.weights is None:
         return np.arange(piece.m), Q, r
@@ -38,9 +37,7 @@ def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tupl
     return refit(design, sample.without(absent), sample[row : row + 1], settings)
 
 
-def _check(sample: Sample, settings: Settings) -> None:
-    if settings.constraints is not None:
-        raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
+def _check(sample: Sample) -> None:
     if sample.size().n < 2:
         raise ValueError("there are more folds than rows: leaving one out needs at least 2 rows")
 
@@ -50,7 +47,9 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 
     That cancels for a row that the fit rests on or that holds most of rss. Those few are refitted.
     """
-    _check(sample, settings)
+    if settings.constraints is not None:
+        raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
+    _check(sample)
     (part,) = fit_sample(design, sample, settings, wide=True)
     n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
     M, unscaled = part.design.to_reported, pairs.ldexp(root, -part.exponents[:n, None])
@@ -58,7 +57,7 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 
     def task(chunk: slice) -> tuple[Floats, ...]:
         piece = sample[chunk]
-        rows, Q, r = _whitened(part, piece, root)
+        rows, Q, r = _whitened(part, piece)
         room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
         e = r / np.maximum(room, limits.LEAST_ROOM)
         rss = part.rss - r * e
@@ -91,11 +90,13 @@ def ridge_path(
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
     further penalty is diagonal after one rotation, whose error matters only far from the anchor.
     """
-    _check(sample, settings(0.0))
+    _check(sample)
     train, test = np.empty((2, len(ridges), sample.k))
     todo = np.argsort(ridges)
     while len(todo):
-        (part,) = fit_sample(design, sample, settings(ridges[todo[0]]), wide=True)
+        (part,) = fit_sample(
+            design, sample, settings(float(ridges[todo[0]]))._replace(reported=False), wide=True
+        )
         n, free = part.design.n, part.design.intercept
         B = pairs.ldexp(part.geometry.root, -part.exponents[:n, None])
         if (M := part.design.to_reported) is not None:
@@ -114,7 +115,7 @@ def ridge_path(
         coef = pairs.scale(part.params[free:], -part.shift) if t.any() else 0 * part.params[free:]
         pull = pairs.times(coef.T, pairs.times(Vt, B))
         moves = (t * keep)[:, None, :] * pull
-        alone = [partial(_alone, design, sample, settings=settings(r)) for r in ridges[own]]
+        alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
         train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
     return train, test
 
@@ -136,28 +137,24 @@ def _path_errors(
     moves: Floats,
     alone: list[Any],
 ) -> tuple[Floats, Floats]:
-    (count, k), root, factor = moves.shape[:2], part.geometry.root, part.geometry.solved.factor
+    root, factor, rows = part.geometry.root, part.geometry.solved.factor, sample.rows(part.design)
     if factor and factor.cond < limits.FLOAT_WHITENING_COND:
-        rotated = pairs.of(pairs.times(root[..., 0], Vt))
+        rotated = pairs.times(root[..., 0], Vt).T[..., None]
     else:
-        rotated = pairs.matmul(root, pairs.of(Vt.T))
+        rotated = pairs.transpose(pairs.matmul(root, pairs.of(Vt.T)))
+    arrays = [np.ascontiguousarray(a) for a in (part.X, rotated, keep, moves)]
 
     def task(chunk: slice) -> Floats:
-        rows, Q, r = _whitened(part, sample[chunk], rotated)
-        room = 1 - pairs.times(Q * Q, keep).T
-        residuals = pairs.times(Q, moves.reshape(count * k, -1)).T.reshape(count, k, -1)
-        residuals += r.T
-        train = np.einsum("ijk,ijk->ij", residuals, residuals)
-        doubtful: Any = (
-            np.argwhere(room < limits.LEAST_ROOM) if room.min(initial=1) < limits.LEAST_ROOM else []
+        X, rotated, keep, moves = arrays
+        sums, doubts = native.kernels.sum_path(
+            rows.chunk(chunk), part.exponents, X, rotated, keep, moves, limits.LEAST_ROOM
         )
-        for i, j in doubtful:
-            row = chunk.start + rows[j]
-            root = 1 if sample.weights is None else np.sqrt(float(sample.weights[row]))
-            room[i, j], residuals[i, :, j] = 1, pairs.scale(alone[i](row)[2], -part.shift) * root
-        residuals /= room[:, None, :]
-        return np.array([train, np.einsum("ijk,ijk->ij", residuals, residuals)])
+        for i, j in np.argwhere(doubts) if doubts.any() else ():
+            w = 1 if sample.weights is None else float(sample.weights[chunk.start + j])
+            sums[1, i] += w * pairs.scale(alone[i](chunk.start + j)[2], -part.shift) ** 2
+        return sums
 
-    squares = np.sum(gather(task, _chunks(sample, part.design.n + count * k)), axis=0)
+    cost = rows.n * (rows.n + len(keep) * (1 + rows.k)) / 2
+    squares = sum(gather(task, rows.cut(cost)))
     train, test = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
     return train, test

@@ -10,9 +10,10 @@ import numpy as np
 from .._basis.basis import Basis, Context
 from .._basis.design import Design
 from .._core.checks import require_room
+from .._core.rows import NotFinite, Rows, ones
 from .._core.summary import Summary
 from .._core.table import Table
-from .._core.types import Floats
+from .._core.types import Data, Floats
 from .estimation import Part, Settings, best_attempt, estimate
 from .sample import Sample, Size
 
@@ -54,6 +55,26 @@ class Totals:
         responses = (y.names, y.vector, y.named) if like is None else like._responses
         return Totals(basis, design, summary, sample.size(), *responses, sample.X.precision())
 
+    def of_arrays(self, A: Data, b: Data) -> Totals | None:
+        """`of` for clean float64 arrays like the earlier ones, with half its overhead; or None."""
+        n, k = self.summary.n, self.summary.k
+        if not (
+            self.basis is None
+            and type(A) is type(b) is np.ndarray
+            and A.dtype == b.dtype == np.float64
+            and A.flags.aligned & b.flags.aligned
+            and A.shape[1:] == (n - 1,)
+            and b.shape == ((len(A),) if self.vector else (len(A), k))
+        ):
+            return None
+        try:
+            summary = Rows([ones(len(A)), A, b], n).summarize()
+        except NotFinite:
+            return None
+        return Totals(
+            None, self.design, summary, Size(len(A), len(A)), *self._responses, self.precision
+        )
+
     @property
     def _responses(self) -> tuple[list[str], bool, bool]:
         return self.responses, self.vector, self.named_responses
@@ -69,7 +90,7 @@ class Totals:
                 if mine != theirs:
                     raise ValueError(f"the {what} differ: {mine} and {theirs}")
         precision = self.precision
-        if len(precision) == len(other.precision):
+        if precision is not other.precision and len(precision) == len(other.precision):
             precision = np.maximum(precision, other.precision)
         summary, size = self.summary + other.summary, self.size + other.size
         return Totals(self.basis, self.design, summary, size, *self._responses, precision)

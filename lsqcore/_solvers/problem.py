@@ -17,7 +17,7 @@ from .constraints import Constraints
 from .options import METHODS, Options, tolerance_for
 from .solution import Solution
 from .stack import solve_stack
-from .system import System, make_rows
+from .system import System, geometry, make_rows
 
 
 def solve_direct(
@@ -25,15 +25,27 @@ def solve_direct(
 ) -> Solution | None:
     """The first rung in one compiled call, or None if the problem is not one for it."""
     kernels, work = native.kernels, limits.DIRECT_WORK
-    if constraints is None:
-        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work)
-    else:
+    if constraints is not None:
         found = kernels.solve_direct_constrained(A, b, weights, ridge, tolerance, work, constraints)
+    elif (
+        weights is None
+        and type(ridge) is not np.ndarray
+        and (found := kernels.solve_direct_wide(A, b, ridge, tolerance, work))
+    ):
+        lazy = partial(_geometry, A.copy(), ridge)
+        found["_cond"], found["_null_space"] = partial(lazy, "cond"), partial(lazy, "null_space")
+    else:
+        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work)
     if found is None:
         return None
     solution = Solution.__new__(Solution)  # The arrays are read-only already, and time is short.
     solution.__dict__.update(found)
     return solution
+
+
+def _geometry(A: Array, ridge: float | None, attribute: str) -> Any:
+    penalty = None if ridge is None else pairs.of(np.full(A.shape[1], ridge))
+    return geometry(A, None, Options(tolerance_for(None, 0), penalty), attribute)
 
 
 class Problem:

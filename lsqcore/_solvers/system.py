@@ -98,3 +98,8 @@ class System:
         if self.options.refine and exact and (solution.rel_error > limits.SETTLED_ERROR).any():
             return None
         return solution
+
+
+def geometry(A: Any, weights: Array | None, options: Options, attribute: str) -> Any:
+    """An attribute of a `Solution` that depends on the matrix alone, for those computed late."""
+    return getattr(System(A, weights, None, options).solve(np.zeros((A.shape[0], 1))), attribute)

@@ -21,7 +21,7 @@ from .constraints import Constraints
 from .factors import lengths
 from .options import Options
 from .solution import Solution
-from .system import System
+from .system import geometry
 
 
 def suits(A: Any, k: int, options: Options, constraints: Constraints) -> bool:
@@ -42,7 +42,7 @@ def solve_wide(
     ]
     *columns, ranks = zip(*results, strict=True)
     x, multipliers, active, rss, rel_error = (np.array(part).T for part in columns)
-    whole = partial(_unconstrained, *copy.deepcopy((A, weights)), options)
+    whole = partial(geometry, *copy.deepcopy((A, weights)), options)
     rank = m if m in ranks else whole("rank")
     lazy = partial(whole, "cond"), partial(whole, "null_space")
     return Solution(x, rss, rank, rel_error, "working-set", *lazy, multipliers, active)
@@ -104,7 +104,3 @@ def _solve_one(
     sizes = [np.hypot.reduce(scaled[rows, 0, 0] * norms[rows]) for rows in (own, slice(None))]
     error = solution.rel_error[0] if sizes[0] or not sizes[1] else limits.U
     return x, multipliers, side, solution.rss[0], error, solution.rank
-
-
-def _unconstrained(A: Any, weights: Array | None, options: Options, attribute: str) -> Any:
-    return getattr(System(A, weights, None, options).solve(np.zeros((A.shape[0], 1))), attribute)

@@ -92,6 +92,18 @@ def assess_solutions(
 def solve_direct(
     A: Any, b: Any, weights: Any, ridge: Any, tolerance: Any, most_work: float, inside: bool = False
 ) -> dict[str, Any] | None: ...
+def solve_direct_wide(
+    A: Any, b: Any, ridge: float | None, tolerance: Any, most_work: float
+) -> dict[str, Any] | None: ...
+def sum_path(
+    chunk: _Chunk,
+    exponents: _Array,
+    X: _Floats,
+    root: _Floats,
+    keep: _Floats,
+    moves: _Floats,
+    least_room: float,
+) -> tuple[_Floats, _Array]: ...
 def solve_stack(
     A: _Array,
     b: _Array,
