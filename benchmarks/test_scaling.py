@@ -1,4 +1,4 @@
-"""Ten times the rows takes at most twelve times as long, and no more working memory."""
+"""Ten times the rows takes at most twelve times as long, and only the memory that is listed."""
 
 import tracemalloc
 
@@ -38,8 +38,6 @@ def test_scaling(rng, name):
         job(*data)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    print(
-        f"{name}: {times[1] / times[0]:.1f} times as long; {peaks[0] / 1e6:.1f} and {peaks[1] / 1e6:.1f} MB"
-    )
+    print(f"{name}: {times[1] / times[0]:.1f} times as long; bytes {peaks}")
     assert times[1] <= 12 * times[0]
     assert peaks[1] <= 32e6 + allowance * m

@@ -163,7 +163,7 @@ cdef class Batch(Scratch):
         """Coefficients that take part in a relation cannot be estimated, and get no error."""
         cdef Py_ssize_t i, j, c, n = self.n, k = self.k, ld = n + k
         cdef dd* X = <dd*>self.G  # The lanes are done with it.
-        if not self.deficient.solve(item, self.relative, self.absolute, CANCELLATION / 10, X):
+        if not self.deficient.solve(item, self.relative, self.absolute, X):
             return 0
         cdef Relations* s = &self.deficient.s
         cdef double* errors = self.deficient.lengths

@@ -160,9 +160,7 @@ cdef class Direct(Scratch):
             with gil:
                 self.deficient = Deficient.__new__(Deficient)
                 self.deficient.open(n, k, 0)
-        if not self.deficient.solve(
-            self.unfactored, self.relative, self.absolute, EXACT_ZERO, self.X
-        ):
+        if not self.deficient.solve(self.unfactored, self.relative, self.absolute, self.X):
             return False
         cdef Relations* s = &self.deficient.s
         cdef double smallest = self.deficient.work[0], largest = self.deficient.work[1]
@@ -177,12 +175,17 @@ cdef class Direct(Scratch):
             answer.null_vectors[j * n + s.columns[j]] = 1
             for i in range(s.count):
                 answer.null_vectors[j * n + s.rows[i]] = -s.T[i * (s.d + k) + j].hi
+            size = 0
             if norms[s.order[s.r + j]] and not exact_fit:
                 memset(vector, 0, n * sizeof(dd))
                 vector[s.order[s.r + j]] = dd(-1, 0)
                 for i in range(s.r):
                     vector[s.order[i]] = s.W[i * (s.d + k) + j]
-                misfit += self.sum_squares(vector, 1, -1) / self.squares[s.order[s.r + j]].hi
+                size = self.sum_squares(vector, 1, -1) / self.squares[s.order[s.r + j]].hi
+            # Terms were rightly dropped if they are zeros, or lie below the relation's own noise.
+            if self.deficient.pruned[j] > max(EXACT_ZERO ** 2, size / (2 * largest * largest)):
+                return False
+            misfit += size
         for c in range(k):
             answer.rss[c] = 0 if exact_fit else self.sum_squares(self.X + c, k, n + c)
             goal(&self.X[c].hi, n, 2 * k, norms, &size)

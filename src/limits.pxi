@@ -47,7 +47,9 @@ cdef const double RSS_ERROR = 1e-13
 # An estimated singular value settles the rank only if it clears the tolerance by this factor.
 cdef const double RANK_MARGIN = 16
 
-# With the rows at hand, only terms this small are dropped from a relation without a second look.
+# A term of a relation between unit columns is dropped below the first. With the rows at hand, one
+# above the second has to be shown to be noise.
+cdef const double NEGLIGIBLE_TERM = 1e-14
 cdef const double EXACT_ZERO = 1e-25
 
 # A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.

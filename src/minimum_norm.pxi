@@ -118,30 +118,30 @@ cdef class Deficient(Scratch):
     cdef double* work  # as `factor_gram` leaves it, for the kept columns
     cdef double* lengths
     cdef double least  # the least nonzero entry of W, with unit columns
+    cdef double* pruned  # for each relation, the sum of squares of the entries taken for zeros
 
     cdef int open(self, Py_ssize_t n, Py_ssize_t k, Py_ssize_t free) except -1:
         self.n = n
         self.R = <dd*>self.take(
-            (3 * n * (n + k) + n * n + n) * sizeof(dd) + (n * n + 8 * n + 2) * sizeof(double)
+            (3 * n * (n + k) + n * n + n) * sizeof(dd) + (n * n + 9 * n + 2) * sizeof(double)
         )
         self.s.W = self.R + n * (n + k)
         self.s.T = self.R + 2 * n * (n + k)
         self.s.S = self.s.T + n * (n + k)
         self.work = <double*>(self.s.S + n * n + n)
         self.lengths = self.work + n * n + 4 * n + 2
-        self.s.order = self.order = <Py_ssize_t*>(self.lengths + n)
+        self.pruned = self.lengths + n
+        self.s.order = self.order = <Py_ssize_t*>(self.pruned + n)
         self.s.rows, self.s.columns = self.order + n, self.order + 2 * n
         self.s.exponents = <int*>self.zeros(n * sizeof(int))
         self.s.k, self.s.free, self.s.noise = k, free, CANCELLATION
         return 0
 
-    cdef int solve(
-        self, const dd* G, double relative, double absolute, double negligible, dd* X,
-    ) except -1 nogil:
+    cdef int solve(self, const dd* G, double relative, double absolute, dd* X) except -1 nogil:
         """Set X to the solutions of least norm, or return False.
 
         The pivots must show a clear gap at the tolerance, and so must the terms of the relations at
-        `negligible`, below which they are taken for zeros.
+        NEGLIGIBLE_TERM, below which they are taken for zeros.
         """
         cdef Py_ssize_t i, j, n = self.n, ld = n + self.s.k, r
         cdef double* norms = self.work + 2
@@ -167,10 +167,12 @@ cdef class Deficient(Scratch):
             memcpy(W + i * (ld - r), self.R + i * ld + r, (ld - r) * sizeof(dd))
         substitute(self.R, r, ld, W, ld - r, ld - r, False)
         self.least = INFINITY
+        memset(self.pruned, 0, n * sizeof(double))
         for i in range(r):
             for j in range(n - r):
                 size = fabs(W[i * (ld - r) + j].hi) * norms[i] / norms[r + j]
-                if not size > negligible:
+                if not size > NEGLIGIBLE_TERM:
+                    self.pruned[j] += size * size if norms[r + j] else 0
                     W[i * (ld - r) + j] = dd(0, 0)
                 else:
                     self.least = min(self.least, size)

@@ -7,12 +7,9 @@ only the reported coefficients are converted.
 
 from __future__ import annotations
 
-from fractions import Fraction
-from typing import Any
-
 import numpy as np
 
-from .._core import native
+from .._core import native, pairs
 from .._core.rows import Panel
 from .._core.table import Table
 from .._core.types import Array, Data, Pairs
@@ -70,36 +67,29 @@ class Powers(Term):
 
     def to_powers(self) -> Pairs:
         """Column k holds the coefficients of 1, x, x², ... in the term's column k."""
-        assert self.mapping is not None
-        centre, factor = map(Fraction, self.mapping)
-        T = _zeros(self.degree + 1)
-        T[0, 0] = 1
-        for k in range(self.degree):
-            times_t = factor * (np.roll(T[k, : k + 2], 1) - centre * T[k, : k + 2])
-            T[k + 1, : k + 2] = 2 * times_t - T[k - 1, : k + 2] if k else times_t
-        return _rounded((T[1:] if self.intercept else np.roll(T[:-1], 1, axis=1)).T)
+        centre, factor = pairs.of(np.array(self.mapping))
+        shift, T = -pairs.multiply(centre, factor), pairs.zeros(self.degree + 1, self.degree + 2)
+        T[0, 1, 0] = 1  # A column of zeros in front makes x·T a slice.
+        for k in range(self.degree):  # T₁ = t·T₀, and Tₖ₊₁ = 2t·Tₖ − Tₖ₋₁
+            twice = 2 if k else 1
+            rest = pairs.multiply_add(twice * shift, T[k, 1:], -T[k - 1, 1:])  # T[-1] is still 0.
+            T[k + 1, 1:] = pairs.multiply_add(twice * factor, T[k, :-1], rest)
+        return _finite(T[1:, 1:] if self.intercept else T[:-1, :-1])
 
     def from_powers(self) -> Pairs:
         """Column k holds xᵏ⁺¹ in terms of a constant and the term's columns, given an intercept."""
-        assert self.mapping is not None
-        centre, factor = map(Fraction, self.mapping)
-        X = _zeros(self.degree + 1)
-        X[0, 0] = 1
+        centre, factor = pairs.of(np.array(self.mapping))
+        half, X = pairs.divide(pairs.ONE / 2, factor), pairs.zeros(self.degree + 1, self.degree + 2)
+        X[0, 0, 0] = 1
         for k in range(self.degree):  # t·T₀ = T₁, and t·Tⱼ = (Tⱼ₊₁ + Tⱼ₋₁)/2
-            X[k + 1] = centre * X[k]
-            for j in range(k + 1):
-                X[k + 1, j + 1] += X[k, j] / (2 * factor)
-                X[k + 1, abs(j - 1)] += X[k, j] / (2 * factor)
-        return _rounded(X[1:].T)
+            raised = np.roll(X[k], 1, axis=0)[:-1]
+            raised[1] *= 2
+            times_t = pairs.multiply(half, pairs.add(raised, X[k, 1:]))
+            X[k + 1, :-1] = pairs.multiply_add(centre, X[k, :-1], times_t)
+        return _finite(X[1:, :-1])
 
 
-def _zeros(size: int) -> Any:
-    return np.full((size, size), Fraction(0))
-
-
-def _rounded(exact: Array) -> Pairs:
-    try:
-        values = [(high := float(v), float(v - Fraction(high)) if v else 0) for v in exact.flat]
-    except OverflowError:
-        raise ValueError("the coefficients of the powers overflow float64; rescale x") from None
-    return np.reshape(values, (*exact.shape, 2))
+def _finite(rows: Pairs) -> Pairs:
+    if not np.isfinite(rows).all():
+        raise ValueError("the coefficients of the powers overflow float64; rescale x")
+    return pairs.transpose(rows)

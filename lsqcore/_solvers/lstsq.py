@@ -118,7 +118,10 @@ def nnls(A: Data, b: Data, **options: Any) -> Solution:
         solution = solve_direct(A, b, None, None, TOLERANCES, nonnegative(A.shape[1]))
         if solution is not None:
             return solution
-    return lstsq(A, b, bounds=(0, None), **options)
+    if options or is_dask(A, b):
+        return lstsq(A, b, bounds=(0, None), **options)
+    problem = Problem(A)
+    return problem.solve(b, nonnegative(problem.A.shape[-1]))
 
 
 class Factorization:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core import limits, pairs
+from .._core import limits, native, pairs
 from .._core.checks import require_finite, require_output
 from .._core.complex import complex_columns, real_matrix
 from .._core.rows import NotFinite, Rows
@@ -39,6 +39,12 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     matrix = problem.A
     *stack, m, n = matrix.shape
     require_output(*stack, n, m)
+    if not stack and m > n > 0 and isinstance(matrix, np.ndarray) and n < limits.PINV_BY_COLUMNS:
+        found = native.kernels.solve_direct_wide(
+            matrix.T, np.eye(n), None, problem.options.tolerance, limits.DIRECT_WORK
+        )
+        if found is not None:
+            return found["x"].T.copy()
     if m <= max(n - 1, limits.PINV_BY_COLUMNS):
         return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
     try:
