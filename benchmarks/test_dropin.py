@@ -51,7 +51,10 @@ def test_estimators(race, rng, name, m, n, floor):
     assert close(mine.coef_, theirs.coef_, 1e-7)
 
 
-def test_import_time():
+def test_import_time(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # An installation has bytecode.
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
+
     def seconds(module):
         script = (
             f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"

@@ -19,7 +19,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.labels import factorize
-from ._core.rows import Rows, ones
+from ._core.panels import ones
+from ._core.rows import Rows
 from ._core.types import Array, Data, Floats
 from ._models.coefficients import coefficients, compressed
 from ._models.estimation import Settings, estimate

@@ -139,7 +139,10 @@ cdef class Constrained(ActiveSet):
                 self.clip(j)
             moved = self.distance(self.start) if self.p else 0
             wanted = goal(&self.value.hi, n, 2, self.norms, &size)
-            if status == SOLVED and ROUND_CONTRACTION * moved <= wanted + self.floor:
+            # A float64 summary is refined in any case, which starts with a fresh tableau.
+            if status == SOLVED and (
+                ROUND_CONTRACTION * moved <= LAST_DIGIT * size + self.floor or self.epsilon > U
+            ):
                 break
         if status != SOLVED:
             return status
@@ -156,17 +159,18 @@ cdef class Constrained(ActiveSet):
             term = multiply(self.direction[j], add(self.value[j], self.anchor[j]))
             rss = multiply_add(times(self.ridge[j], -self.units[j] ** 2), term, rss)
 
-        cdef double error = self.error_bound(size, moved, wanted), reach = distance * self.largest
+        cdef double error = self.error_bound(wanted), reach = distance * self.largest
+        cdef double drift = ROUND_CONTRACTION * moved
         if not sums:
             reach += sqrt(self.squares[n + c].hi)
-        cdef bint over = error <= wanted and (
+        cdef bint over = error <= wanted and drift <= LAST_DIGIT * size + self.floor and (
             self.epsilon * reach * reach <= RSS_ERROR * rss.hi + self.floor ** 2
         )
         if sums:
             over |= not distance < out.table[EXCESS * k + c] / 2 or distance <= self.floor
         out.table[RSS * k + c] = 0 if rss.hi <= self.floor ** 2 else rss.hi
         out.table[SIZE * k + c] = size
-        out.table[ERROR * k + c] = error
+        out.table[ERROR * k + c] = error + drift
         out.table[EXCESS * k + c] = distance if sums else INFINITY
         out.table[RSS_EXCESS * k + c] = not over
         self.report(out, c, min(error, SNAP * (size + sqrt(self.squares[n + c].hi))))
@@ -259,10 +263,10 @@ cdef class Constrained(ActiveSet):
                 self.descent[j] = round_words(total)
         self.subtract_curvature(self.direction, self.descent)
 
-    cdef double error_bound(self, double size, double moved, double wanted) except? -1 nogil:
+    cdef double error_bound(self, double wanted) except? -1 nogil:
         """Bound ‖x − x*‖, from the noise in the gradient and in the tight constraints."""
         cdef Py_ssize_t j
-        cdef double drift = ROUND_CONTRACTION * moved, offset = 0, smallest = self.smallest
+        cdef double offset = 0, smallest = self.smallest
         cdef bint vertex = self.f == 0
         for j in range(self.n):
             vertex &= fabs(self.reduced[j].hi) > self.noise * self.lengths[j]
@@ -271,12 +275,12 @@ cdef class Constrained(ActiveSet):
                 offset = max(offset, self.lengths[j] * self.weigh_row(self.variable[j] - self.n))
         offset *= 8 * U * U
         if vertex:
-            return drift + offset
+            return offset
         cdef double free = smallest
         if not (smallest and offset * self.largest <= wanted * smallest / 2):
             free = self.smallest_free()
             smallest = smallest or free
-        return drift + (
+        return (
             2 * self.largest * self.noise / smallest + self.n * self.floor
         ) / smallest + offset * self.largest / free
 
@@ -321,90 +325,3 @@ cdef class Constrained(ActiveSet):
 cdef inline dd gram_entry(Gram G, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef const double* entry = G.data + (i * G.columns + j) * G.words
     return round_words(entry) if G.words == 3 else dd(entry[0], entry[1] if G.words == 2 else 0)
-
-
-@cython.boundscheck(False)  # There may be no variables.
-def solve_constrained(
-    summary, const double[:, ::1] squares, const double[:, ::1] ridge, spectrum, constraints,
-    outcome, const Py_ssize_t[::1] responses, const double[:, :, ::1] sums, bint warm,
-):
-    """Solve for some responses of a summary; return the first status that is not SOLVED, or that.
-
-    `spectrum` is σ_min (0 below full rank), σ_max and the rank tolerance, and `outcome` holds the
-    arrays of an `Outcome`. With `sums` from a pass over the rows at X, X is corrected.
-    """
-    cdef const double[:, :, ::1] G = summary.G
-    cdef const int[::1] exponents = summary.exponents
-    cdef double[:, :, ::1] X
-    cdef double[:, ::1] table, x, multipliers
-    cdef signed char[:, ::1] roles, active
-    X, roles, table, x, multipliers, active = outcome
-    cdef Outcome out = Outcome(
-        X.shape[1], <dd*>&X[0, 0, 0], &roles[0, 0], &table[0, 0], &x[0, 0], &multipliers[0, 0],
-        &active[0, 0],
-    )
-    cdef Constrained solver = Constrained.__new__(Constrained)
-    solver.open(G.shape[0], constraints)
-    solver.smallest, solver.largest, solver.tolerance = spectrum
-    cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
-    cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
-    cdef double epsilon = summary.error
-    cdef int status = SOLVED
-    cdef Py_ssize_t i
-    with nogil:
-        solver.load(as_gram(G), <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
-        for i in range(responses.shape[0]):
-            status = solver.solve(out, responses[i], gradient, warm)
-            if status != SOLVED:
-                break
-    return status
-
-
-def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, constraints):
-    """As `solve_direct`, for a vector b under constraints."""
-    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, most_work, False)
-    if direct is None or (<cnp.ndarray>b).ndim != 1:
-        return None
-    cdef Constrained solver = Constrained.__new__(Constrained)
-    cdef Py_ssize_t n = direct.n
-    solver.open(n, constraints)
-    cdef int status = UNFINISHED
-    cdef cnp.ndarray x = frozen_array(1, n, 1), multipliers = frozen_array(1, n + solver.p, 1)
-    cdef cnp.ndarray active = frozen_array(1, n + solver.p, 1, cnp.NPY_BYTE)
-    cdef double* table = direct.table
-    cdef Outcome out = Outcome(
-        1, direct.X, <signed char*>solver.take(n + solver.p), table, <double*>x.data,
-        <double*>multipliers.data, <signed char*>active.data,
-    )
-    cdef double cond, unused
-    cdef Py_ssize_t rank = n
-    with nogil:
-        if direct.summarize():
-            solver.load(
-                Gram(&direct.G.hi, n, n + 1, 2, 0, 1), direct.squares, direct.exponents,
-                direct.ridge, summary_error(n),
-            )
-            direct.save()
-            factor_gram(direct.G, n, n, n + 1, direct.ridge, direct.work, True)
-            solver.smallest, solver.largest = direct.work[0], direct.work[1]
-            cond = solver.largest / solver.smallest
-            if not has_full_rank(direct.work[0], direct.work[1], direct.relative, direct.absolute):
-                solver.smallest, solver.largest = 0, sqrt(n)
-                if not direct.solve_deficient(
-                    Answer(out.x, &unused, &unused, &cond, &rank, direct.work + n)
-                ):
-                    rank = 0
-            solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
-            if rank:
-                status = solver.solve(out, 0, NULL, False)
-        while status == SOLVED and table[RSS_EXCESS] and isfinite(table[RSS]):
-            add_gradient(direct.reader, n, direct.X, 1, 3, direct.lanes, direct.sums)
-            status = solver.solve(out, 0, direct.sums, True)
-    if status != SOLVED or not table[ERROR] <= U * table[SIZE] < LARGEST_SQUARE:
-        return None
-    return {
-        "x": x, "rss": table[RSS], "rel_error": relative_error(table[ERROR], table[SIZE]),
-        "rank": rank, "_cond": cond, "_null_space": direct.null_vectors(rank),
-        "method": "active-set",
-        "_multipliers": multipliers, "_active": active, "_equalities": constraints.equalities,
-    }

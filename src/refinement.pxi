@@ -12,9 +12,11 @@ cdef inline word goal(
     for j in range(n):
         entry = magnitude(x[j * step]) * norms[j]
         squares = squares + entry * entry
+        if word is double:
+            entry = entry or INFINITY  # as for a variable on a bound of zero
         smallest = lesser(smallest, entry)
     size[0] = root(squares)
-    smallest = greater(smallest, constant(x[0], SMALLEST_SHARE) * size[0])
+    smallest = greater(lesser(smallest, size[0]), constant(x[0], SMALLEST_SHARE) * size[0])
     return constant(x[0], LAST_DIGIT) * smallest
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core import limits, pairs
 from .._core.checks import as_real, require_finite, require_room
-from .._core.rows import Panel
+from .._core.panels import Panel
 from .._core.table import Table
 from .._core.threads import gather, slices
 from .._core.types import Array, Data, Floats

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._core import limits, native
 from .._core.checks import as_real
-from .._core.rows import Panel, cut
+from .._core.panels import Panel
+from .._core.rows import cut
 from .._core.table import Table
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Pairs

@@ -13,7 +13,8 @@ from .._core import limits, pairs
 from .._core.banded import Banded
 from .._core.checks import is_sparse
 from .._core.correlated import CorrelatedRows
-from .._core.rows import Panel, Rows, ones
+from .._core.panels import Panel, ones
+from .._core.rows import Rows
 from .._core.summary import Summary
 from .._core.table import Table
 from .._core.threads import slices

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._core import native, pairs
-from .._core.rows import Panel
+from .._core.panels import Panel
 from .._core.table import Table
 from .._core.types import Array, Data, Pairs
 from .basis import Basis, Built, Context, Term, as_domain, as_width, words

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from . import limits, native
-from .rows import Chunk, NotFinite, Panel, Rows, cut, pick, total, width
+from .panels import Panel, pick, width
+from .rows import Chunk, NotFinite, Rows, cut, total
 from .summary import Summary
 from .threads import slices
 from .types import Array, Floats, Indices

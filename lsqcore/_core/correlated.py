@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from . import limits, native, pairs
-from .rows import Panel, Rows
+from .panels import Panel
+from .rows import Rows
 from .summary import Summary
 from .types import Array, Floats, Indices, Pairs
 

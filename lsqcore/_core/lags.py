@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from . import limits, pairs
-from .rows import Panel, Rows, ones, width
+from .panels import Panel, ones, width
+from .rows import Rows
 from .summary import Summary
 from .types import Array, Indices
 

@@ -29,7 +29,7 @@ FLOAT_PIVOT = 1e-11
 FLOAT_DROPPED_SHARE = 0.1
 # Standard errors from a float64 factor lose κ²u, so inference accepts one up to κ = 100.
 INFERENCE_CONTRACTION = FLOAT_SUMMARY_ERROR * 100**2
-# Up to this, its least singular value has about ten digits.
+# Up to this contraction, its least singular value has about ten digits.
 SINGULAR_VALUE_CONTRACTION = 1e-7
 # Under constraints each pass factors again, so it has to gain more.
 ACTIVE_SET_CONTRACTION = 1e-8
@@ -40,6 +40,13 @@ NORMWISE_ERROR = U / 64
 SETTLED_ERROR = 1e-15
 # With ridge, the m × m dual system replaces the n × n one when n is this many times m.
 WIDE_RIDGE_RATIO = 2
+# rss is measured again for a solution of least norm whose residual may have moved by this share.
+RSS_DRIFT = 1e-14
+# Under bounds, n > ratio·m + extra columns are brought in as they are needed, when their gradients
+# exceed the noise.
+WORKING_SET_RATIO = 4
+WORKING_SET_EXTRA = 100
+WORKING_SET_NOISE = 1e-29
 
 # The cost in terms of packing one entry, of one entry in a gradient, and of one sparse product.
 PACK_COST = 8
@@ -55,7 +62,7 @@ FLOAT_SAVING = 0.6
 # A job smaller than this is done in one compiled call: waking a thread would take as long.
 DIRECT_WORK = 6e6
 # A chunk is big enough to hide the Python around it, and small enough for a prompt Ctrl-C.
-LEAST_CHUNK_WORK = 3e6
+LEAST_CHUNK_WORK = 4e6
 MOST_CHUNK_WORK = 1e9
 # The chunks that a job is cut into, between those bounds. It does not depend on the thread count,
 # so neither does the result.
@@ -66,12 +73,20 @@ MOST_CHUNK_ROWS = 1 << 17
 BLOCK_ROWS = 256
 # The size of a chunk that has to be built rather than viewed.
 BUILT_CHUNK_BYTES = 1 << 21
+# A data frame of one type, up to this size, is read as a matrix even if that means a copy.
+SMALL_FRAME_BYTES = 1 << 24
+# Summaries that one Dask task merges.
+FAN_IN = 8
+# Moving windows are summed in blocks of at most this many rows.
+WINDOW_BLOCK = 256
 
 # From this many columns on, threads share one summary instead of holding one each.
 SHARED_SUMMARY_COLUMNS = 320
 # Right-hand sides are taken in batches whose packed block and accumulators stay in cache.
 BATCH_COLUMNS = 256
 BATCH_ENTRIES = 1 << 14
+LEAST_BATCH = 4
+LEAST_BUILT_BATCH = 16
 SOLVE_BATCH_COLUMNS = 64
 
 # Rows of a float64 Cholesky factor that are applied at once; a multiple of every strip width.
@@ -104,16 +119,10 @@ BYTES_PER_ENTRY = 48
 # sorting and evaluating one row.
 SEGMENT_COST = 200
 SORT_COST = 300
-# Moving windows are summed in blocks of at most this many rows.
-WINDOW_BLOCK = 256
-# Summaries that one Dask task merges.
-FAN_IN = 8
 # Residuals of banded rows skip the zeros when there are this many columns to an entry.
 BANDED_GAIN = 3
 # Each chunk of banded rows has a summary of its own, up to this many columns.
 SHARED_BANDED_COLUMNS = 500
-# After refinement, a sum of squares below this share of bᵀWb is rounding.
-REFINED_SQUARES = 1e-56
 # The lag summary pays when the square of the number of lags is this many times the longest.
 LAG_CROSSOVER = 12
 
@@ -123,17 +132,9 @@ FOLD_ERROR = 1e-11
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.
 RIDGE_REACH = 1e4
+# After refinement, a sum of squares below this share of bᵀWb is rounding.
+REFINED_SQUARES = 1e-56
 # Up to this many features, an estimator's `fit` is no slower for keeping a precise summary.
 INCREMENTAL_COLUMNS = 64
 # Leverages lose κu in float64, so up to this κ they keep 13 digits.
 FLOAT_WHITENING_COND = 100
-
-# rss is measured again for a solution of least norm whose residual may have moved by this share.
-RSS_DRIFT = 1e-14
-# Under bounds, n > ratio·m + extra columns are brought in as they are needed, when their gradients
-# exceed the noise.
-WORKING_SET_RATIO = 4
-WORKING_SET_EXTRA = 100
-WORKING_SET_NOISE = 1e-29
-# A data frame of one type, up to this size, is read as a matrix even if that means a copy.
-SMALL_FRAME_BYTES = 1 << 24

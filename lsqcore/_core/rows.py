@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from . import limits, native, pairs
+from .panels import Panel, narrow, width
 from .summary import Summary
 from .threads import gather, run, slices, thread_count
 from .types import Array, Floats, Indices, Pairs
@@ -17,18 +19,6 @@ from .types import Array, Floats, Indices, Pairs
 
 class NotFinite(ValueError):
     """A kernel met NaN, inf or a negative weight. The entry point knows the argument's name."""
-
-
-class Panel(Protocol):
-    """Adjacent columns: an array, a CSR array, or anything else that builds rows when sliced.
-
-    The shape is (m,) for one column, (m, n), or (m, n, 2) for float64 pairs.
-    """
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, rows: slice, /) -> Any: ...
 
 
 class Chunk(NamedTuple):
@@ -39,22 +29,6 @@ class Chunk(NamedTuple):
     sparse: tuple[Indices, Indices, Floats] | None  # CSR: row starts, columns, values
     weights: Array | None
     place: Indices | None  # where each column goes in [A b]; negative to skip it
-
-
-def width(panel: Panel) -> int:
-    return panel.shape[1] if len(panel.shape) > 1 else 1
-
-
-def ones(m: int) -> Floats:
-    """A column of ones that takes no memory."""
-    return np.ndarray(m, float, pairs.ONE, strides=0)
-
-
-def pick(array: Array, order: Indices) -> Array:
-    """Rows of an array, by positions that are known to be in range."""
-    if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):
-        return array[order]
-    return native.kernels.gather_rows(array, np.ascontiguousarray(order, np.intp))
 
 
 def cut(count: int, cost: float, unit: int = limits.BLOCK_ROWS, most: int = 0) -> list[slice]:
@@ -101,7 +75,7 @@ class Rows:
             inside = (source >= start) & (source < start + width(panel))
             wanted, start = source[inside] - start, start + width(panel)
             if len(wanted):
-                panel, wanted = _narrow(panel, wanted)
+                panel, wanted = narrow(panel, wanted)
                 taken.panels.append(panel)
                 taken.source[inside], total = total + wanted, total + width(panel)
         taken.sparse = self.sparse and any(hasattr(panel, "nnz") for panel in taken.panels)
@@ -173,26 +147,31 @@ class Rows:
 
         def task(part: slice) -> Summary:
             summary = Summary.zeros(self.n, self.k, words)
-            _add_chunk(self.chunk(part), summary)
+            _add_stripe(self.chunk(part), [summary], 0)
             return summary
 
-        return (
-            task(parts[0])
-            if len(parts) == 1
-            else total(task, parts) or Summary.zeros(self.n, self.k, words)
-        )
+        if len(parts) == 1:
+            return task(parts[0])
+        return total(task, parts) or Summary.zeros(self.n, self.k, words)
 
     def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
         """Every thread reads each chunk, and sums its own stripes of one matrix."""
-        first = Summary.zeros(self.n, self.k, words)
-        views = [
-            replace(first, squares=first.squares.copy(), exponents=first.exponents.copy())
-            for _ in range(thread_count())
-        ]
-        for part in parts:
-            chunk = self.chunk(part)
-            run(lambda i: _add_chunk(chunk, views[i], i, len(views)), range(len(views)))  # noqa: B023
-        return views[0]
+
+        def task(group: slice) -> Summary:
+            first = Summary.zeros(self.n, self.k, words)
+            views = [
+                replace(first, squares=first.squares.copy(), exponents=first.exponents.copy())
+                for _ in range(thread_count())
+            ]
+            for part in parts[group]:
+                add = partial(_add_stripe, self.chunk(part), views)
+                run(add, range(len(views)))
+            return views[0]
+
+        groups = (
+            slices(len(parts), max(1, limits.MOST_CHUNK_ROWS // parts[0].stop)) if parts else []
+        )
+        return total(task, groups, parallel=False) or Summary.zeros(self.n, self.k, words)
 
     def _summarize_sparse(self) -> Summary | None:
         """The summary, or None if the columns need the dense kernel's scaling and checks."""
@@ -219,7 +198,10 @@ class Rows:
     def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
         """AᵀWr above rᵀWr, in three words, for r = b − AX. If k is 0, b is zero."""
         n, k = X.shape[:2]
-        batches = slices(k, max(4, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // n)))
+        # Each batch reads the rows again, which is dear if they have to be built.
+        viewed = all(isinstance(panel, np.ndarray) for panel in self.panels)
+        least = limits.LEAST_BATCH if viewed else limits.LEAST_BUILT_BATCH
+        batches = slices(k, max(least, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // n)))
         if len(batches) > 1:
             sums = gather(
                 lambda part: self.responses(part).gradient(
@@ -270,23 +252,16 @@ class Rows:
         return result
 
 
-def _narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
-    """A panel with the wanted columns and few others, and their positions in it."""
-    if not isinstance(panel, np.ndarray) or panel.ndim == 1:
-        return panel, wanted
-    first, last = wanted.min(), wanted.max() + 1
-    if len(panel) < panel.shape[1] and last - first > 2 * len(wanted):
-        return panel[:, wanted], np.arange(len(wanted))
-    return panel[:, first:last], wanted - first
-
-
-def _add_chunk(chunk: Chunk, summary: Summary, stripe: int = 0, stripes: int = 1) -> None:
+def _add_stripe(chunk: Chunk, views: list[Summary], stripe: int) -> None:
+    summary, stripes = views[stripe], len(views)
     arrays = summary.G, summary.squares, summary.exponents
     if not native.kernels.summarize(chunk, *arrays, stripe, stripes):
         raise NotFinite("the data holds NaN or inf, or a weight is negative")
 
 
-def total(task: Callable[[Any], Summary], items: Sequence[Any]) -> Summary | None:
+def total(
+    task: Callable[[Any], Summary], items: Sequence[Any], parallel: bool = True
+) -> Summary | None:
     """The sum of the summaries of the items, in their order."""
     result: Summary | None = None
 
@@ -297,7 +272,7 @@ def total(task: Callable[[Any], Summary], items: Sequence[Any]) -> Summary | Non
         else:
             result = result.absorb(summary)
 
-    run(task, items, collect)
+    run(task, items, collect, parallel)
     return result
 
 

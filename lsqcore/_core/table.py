@@ -13,7 +13,7 @@ import numpy as np
 from . import limits
 from .checks import REAL, as_matrix, as_real, describe, find_fault, is_sparse, require_finite
 from .labels import Text, is_missing
-from .rows import pick
+from .panels import pick
 from .threads import slices
 from .types import Array, Data, Floats, Indices
 

@@ -10,8 +10,8 @@ import numpy as np
 from .. import _plots
 from .._basis.basis import Basis, Built
 from .._core.labels import encode, factorize, find_levels
+from .._core.panels import ones
 from .._core.record import Record
-from .._core.rows import ones
 from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices

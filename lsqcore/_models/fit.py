@@ -16,7 +16,7 @@ from .._core.text import Report
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats
 from . import display
-from .estimation import Part
+from .part import Part
 from .sample import Sample
 
 

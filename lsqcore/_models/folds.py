@@ -18,7 +18,8 @@ from .._core.summary import Summary
 from .._core.table import as_column
 from .._core.threads import gather, slices
 from .._core.types import Data, Floats, Indices
-from .estimation import Part, Settings, estimate
+from .estimation import Settings, estimate
+from .part import Part
 from .regression import fit_sample
 from .sample import Sample, Size
 

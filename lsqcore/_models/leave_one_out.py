@@ -11,8 +11,9 @@ from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.threads import gather, slices
 from .._core.types import Floats, Indices
-from .estimation import Part, Settings
+from .estimation import Settings
 from .folds import Scores, refit
+from .part import Part
 from .regression import fit_sample
 from .sample import Sample
 

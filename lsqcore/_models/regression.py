@@ -18,8 +18,9 @@ from .._core.distributed import is_dask, reduce_blocks
 from .._core.labels import factorize
 from .._core.table import as_column, require_same_index
 from .._core.types import Data
-from .estimation import Part, Settings, best_attempt, estimate
+from .estimation import Settings, best_attempt, estimate
 from .fit import Fit, RankWarning
+from .part import Part
 from .robust import Cluster, CovType, is_robust, sum_scores, with_scores
 from .sample import Sample, Size
 from .totals import Totals

@@ -21,7 +21,7 @@ from .._core.labels import factorize
 from .._core.rows import Rows
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats
-from .estimation import Part
+from .part import Part
 from .sample import Sample
 
 

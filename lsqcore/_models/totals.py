@@ -10,11 +10,13 @@ import numpy as np
 from .._basis.basis import Basis, Context
 from .._basis.design import Design
 from .._core.checks import require_room
-from .._core.rows import NotFinite, Rows, ones
+from .._core.panels import ones
+from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.table import Table
 from .._core.types import Data, Floats
-from .estimation import Part, Settings, best_attempt, estimate
+from .estimation import Settings, best_attempt, estimate
+from .part import Part
 from .sample import Sample, Size
 
 

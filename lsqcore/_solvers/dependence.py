@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import native, pairs
+from .._core import limits, native, pairs
 from .._core.summary import Summary
+from .._core.threads import slices
 from .._core.types import Floats, Indices, Pairs
 from .factors import Factor, PreciseCholesky
 from .refinement import Estimate, first_estimate, scaled_size
@@ -86,8 +87,12 @@ class Dependence:
 
 def _contributions(factor: Factor, W: Pairs) -> Floats:
     """How much the residual would grow, in quadrature, without each term."""
-    inverse = native.drivers.solve_triangular(factor.triangle, np.eye(len(W)))
-    spread = np.hypot.reduce(inverse, axis=1) / factor.norms
+    squares = np.zeros(len(W))
+    for part in slices(len(W), limits.BATCH_COLUMNS):
+        units = np.eye(part.stop, part.stop - part.start, -part.start)
+        inverse = native.drivers.solve_triangular(factor.triangle[: part.stop], units)
+        squares[: part.stop] += (inverse**2).sum(axis=1)
+    spread = np.sqrt(squares) / factor.norms
     return abs(W[..., 0]) / spread[:, None]
 
 

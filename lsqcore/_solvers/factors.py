@@ -126,7 +126,9 @@ class FloatCholesky(Triangular):
             _threaded_cholesky(T)
             self.kept = np.flatnonzero(np.diagonal(self.triangle))
             if len(self.kept) < summary.n:
-                self.triangle, self.norms = T[np.ix_(self.kept, self.kept)], self.norms[self.kept]
+                for new, old in enumerate(self.kept):  # in place, as T may be very large
+                    T[new, new : len(self.kept)] = T[old, self.kept[new:]]
+                self.triangle, self.norms = T[: len(self.kept)], self.norms[self.kept]
         if len(self.kept) and (not lapack or native.drivers.cholesky(T)):
             self._estimate()
         self.contraction = limits.FLOAT_SUMMARY_ERROR * self.cond * self.cond

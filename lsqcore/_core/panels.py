@@ -1,0 +1,46 @@
+"""Panels: adjacent columns of data, however they are stored."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import native, pairs
+from .types import Array, Floats, Indices
+
+
+class Panel(Protocol):
+    """Adjacent columns: an array, a CSR array, or anything else that builds rows when sliced.
+
+    The shape is (m,) for one column, (m, n), or (m, n, 2) for float64 pairs.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+def width(panel: Panel) -> int:
+    return panel.shape[1] if len(panel.shape) > 1 else 1
+
+
+def ones(m: int) -> Floats:
+    """A column of ones that takes no memory."""
+    return np.ndarray(m, float, pairs.ONE, strides=0)
+
+
+def pick(array: Array, order: Indices) -> Array:
+    """Rows of an array, by positions that are known to be in range."""
+    if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):
+        return array[order]
+    return native.kernels.gather_rows(array, np.ascontiguousarray(order, np.intp))
+
+
+def narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
+    """A panel with the wanted columns and few others, and their positions in it."""
+    if not isinstance(panel, np.ndarray) or panel.ndim == 1:
+        return panel, wanted
+    first, last = wanted.min(), wanted.max() + 1
+    if len(panel) < panel.shape[1] and last - first > 2 * len(wanted):
+        return panel[:, wanted], np.arange(len(wanted))
+    return panel[:, first:last], wanted - first
