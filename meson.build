@@ -12,12 +12,12 @@ numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
 
-has_blas_int = run_command(
-  py, '-c',
-  '''from importlib.resources import files
-raise SystemExit("blas_int" not in (files("scipy") / "linalg/cython_lapack.pxd").read_text())''',
-  check: false,
-).returncode() == 0
+# Named outright: the `cython` on the PATH may belong to another Python, with another SciPy.
+scipy_include = run_command(
+  py, '-c', 'import scipy, pathlib; print(pathlib.Path(scipy.__file__).parents[1])', check: true,
+).stdout().strip()
+
+has_blas_int = import('fs').read(scipy_include / 'scipy/linalg/cython_lapack.pxd').contains('blas_int')
 configure_file(
   input: 'vendor/lapack_int.pxd.in',
   output: 'lapack_int.pxd',
@@ -28,7 +28,7 @@ configure_file(
 
 checked = get_option('bounds_checks') ? 'True' : 'False'
 cython_args = [
-  '-3', '-I', meson.current_source_dir() / 'vendor', '-I', meson.current_build_dir(),
+  '-3', '-I', meson.current_source_dir() / 'vendor', '-I', meson.current_build_dir(), '-I', scipy_include,
   '-X', 'boundscheck=' + checked, '-X', 'initializedcheck=' + checked,
   '-X', 'wraparound=False', '-X', 'cdivision=True', '-X', 'cpow=True', '-X', 'auto_pickle=False',
 ]
