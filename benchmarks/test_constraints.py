@@ -35,9 +35,16 @@ def test_nnls_many(race, rng):
     assert close(sol.x, np.transpose(theirs))
 
 
-def test_bounds(race, rng):
-    """The peer solves a full problem for each step, so correlated columns decide its time."""
-    A = rng.standard_normal((20_000, 100)).cumsum(axis=1)
+@pytest.mark.parametrize("columns", ["correlated", "independent"])
+def test_bounds(race, request, rng, columns):
+    """The peer solves a full problem for each step, and correlated columns take it more steps."""
+    A = rng.standard_normal((20_000, 100))
+    if columns == "correlated":
+        A = A.cumsum(axis=1)
+    else:
+        request.applymarker(
+            pytest.mark.xfail(reason="below the floor, as the peer needs few steps")
+        )
     b = A @ rng.standard_normal(100) + rng.standard_normal(20_000)
     sol, theirs = race(
         lambda: lsq.lstsq(A, b, bounds=(-1, 1)),

@@ -48,7 +48,10 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         problem = Problem(a, rank_tol=None if rcond is None else 0)
         problem.direct = False
         problem.options = problem.options._replace(slowest=limits.SINGULAR_VALUE_CONTRACTION)
-        found = vars(problem.solve(b))
+        try:
+            found = vars(problem.solve(b))
+        except ValueError as error:  # NaN or inf
+            raise LinAlgError(*error.args) from None
         assert problem.system is not None
         s = _singular_values(problem.system.triangle())[:: 2 if A.dtype.kind == "c" else 1]
         s = np.pad(s, (0, min(m, n) - len(s)))

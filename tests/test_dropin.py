@@ -18,6 +18,16 @@ from lsqcore import dropin
 
 import oracle
 
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, complex(0, np.inf)])
+@pytest.mark.parametrize("shape", [(3, 3), (3, 9), (5000, 40)])
+def test_lstsq_refuses_nan_and_inf_as_numpy_does(bad, shape):
+    A = np.ones(shape, type(bad))
+    A[2, 1] = bad
+    with pytest.raises(np.linalg.LinAlgError, match=r"A\[2, 1\]"):
+        dropin.lstsq(A, np.ones(len(A)))
+
+
 UPSTREAM = """
 import sys, numpy, pytest, scipy.optimize
 from lsqcore import dropin
