@@ -10,23 +10,12 @@ import numpy as np
 from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.threads import gather, slices
-from .._core.types import Floats, Indices
+from .._core.types import Floats
 from .estimation import Settings
 from .folds import Scores, refit
 from .part import Part
 from .regression import fit_sample
 from .sample import Sample
-
-
-def _whitened(part: Part, piece: Sample) -> tuple[Indices, Floats, Floats]:
-    """The rows that are present; their whitened columns and their residuals, both times √w."""
-    Q = part.orthogonalize(piece.X)
-    r = part.residuals(piece.X, piece.y.panels()).T
-    if piece.weights is None:
-        return np.arange(piece.m), Q, r
-    rows = np.flatnonzero(piece.weights)
-    factors = np.sqrt(piece.weights[rows], dtype=np.float64)[:, None]
-    return rows, np.asfortranarray(Q[rows] * factors), r[rows] * factors
 
 
 def _chunks(sample: Sample, columns: int) -> list[slice]:
@@ -53,12 +42,11 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
     _check(sample)
     (part,) = fit_sample(design, sample, settings, wide=True)
     n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
-    M, unscaled = part.design.to_reported, pairs.ldexp(root, -part.exponents[:n, None])
-    reported = (unscaled if M is None else pairs.matmul(M, unscaled))[..., 0]
+    reported = part.reported_root()
 
     def task(chunk: slice) -> tuple[Floats, ...]:
         piece = sample[chunk]
-        rows, Q, r = _whitened(part, piece)
+        rows, Q, r = part.weighted_rows(piece)
         room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
         e = r / np.maximum(room, limits.LEAST_ROOM)
         rss = part.rss - r * e
@@ -99,10 +87,7 @@ def ridge_path(
             design, sample, settings(float(ridges[todo[0]]))._replace(reported=False), wide=True
         )
         n, free = part.design.n, part.design.intercept
-        B = pairs.ldexp(part.geometry.root, -part.exponents[:n, None])
-        if (M := part.design.to_reported) is not None:
-            B = pairs.matmul(M, B)
-        B = B[free:, :, 0]
+        B = part.reported_root()[free:]
         s, Vt = _spectrum(B)
         extra = ridges[todo] - ridges[todo[0]]
         with np.errstate(over="ignore", invalid="ignore"):

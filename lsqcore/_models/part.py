@@ -14,7 +14,7 @@ from .._core.pairs import times
 from .._core.table import Table
 from .._core.types import Floats, Indices, Pairs
 from .geometry import Geometry
-from .sample import Size
+from .sample import Sample, Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,22 @@ class Part:
     def residuals(self, table: Table, responses: list[Any]) -> Floats:
         """The scaled residuals, a row for each response."""
         return self.design.rows(table, responses).residuals(self.exponents, self.X)[..., 0]
+
+    def weighted_rows(self, piece: Sample) -> tuple[Indices, Floats, Floats]:
+        """The rows that are present; their whitened columns and their residuals, both times √w."""
+        Q = self.orthogonalize(piece.X)
+        r = self.residuals(piece.X, piece.y.panels()).T
+        if piece.weights is None:
+            return np.arange(piece.m), Q, r
+        rows = np.flatnonzero(piece.weights)
+        factors = np.sqrt(piece.weights[rows], dtype=np.float64)[:, None]
+        return rows, np.asfortranarray(Q[rows] * factors), r[rows] * factors
+
+    def reported_root(self) -> Floats:
+        """The geometry's root, unscaled and with a row for each reported coefficient."""
+        M = self.design.to_reported
+        root = pairs.ldexp(self.geometry.root, -self.exponents[: self.design.n, None])
+        return (root if M is None else pairs.matmul(M, root))[..., 0]
 
     def whiten(self, table: Table) -> Floats:
         """The table's rows times the root; NaN for those that the data does not determine."""

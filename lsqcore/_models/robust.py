@@ -134,14 +134,7 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Movin
     """One pass over a sample that holds the part's responses."""
 
     def task(rows: slice) -> Moving | Clustered:
-        piece = sample[rows]
-        Q = part.orthogonalize(piece.X)
-        r = part.residuals(piece.X, piece.y.panels()).T
-        present = slice(None) if piece.present is None else piece.present
-        Q, r = Q[present], r[present]
-        if piece.weights is not None:
-            root = np.sqrt(piece.weights[present], dtype=np.float64)[:, None]
-            Q, r = Q * root, r * root
+        present, Q, r = part.weighted_rows(sample[rows])
         if cov_type in ("hc2", "hc3"):  # A row of leverage 1 has no residual to inflate.
             room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
             r = r / np.where(room > 1e-13, room, np.inf) ** (0.5 if cov_type == "hc2" else 1)
