@@ -81,6 +81,6 @@ def solve_direct_wide(A, b, ridge, tolerance, double most_work):
             (<double*>rss.data)[c] += (penalty * Y[i * k + c].hi) ** 2
     return {
         "x": x, "rank": n if penalty else m, "method": "dual-cholesky",
-        "rss": rss if B.ndim == 2 else float(rss[0]),
-        "rel_error": errors if B.ndim == 2 else float(errors[0]),
+        "rss": rss if B.ndim == 2 else rss.item(0),
+        "rel_error": errors if B.ndim == 2 else errors.item(0),
     }
