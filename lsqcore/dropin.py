@@ -16,7 +16,7 @@ from ._solvers import lstsq as solvers
 from ._solvers.constraints import Constraints, nonnegative
 from ._solvers.ladder import solve_rows
 from ._solvers.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
-from ._solvers.problem import Problem, solve_direct
+from ._solvers.problem import Problem
 from ._solvers.solution import report
 
 __all__ = ["lstsq", "nnls", "polyfit"]
@@ -43,8 +43,10 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     if len(B) != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, but b has {len(B)}")
     tolerance = TOLERANCES if rcond is None else _FINEST
-    found = native.kernels.solve_direct(A, B, None, None, tolerance, limits.DIRECT_WORK, True)
-    if found is None:
+    arguments = A, B, None, None, tolerance, limits.DIRECT_WORK, True
+    found = native.kernels.solve_direct_wide(*arguments) if m < n else None
+    found = found or native.kernels.solve_direct(*arguments)
+    if not found:
         problem = Problem(a, rank_tol=None if rcond is None else 0)
         problem.direct = False
         problem.options = problem.options._replace(slowest=limits.SINGULAR_VALUE_CONTRACTION)
@@ -57,7 +59,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         s = np.pad(s, (0, min(m, n) - len(s)))
     else:
         s = _singular_values(found.get("triangle", A))
-    x, rank = found["x"].copy(), found["rank"]
+    x, rank = found["x"].copy(), found["_rank"]
     if rcond is not None and len(s):
         cutoff = (rcond if 0 <= rcond < 1 else limits.U) * s[0]
         finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL * s[0]
@@ -97,8 +99,8 @@ def nnls(
         raise ValueError(f"Incompatible dimensions: A has {len(A)} rows, but b has {len(b)}")
     if atol is not None:
         warnings.warn("Arguments {'atol'} have no effect", DeprecationWarning, stacklevel=2)
-    b, signs = b if b.ndim == 1 else b[:, 0], _nonnegative(A.shape[1])
-    solution = solve_direct(A, b, None, None, TOLERANCES, signs) or Problem(A).solve(b, signs)
+    b = b if b.ndim == 1 else b[:, 0]
+    solution = solvers.solve_matrix(A, b, _nonnegative(A.shape[1]))
     if (
         not 1e-290 < solution.rss < 1e290
         and not 1e-100 < (size := abs(b).max(initial=0)) < 1e100
@@ -156,7 +158,7 @@ def polyfit(
         checks.require_finite({"x": x, "y": y}, weights)
         raise ValueError("the powers of x overflow float64; rescale x") from None
 
-    c, rank, R = found["x"][::-1].copy(), found["rank"], found["triangle"]
+    c, rank, R = found["x"][::-1].copy(), found["_rank"], found["triangle"]
     if full:
         norms = np.hypot.reduce(abs(R), axis=0, initial=0)
         s = np.linalg.svdvals(R / np.where(norms, norms, 1)) if rank else np.zeros(0)
@@ -195,7 +197,7 @@ def _fit_powers(
     if kernels.direct_work(len(x), n, 1) < limits.DIRECT_WORK:
         panel: Any = powers(words(x))
         found = kernels.solve_direct(panel, y, weights, None, tolerance, limits.DIRECT_WORK, True)
-        if found is not None and found["rank"] == n:
+        if found and found["_rank"] == n:
             return found
     checks.require_room(n, n)
     panel = Built((len(x), n, 2), lambda x: powers(words(x)), [x])

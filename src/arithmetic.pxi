@@ -181,6 +181,13 @@ cdef inline void add_long_product(ddv* s, vec a, ddv b) noexcept nogil:
     s.hi = t
 
 
+cdef inline void add_pair_product(ddv* s, ddv a, ddv b) noexcept nogil:
+    """The same for two pairs."""
+    cdef vec t = vfma(a.hi, b.hi, s.hi)
+    s.lo = s.lo + vfma(a.lo, b.hi, vfma(a.hi, b.lo, vfma(a.hi, b.hi, s.hi - t)))
+    s.hi = t
+
+
 cdef inline void add_words(word* total, word a, word b, word c) noexcept nogil:
     """Add a + b + c, of decreasing size, to a total of three words."""
     cdef word carry, first, second
@@ -194,3 +201,7 @@ cdef inline dd round_words(const double* total) noexcept nogil:
     cdef dd c
     c.hi = two_sum(total[0], total[1] + total[2], &c.lo)
     return c
+
+
+cdef inline dd from_words(const double* entry, Py_ssize_t words) noexcept nogil:
+    return round_words(entry) if words == 3 else dd(entry[0], entry[1] if words == 2 else 0)

@@ -13,32 +13,56 @@ cdef Py_ssize_t factorize(
     """Overwrite the n-row matrix [G C] with [R R⁻ᵀC], where RᵀR = G; return the rows finished.
 
     Takes n³/6 multiply-adds. Without pivoting, a matrix that is not positive definite leaves NaN.
+    Entries below the diagonal are clobbered.
     """
-    cdef Py_ssize_t first, last, i, j
+    cdef Py_ssize_t first, last, top, rows, i, j, skip = pivoting != NULL
     cdef double work = 0
     cdef pair* row
     for first from 0 <= first < n by PANEL:
-        last = min(n, first + PANEL)
-        for j in range(first, n):
+        last, top = min(n, first + PANEL), first
+        for j in range(first, last):
             row = G + j * ld
             if pair is dd:
-                if j < last and pivoting and not choose_pivot(G, n, columns, ld, j, pivoting):
+                if pivoting and not choose_pivot(G, n, columns, ld, j, pivoting):
                     return j
+                if not pivoting and j % UNROLL == 0 and j > first and j + UNROLL <= last:
+                    subtract_finished(G, columns, ld, first, j, j, UNROLL, False)
+                    top = j
+                elif j % UNROLL == 0:
+                    top = first
             subtract_rows(
-                row + j + 1, columns - j - 1, G + first * ld + j, ld, G + first * ld + j + 1, ld,
-                min(j, last) - first,
+                row + j + skip, columns - j - skip, G + top * ld + j, ld, G + top * ld + j + skip,
+                ld, j - top,
             )
-            if j < last:
-                row[j] = inverse_root(row[j])
-                if pair is dd:
-                    if not isfinite(row[j].hi):
-                        row[j].hi = NAN
-                        return n
-                scale_row(row + j + 1, columns - j - 1, row[j])
-                for i in range(j + 1, n):  # The diagonal is kept current, for pivoting.
-                    G[i * ld + i] = multiply_add(negate(row[i]), row[i], G[i * ld + i])
+            row[j] = inverse_root(row[j])
+            if pair is dd:
+                if not isfinite(row[j].hi):
+                    row[j].hi = NAN
+                    return n
+            scale_row(row + j + 1, columns - j - 1, row[j])
+            for i in range(j + 1, n if pivoting else 0):  # Pivoting needs a current diagonal.
+                G[i * ld + i] = multiply_add(negate(row[i]), row[i], G[i * ld + i])
+        for j from last <= j < n by UNROLL:
+            rows = min(<Py_ssize_t>UNROLL, n - j)
+            subtract_finished(G, columns, ld, first, last, j, rows, skip)
         poll(&work, PANEL * (n - first) * (columns - first))
     return n
+
+
+cdef inline void subtract_finished(
+    pair* G, Py_ssize_t columns, Py_ssize_t ld, Py_ssize_t first, Py_ssize_t last, Py_ssize_t j,
+    Py_ssize_t rows, bint keep_diagonal,
+) noexcept nogil:
+    """Subtract the products of finished rows first to last from a few rows that start at j."""
+    cdef pair diagonal[UNROLL]
+    cdef pair* corner = G + j * ld + j
+    cdef pair* above = G + first * ld + j
+    cdef Py_ssize_t r
+    for r in range(rows):
+        diagonal[r] = corner[r * ld + r]
+    subtract_matrix(corner, ld, rows, columns - j, above, 1, ld, above, ld, last - first)
+    for r in range(rows if keep_diagonal else 0):
+        corner[r * ld + r] = diagonal[r]
 
 
 cdef bint choose_pivot(
@@ -76,7 +100,7 @@ cdef int substitute(
     bint transpose,
 ) except -1 nogil:
     """Overwrite the n × k matrix X with R⁻¹X, or R⁻ᵀX."""
-    cdef Py_ssize_t step, j
+    cdef Py_ssize_t done = 0, rows, top, step, j
     cdef double work = 0
     if pair is dd:
         if ldx == 1:  # For one column, vectors run along the rows of R.
@@ -87,15 +111,36 @@ cdef int substitute(
                 X[j] = add(X[j], negate(dot_pairs(R + j * ld + j + 1, X + j + 1, n - j - 1)))
                 X[j] = multiply(X[j], R[j * ld + j])
             return 0
-    for step in range(n):
-        j = step if transpose else n - 1 - step
+    while transpose and done < n and is_zero(X + done * ldx, k):  # as in an identity matrix
+        done += 1
+    R, X, n = R + done * (ld + 1), X + done * ldx, n - done
+    for done from 0 <= done < n by UNROLL:
+        rows = min(<Py_ssize_t>UNROLL, n - done)
+        top = done if transpose else n - done - rows
         if transpose:
-            subtract_rows(X + j * ldx, k, R + j, ld, X, ldx, step)
+            subtract_matrix(X + top * ldx, ldx, rows, k, R + top, 1, ld, X, ldx, done)
         else:
-            subtract_rows(X + j * ldx, k, R + j * ld + j + 1, 1, X + (j + 1) * ldx, ldx, step)
-        scale_row(X + j * ldx, k, R[j * ld + j])
-        poll(&work, step * k)
+            subtract_matrix(
+                X + top * ldx, ldx, rows, k, R + top * (ld + 1) + rows, ld, 1,
+                X + (top + rows) * ldx, ldx, done,
+            )
+        for step in range(rows):
+            j = top + (step if transpose else rows - 1 - step)
+            if transpose:
+                subtract_rows(X + j * ldx, k, R + top * ld + j, ld, X + top * ldx, ldx, step)
+            else:
+                subtract_rows(X + j * ldx, k, R + j * ld + j + 1, 1, X + (j + 1) * ldx, ldx, step)
+            scale_row(X + j * ldx, k, R[j * ld + j])
+        poll(&work, rows * done * k)
     return 0
+
+
+cdef inline bint is_zero(const pair* row, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(length * sizeof(pair) // sizeof(double)):
+        if (<double*>row)[j] != 0:
+            return False
+    return True
 
 
 cdef void unit_triangle(

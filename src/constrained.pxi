@@ -323,5 +323,4 @@ cdef class Constrained(ActiveSet):
 
 
 cdef inline dd gram_entry(Gram G, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef const double* entry = G.data + (i * G.columns + j) * G.words
-    return round_words(entry) if G.words == 3 else dd(entry[0], entry[1] if G.words == 2 else 0)
+    return from_words(G.data + (i * G.columns + j) * G.words, G.words)

@@ -38,50 +38,61 @@ def solve_constrained(
 
 
 def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, constraints):
-    """As `solve_direct`, for a vector b under constraints."""
-    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, most_work, False)
-    if direct is None or (<cnp.ndarray>b).ndim != 1:
+    """As `solve_direct`, under constraints."""
+    cdef Py_ssize_t c, k = count_responses(A, b, weights)
+    if not k:
+        return None
+    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+    if direct_work(m, n, k) + ACTIVE_SET_COST * (k - 1.0) * n * (n + 8) > most_work:
+        return None
+    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance)
+    if direct is None:
         return None
     cdef Constrained solver = Constrained.__new__(Constrained)
-    cdef Py_ssize_t n = direct.n
     solver.open(n, constraints)
-    cdef int status = UNFINISHED
-    cdef cnp.ndarray x = frozen_array(1, n, 1), multipliers = frozen_array(1, n + solver.p, 1)
-    cdef cnp.ndarray active = frozen_array(1, n + solver.p, 1, cnp.NPY_BYTE)
+    cdef Results out = new_results(b, n, k, n + solver.p)
     cdef double* table = direct.table
-    cdef Outcome out = Outcome(
-        1, direct.X, <signed char*>solver.take(n + solver.p), table, <double*>x.data,
-        <double*>multipliers.data, <signed char*>active.data,
+    cdef Outcome outcome = Outcome(
+        k, direct.X, <signed char*>solver.take(k * (n + solver.p)), table, out.answer.x,
+        <double*>out.multipliers.data, <signed char*>out.active.data,
     )
-    cdef double cond, unused
-    cdef Py_ssize_t rank = n
+    cdef const double* sums = NULL
+    cdef bint good, over = False
+    out.answer.null_vectors = direct.work + n
     with nogil:
-        if direct.summarize():
+        good = direct.summarize()
+        if good:
             solver.load(
-                Gram(&direct.G.hi, n, n + 1, 2, 0, 1), direct.squares, direct.exponents,
+                Gram(&direct.G.hi, n, n + k, 2, 0, 1), direct.squares, direct.exponents,
                 direct.ridge, summary_error(n),
             )
             direct.save()
-            factor_gram(direct.G, n, n, n + 1, direct.ridge, direct.work, True)
+            solver.gram.data = &direct.unfactored.hi
+            factor_gram(direct.G, n, n, n + k, direct.ridge, direct.work, True)
             solver.smallest, solver.largest = direct.work[0], direct.work[1]
-            cond = solver.largest / solver.smallest
+            out.rank, out.cond = n, solver.largest / solver.smallest
             if not has_full_rank(direct.work[0], direct.work[1], direct.relative, direct.absolute):
                 solver.smallest, solver.largest = 0, sqrt(n)
-                if not direct.solve_deficient(
-                    Answer(out.x, &unused, &unused, &cond, &rank, direct.work + n)
-                ):
-                    rank = 0
+                good = direct.solve_deficient(out.answer)
             solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
-            if rank:
-                status = solver.solve(out, 0, NULL, False)
-        while status == SOLVED and table[RSS_EXCESS] and isfinite(table[RSS]):
-            add_gradient(direct.reader, n, direct.X, 1, 3, direct.lanes, direct.sums)
-            status = solver.solve(out, 0, direct.sums, True)
-    if status != SOLVED or not table[ERROR] <= U * table[SIZE] < LARGEST_SQUARE:
-        return None
-    return {
-        "x": x, "rss": table[RSS], "rel_error": relative_error(table[ERROR], table[SIZE]),
-        "rank": rank, "_cond": cond, "_null_space": direct.null_vectors(rank),
-        "method": "active-set",
-        "_multipliers": multipliers, "_active": active, "_equalities": constraints.equalities,
-    }
+        while good and not over:
+            over = True
+            for c in range(k):
+                if good and (not sums or table[RSS_EXCESS * k + c]):
+                    good = solver.solve(outcome, c, sums, sums != NULL) == SOLVED
+                    good = good and isfinite(table[RSS * k + c])
+                    over = over and not table[RSS_EXCESS * k + c]
+            if good and not over:
+                add_gradient(direct.reader, n, direct.X, k, 3, direct.lanes, direct.sums)
+                sums = direct.sums
+    for c in range(k):
+        if not (good and table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE):
+            return False
+        out.answer.rss[c] = table[RSS * k + c]
+        out.answer.rel_error[c] = relative_error(table[ERROR * k + c], table[SIZE * k + c])
+    cdef dict fields = out.fields("active-set")
+    if solver.p:
+        fields["_equalities"] = constraints.equalities
+    if out.rank < n:
+        fields["_null_space"] = direct.null_vectors(out.rank)
+    return fields

@@ -41,6 +41,24 @@ cdef int solve_gram(
     return 0
 
 
+cdef int refine_rows(
+    Reader reader, Iterate* s, const dd* R, Py_ssize_t ld, vec* lanes, double* sums,
+) except -1 nogil:
+    """Refine X, which has room behind it for a gradient and a correction, with the factor R."""
+    cdef Py_ssize_t n = s.n, k = s.k
+    cdef dd* g = s.X + n * k
+    cdef dd* delta = g + n * k
+    choose_words(s)
+    while True:
+        add_gradient(reader, n, s.X, k, s.words, lanes, sums)
+        form_gradient(s, sums, g)
+        memcpy(delta, g, n * k * sizeof(dd))
+        substitute(R, n, ld, delta, k, k, True)
+        substitute(R, n, ld, delta, k, k, False)
+        if correct(s, sums, g, delta):
+            return 0
+
+
 ctypedef struct Answer:
     # Where the results for one problem go.
     double* x
@@ -74,17 +92,8 @@ cdef class Direct(Scratch):
         self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint pairs,
     ) except -1:
         """Prepare for the last two axes of A."""
-        cdef int axis = A.ndim - 2 - pairs
-        cdef Reader reader = Reader.__new__(Reader)
-        self.reader = reader
-        reader.panels = <Panel*>self.take(2 * sizeof(Panel))
-        reader.panels[0], reader.panels[1] = describe(A, axis, pairs), describe(b, axis)
-        reader.panel_count = 2
-        if weights is not None:
-            reader.weighted = True
-            reader.weight_panel = describe(weights, axis)
-        cdef Py_ssize_t j, n = reader.panels[0].columns, k = reader.panels[1].columns
-        reader.open(A.shape[axis], n + k, DEPTH)
+        self.reader = open_reader(A, b, weights, pairs, DEPTH)
+        cdef Py_ssize_t j, n = self.reader.panels[0].columns, k = self.reader.panels[1].columns
         self.n, self.k = n, k
         self.relative, self.absolute = tolerance[0], tolerance[1]
         self.lanes = <vec*>self.take(
@@ -127,28 +136,56 @@ cdef class Direct(Scratch):
 
     cdef int solve(self, Answer answer) except -1 nogil:
         """Solve the reader's problem; return False if it has to go further up the ladder."""
-        cdef Py_ssize_t j, c, n = self.n, k = self.k
-        cdef double* table = self.table
+        cdef Py_ssize_t n = self.n, k = self.k
+        cdef double* work = self.work
         if not self.summarize():
             return False
         self.save()
         if self.reader.rows < n and not self.ridge:
             return self.solve_deficient(answer)
-        solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, self.work, table, True)
-        cdef double smallest = self.work[0], largest = self.work[1]
-        if not has_full_rank(smallest, largest, self.relative, self.absolute):
+        solve_gram(self.G, n, k, self.squares + n, self.ridge, self.X, work, self.table, True)
+        if not has_full_rank(work[0], work[1], self.relative, self.absolute):
             return self.solve_deficient(answer)
+        return self.finish(answer, Factor(self.G, n + k, work + 2, work[0], work[1]))
+
+    cdef int solve_again(self, Answer answer, Factor factor) except -1 nogil:
+        """The same with the factor of an earlier call, for k ≤ 2n. Only bᵀW[b A] is summed."""
+        cdef Py_ssize_t j, c, n = self.n, k = self.k
+        cdef Panel* panels = self.reader.panels
+        cdef dd* Z = self.X + n * k
+        cdef dd* squares = <dd*>self.sums
+        panels[0], panels[1] = panels[1], panels[0]
+        if not summarize_item(self.reader, 0, self.reader.rows, k, self.G, self.exponents):
+            return False
+        panels[0], panels[1] = panels[1], panels[0]
+        for c in range(k):
+            squares[c] = self.G[c * (n + k) + c]
+            for j in range(n):
+                Z[j * k + c] = self.G[c * (n + k) + k + j]
+        substitute(factor.R, n, factor.ld, Z, k, k, True)
+        solve_rotated(factor, n, Z, k, k, squares, self.ridge, summary_error(n), self.X, self.table)
+        return self.finish(answer, factor)
+
+    cdef int finish(self, Answer answer, Factor factor) except -1 nogil:
+        """Refine X if the table asks for it, and write the answer."""
+        cdef Py_ssize_t j, c, n = self.n, k = self.k
+        cdef double* table = self.table
+        cdef double cond = factor.largest / factor.smallest
         cdef bint square = self.reader.rows == n and not self.ridge
+        cdef Iterate s = Iterate(
+            n, k, self.X, self.ridge, NULL, factor.norms, factor.smallest, factor.largest,
+            summary_error(n) * cond * cond, 0, 0, table, 0, 2,
+        )
         if not within(table + EXCESS * k, k if square else 2 * k, 1):
-            self.refine(smallest, largest)
+            refine_rows(self.reader, &s, factor.R, factor.ld, self.lanes, self.sums)
         for j in range(n * k):
             answer.x[j] = self.X[j].hi
         for c in range(k):
             answer.rss[c] = 0 if square else table[RSS * k + c]
             answer.rel_error[c] = relative_error(
-                table[ERROR * k + c] / smallest, table[SIZE * k + c]
+                table[ERROR * k + c] / factor.smallest, table[SIZE * k + c]
             )
-        answer.cond[0], answer.rank[0] = largest / smallest, n
+        answer.cond[0], answer.rank[0] = cond, n
         return True
 
     cdef int solve_deficient(self, Answer answer) except -1 nogil:
@@ -219,107 +256,3 @@ cdef class Direct(Scratch):
             )
             total += vsum(lane_squares(r.hi, b.count))
         return total
-
-    cdef int refine(self, double smallest, double largest) except -1 nogil:
-        cdef Py_ssize_t n = self.n, k = self.k
-        cdef dd* g = self.X + n * k
-        cdef dd* delta = g + n * k
-        cdef Iterate s = Iterate(
-            n, k, self.X, self.ridge, NULL, self.work + 2, smallest, largest,
-            summary_error(n) * (largest / smallest) ** 2, 0, 0, self.table, 0, 2,
-        )
-        choose_words(&s)
-        while True:
-            add_gradient(self.reader, n, self.X, k, s.words, self.lanes, self.sums)
-            form_gradient(&s, self.sums, g)
-            memcpy(delta, g, n * k * sizeof(dd))
-            substitute(self.G, n, n + k, delta, k, k, True)
-            substitute(self.G, n, n + k, delta, k, k, False)
-            if correct(&s, self.sums, g, delta):
-                return 0
-
-
-cdef inline cnp.ndarray frozen_array(
-    int axes, Py_ssize_t rows, Py_ssize_t columns, int kind=cnp.NPY_DOUBLE,
-):
-    cdef cnp.npy_intp shape[2]
-    shape[0], shape[1] = rows, columns
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(axes, shape, kind, False)
-    cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
-    return array
-
-
-cpdef inline double direct_work(double m, double n, double k) noexcept nogil:
-    """The cost of the first rung, in multiply-adds of the summary kernel."""
-    return (m + 2 * n) * n * (n / 2 + k) + 8 * m * (n + k) + 60 * m * max(n - m, 0) * m
-
-
-cdef inline bint is_readable(array, int least_axes, int most_axes, Py_ssize_t rows=-1):
-    if not cnp.PyArray_CheckExact(array):
-        return False
-    cdef cnp.ndarray a = <cnp.ndarray>array
-    cdef int kind = cnp.PyArray_TYPE(a)
-    return (
-        (kind <= cnp.NPY_LONGDOUBLE or kind == cnp.NPY_FLOAT16) and cnp.PyArray_ISBEHAVED_RO(a)
-        and least_axes <= a.ndim <= most_axes and cnp.PyArray_SIZE(a) > 0
-        and (rows < 0 or a.shape[0] == rows)
-    )
-
-
-cdef Direct open_direct(A, b, weights, ridge, tolerance, double most_work, bint pairs):
-    """The solver for a small problem whose arrays can be read as they are, or None.
-
-    The arguments may be unchecked, but for an array `ridge`. `tolerance` may be a dict by dtype.
-    """
-    if not is_readable(A, 2 + pairs, 2 + pairs):
-        return None
-    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
-    if not (is_readable(b, 1, 2, m) and (weights is None or is_readable(weights, 1, 1, m))):
-        return None
-    cdef Py_ssize_t k = (<cnp.ndarray>b).shape[1] if (<cnp.ndarray>b).ndim == 2 else 1
-    if direct_work(m, n, k) > most_work:
-        return None
-    if isinstance(ridge, float) and not 0 < ridge < INFINITY:
-        return None
-    cdef Direct solver = Direct.__new__(Direct)
-    tolerance = tolerance[A.dtype] if type(tolerance) is dict else tolerance
-    solver.open(A, b, weights, ridge, tolerance, pairs)
-    return solver
-
-
-def solve_direct(A, b, weights, ridge, tolerance, double most_work, bint inside=False):
-    """Return the fields of a `Solution`, or None for all but small problems of clear rank.
-
-    A caller from `inside` the package may pass A in pairs, and at full rank also gets "triangle":
-    R in float64, such that RᵀR is the normal matrix.
-    """
-    cdef bint pairs = inside and A.ndim == 3
-    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, most_work, pairs)
-    if solver is None:
-        return None
-    cdef Py_ssize_t n = solver.n, k = solver.k
-    cdef int axes = (<cnp.ndarray>b).ndim
-    cdef double rss, rel_error, cond
-    cdef Py_ssize_t rank, i, j
-    cdef cnp.ndarray x = frozen_array(axes, n, k), sums = None, errors = None
-    cdef Answer answer = Answer(<double*>x.data, &rss, &rel_error, &cond, &rank, solver.work + n)
-    cdef bint solved
-    if axes == 2:
-        sums, errors = frozen_array(1, k, 0), frozen_array(1, k, 0)
-        answer.rss, answer.rel_error = <double*>sums.data, <double*>errors.data
-    with nogil:
-        solved = solver.solve(answer)
-    if not solved:
-        return None
-    fields = {
-        "x": x, "rank": rank, "method": "cholesky", "_cond": cond,
-        "rss": sums if axes == 2 else rss, "rel_error": errors if axes == 2 else rel_error,
-    }
-    if rank < n:
-        fields["method"], fields["_null_space"] = "minimum-norm", solver.null_vectors(rank)
-    elif inside:
-        fields["triangle"] = x = cnp.PyArray_ZEROS(2, [n, n], cnp.NPY_DOUBLE, False)
-        for i in range(n):
-            for j in range(i, n):
-                (<double*>x.data)[i * n + j] = solver.work[2 + n + i * n + j] * solver.work[2 + j]
-    return fields

@@ -1,86 +1,187 @@
-# The first rung for a small wide matrix: x = Aᵀy, where (AAᵀ + ridge)y = b.
+# The first rung for a small wide matrix: x = Aᵀy, where (AAᵀ + ridge·W⁻¹)y = b.
 
-def solve_direct_wide(A, b, ridge, tolerance, double most_work):
-    """As `solve_direct`, less cond and the null space, for unweighted rows and a scalar ridge.
+@cython.final
+cdef class Dual(Scratch):
+    """The normal equations of Aᵀ, whose rows the reader holds."""
 
-    The rank is that of scaled columns, so the result stands only if bounds show it to be full.
-    """
-    if not is_readable(A, 2, 2):
-        return None
-    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1], i, j, c, start
-    cdef double penalty = ridge or 0
-    if not (m < n and is_readable(b, 1, 2, m) and 0 <= penalty < LARGEST_SQUARE):
-        return None
-    cdef cnp.ndarray B = cnp.PyArray_FROM_OTF(b, cnp.NPY_LONGDOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
-    cdef Py_ssize_t k = cnp.PyArray_SIZE(B) // m, rows
-    if direct_work(n, m, 3 * k) > most_work:
-        return None
-    cdef double relative, absolute
-    relative, absolute = tolerance[A.dtype] if type(tolerance) is dict else tolerance
+    cdef Reader reader
+    cdef Py_ssize_t m, n, k
+    cdef double penalty, longest
+    cdef dd* G
+    cdef dd* weights
+    cdef dd* slack  # ridge·W⁻¹
+    cdef dd* linear  # b
+    cdef dd* Y
+    cdef double* work  # as `factor_gram` leaves it
+    cdef double* table
+    cdef double* sums
+    cdef vec* lanes
+    cdef double* squares  # of the columns of A, with weights and ridge
 
-    cdef Reader reader = Reader.__new__(Reader)
-    reader.panels, reader.panel_count = <Panel*>reader.take(sizeof(Panel)), 1
-    reader.panels[0] = describe(A.T)
-    reader.open(n, m, DEPTH)
-    cdef dd* G = <dd*>reader.zeros(
-        (m * (m + 2 + k)) * sizeof(dd) + (m * m + 5 * m + 2 + 2 * k) * sizeof(double)
-    )
-    cdef dd* penalties = G + m * (m + 1)
-    cdef dd* Y = penalties + m
-    cdef double* work = <double*>(Y + m * k)
-    cdef double* sizes = work + m * m + 4 * m + 2
-    cdef double* energies = sizes + k
-    cdef cnp.ndarray x = frozen_array(B.ndim, n, k)
-    cdef cnp.ndarray rss = frozen_array(1, k, 0), errors = frozen_array(1, k, 0)
-    cdef double longest = 0, shortest_row = INFINITY, entry, error
-    cdef bint good
-    cdef vec squares[DEPTH]
-    cdef Residual r
-    with nogil:
-        good = summarize_item(reader, 0, n, m, G, <int*>(energies + k))
-        if good:
-            for i in range(m):
-                penalties[i].hi = penalty
-            factor_gram(G, m, m, m, penalties, work, True)
-            for i in range(m * k):
-                Y[i] = negate(convert(<cnp.npy_longdouble*>B.data + i))
-            substitute(G, m, m, Y, k, k, True)
-            for i in range(m * k):
-                energies[i % k] += Y[i].hi ** 2
-            substitute(G, m, m, Y, k, k, False)
-        for start from 0 <= start < (n if good else 0) by reader.depth * LANES:
-            rows = reader.fetch(start)
-            for j in range(reader.block.count):
-                squares[j] = splat(penalty)
-                for i in range(m):
-                    r.hi[0] = reader.block.hi[i * reader.block.stride + j]
-                    squares[j] = vfma(r.hi[0], r.hi[0], squares[j])
-            for c in range(k):
-                form_residual(reader.block, m, NULL, Y + c, k, &r, NULL)
-                for j in range(rows):
-                    entry = (<double*>x.data)[(start + j) * k + c] = (<double*>r.hi)[j]
-                    sizes[c] += entry * entry * (<double*>squares)[j]
-                    longest = max(longest, (<double*>squares)[j])
-    if not good:
-        return None
-
-    longest = sqrt(longest)
-    for i in range(m):
-        shortest_row = min(shortest_row, work[2 + i])
-    cdef double cond = work[1] / work[0], least = sqrt(penalty) or work[0] * shortest_row
-    if not has_full_rank(least / longest, sqrt(n), relative, absolute):
-        return None
-    for c in range(k):
-        error = summary_error(m) * cond * cond * sqrt(energies[c]) * longest
-        in_range = SMALLEST_SQUARE < energies[c] < LARGEST_SQUARE
-        if not (in_range and error < LAST_DIGIT / 16 * sqrt(sizes[c])):
-            return None
-        (<double*>errors.data)[c] = relative_error(error, sqrt(sizes[c]))
-        (<double*>rss.data)[c] = 0
+    cdef int open(self, A, b, weights, Py_ssize_t k) except -1:
+        cdef Reader reader = Reader.__new__(Reader)
+        cdef Py_ssize_t i, m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+        self.reader, self.m, self.n, self.k = reader, m, n, k
+        reader.panels, reader.panel_count = reader.own_panels, 1
+        reader.panels[0] = describe(A.T)
+        reader.open(n, m, DEPTH)
+        self.lanes = <vec*>self.take(
+            (m + 1) * k * 3 * (sizeof(vec) + sizeof(double)) + m * (m + 3 + 4 * k) * sizeof(dd)
+            + (m * m + 4 * m + 2 + TABLE_ROWS * k + round_up(n, LANES)) * sizeof(double)
+        )
+        self.squares = <double*>(self.lanes + (m + 1) * k * 3)
+        self.G = <dd*>(self.squares + round_up(n, LANES))
+        self.weights = self.G + m * (m + 1)
+        self.slack = self.weights + m
+        self.linear = self.slack + m
+        self.Y = self.linear + m * k
+        self.sums = <double*>(self.Y + 3 * m * k)
+        self.table = self.sums + (m + 1) * k * 3
+        self.work = self.table + TABLE_ROWS * k
+        copy_pairs(b, self.linear)
         for i in range(m):
-            (<double*>rss.data)[c] += (penalty * Y[i * k + c].hi) ** 2
-    return {
-        "x": x, "rank": n if penalty else m, "method": "dual-cholesky",
-        "rss": rss if B.ndim == 2 else rss.item(0),
-        "rel_error": errors if B.ndim == 2 else errors.item(0),
-    }
+            self.weights[i] = dd(1, 0)
+        if weights is not None:
+            copy_pairs(weights, self.weights)
+        return 0
+
+    cdef int factor(self, double relative, double absolute) except -1 nogil:
+        """Return whether bounds show the rank, which is that of scaled columns, to be full."""
+        cdef Py_ssize_t i, j, m = self.m
+        cdef double* T = self.work + 2 + m
+        cdef double least = INFINITY, unused, length
+        for i in range(m):
+            if not SMALLEST_SQUARE < self.weights[i].hi < LARGEST_SQUARE:
+                return False
+            self.slack[i] = multiply(dd(self.penalty, 0), reciprocal(self.weights[i]))
+        if not summarize_item(self.reader, 0, self.n, m, self.G, <int*>self.sums):
+            return False
+        factor_gram(self.G, m, m, m, self.slack, self.work, True)
+        self.measure_columns()
+        for i in range(m):
+            least = min(least, self.work[0] * self.work[2 + i] * sqrt(self.weights[i].hi))
+        least = (sqrt(self.penalty) or least) / self.longest
+        if not (self.penalty or has_full_rank(least, sqrt(self.n), relative, absolute)):
+            for j in range(m):  # That bound is loose if the rows differ in length.
+                length = self.work[2 + j] * sqrt(self.weights[j].hi) / self.longest
+                for i in range(j + 1):
+                    T[i * m + j] *= length
+            estimate_extremes(T, m, m, T + m * m, &least, &unused)
+        return (
+            has_full_rank(least, sqrt(self.n), relative, absolute)
+            and has_full_rank(self.work[0], self.work[1], NEGLIGIBLE_TERM, 0)
+        )
+
+    cdef Py_ssize_t fetch(self, Py_ssize_t start) noexcept nogil:
+        """Have the columns of A from `start` packed; return their count."""
+        return self.n if self.n <= self.reader.depth * LANES else self.reader.fetch(start)
+
+    cdef void measure_columns(self) noexcept nogil:
+        cdef Py_ssize_t start = 0, rows, i, v
+        cdef vec a, total, most = splat(0)
+        while start < self.n:
+            rows = self.fetch(start)
+            for v in range(self.reader.block.count):
+                total = splat(self.penalty)
+                for i in range(self.m):
+                    a = from_column(self.reader.block, i).hi[v]
+                    total = vfma(splat(self.weights[i].hi) * a, a, total)
+                vstore(self.squares + start + v * LANES, total)
+                most = greater(most, total)
+            start += rows
+        for i in range(LANES):
+            self.longest = max(self.longest, sqrt(lane(most, i)))
+
+    cdef int solve(self, Answer answer) except -1 nogil:
+        """Return whether x, with its columns scaled, is right to the last digit."""
+        cdef Py_ssize_t i, c, m = self.m, k = self.k
+        cdef double* table = self.table
+        cdef double cond = self.work[1] / self.work[0], energy
+        cdef const dd* ridge = self.slack if self.penalty else NULL
+        cdef Iterate s = Iterate(
+            m, k, self.Y, ridge, self.linear, self.work + 2, self.work[0], self.work[1],
+            summary_error(m) * cond * cond, 0, LAST_DIGIT / 64, table, 0, 2,
+        )
+        memset(table, 0, TABLE_ROWS * k * sizeof(double))
+        memcpy(self.Y, self.linear, m * k * sizeof(dd))
+        substitute(self.G, m, m, self.Y, k, k, True)
+        for i in range(m):
+            for c in range(k):
+                table[RSS * k + c] += self.Y[i * k + c].hi ** 2
+        substitute(self.G, m, m, self.Y, k, k, False)
+        for c in range(k):
+            energy = answer.rss[c] = table[RSS * k + c]
+            if not SMALLEST_SQUARE < energy < LARGEST_SQUARE:
+                return False
+            table[ERROR * k + c] = s.contraction * sqrt(energy)
+        if s.contraction > s.accuracy:
+            refine_rows(self.reader, &s, self.G, m, self.lanes, self.sums)
+        self.multiply_out(answer.x, table + SIZE * k)
+        for c in range(k):
+            energy = table[ERROR * k + c] + m * U * U * cond * sqrt(answer.rss[c])
+            answer.rel_error[c] = relative_error(energy * self.longest, sqrt(table[SIZE * k + c]))
+            if not answer.rel_error[c] < U + LAST_DIGIT:
+                return False
+            answer.rss[c] = 0
+            for i in range(m if self.penalty else 0):
+                answer.rss[c] += self.weights[i].hi * (self.slack[i].hi * self.Y[i * k + c].hi) ** 2
+        return True
+
+    cdef void multiply_out(self, double* x, double* sizes) noexcept nogil:
+        """Set x to AᵀY, and `sizes` to its squared lengths with scaled columns."""
+        cdef Py_ssize_t start = 0, rows, c, j, v, k = self.k
+        cdef Residual r
+        cdef vec total
+        memset(sizes, 0, k * sizeof(double))
+        while start < self.n:
+            rows = self.fetch(start)
+            for c in range(k):
+                form_residual(self.reader.block, self.m, NULL, self.Y + c, k, &r, NULL)
+                total = splat(0)
+                for v in range(self.reader.block.count):
+                    total = vfma(r.hi[v] * r.hi[v], vload(self.squares + start + v * LANES), total)
+                sizes[c] += vsum(total)
+                for j in range(rows):
+                    x[(start + j) * k + c] = 0 - (<double*>r.hi)[j]
+            start += rows
+
+
+cdef int copy_pairs(array, dd* out) except -1:
+    """Copy the entries of a small real array, in C order."""
+    cdef bint short = cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE
+    cdef cnp.ndarray a = cnp.PyArray_FROM_OTF(
+        array, cnp.NPY_DOUBLE if short else cnp.NPY_LONGDOUBLE, cnp.NPY_ARRAY_IN_ARRAY
+    )
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(a)):
+        out[i] = convert(<double*>a.data + i) if short else convert(<cnp.npy_longdouble*>a.data + i)
+    return 0
+
+
+def solve_direct_wide(A, b, weights, ridge, tolerance, double most_work, bint inside=False):
+    """As `solve_direct`, less cond and the null space, for m < n and a scalar ridge.
+
+    "triangle" is R such that RᵀR is the matrix of the equations for y.
+    """
+    cdef Py_ssize_t k = count_responses(A, b, weights)
+    if not k:
+        return None
+    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+    if m >= n or direct_work(n, m, 2 * k) > most_work or not 0 <= (ridge or 0) < LARGEST_SQUARE:
+        return None
+    cdef Dual solver = Dual.__new__(Dual)
+    solver.open(A, b, weights, k)
+    solver.penalty = ridge or 0
+    cdef Results out = new_results(b, n, k)
+    cdef double relative, absolute
+    cdef bint solved
+    relative, absolute = tolerance_of(A, tolerance)
+    with nogil:
+        solved = solver.factor(relative, absolute) and solver.solve(out.answer)
+    if not solved:
+        return False
+    out.rank = n if solver.penalty else m
+    cdef dict fields = out.fields("dual-cholesky")
+    if inside:
+        fields["triangle"] = float_triangle(solver.G, m, m)
+    return fields

@@ -15,11 +15,15 @@ cdef enum:
     MAX_PASSES = 40
     # The active set takes a step or two for each variable. Beyond this it reports failure.
     STEPS_PER_VARIABLE = 200
+    # In float64 it may cycle, and gives up sooner.
+    FLOAT_STEPS = 6
     # Fresh tableaus for one solution. The second usually confirms the first.
     MAX_ROUNDS = 8
     # Sweeps of coordinate descent for a first guess; each costs less than one active-set step.
     LEAST_SWEEPS = 2
     MAX_SWEEPS = 60
+    # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
+    ACTIVE_SET_COST = 60
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53
@@ -66,6 +70,10 @@ cdef const double ROUND_CONTRACTION = 1e-3
 cdef const double SWEEP_COND = 1e6
 # A variable is put on a bound that it misses by less than this share of x, and than its error.
 cdef const double SNAP = 1e-20
+# Columns whose slopes are within this share of the steepest are tried before all are priced again.
+cdef const double SHORTLIST = 0.6
+# In float64, a unit column this near the span of the free ones is taken to depend on them.
+cdef const double FLOAT_DEPENDENT = 1e-12
 
 
 cpdef inline double summary_error(Py_ssize_t n) noexcept nogil:

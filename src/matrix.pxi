@@ -86,6 +86,68 @@ cdef inline void subtract_rows(
         X += rows * ld
 
 
+cdef inline void subtract_tile(
+    dd* Y, Py_ssize_t ldy, Py_ssize_t width, const dd* alpha, const double* sizes, const dd* X,
+    Py_ssize_t ld, Py_ssize_t count,
+) noexcept nogil:
+    """Update UNROLL rows of one strip, by sums above offsets. `sizes` holds 4·|alpha|."""
+    cdef vec offset[UNROLL]
+    cdef ddv s[UNROLL]
+    cdef ddv x
+    cdef Py_ssize_t i, r
+    for r in range(UNROLL):
+        offset[r] = splat(0)
+    for i in range(count):
+        x = load_pairs(X + i * ld, width)
+        for r in range(UNROLL):
+            offset[r] = vfma(splat(sizes[i * UNROLL + r]), vabs(x.hi), offset[r])
+    for r in range(UNROLL):
+        s[r] = ddv(offset[r], splat(0))
+    for i in range(count):
+        x = load_pairs(X + i * ld, width)
+        for r in range(UNROLL):
+            add_pair_product(&s[r], spread(alpha[i * UNROLL + r]), x)
+    for r in range(UNROLL):
+        x = add(load_pairs(Y + r * ldy, width), ddv(offset[r] - s[r].hi, -s[r].lo))
+        store_pairs(Y + r * ldy, x, width)
+
+
+cdef void subtract_tiles(
+    dd* Y, Py_ssize_t ldy, Py_ssize_t length, const dd* alpha, Py_ssize_t across, Py_ssize_t step,
+    const dd* X, Py_ssize_t ld, Py_ssize_t count,
+) noexcept nogil:
+    """`subtract_matrix` for UNROLL rows of Y and at most PANEL of X."""
+    cdef dd packed[PANEL * UNROLL]
+    cdef double sizes[PANEL * UNROLL]
+    cdef Py_ssize_t i, r, j, whole = length - length % LANES
+    for i in range(count):
+        for r in range(UNROLL):
+            packed[i * UNROLL + r] = alpha[r * across + i * step]
+            sizes[i * UNROLL + r] = 4 * fabs(alpha[r * across + i * step].hi)
+    for j from 0 <= j < whole by LANES:
+        subtract_tile(Y + j, ldy, LANES, packed, sizes, X + j, ld, count)
+    if whole < length:
+        subtract_tile(Y + whole, ldy, length - whole, packed, sizes, X + whole, ld, count)
+
+
+cdef inline void subtract_matrix(
+    pair* Y, Py_ssize_t ldy, Py_ssize_t rows, Py_ssize_t length, const pair* alpha,
+    Py_ssize_t across, Py_ssize_t step, const pair* X, Py_ssize_t ld, Py_ssize_t count,
+) noexcept nogil:
+    """`subtract_rows` for several rows of Y, whose multipliers start `across` apart."""
+    cdef Py_ssize_t first, r, tiled = 0
+    if pair is dd:
+        tiled = rows - rows % UNROLL if count >= UNROLL else 0
+        for first from 0 <= first < count by PANEL:
+            for r from 0 <= r < tiled by UNROLL:
+                subtract_tiles(
+                    Y + r * ldy, ldy, length, alpha + r * across + first * step, across, step,
+                    X + first * ld, ld, min(<Py_ssize_t>PANEL, count - first),
+                )
+    for r in range(tiled, rows if count else 0):
+        subtract_rows(Y + r * ldy, length, alpha + r * across, step, X, ld, count)
+
+
 cdef inline void scale_row(pair* y, Py_ssize_t length, pair alpha) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(length):
@@ -94,17 +156,16 @@ cdef inline void scale_row(pair* y, Py_ssize_t length, pair alpha) noexcept nogi
 
 def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const double[:, :, ::1] B):
     """C −= AB for matrices of pairs."""
-    cdef Py_ssize_t i, first, count, inner = B.shape[0], length = C.shape[1]
+    cdef Py_ssize_t first, count, inner = B.shape[0], rows = C.shape[0], length = C.shape[1]
     cdef double work = 0
     with nogil:
         for first from 0 <= first < inner by PANEL:
             count = min(<Py_ssize_t>PANEL, inner - first)
-            for i in range(C.shape[0]):
-                subtract_rows(
-                    <dd*>&C[i, 0, 0], length, <dd*>&A[i, first, 0], 1, <dd*>&B[first, 0, 0],
-                    length, count,
-                )
-                poll(&work, count * length)
+            subtract_matrix(
+                <dd*>&C[0, 0, 0], length, rows, length, <dd*>&A[0, first, 0], inner, 1,
+                <dd*>&B[first, 0, 0], length, count,
+            )
+            poll(&work, rows * count * length)
 
 
 def multiply_add_pairs(const double[:, ::1] a, const double[:, ::1] b, double[:, ::1] c):

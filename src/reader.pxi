@@ -15,6 +15,7 @@ cdef class Reader(Scratch):
     """A cursor over dense panels that stand side by side."""
 
     cdef Panel* panels
+    cdef Panel own_panels[2]
     cdef Panel weight_panel
     cdef Py_ssize_t panel_count, rows, columns, depth
     cdef const Py_ssize_t* place
@@ -235,6 +236,22 @@ cdef Reader read(chunk, const int[::1] exponents, Py_ssize_t depth=DEPTH):
         reader.weight_panel = describe(array, 0, array.ndim == 2)
     reader.open(chunk.rows, exponents.shape[0], depth)
     memcpy(reader.exponents, &exponents[0], exponents.shape[0] * sizeof(int))
+    return reader
+
+
+cdef Reader open_reader(
+    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, bint pairs, Py_ssize_t depth,
+):
+    """Open [A b], or the first member of a stack of them. A may be in `pairs`, and b too."""
+    cdef int axis = A.ndim - 2 - pairs
+    cdef Reader reader = Reader.__new__(Reader)
+    reader.panels, reader.panel_count = reader.own_panels, 2
+    reader.panels[0] = describe(A, axis, pairs)
+    reader.panels[1] = describe(b, axis, b.ndim == axis + 3)
+    if weights is not None:
+        reader.weighted = True
+        reader.weight_panel = describe(weights, axis)
+    reader.open(A.shape[axis], reader.panels[0].columns + reader.panels[1].columns, depth)
     return reader
 
 

@@ -60,6 +60,29 @@ cdef void assess(
             table[RSS_EXCESS * k + c] = reach - rss.hi
 
 
+ctypedef struct Factor:
+    const dd* R
+    Py_ssize_t ld
+    const double* norms
+    double smallest, largest
+
+
+cdef int solve_rotated(
+    Factor factor, Py_ssize_t n, const dd* Z, Py_ssize_t k, Py_ssize_t ldz, const dd* squares,
+    const dd* ridge, double epsilon, dd* X, double* table,
+) except -1 nogil:
+    """Set X to R⁻¹Z, and fill its table."""
+    cdef Py_ssize_t j
+    for j in range(n):
+        memcpy(X + j * k, Z + j * ldz, k * sizeof(dd))
+    substitute(factor.R, n, factor.ld, X, k, k, False)
+    assess(
+        Z, ldz, X, n, k, squares, ridge, factor.norms, factor.smallest, factor.largest, epsilon,
+        table,
+    )
+    return 0
+
+
 cdef inline bint within(const double* excess, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
     cdef Py_ssize_t c
     for c in range(count):
@@ -170,22 +193,32 @@ cdef bint correct(Iterate* s, const double* sums, const dd* g, const dd* delta) 
     return over or s.passes == MAX_PASSES
 
 
-def assess_solutions(
-    const double[:, :, ::1] R, const double[:, :, ::1] X, const double[:, ::1] squares,
-    const double[:, ::1] ridge, factor, double epsilon,
+cdef Factor as_factor(factor) except *:
+    """A view of a `PreciseCholesky`, valid as long as that is."""
+    cdef cnp.ndarray R = factor.R, norms = factor.norms
+    return Factor(<dd*>R.data, R.shape[1], <double*>norms.data, factor.smallest, factor.largest)
+
+
+def first_solutions(
+    factor, const double[:, :, :] Z, const double[:, :] squares, const double[:, ::1] ridge,
+    double epsilon,
 ):
-    """Return the table for the solutions X of a factored summary, and whether they are final."""
-    cdef Py_ssize_t n = X.shape[0], k = X.shape[1]
-    cdef double[:, ::1] table = np.empty((TABLE_ROWS, k))
-    cdef const double[::1] norms = factor.norms
-    cdef double smallest = factor.smallest, largest = factor.largest
+    """Return X = R⁻¹Z for Z = R⁻ᵀAᵀWb, whose rows are contiguous; its table; and if it is final."""
+    cdef Py_ssize_t c, n = Z.shape[0], k = Z.shape[1]
+    cdef cnp.ndarray X = cnp.PyArray_EMPTY(3, [n, k, 2], cnp.NPY_DOUBLE, False)
+    cdef cnp.ndarray table = cnp.PyArray_EMPTY(2, [TABLE_ROWS, k], cnp.NPY_DOUBLE, False)
+    cdef Scratch scratch = Scratch()
+    cdef dd* totals = <dd*>scratch.take(k * sizeof(dd))
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
+    cdef Factor view = as_factor(factor)
     with nogil:
-        assess(
-            <dd*>&R[0, n, 0], n + k, <dd*>&X[0, 0, 0], n, k, <dd*>&squares[0, 0], penalty,
-            &norms[0], smallest, largest, epsilon, &table[0, 0],
+        for c in range(k):
+            totals[c] = from_words(&squares[c, 0], squares.shape[1])
+        solve_rotated(
+            view, n, <dd*>&Z[0, 0, 0], k, Z.strides[0] // sizeof(dd), totals, penalty, epsilon,
+            <dd*>X.data, <double*>table.data,
         )
-    return table.base, within(&table[EXCESS, 0], 2 * k, 1)
+    return X, table, within(<double*>table.data + EXCESS * k, 2 * k, 1)
 
 
 @cython.final

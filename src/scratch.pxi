@@ -40,3 +40,13 @@ cdef inline int poll(double* work, double done) except -1 nogil:
         with gil:
             PyErr_CheckSignals()
     return 0
+
+
+cdef inline cnp.ndarray frozen_array(
+    int axes, Py_ssize_t rows, Py_ssize_t columns, int kind=cnp.NPY_DOUBLE,
+):
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = rows, columns
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(axes, shape, kind, False)
+    cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+    return array

@@ -19,6 +19,7 @@ from .threads import slices
 from .types import Array, Data, Floats
 
 REAL = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdg")
+NUMERIC = REAL | set(map(np.dtype, "FDG"))
 
 
 def is_sparse(value: object) -> bool:
@@ -31,10 +32,13 @@ def as_array(name: str, value: Data) -> Array:
 
     Masked entries become NaN.
     """
-    if type(value) is np.ndarray and value.dtype in REAL and value.flags.aligned:
+    if type(value) is np.ndarray and value.dtype in NUMERIC and value.flags.aligned:
         return value
     try:
-        array = np.asarray(value.toarray() if is_sparse(value) else value)
+        if hasattr(type(value), "iloc"):  # NumPy's probing of a pandas object is slow.
+            array = value.to_numpy()
+        else:
+            array = np.asarray(value.toarray() if is_sparse(value) else value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     mask = _mask(value)
@@ -50,6 +54,8 @@ def as_array(name: str, value: Data) -> Array:
         raise TypeError(f"{name} must hold numbers, not {held}")
     if mask is not None:
         array = np.where(mask, np.nan, array)
+    if array.dtype.isnative and array.flags.aligned:
+        return array
     return np.require(array, array.dtype.newbyteorder("="), "A")
 
 
@@ -64,7 +70,8 @@ def as_matrix(name: str, value: Data) -> Any:
     """As `as_array`, but a sparse matrix becomes a CSR array without duplicate entries."""
     if type(value) is np.ndarray or not is_sparse(value) or value.ndim != 2:
         return as_array(name, value)
-    matrix = sys.modules["scipy.sparse"].csr_array(value)
+    csr_array = sys.modules["scipy.sparse"].csr_array
+    matrix = value if type(value) is csr_array and value.has_canonical_format else csr_array(value)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

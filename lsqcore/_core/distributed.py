@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import reduce
@@ -18,7 +19,7 @@ T = TypeVar("T")
 
 
 def is_dask(*values: Data) -> bool:
-    return any(hasattr(type(value), "__dask_graph__") for value in values)
+    return "dask" in sys.modules and any(hasattr(type(v), "__dask_graph__") for v in values)
 
 
 def reduce_blocks(function: Callable[..., T], named: Mapping[str, Data]) -> T:

@@ -61,6 +61,10 @@ FLOAT_SAVING = 0.6
 
 # A job smaller than this is done in one compiled call: waking a thread would take as long.
 DIRECT_WORK = 6e6
+# Up to this mn², a matrix is factored again for each solve.
+REFACTOR_WORK = 2000
+# A sparse matrix up to this size is quicker made dense.
+DENSIFIED_ENTRIES = 1 << 17
 # A chunk is big enough to hide the Python around it, and small enough for a prompt Ctrl-C.
 LEAST_CHUNK_WORK = 4e6
 MOST_CHUNK_WORK = 1e9

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,27 @@ class Constraints(NamedTuple):
         return Constraints(N, lower, upper, self.equalities)
 
 
+_PLAIN = {int, float, type(None)}
+
+
+def as_box(n: int, bounds: Data) -> Constraints | None:
+    """The constraints for a pair of plain numbers, which are kept for the next call; or None."""
+    plain = type(bounds) is tuple and len(bounds) == 2 and _PLAIN.issuperset(map(type, bounds))
+    return _box(n, bounds) if plain else None
+
+
+@lru_cache(maxsize=16)
+def _box(n: int, bounds: tuple[Any, Any]) -> Constraints:
+    return as_constraints(n, list(bounds), None, None)
+
+
+def nonnegative(n: int) -> Constraints:
+    return _box(n, (0, None))
+
+
 def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
+    if eq is None and ineq is None and (box := as_box(n, bounds)):
+        return box
     lo, hi = _two("bounds", "(lo, hi)", (None, None) if bounds is None else bounds)
     lo, hi = _bound("lo", lo, n, -np.inf), _bound("hi", hi, n, np.inf)
     for j in np.flatnonzero((lo > hi) | (lo == np.inf) | (hi == -np.inf))[:1]:
@@ -60,11 +80,6 @@ def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
         np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
         len(d),
     )
-
-
-@lru_cache(maxsize=16)
-def nonnegative(n: int) -> Constraints:
-    return as_constraints(n, (0, None), None, None)
 
 
 def _two(name: str, form: str, value: Data) -> tuple[Data, Data]:

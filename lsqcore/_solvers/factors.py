@@ -98,9 +98,13 @@ class PreciseCholesky(Factor):
                 native.kernels.solve_triangular(self.R, batch, transpose)
             result[:, part] = batch
 
-        least = int(limits.LEAST_CHUNK_WORK / (limits.FACTOR_COST * len(g) ** 2))
-        run(task, slices(g.shape[1], max(least, limits.SOLVE_BATCH_COLUMNS)))
+        run(task, self.batches(g.shape[1]))
         return result
+
+    def batches(self, k: int) -> list[slice]:
+        """Right-hand sides in groups that are worth a thread."""
+        least = int(limits.LEAST_CHUNK_WORK / (limits.FACTOR_COST * len(self.R) ** 2))
+        return slices(k, max(least, limits.SOLVE_BATCH_COLUMNS))
 
 
 class Triangular(Factor):

@@ -16,7 +16,7 @@ from . import rank
 from .dependence import Dependence
 from .factors import Factor, FloatCholesky, Householder, PreciseCholesky, Singular, lengths
 from .options import Options
-from .refinement import Estimate, first_estimate, refine
+from .refinement import Estimate, first_estimate, from_rotated, refine
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +74,24 @@ class Solved:
 
     def again(self, rows: Rows) -> Solved:
         """Solve for the responses of `rows`, whose A is the one that was factored."""
-        responses = np.arange(self.n, self.n + rows.k)
-        scales = rows.take(np.arange(0), responses).summarize()
-        basic = Estimate.of(pairs.zeros(len(self.kept), rows.k), scales.squares[:, 0])
-        if self.factor is not None:
-            exponents = np.concatenate([self.exponents[self.kept], scales.exponents])
-            basic = refine(
-                basic, self.factor, rows.take(self.kept, responses), exponents, self.penalty
-            )
-        exponents = np.concatenate([self.exponents[: self.n], scales.exponents])
+        responses, factor = np.arange(self.n, self.n + rows.k), self.factor
+        own, r, k = self.exponents[self.kept], len(self.kept), rows.k
+        # With b first, the pass that measures it also gives AᵀWb.
+        first = (
+            isinstance(factor, PreciseCholesky) and 0 < k <= r and not (rows.sparse or rows.noise)
+        )
+        swapped = rows.take(responses, self.kept) if first else rows.take(responses[:0], responses)
+        scales = swapped.summarize()
+        basic = Estimate.of(pairs.zeros(r, k), scales.squares[:k, 0])
+        if first and isinstance(factor, PreciseCholesky):
+            G = scales.rescaled(np.concatenate([scales.exponents[:k], own])).matrix()
+            Z = factor.substitute(G[:, k:].swapaxes(0, 1), True)
+            error = native.kernels.summary_error(r)
+            basic = from_rotated(factor, Z, np.diagonal(G).T.copy(), self.penalty, error)
+        if factor is not None and not basic.final:
+            exponents = np.concatenate([own, scales.exponents[:k]])
+            basic = refine(basic, factor, rows.take(self.kept, responses), exponents, self.penalty)
+        exponents = np.concatenate([self.exponents[: self.n], scales.exponents[:k]])
         return replace(self, exponents=exponents, basic=basic)
 
 
@@ -215,7 +224,8 @@ def _plain(factor: Factor, summary: Summary, penalty: Pairs | None, rows: Rows) 
 def floats_pay(rows: Rows, responses: int | None) -> bool:
     """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
     n, k = rows.n, rows.k if responses is None else responses
-    products = 0 if rows.sparse or (rows.known and rows.known.precise) else rows.m * n * (n / 2 + k)
+    precise = rows.sparse or rows.shortcut or (rows.known and rows.known.precise)
+    products = 0 if precise else rows.m * n * (n / 2 + k)
     saved = limits.FLOAT_SAVING * products + limits.FACTOR_COST * n * n * (n / 6 + k)
     entries = limits.SPARSE_COST * rows.entries if rows.sparse else n
     spent = rows.m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k)

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.distributed import is_dask
 from .._core.types import Array, Data
 from .blocks import solve_blocks
-from .constraints import as_constraints, nonnegative
+from .constraints import Constraints, as_box, as_constraints, nonnegative
 from .options import TOLERANCES
 from .problem import Problem, solve_direct
 from .solution import Solution
@@ -88,10 +88,12 @@ def lstsq(
     """
     constrained = bounds is not None or eq is not None or ineq is not None
     plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
-    if plain and type(ridge) is float and x0 is None and not constrained:
-        # The kernel declines whatever is not a small, clean problem of full rank.
-        solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, None)
-        if solution is not None:
+    solution = None
+    if plain and type(ridge) is float and x0 is None and eq is None and ineq is None:
+        box = as_box(A.shape[-1], bounds) if constrained and _is_matrix(A) else None
+        if box or not constrained:  # The kernel declines all but small, clean problems.
+            solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, box)
+        if solution:
             return solution
     if is_dask(A, b, weights):
         if weight_matrix is not None or method != "auto":
@@ -100,6 +102,7 @@ def lstsq(
             A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol
         )
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    problem.direct &= solution is None
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
     return problem.solve(b, constraints, x0)
 
@@ -114,14 +117,25 @@ def nnls(A: Data, b: Data, **options: Any) -> Solution:
     >>> lsq.nnls([[1, 0], [1, 1], [1, 2]], [3, 2, 1]).x
     array([2., 0.])
     """
-    if not options and type(A) is np.ndarray and A.ndim == 2:
-        solution = solve_direct(A, b, None, None, TOLERANCES, nonnegative(A.shape[1]))
-        if solution is not None:
-            return solution
-    if options or is_dask(A, b):
+    if options or not _is_matrix(A):
         return lstsq(A, b, bounds=(0, None), **options)
+    return solve_matrix(A, b, nonnegative(A.shape[1]))
+
+
+def solve_matrix(A: Array, b: Data, constraints: Constraints) -> Solution:
+    """`lstsq` with its defaults, for constraints that are checked already."""
+    solution = solve_direct(A, b, None, None, TOLERANCES, constraints)
+    if solution:
+        return solution
+    if is_dask(b):
+        return lstsq(A, b, bounds=(constraints.lower, constraints.upper))
     problem = Problem(A)
-    return problem.solve(b, nonnegative(problem.A.shape[-1]))
+    problem.direct = solution is None
+    return problem.solve(b, constraints)
+
+
+def _is_matrix(A: Data) -> bool:
+    return type(A) is np.ndarray and A.ndim == 2
 
 
 class Factorization:
@@ -136,7 +150,7 @@ class Factorization:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._first = problem.solve(np.zeros(problem.A.shape[:-1]))
+        self._first = problem.prepare()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -175,7 +189,7 @@ def factor(
     """Factor A once, to solve for right-hand sides that arrive later.
 
     The parameters are those of `lstsq`, without constraints. Each solve reads A again, but takes
-    O(mn) time instead of O(mn²); small problems and stacks are simply solved afresh. Right-hand
+    O(mn) time instead of O(mn²); tiny problems and stacks are simply solved afresh. Right-hand
     sides known together are quicker as the columns of one b.
 
     Returns

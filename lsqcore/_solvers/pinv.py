@@ -41,9 +41,9 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     require_output(*stack, n, m)
     if not stack and m > n > 0 and isinstance(matrix, np.ndarray) and n < limits.PINV_BY_COLUMNS:
         found = native.kernels.solve_direct_wide(
-            matrix.T, np.eye(n), None, problem.options.tolerance, limits.DIRECT_WORK
+            matrix.T, np.eye(n), None, None, problem.options.tolerance, limits.DIRECT_WORK
         )
-        if found is not None:
+        if found:
             return found["x"].T.copy()
     if m <= max(n - 1, limits.PINV_BY_COLUMNS):
         return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,42 +15,82 @@ from .._core.types import Array, Data
 from . import working_set
 from .active_set import solve_constrained
 from .constraints import Constraints
-from .options import METHODS, Options, tolerance_for
+from .factors import Factor, PreciseCholesky
+from .options import METHODS, TOLERANCES, Options, tolerance_for
 from .solution import Solution
 from .stack import solve_stack
 from .system import System, geometry, make_rows
 
 
 def solve_direct(
-    A: Data, b: Data, weights: Data, ridge: Any, tolerance: Any, constraints: Constraints | None
-) -> Solution | None:
-    """The first rung in one compiled call, or None if the problem is not one for it."""
-    kernels, work = native.kernels, limits.DIRECT_WORK
+    A: Data,
+    b: Data,
+    weights: Data,
+    ridge: Any,
+    tolerance: Any,
+    constraints: Constraints | None,
+    factor: Factor | None = None,
+) -> Solution | Literal[False] | None:
+    """The first rung, in one compiled call: None if it was not tried, and False if in doubt."""
+    if type(A) is not np.ndarray or A.ndim != 2:
+        return None
+    kernels, work, (m, n) = native.kernels, limits.DIRECT_WORK, A.shape
+    if m < n and type(ridge) is not np.ndarray:
+        found = None
+        if constraints is None:
+            found = kernels.solve_direct_wide(A, b, weights, ridge, tolerance, work)
+        elif ridge is None and not len(constraints.N):
+            found = kernels.solve_direct_bounded(A, b, weights, tolerance, work, work, constraints)
+        if found and found["method"] != "guess":
+            late = partial(_geometry, A.copy(), ridge, weights=copy(weights), tolerance=tolerance)
+            found["_cond"], found["_null_space"] = (
+                partial(late, "cond"),
+                partial(late, "null_space"),
+            )
+            if constraints is not None:
+                found["_rank"] = partial(late, "rank")
+            return Solution.of(found)
+        if found and working_set.suits(m, n):
+            return False
     if constraints is not None:
         found = kernels.solve_direct_constrained(A, b, weights, ridge, tolerance, work, constraints)
-    elif (
-        weights is None
-        and type(ridge) is not np.ndarray
-        and (found := kernels.solve_direct_wide(A, b, ridge, tolerance, work))
-    ):
-        lazy = partial(_geometry, A.copy(), ridge)
-        found["_cond"], found["_null_space"] = partial(lazy, "cond"), partial(lazy, "null_space")
     else:
-        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work)
-    if found is None:
+        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work, False, factor)
+    if found:
+        return Solution.of(found)
+    if A.dtype.kind == "c" and constraints is None and 4 * m * n * min(m, n) < work:
+        return _solve_direct_complex(A, b, weights, ridge, tolerance)
+    return None if found is None else False
+
+
+def _solve_direct_complex(
+    A: Array, b: Data, weights: Data, ridge: Any, tolerance: Any
+) -> Solution | Literal[False] | None:
+    if type(b) is not np.ndarray or b.dtype.kind not in "fc" or b.ndim not in (1, 2):
         return None
-    solution = Solution.__new__(Solution)  # The arrays are read-only already, and time is short.
-    solution.__dict__.update(found)
-    return solution
+    weights, ridge = (embedding.twice(v) if type(v) is np.ndarray else v for v in (weights, ridge))
+    real = solve_direct(
+        embedding.real_matrix(A), embedding.real_columns(b), weights, ridge, tolerance, None
+    )
+    return real and _as_complex(real)
 
 
-def _geometry(A: Array, ridge: float | None, attribute: str) -> Any:
+def _geometry(
+    A: Array,
+    ridge: float | None,
+    attribute: str,
+    weights: Array | None = None,
+    tolerance: Any = TOLERANCES,
+) -> Any:
     penalty = None if ridge is None else pairs.of(np.full(A.shape[1], ridge))
-    return geometry(A, None, Options(tolerance_for(None, 0), penalty), attribute)
+    tolerance = tolerance[A.dtype] if isinstance(tolerance, dict) else tolerance
+    return geometry(A, weights, Options(tolerance, penalty), attribute)
 
 
 class Problem:
     """A matrix with its weights and options, checked. It keeps the factors that it makes."""
+
+    factor: Factor | None = None  # one that the first rung can use
 
     def __init__(
         self,
@@ -80,6 +121,8 @@ class Problem:
 
     def solve(self, b: Data, constraints: Constraints | None = None, x0: Data = None) -> Solution:
         array, shape = checks.as_array("b", b), self.A.shape[:-1]
+        if x0 is None and (solution := self._first_rung(array, constraints)):
+            return solution
         vector = array.shape == shape
         if not vector and array.shape[:-1] != shape:
             axes = ", ".join(map(str, shape))
@@ -98,6 +141,24 @@ class Problem:
             raise
         return solution.as_vector() if vector else solution
 
+    def prepare(self) -> Solution:
+        """Solve for b = 0, and keep a factor for the first rung unless that is as quick without."""
+        (m, n), direct = self.A.shape[-2:], self.direct
+        self.direct &= self.A.ndim > 2 or m < n or m * n * n < limits.REFACTOR_WORK
+        solution = self.solve(np.zeros(self.A.shape[:-1]))
+        self.direct, solved = direct, self.system and self.system.solved
+        if solved and solved.dependence is None and not solved.exponents.any():
+            self.factor = solved.factor if isinstance(solved.factor, PreciseCholesky) else None
+        return solution
+
+    def _first_rung(self, b: Array, constraints: Constraints | None) -> Any:
+        A, tolerance = self.A, self.options.tolerance
+        if not self.direct or (constraints is not None and constraints.is_complex):
+            return None
+        if type(A) is not np.ndarray and A.shape[0] * A.shape[1] < limits.DENSIFIED_ENTRIES:
+            A = A.toarray()
+        return solve_direct(A, b, self.weights, self.ridge, tolerance, constraints, self.factor)
+
     def _as_start(self, x0: Data, k: int, vector: bool) -> Array:
         start, (*stack, _, n) = checks.as_array("x0", x0), self.A.shape
         if start.shape not in ((n,), (*stack, n), (*stack, n, k)):
@@ -111,13 +172,13 @@ class Problem:
         A, weights, W, ridge = self.A, self.weights, self.weight_matrix, self.ridge
         real_matrix = A.dtype.kind != "c" and (W is None or W.dtype.kind != "c")
         if real_matrix and b.dtype.kind != "c" and not (constraints and constraints.is_complex):
-            return self._solve_real(A, b, weights, W, ridge, constraints, x0)
+            return self._solve_real(A, b, weights, W, ridge, constraints, x0, tried=True)
         if real_matrix and constraints is None:
             parts = np.ascontiguousarray(b).view(b.real.dtype)
             return _join_parts(self._solve_real(A, parts, weights, W, ridge, None, None))
 
         lazy = isinstance(A, np.ndarray) and A.ndim == 2 and W is None
-        lazy = lazy and len(A) >= A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES
+        lazy = lazy and len(A) >= A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES // 16
         embed: Any = embedding.Embedded if lazy else lambda array, function: function(array)
         real = self._solve_real(
             embed(A, embedding.real_matrix),
@@ -128,15 +189,20 @@ class Problem:
             None if constraints is None else constraints.embedded(),
             None,
         )
-        changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "rank": real.rank // 2}
-        if real._multipliers is not None and real._active is not None:
-            changes["_multipliers"] = embedding.complex_columns(real._multipliers)
-            changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
-        return real.replace(**changes, _null_space=partial(_complex_null, real))
+        return _as_complex(real)
 
     def _solve_real(
-        self, A: Any, b: Any, weights: Any, W: Any, ridge: Any, constraints: Any, x0: Any
+        self,
+        A: Any,
+        b: Any,
+        weights: Any,
+        W: Any,
+        ridge: Any,
+        constraints: Any,
+        x0: Any,
+        tried: bool = False,
     ) -> Solution:
+        """`tried` says that these very arguments have been offered to the first rung."""
         tolerance, stacked = self.options.tolerance, len(A.shape) > 2
         if stacked:
 
@@ -147,17 +213,14 @@ class Problem:
             first_rung = tolerance if self.direct and constraints is None else None
             return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints)
 
-        if self.direct and x0 is None and isinstance(b, np.ndarray):
-            single = constraints is not None and b.shape[1] == 1
-            found = solve_direct(
-                A, b[:, 0] if single else b, weights, ridge, tolerance, constraints
-            )
-            if found is not None:
-                return found.as_columns() if single else found
+        untried = self.direct and x0 is None and not tried
+        if untried and (solution := solve_direct(A, b, weights, ridge, tolerance, constraints)):
+            return solution
         penalty = None if ridge is None else pairs.of(np.broadcast_to(ridge, A.shape[1]))
         options = self.options._replace(ridge=penalty)
         if constraints is not None:
-            if W is None and working_set.suits(A, b.shape[1], options, constraints):
+            boxed = W is None and ridge is None and not len(constraints.N)
+            if boxed and options.method == "auto" and 0 < A.shape[0] < A.shape[1] and b.size:
                 return working_set.solve_wide(A, b, weights, options, constraints, x0)
             return solve_constrained(make_rows(A, b, weights, W), options, constraints, x0)
         system = self.system or System(A, weights, W, options)
@@ -172,6 +235,14 @@ def _join_parts(real: Solution) -> Solution:
     rss = real.rss[..., 0::2] + real.rss[..., 1::2]
     rel_error = np.maximum(real.rel_error[..., 0::2], real.rel_error[..., 1::2])
     return real.replace(x=x, rss=rss, rel_error=rel_error)
+
+
+def _as_complex(real: Solution) -> Solution:
+    changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "_rank": real.rank // 2}
+    if real._multipliers is not None and real._active is not None:
+        changes["_multipliers"] = embedding.complex_columns(real._multipliers)
+        changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
+    return real.replace(**changes, _null_space=partial(_complex_null, real))
 
 
 def _complex_null(real: Solution) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from .._core import limits, native, pairs
 from .._core.rows import Rows
 from .._core.summary import Summary
+from .._core.threads import gather
 from .._core.types import Floats, Indices, Pairs
 from .factors import Factor, Householder, PreciseCholesky
 
@@ -51,11 +52,7 @@ def first_estimate(factor: Factor, summary: Summary, penalty: Pairs | None) -> E
     if not len(squares):
         return Estimate.of(pairs.zeros(n, 0), 0)
     if isinstance(factor, PreciseCholesky):
-        X = factor.substitute(factor.R[:, n:], False)
-        table, final = native.kernels.assess_solutions(
-            factor.R, X, pairs.of_words(summary.squares[n:]), penalty, factor, summary.error
-        )
-        return Estimate(X, table, final)
+        return from_rotated(factor, factor.R[:, n:], summary.squares[n:], penalty, summary.error)
     if isinstance(factor, Householder):
         estimate = Estimate.of(pairs.of(factor.first_solution()), factor.rss)
     else:
@@ -67,6 +64,22 @@ def first_estimate(factor: Factor, summary: Summary, penalty: Pairs | None) -> E
     else:
         estimate.error[:] = limits.FLOAT_SUMMARY_ERROR * reach * factor.cond
     return estimate
+
+
+def from_rotated(
+    factor: PreciseCholesky, Z: Pairs, squares: Floats, penalty: Pairs | None, error: float
+) -> Estimate:
+    """The same from Z = R⁻ᵀAᵀWb and bᵀWb, which have a relative `error`."""
+
+    def task(part: slice) -> Estimate:
+        found = native.kernels.first_solutions(factor, Z[:, part], squares[part], penalty, error)
+        return Estimate(*found)
+
+    parts = gather(task, factor.batches(len(squares)))
+    if len(parts) == 1:
+        return parts[0]
+    X, table, final = zip(*parts, strict=True)
+    return Estimate(np.hstack(X), np.hstack(table), all(final))
 
 
 def scaled_size(X: Pairs, norms: Floats) -> Floats:

@@ -79,10 +79,10 @@ class Solution(Record):
 
     x: Array
     rss: Any
-    rank: Any
+    _rank: Any  # or a function that computes it
     rel_error: Any
     method: str
-    _cond: Any  # or a function that computes it
+    _cond: Any  # likewise
     _null_space: Callable[[], Array] | Floats | None = None  # or rows that span it
     # For the bounds, the equalities and the inequalities, in that order along the axis of x.
     _multipliers: Array | None = None
@@ -90,6 +90,17 @@ class Solution(Record):
     _equalities: int = 0
 
     _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
+
+    @staticmethod
+    def of(fields: dict[str, Any]) -> Solution:
+        """A solution whose arrays are read-only already, in a fifth of the constructor's time."""
+        solution = Solution.__new__(Solution)
+        solution.__dict__.update(fields)
+        return solution
+
+    @cached_property
+    def rank(self) -> Any:
+        return self._rank() if callable(self._rank) else self._rank
 
     @cached_property
     def cond(self) -> Any:
@@ -113,26 +124,22 @@ class Solution(Record):
         return Active(ineq != 0, bounds.astype(int))
 
     def _split(self, values: Array | None, kind: type) -> list[Array]:
-        axis = np.ndim(self.rank)
+        axis = np.ndim(self._cond)
         n = self.x.shape[axis]
         values = np.zeros(self.x.shape, kind) if values is None else values
         return np.split(values, [n, n + self._equalities], axis)
 
     def replace(self, **changes: Any) -> Solution:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return Solution(**(fields | changes))
+        kept = {name: v for name, v in vars(self).items() if name in self.__dataclass_fields__}
+        return Solution.of(kept | {name: frozen(value) for name, value in changes.items()})
 
     def as_vector(self) -> Solution:
         """Drop the last axis, which has one right-hand side."""
-        return self._map(lambda a: a[..., 0] if a.ndim > 1 else float(a[0]))
-
-    def as_columns(self) -> Solution:
-        return self._map(lambda a: np.asarray(a)[..., None])
-
-    def _map(self, function: Callable[[Array], Any]) -> Solution:
-        names = "x", "rss", "rel_error", "_multipliers", "_active"
-        values = {name: getattr(self, name) for name in names}
-        return self.replace(**{name: function(v) for name, v in values.items() if v is not None})
+        fields = vars(self).copy()
+        for name in ("x", "rss", "rel_error", "_multipliers", "_active"):
+            if (array := fields.get(name)) is not None:
+                fields[name] = array[..., 0] if array.ndim > 1 else array.item()
+        return Solution.of(fields)
 
 
 def report(solved: Solved, source: Rows | Summary) -> Solution:

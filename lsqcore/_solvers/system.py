@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from .._core import limits
 from .._core.checks import is_sparse, require_room
+from .._core.complex import Embedded, summarize_embedded
 from .._core.correlated import CorrelatedRows
 from .._core.rows import NotFinite, Rows
 from .._core.types import Array, Floats
@@ -21,7 +23,14 @@ from .wide import Dual, solve_by_columns
 
 def make_rows(A: Any, b: Any, weights: Any, weight_matrix: Array | None) -> Rows:
     if weight_matrix is None or not weight_matrix.size:
-        return Rows([A, b], A.shape[1], weights)
+        rows = Rows([A, b], A.shape[1], weights)
+        if (
+            isinstance(A, Embedded)
+            and A.array.dtype.kind == "c"
+            and A.shape[1] < limits.SHARED_SUMMARY_COLUMNS
+        ):
+            rows.shortcut = partial(summarize_embedded, A.array, b.array, weights and weights.array)
+        return rows
     return CorrelatedRows([A, b], A.shape[1], weight_matrix)
 
 

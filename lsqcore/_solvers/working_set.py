@@ -1,7 +1,8 @@
-"""Bounded problems with far more columns than rows, without their n × n summary.
+"""Bounded problems with more columns than rows, without their n × n summary.
 
-At a minimum, few more than m variables need lie inside their bounds. So each round solves for some
-columns with the others held, and then brings in those whose gradients most want them to move.
+At a minimum, at most m variables need lie inside their bounds. A kernel looks for them in float64.
+If its result is in doubt, each further round solves for some columns with the others held, and then
+brings in those whose gradients most want them to move.
 """
 
 from __future__ import annotations
@@ -12,40 +13,68 @@ from typing import Any
 
 import numpy as np
 
-from .._core import limits, pairs
+from .._core import limits, native, pairs
 from .._core.checks import is_sparse
-from .._core.rows import Rows
+from .._core.rows import Rows, cut
+from .._core.threads import gather
 from .._core.types import Array, Floats, Indices
-from .active_set import solve_pairs
+from .active_set import solve_constrained, solve_pairs
 from .constraints import Constraints
 from .factors import lengths
 from .options import Options
 from .solution import Solution
-from .system import geometry
+from .system import System, geometry
 
 
-def suits(A: Any, k: int, options: Options, constraints: Constraints) -> bool:
-    m, n = A.shape
-    wide = m * k > 0 and n > limits.WORKING_SET_RATIO * m + limits.WORKING_SET_EXTRA
-    return wide and options.ridge is None and options.method == "auto" and not len(constraints.N)
+def suits(m: int, n: int) -> bool:
+    """Whether rounds on some columns are quicker than a summary of all."""
+    return n > limits.WORKING_SET_RATIO * m + limits.WORKING_SET_EXTRA
 
 
 def solve_wide(
     A: Any, b: Array, weights: Array | None, options: Options, constraints: Constraints, x0: Any
 ) -> Solution:
     (m, n), k = A.shape, b.shape[1]
-    scales = Rows([A, b], n, weights).measure()
-    starts = np.zeros((n, k)) if x0 is None else x0
-    results = [
-        _solve_one(A, b[:, c], weights, options, constraints, starts[:, c], scales, n + c)
-        for c in range(k)
-    ]
-    *columns, ranks = zip(*results, strict=True)
-    x, multipliers, active, rss, rel_error = (np.array(part).T for part in columns)
+    roomy = (constraints.lower < 0).all() and (constraints.upper > 0).all()
+    if roomy and n > 2 * m and x0 is None:  # The solution of least norm may well fit.
+        free = System(A, weights, None, options).solve(b)
+        if ((constraints.lower < free.x.T) & (constraints.upper > free.x.T)).all():
+            return free
+
+    found = _first_rung(A, b, weights, options, constraints) if x0 is None else None
+    todo = np.arange(k) if found is None else np.flatnonzero(np.isnan(found[-1]))
+    starts = found[0] if found else x0
+    if len(todo) and not suits(m, n):
+        return solve_constrained(Rows([A, b], n, weights), options, constraints, starts)
+    found = found or [*np.zeros((2, n, k)), np.empty((n, k), np.int8), *np.empty((2, k))]
+    scales = Rows([A, b], n, weights).measure() if len(todo) else None
+    for c in todo:
+        start = (found[0] if starts is None else starts)[:, c]
+        values = _solve_one(A, b[:, c], weights, options, constraints, start, scales, n + c)
+        for array, value in zip(found, values, strict=True):
+            array[..., c] = value
+    x, multipliers, active, rss, rel_error = found
     whole = partial(geometry, *copy.deepcopy((A, weights)), options)
-    rank = m if m in ranks else whole("rank")
-    lazy = partial(whole, "cond"), partial(whole, "null_space")
-    return Solution(x, rss, rank, rel_error, "working-set", *lazy, multipliers, active)
+    rank, cond, null = (partial(whole, name) for name in ("rank", "cond", "null_space"))
+    return Solution(x, rss, rank, rel_error, "working-set", cond, null, multipliers, active)
+
+
+def _first_rung(
+    A: Any, b: Array, weights: Array | None, options: Options, constraints: Constraints
+) -> list[Array] | None:
+    """The results as `_solve_one` lists them. Where the last is NaN, x is only a guess."""
+    (m, n), most = A.shape, limits.MOST_CHUNK_WORK * 4
+    A = A.toarray() if is_sparse(A) and not Rows([A], n).sparse else A
+    parts = gather(
+        lambda part: native.kernels.solve_direct_bounded(
+            A, b[:, part], weights, options.tolerance, np.inf, most, constraints
+        ),
+        cut(b.shape[1], 4 * m * (m + 8) * n, unit=1),
+    )
+    if not all(parts):
+        return None
+    names = "x", "_multipliers", "_active", "rss", "rel_error"
+    return [np.concatenate([part[name] for part in parts if part], axis=-1) for name in names]
 
 
 def _solve_one(
@@ -103,4 +132,4 @@ def _solve_one(
     )
     sizes = [np.hypot.reduce(scaled[rows, 0, 0] * norms[rows]) for rows in (own, slice(None))]
     error = solution.rel_error[0] if sizes[0] or not sizes[1] else limits.U
-    return x, multipliers, side, solution.rss[0], error, solution.rank
+    return x, multipliers, side, solution.rss[0], error

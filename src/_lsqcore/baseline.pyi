@@ -1,7 +1,7 @@
 # The kernels. The modules avx2 and avx512 have the same interface.
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 _Array: TypeAlias = NDArray[Any]
 _Chunk: TypeAlias = tuple[Any, ...]
+_Fields: TypeAlias = dict[str, Any] | Literal[False] | None
 
 def summary_error(n: int) -> float: ...
 def relative_error(error: float, size: float) -> float: ...
@@ -86,15 +87,31 @@ def update_rows(T: _Floats, packed: object, first: int, last: int) -> None: ...
 def extreme_singular_values(T: _Floats) -> tuple[float, float]: ...
 
 # Solutions
-def assess_solutions(
-    R: _Floats, X: _Floats, squares: _Floats, ridge: _Floats | None, factor: Any, epsilon: float
-) -> tuple[_Floats, bool]: ...
+def first_solutions(
+    factor: Any, Z: _Floats, squares: _Floats, ridge: _Floats | None, epsilon: float
+) -> tuple[_Floats, _Floats, bool]: ...
 def solve_direct(
-    A: Any, b: Any, weights: Any, ridge: Any, tolerance: Any, most_work: float, inside: bool = False
-) -> dict[str, Any] | None: ...
+    A: Any,
+    b: Any,
+    weights: Any,
+    ridge: Any,
+    tolerance: Any,
+    most_work: float,
+    inside: bool = False,
+    factor: Any = None,
+) -> _Fields: ...
 def solve_direct_wide(
-    A: Any, b: Any, ridge: float | None, tolerance: Any, most_work: float
-) -> dict[str, Any] | None: ...
+    A: Any,
+    b: Any,
+    weights: Any,
+    ridge: float | None,
+    tolerance: Any,
+    most_work: float,
+    inside: bool = False,
+) -> _Fields: ...
+def solve_direct_bounded(
+    A: Any, b: Any, weights: Any, tolerance: Any, most_work: float, most_finish: float, bounds: Any
+) -> _Fields: ...
 def sum_path(
     chunk: _Chunk,
     exponents: _Array,
@@ -131,7 +148,7 @@ def solve_constrained(
 ) -> int: ...
 def solve_direct_constrained(
     A: Any, b: Any, weights: Any, ridge: Any, tolerance: Any, most_work: float, constraints: Any
-) -> dict[str, Any] | None: ...
+) -> _Fields: ...
 
 class Refinement:
     def __init__(

@@ -1,0 +1,174 @@
+# The first rung for a wide matrix under bounds. Float64 finds the free variables, the direct solver
+# gives them their last digits, and the optimality conditions decide whether the result stands.
+
+@cython.final
+cdef class Bounded(FloatBounds):
+    cdef Reader reader  # Its one block holds all of [A b], unweighted.
+    cdef const double[::1] given_lower, given_upper
+    cdef double* norms
+    cdef dd* X  # in the user's units
+    cdef dd* r
+    cdef object weights, tolerance
+
+    cdef bint load(self) noexcept nogil:
+        """Make the unit columns; return False if the data needs scaling or is not finite."""
+        cdef Py_ssize_t j, v, height = self.height
+        cdef double square
+        cdef vec* a
+        cdef vec sizes
+        self.reader.fetch(0)
+        for j in range(self.reader.columns - 1, -1, -1):
+            a, sizes = self.A + j * height if j < self.n else self.rest, splat(0)
+            for v in range(height):
+                a[v] = self.weighted(from_column(self.reader.block, j).hi[v], v)
+                sizes = sizes + vabs(a[v])
+            square = dot_vectors(a, a, height)
+            if not (SMALLEST_SQUARE < square < LARGEST_SQUARE or vsum(sizes) == 0):
+                return False
+            if j < self.n:
+                self.norms[j] = sqrt(square)
+                for v in range(height if square else 0):
+                    a[v] = a[v] * splat(1 / self.norms[j])
+                self.lower[j] = self.given_lower[j] * (self.norms[j] or 1)
+                self.upper[j] = self.given_upper[j] * (self.norms[j] or 1)
+        return True
+
+    cdef inline vec weighted(self, vec a, Py_ssize_t v) noexcept nogil:
+        if not self.reader.weighted:
+            return a
+        cdef vec factor = from_column(self.reader.weights, 1).hi[v]
+        return vkeep(a * factor, factor)
+
+    cdef double subtract(self, Py_ssize_t c) noexcept nogil:
+        """Set r to b − AX, and `rest` to that times √w; return Σ|x| with unit columns."""
+        cdef Py_ssize_t first, last, top, i, j, v
+        cdef Block A, b
+        cdef Residual r
+        cdef double reach = 0
+        first, last = self.n, 0
+        for j in range(self.n):
+            if self.X[j].hi:
+                first, last = min(first, j), j + 1
+                reach += fabs(self.X[j].hi) * self.norms[j]
+        for top from 0 <= top < self.height by DEPTH:
+            A = from_column(self.reader.block, first, top)
+            b = from_column(self.reader.block, self.n + c, top)
+            A.count = min(<Py_ssize_t>DEPTH, self.height - top)
+            form_residual(A, max(0, last - first), &b, self.X + first, 1, &r, NULL)
+            for v in range(A.count):
+                self.rest[top + v] = self.weighted(r.hi[v], top + v)
+            for i in range(min(A.count * LANES, self.m - top * LANES)):
+                self.r[top * LANES + i] = dd((<double*>r.hi)[i], (<double*>r.mid)[i])
+        return reach
+
+    cdef int guess(self, Py_ssize_t c) except -1 nogil:
+        """Set X to the float64 solution for response c."""
+        cdef Py_ssize_t j
+        for j in range(self.n):
+            self.X[j] = dd(min(max(0, self.given_lower[j]), self.given_upper[j]), 0)
+            self.x[j] = min(max(0, self.lower[j]), self.upper[j])
+        self.subtract(c)
+        self.descend()
+        for j in range(self.n):
+            self.X[j].hi = (
+                self.given_lower[j] if self.x[j] == self.lower[j]
+                else self.given_upper[j] if self.x[j] == self.upper[j]
+                else self.x[j] / self.norms[j] if self.x[j] else 0
+            )
+        return 0
+
+    cdef double polish(self, Py_ssize_t c, double* error) except? -1:
+        """Solve for the free entries of X; return σ_min of their columns, or 0 if in doubt.
+
+        `error` gets a bound on the error in AX.
+        """
+        cdef Py_ssize_t i, j, rank, m = self.m, f = self.f
+        cdef bint low = self.reader.block.low, solved
+        cdef cnp.ndarray A = cnp.PyArray_EMPTY(2 + low, [m, f, 2], cnp.NPY_DOUBLE, True)
+        cdef cnp.ndarray b = cnp.PyArray_EMPTY(3, [m, 1, 2], cnp.NPY_DOUBLE, False)
+        cdef Block column
+        cdef double unused
+        for i in range(f):
+            self.X[self.free[i]] = dd(0, 0)
+            column = from_column(self.reader.block, self.free[i])
+            memcpy(<double*>A.data + i * m, column.hi, m * sizeof(double))
+            memcpy(<double*>A.data + (f + i) * m * low, column.lo, low * m * sizeof(double))
+        error[0] = 4 * self.n * U * U * self.subtract(c)
+        if not f:
+            return 1
+        memcpy(b.data, self.r, m * sizeof(dd))
+        cdef Direct direct = open_direct(A, b, self.weights, None, self.tolerance, low)
+        cdef Answer answer = Answer(self.z, &unused, &unused, &unused, &rank, direct.work + f)
+        with nogil:
+            solved = direct.solve(answer) and rank == f
+        for i in range(f if solved else 0):
+            j = self.free[i]
+            self.X[j] = direct.X[i]
+            solved &= self.given_lower[j] < self.X[j].hi < self.given_upper[j]
+        error[0] += direct.table[ERROR]
+        return direct.work[0] if solved else 0
+
+    cdef bint settle(self, Results out, Py_ssize_t c, Py_ssize_t k) except -1:
+        """Write the solution for response c, if every fixed variable is clearly held by a bound."""
+        cdef double error, smallest = self.polish(c, &error), size = 0, slope = 0, rss = 0
+        cdef Py_ssize_t j
+        cdef int side
+        if not smallest:
+            return False
+        if self.f < self.m:
+            error += 4 * self.n * U * U * self.subtract(c)
+            rss = dot_vectors(self.rest, self.rest, self.height)
+        cdef double noise = (8 + self.height) * U * sqrt(rss) + error
+        for j in range(self.n):
+            size += (self.X[j].hi * self.norms[j]) ** 2
+            slope = self.slope(j) if self.f < self.m and self.state[j] != FREE else 0
+            side = (self.X[j].hi == self.given_upper[j]) - (self.X[j].hi == self.given_lower[j])
+            if self.given_lower[j] == self.given_upper[j]:
+                side = 1 if slope > 0 else -1
+            elif self.f < self.m and self.state[j] != FREE and self.norms[j]:
+                if not slope * side > noise:
+                    return False
+            out.answer.x[j * k + c] = self.X[j].hi
+            (<signed char*>out.active.data)[j * k + c] = side
+            (<double*>out.multipliers.data)[j * k + c] = slope * self.norms[j]
+        out.answer.rss[c] = rss
+        out.answer.rel_error[c] = relative_error(error / smallest, sqrt(size))
+        return (
+            error <= LAST_DIGIT * smallest * sqrt(size) and size < LARGEST_SQUARE
+            and (self.f == self.m or error <= RSS_ERROR * sqrt(rss))
+        )
+
+
+def solve_direct_bounded(A, b, weights, tolerance, double most_work, double most_finish, bounds):
+    """As `solve_direct`, less the rank, cond and the null space, for m < n and bounds alone.
+
+    Where `rel_error` is NaN, x is only a guess, and then so says the method. That includes any
+    whose free variables would take more than `most_finish` to solve for.
+    """
+    cdef Py_ssize_t j, c, k = count_responses(A, b, weights)
+    if not k:
+        return None
+    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+    if m >= n or 8.0 * m * (m + 8) * n * k > most_work:
+        return None
+    cdef Bounded solver = Bounded.__new__(Bounded)
+    solver.allocate(m, n)
+    solver.reader = open_reader(A, b, weights, False, solver.height)
+    solver.X = <dd*>solver.take((n + m) * sizeof(dd) + n * sizeof(double))
+    solver.r = solver.X + n
+    solver.norms = <double*>(solver.r + m)
+    solver.given_lower, solver.given_upper = bounds.lower, bounds.upper
+    solver.weights, solver.tolerance = weights, tolerance_of(A, tolerance)
+    solver.priorities = solver.norms if bounds.like_lawson_hanson else NULL
+    if not solver.load():
+        return None
+    cdef Results out = new_results(b, n, k, n)
+    cdef str method = "wide-bounds"
+    for c in range(k):
+        with nogil:
+            solver.guess(c)
+        for j in range(n):
+            out.answer.x[j * k + c] = solver.X[j].hi
+        if direct_work(m, solver.f, 1) > most_finish or not solver.settle(out, c, k):
+            out.answer.rel_error[c], method = NAN, "guess"
+    return out.fields(method)
