@@ -14,7 +14,7 @@ from ._core.rows import NotFinite, Rows
 from ._core.types import Array, Data, Floats
 from ._solvers import lstsq as solvers
 from ._solvers.constraints import Constraints, nonnegative
-from ._solvers.ladder import solve_rows
+from ._solvers.ladder import direct_limits, solve_rows
 from ._solvers.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
 from ._solvers.problem import Problem
 from ._solvers.solution import report
@@ -43,7 +43,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     if len(B) != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, but b has {len(B)}")
     tolerance = TOLERANCES if rcond is None else _FINEST
-    arguments = A, B, None, None, tolerance, limits.DIRECT_WORK, True
+    arguments = A, B, None, None, tolerance, *direct_limits(m, n, B.size // (m or 1)), True
     found = native.kernels.solve_direct_wide(*arguments) if m < n else None
     found = found or native.kernels.solve_direct(*arguments)
     if not found:
@@ -196,7 +196,9 @@ def _fit_powers(
     powers = partial(kernels.polynomials, degree=n, mapping=None, constant_term=True)
     if kernels.direct_work(len(x), n, 1) < limits.DIRECT_WORK:
         panel: Any = powers(words(x))
-        found = kernels.solve_direct(panel, y, weights, None, tolerance, limits.DIRECT_WORK, True)
+        found = kernels.solve_direct(
+            panel, y, weights, None, tolerance, limits.DIRECT_WORK, 1, True
+        )
         if found and found["_rank"] == n:
             return found
     checks.require_room(n, n)

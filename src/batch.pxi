@@ -63,7 +63,6 @@ cdef class Batch(Scratch):
     cdef vec* work
     cdef vec* table
     cdef Deficient deficient
-    cdef int* exponents
 
     def __init__(self, options, Py_ssize_t least, counts, params, stderr, statistics, ranks):
         """Items with fewer than `least` rows, by `counts`, get NaN and rank 0."""
@@ -80,7 +79,6 @@ cdef class Batch(Scratch):
         self.X = self.G + self.size
         self.work = <vec*>self.zeros((n * n + 4 * n + 2 + TABLE_ROWS * k) * sizeof(vec))
         self.table = self.work + n * n + 4 * n + 2
-        self.exponents = <int*>self.take((n + k) * sizeof(int))
         self.deficient = Deficient.__new__(Deficient)
         self.deficient.open(n, k, self.free)
 
@@ -189,8 +187,6 @@ cdef class Batch(Scratch):
         cdef Py_ssize_t s
         with nogil:
             for s in range(starts.shape[0] - 1):
-                summarize_item(
-                    reader, starts[s], starts[s + 1], self.n, self.next_item(), self.exponents
-                )
+                summarize_item(reader, starts[s], starts[s + 1], self.n, self.next_item())
                 self.push(first + s)
             self.flush()

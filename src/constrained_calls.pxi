@@ -37,7 +37,9 @@ def solve_constrained(
     return status
 
 
-def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, constraints):
+def solve_direct_constrained(
+    A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, constraints,
+):
     """As `solve_direct`, under constraints."""
     cdef Py_ssize_t c, k = count_responses(A, b, weights)
     if not k:
@@ -45,7 +47,7 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
     if direct_work(m, n, k) + ACTIVE_SET_COST * (k - 1.0) * n * (n + 8) > most_work:
         return None
-    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance)
+    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, False, threads)
     if direct is None:
         return None
     cdef Constrained solver = Constrained.__new__(Constrained)
@@ -63,7 +65,7 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
         good = direct.summarize()
         if good:
             solver.load(
-                Gram(&direct.G.hi, n, n + k, 2, 0, 1), direct.squares, direct.exponents,
+                Gram(&direct.G.hi, n, n + k, 2, 0, 1), direct.squares, direct.reader.exponents,
                 direct.ridge, summary_error(n),
             )
             direct.save()
@@ -83,7 +85,7 @@ def solve_direct_constrained(A, b, weights, ridge, tolerance, double most_work, 
                     good = good and isfinite(table[RSS * k + c])
                     over = over and not table[RSS_EXCESS * k + c]
             if good and not over:
-                add_gradient(direct.reader, n, direct.X, k, 3, direct.lanes, direct.sums)
+                direct.team.gradient(n, direct.X, k, 3, direct.sums)
                 sums = direct.sums
     for c in range(k):
         if not (good and table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE):

@@ -42,7 +42,7 @@ cdef int solve_gram(
 
 
 cdef int refine_rows(
-    Reader reader, Iterate* s, const dd* R, Py_ssize_t ld, vec* lanes, double* sums,
+    Team team, Iterate* s, const dd* R, Py_ssize_t ld, double* sums,
 ) except -1 nogil:
     """Refine X, which has room behind it for a gradient and a correction, with the factor R."""
     cdef Py_ssize_t n = s.n, k = s.k
@@ -50,7 +50,7 @@ cdef int refine_rows(
     cdef dd* delta = g + n * k
     choose_words(s)
     while True:
-        add_gradient(reader, n, s.X, k, s.words, lanes, sums)
+        team.gradient(n, s.X, k, s.words, sums)
         form_gradient(s, sums, g)
         memcpy(delta, g, n * k * sizeof(dd))
         substitute(R, n, ld, delta, k, k, True)
@@ -71,9 +71,10 @@ ctypedef struct Answer:
 
 @cython.final
 cdef class Direct(Scratch):
-    """A solver for problems of one shape and layout that need neither scaling nor threads."""
+    """A solver for problems of one shape and layout that need no scaling."""
 
     cdef Reader reader
+    cdef Team team
     cdef Deficient deficient
     cdef Py_ssize_t n, k
     cdef double relative, absolute
@@ -85,30 +86,28 @@ cdef class Direct(Scratch):
     cdef double* table
     cdef double* work
     cdef double* sums
-    cdef vec* lanes
-    cdef int* exponents
 
     cdef int open(
-        self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint pairs,
+        self, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint pairs=False,
+        Py_ssize_t threads=1, bint again=False,
     ) except -1:
-        """Prepare for the last two axes of A."""
-        self.reader = open_reader(A, b, weights, pairs, DEPTH)
-        cdef Py_ssize_t j, n = self.reader.panels[0].columns, k = self.reader.panels[1].columns
+        """Prepare for the last two axes of A, and for `solve` or else for `solve_again`."""
+        cdef Py_ssize_t j, axis = A.ndim - 1 - pairs, n = A.shape[axis]
+        cdef Py_ssize_t k = b.shape[axis] if b.ndim > axis else 1, top = k if again else n
+        self.reader = open_reader(A, b, weights, pairs, summary_depth(top, n + k))
+        self.team = form_team(self.reader, n, k, top * (n + k - top / 2.0), threads, 2 * top)
         self.n, self.k = n, k
         self.relative, self.absolute = tolerance[0], tolerance[1]
-        self.lanes = <vec*>self.take(
-            (n + 1) * k * 3 * (sizeof(vec) + sizeof(double))
-            + ((2 * n + 1) * (n + k) + 3 * n * k) * sizeof(dd)
-            + (TABLE_ROWS * k + n * n + 4 * n + 2) * sizeof(double) + (n + k) * sizeof(int)
+        self.G = <dd*>self.take(
+            ((2 * top + 1) * (n + k) + 3 * n * k) * sizeof(dd)
+            + ((3 * n + 3 + TABLE_ROWS) * k + n * top + 4 * n + 2) * sizeof(double)
         )
-        self.G = <dd*>(self.lanes + (n + 1) * k * 3)
-        self.squares = self.G + n * (n + k)
+        self.squares = self.G + top * (n + k)
         self.unfactored = self.squares + n + k
-        self.X = self.unfactored + n * (n + k)
+        self.X = self.unfactored + top * (n + k)
         self.sums = <double*>(self.X + 3 * n * k)
         self.table = self.sums + (n + 1) * k * 3
         self.work = self.table + TABLE_ROWS * k
-        self.exponents = <int*>(self.work + n * n + 4 * n + 2)
         if ridge is not None:
             self.ridge = <dd*>self.take(n * sizeof(dd))
             for j in range(n):
@@ -121,7 +120,7 @@ cdef class Direct(Scratch):
         for j in range(self.n if self.ridge else 0):
             if self.ridge[j].hi > LARGEST_SQUARE:
                 return False
-        return summarize_item(self.reader, 0, self.reader.rows, self.n, self.G, self.exponents)
+        return self.team.summarize(Gram(&self.G.hi, self.n, self.n + self.k, 2, 0, 1), self.squares)
 
     cdef inline void save(self) noexcept nogil:
         memcpy(self.unfactored, self.G, self.n * (self.n + self.k) * sizeof(dd))
@@ -149,13 +148,13 @@ cdef class Direct(Scratch):
         return self.finish(answer, Factor(self.G, n + k, work + 2, work[0], work[1]))
 
     cdef int solve_again(self, Answer answer, Factor factor) except -1 nogil:
-        """The same with the factor of an earlier call, for k ≤ 2n. Only bᵀW[b A] is summed."""
+        """The same with the factor of an earlier call. Only bᵀW[b A] is summed."""
         cdef Py_ssize_t j, c, n = self.n, k = self.k
         cdef Panel* panels = self.reader.panels
         cdef dd* Z = self.X + n * k
-        cdef dd* squares = <dd*>self.sums
+        cdef dd* squares = self.squares
         panels[0], panels[1] = panels[1], panels[0]
-        if not summarize_item(self.reader, 0, self.reader.rows, k, self.G, self.exponents):
+        if not self.team.summarize(Gram(&self.G.hi, k, n + k, 2, 0, 1), self.squares):
             return False
         panels[0], panels[1] = panels[1], panels[0]
         for c in range(k):
@@ -177,7 +176,7 @@ cdef class Direct(Scratch):
             summary_error(n) * cond * cond, 0, 0, table, 0, 2,
         )
         if not within(table + EXCESS * k, k if square else 2 * k, 1):
-            refine_rows(self.reader, &s, factor.R, factor.ld, self.lanes, self.sums)
+            refine_rows(self.team, &s, factor.R, factor.ld, self.sums)
         for j in range(n * k):
             answer.x[j] = self.X[j].hi
         for c in range(k):

@@ -97,7 +97,7 @@ cdef class Bounded(FloatBounds):
         if not f:
             return 1
         memcpy(b.data, self.r, m * sizeof(dd))
-        cdef Direct direct = open_direct(A, b, self.weights, None, self.tolerance, low)
+        cdef Direct direct = open_direct(A, b, self.weights, None, self.tolerance, low, 1)
         cdef Answer answer = Answer(self.z, &unused, &unused, &unused, &rank, direct.work + f)
         with nogil:
             solved = direct.solve(answer) and rank == f

@@ -31,12 +31,14 @@ cdef inline tolerance_of(A, tolerance):
     return tolerance[A.dtype] if type(tolerance) is dict else tolerance
 
 
-cdef Direct open_direct(A, b, weights, ridge, tolerance, bint pairs=False):
+cdef Direct open_direct(
+    A, b, weights, ridge, tolerance, bint pairs, Py_ssize_t threads, bint again=False,
+):
     """The solver for readable arrays, or None for a bad scalar ridge."""
     if isinstance(ridge, float) and not 0 < ridge < INFINITY:
         return None
     cdef Direct solver = Direct.__new__(Direct)
-    solver.open(A, b, weights, ridge, tolerance_of(A, tolerance), pairs)
+    solver.open(A, b, weights, ridge, tolerance_of(A, tolerance), pairs, threads, again)
     return solver
 
 
@@ -74,7 +76,8 @@ cdef Results new_results(cnp.ndarray b, Py_ssize_t n, Py_ssize_t k, Py_ssize_t v
 
 
 def solve_direct(
-    A, b, weights, ridge, tolerance, double most_work, bint inside=False, factor=None,
+    A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, bint inside=False,
+    factor=None,
 ):
     """Return the fields of a `Solution`; None if it was not tried, and False if it is in doubt.
 
@@ -87,10 +90,10 @@ def solve_direct(
     if not k:
         return None
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
-    cdef bint again = factor is not None and k <= 2 * n, solved
+    cdef bint again = factor is not None and k <= n, solved
     if (direct_work(m, k, n) + 8.0 * n * n * k if again else direct_work(m, n, k)) > most_work:
         return None
-    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, pairs)
+    cdef Direct solver = open_direct(A, b, weights, ridge, tolerance, pairs, threads, again)
     if solver is None:
         return None
     cdef Results out = new_results(b, n, k)

@@ -5,6 +5,7 @@ cdef class Dual(Scratch):
     """The normal equations of Aᵀ, whose rows the reader holds."""
 
     cdef Reader reader
+    cdef Team team
     cdef Py_ssize_t m, n, k
     cdef double penalty, longest
     cdef dd* G
@@ -15,21 +16,20 @@ cdef class Dual(Scratch):
     cdef double* work  # as `factor_gram` leaves it
     cdef double* table
     cdef double* sums
-    cdef vec* lanes
     cdef double* squares  # of the columns of A, with weights and ridge
 
-    cdef int open(self, A, b, weights, Py_ssize_t k) except -1:
+    cdef int open(self, A, b, weights, Py_ssize_t k, Py_ssize_t threads) except -1:
         cdef Reader reader = Reader.__new__(Reader)
         cdef Py_ssize_t i, m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
         self.reader, self.m, self.n, self.k = reader, m, n, k
         reader.panels, reader.panel_count = reader.own_panels, 1
         reader.panels[0] = describe(A.T)
         reader.open(n, m, DEPTH)
-        self.lanes = <vec*>self.take(
-            (m + 1) * k * 3 * (sizeof(vec) + sizeof(double)) + m * (m + 3 + 4 * k) * sizeof(dd)
-            + (m * m + 4 * m + 2 + TABLE_ROWS * k + round_up(n, LANES)) * sizeof(double)
+        self.team = form_team(reader, m, k, m * m / 2.0, threads, 2 * m)
+        self.squares = <double*>self.take(
+            round_up(n, LANES) * sizeof(double) + m * (m + 3 + 4 * k) * sizeof(dd)
+            + ((3 * m + 3 + TABLE_ROWS) * k + m * m + 4 * m + 2) * sizeof(double)
         )
-        self.squares = <double*>(self.lanes + (m + 1) * k * 3)
         self.G = <dd*>(self.squares + round_up(n, LANES))
         self.weights = self.G + m * (m + 1)
         self.slack = self.weights + m
@@ -54,7 +54,7 @@ cdef class Dual(Scratch):
             if not SMALLEST_SQUARE < self.weights[i].hi < LARGEST_SQUARE:
                 return False
             self.slack[i] = multiply(dd(self.penalty, 0), reciprocal(self.weights[i]))
-        if not summarize_item(self.reader, 0, self.n, m, self.G, <int*>self.sums):
+        if not self.team.summarize(Gram(&self.G.hi, m, m, 2, 0, 1), self.G + m * m):
             return False
         factor_gram(self.G, m, m, m, self.slack, self.work, True)
         self.measure_columns()
@@ -115,7 +115,7 @@ cdef class Dual(Scratch):
                 return False
             table[ERROR * k + c] = s.contraction * sqrt(energy)
         if s.contraction > s.accuracy:
-            refine_rows(self.reader, &s, self.G, m, self.lanes, self.sums)
+            refine_rows(self.team, &s, self.G, m, self.sums)
         self.multiply_out(answer.x, table + SIZE * k)
         for c in range(k):
             energy = table[ERROR * k + c] + m * U * U * cond * sqrt(answer.rss[c])
@@ -158,7 +158,9 @@ cdef int copy_pairs(array, dd* out) except -1:
     return 0
 
 
-def solve_direct_wide(A, b, weights, ridge, tolerance, double most_work, bint inside=False):
+def solve_direct_wide(
+    A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, bint inside=False,
+):
     """As `solve_direct`, less cond and the null space, for m < n and a scalar ridge.
 
     "triangle" is R such that RᵀR is the matrix of the equations for y.
@@ -170,7 +172,7 @@ def solve_direct_wide(A, b, weights, ridge, tolerance, double most_work, bint in
     if m >= n or direct_work(n, m, 2 * k) > most_work or not 0 <= (ridge or 0) < LARGEST_SQUARE:
         return None
     cdef Dual solver = Dual.__new__(Dual)
-    solver.open(A, b, weights, k)
+    solver.open(A, b, weights, k, threads)
     solver.penalty = ridge or 0
     cdef Results out = new_results(b, n, k)
     cdef double relative, absolute

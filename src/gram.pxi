@@ -183,14 +183,17 @@ cdef void add_float_block(Reader reader, Gram G) noexcept nogil:
 cdef bint add_rows(
     Reader reader, Gram G, dd* squares, int* exponents, Py_ssize_t start,
 ) noexcept nogil:
-    """Add the rows from `start` on to a summary; return False if an entry or a weight is bad."""
+    """Add the rows from `start` on to a summary; return False if an entry or a weight is bad.
+
+    With null `exponents`, so is one that needs scaling.
+    """
     cdef Py_ssize_t j
     cdef HalfTile part
     cdef Single one
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
     while start < reader.rows:
-        if not reader.load(start):
+        if not reader.load(start) or (reader.rescaled and not exponents):
             return False
         start += reader.depth * LANES
         if reader.rescaled:
@@ -210,6 +213,19 @@ cdef bint add_rows(
     for j in range(G.n):
         squares[j] = dd(reader.seen[j], 0)
     return True
+
+
+cdef bint sum_unscaled(Reader reader, Py_ssize_t start, Gram G, dd* squares) noexcept nogil:
+    """Set a summary to the rows from `start` on; return False if they need scaling or are bad."""
+    memset(G.data, 0, G.n * G.columns * G.words * sizeof(double))
+    memset(squares, 0, G.columns * sizeof(dd))
+    memset(reader.exponents, 0, G.columns * sizeof(int))
+    return add_rows(reader, G, squares, NULL, start)
+
+
+cdef inline Py_ssize_t summary_depth(Py_ssize_t n, Py_ssize_t columns) noexcept nogil:
+    """Few rows of G cannot make up for a block that leaves the cache."""
+    return DEPTH if n > LANES else cached_depth(columns, CACHE // 2)
 
 
 cdef void rescale(Gram G, dd* squares, int* exponents, const int* wanted) noexcept nogil:
@@ -240,8 +256,8 @@ def summarize(
 
     A G of one word is summed in float64, one of two in double-double.
     """
-    cdef Reader reader = read(chunk, exponents)
     cdef Gram gram = as_gram(G)
+    cdef Reader reader = read(chunk, exponents, summary_depth(gram.n, gram.columns))
     cdef bint good
     gram.stripe, gram.stripes = stripe, stripes
     with nogil:
@@ -250,11 +266,14 @@ def summarize(
 
 
 def accumulate(double[:, :, ::1] total, const double[:, :, ::1] part, bint triangle=False):
-    """Add a matrix of two or three words, or only its upper triangle, to one of three."""
-    cdef Py_ssize_t i, j
+    """Add a matrix, or only its upper triangle, to one of two or three words and no fewer."""
+    cdef Py_ssize_t i, j, first, columns = total.shape[1]
     with nogil:
         for i in range(total.shape[0]):
-            for j in range(i if triangle else 0, total.shape[1]):
+            first = i if triangle else 0
+            if total.shape[2] == 2:
+                add_pairs(<dd*>&total[i, first, 0], <dd*>&part[i, first, 0], columns - first)
+            for j in range(first, columns if total.shape[2] == 3 else 0):
                 add_words(
                     &total[i, j, 0], part[i, j, 0], part[i, j, 1],
                     part[i, j, 2] if part.shape[2] == 3 else 0.0,

@@ -13,12 +13,18 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pythread cimport (
+    NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock,
+    PyThread_start_new_thread, PyThread_type_lock,
+)
 from libc.math cimport INFINITY, NAN, fabs, fma, ilogb, isfinite, ldexp, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.string cimport memcpy, memmove, memset
+from posix.unistd cimport getpid
 
+from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from simd cimport (
     LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
     vload_first, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden_bytes,
@@ -30,12 +36,14 @@ cnp.import_array()
 include "limits.pxi"
 include "arithmetic.pxi"
 include "scratch.pxi"
+include "pool.pxi"
+include "matrix.pxi"
 include "pack.pxi"
 include "reader.pxi"
 include "residual.pxi"
 include "gram.pxi"
+include "team.pxi"
 include "sparse.pxi"
-include "matrix.pxi"
 include "cholesky.pxi"
 include "float_cholesky.pxi"
 include "condition.pxi"

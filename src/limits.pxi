@@ -5,8 +5,15 @@ cdef enum:
     DEPTH = 32
     # Vectors handled together to hide latency; packed columns are padded to a multiple of it.
     UNROLL = 4
-    # Bytes of packed data that stay in the level-2 cache while a kernel sweeps over them.
+    # Bytes of packed data that stay in the level-2 and the level-1 cache during a sweep.
     CACHE = 1 << 19
+    NEAR_CACHE = 1 << 15
+    # The most pieces that a short pass is cut into, and the least rows and terms in each.
+    MOST_PIECES = 16
+    PIECE_ROWS = 400
+    PIECE_WORK = 400000
+    # An idle worker yields this many times, for about 0.2 ms, before it sleeps.
+    PATIENCE = 1000
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # Steps of the power method: enough for an extreme singular value within a factor of two.

@@ -35,6 +35,12 @@ cdef inline void store_pairs(dd* p, ddv a, Py_ssize_t count) noexcept nogil:
     vstore_first(<double*>p + LANES, a.lo, 2 * count - LANES)
 
 
+cdef inline void add_pairs(dd* y, const dd* x, Py_ssize_t count) noexcept nogil:
+    while count > 0:
+        store_pairs(y, add(load_pairs(y, count), load_pairs(x, count)), count)
+        y, x, count = y + LANES, x + LANES, count - LANES
+
+
 cdef inline dd dot_pairs(const dd* a, const dd* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, done = count - count % LANES if count >= 2 * LANES else 0
     cdef ddv s = spread(dd(0, 0))

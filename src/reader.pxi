@@ -52,6 +52,15 @@ cdef class Reader(Scratch):
         self.exponents = <int*>(self.ahead + columns)
         return 0
 
+    cdef Reader copy(self):
+        """Another cursor over the same panels, which this one has to outlive."""
+        cdef Reader other = Reader.__new__(Reader)
+        other.panels, other.panel_count, other.place = self.panels, self.panel_count, self.place
+        other.weighted, other.weight_panel = self.weighted, self.weight_panel
+        other.open(self.rows, self.columns, self.depth)
+        memcpy(other.exponents, self.exponents, self.columns * sizeof(int))
+        return other
+
     cdef Py_ssize_t fetch(self, Py_ssize_t start) noexcept nogil:
         """Pack the block of raw entries and weights at row `start`; return its row count."""
         cdef Py_ssize_t p, j = 0, rows = min(self.depth * LANES, self.rows - start)

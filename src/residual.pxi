@@ -39,10 +39,10 @@ cdef void form_residual(
             xj = spread(x[j * step])
             for u in range(UNROLL):
                 add_long_product(&s[u], vhold(a[u]), xj)
-            if A.low:
-                a = A.lo + j * A.stride + v
-                for u in range(UNROLL):
-                    s[u].lo = vfma(a[u], xj.hi, s[u].lo)
+        for j in range(n if A.low else 0):
+            a = A.lo + j * A.stride + v
+            for u in range(UNROLL):
+                s[u].lo = vfma(a[u], spread(x[j * step]).hi, s[u].lo)
         for u in range(UNROLL):
             hi = two_sum(b.hi[v + u] if b else splat(0), offset[u] - s[u].hi, &carry)
             mid = two_sum(carry, -s[u].lo, &carry)
@@ -107,13 +107,17 @@ cdef inline void add_exact_dot(
 
 
 cdef void add_gradient(
-    Reader reader, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes, double* sums,
+    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes,
+    double* sums,
 ) noexcept nogil:
-    """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr. `lanes` is as many vectors of scratch."""
+    """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr for the rows from `start` on.
+
+    `lanes` is as many vectors of scratch.
+    """
     cdef Residual r, wr
     cdef Residual* weighted = &wr if reader.weighted else &r
     cdef Block A, b
-    cdef Py_ssize_t start = 0, c, j, v
+    cdef Py_ssize_t c, j, v
     cdef vec size, small, norm
     cdef const vec* norms = reader.norms
     cdef Single* one = NULL
@@ -159,44 +163,46 @@ cdef void add_gradient(
             total += 3 * n
             add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, reader.next_ahead())
             add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
-    memset(sums, 0, (n + 1) * k * 3 * sizeof(double))
     for c in range(k):
-        for j in range(n + 1):
-            add_lanes(sums + (j * k + c) * 3, lanes + (c * (n + 1) + j) * 3)
+        for j from 0 <= j <= n by LANES:
+            add_lanes(sums + (j * k + c) * 3, 3 * k, lanes + (c * (n + 1) + j) * 3, n + 1 - j)
 
 
-cdef inline void add_lanes(double* total, const vec* lanes) noexcept nogil:
-    cdef int i
+cdef void add_lanes(
+    double* sums, Py_ssize_t step, const vec* lanes, Py_ssize_t count,
+) noexcept nogil:
+    """Sum over the lanes of up to LANES totals of three words."""
+    cdef vec words[3][LANES]
+    cdef vec total[3]
+    cdef Py_ssize_t i, w
+    for w in range(3):
+        for i in range(LANES):
+            words[w][i] = lanes[3 * min(i, count - 1) + w]
+        vtranspose(words[w])
+        total[w] = splat(0)
     for i in range(LANES):
-        add_words(total, lane(lanes[0], i), lane(lanes[1], i), lane(lanes[2], i))
+        add_words(total, words[0][i], words[1][i], words[2][i])
+    for i in range(min(<Py_ssize_t>LANES, count)):
+        for w in range(3):
+            sums[i * step + w] = (<double*>&total[w])[i]
 
 
-cdef inline Py_ssize_t cached_depth(Py_ssize_t columns) noexcept nogil:
-    """The depth of a block that stays in cache."""
-    cdef Py_ssize_t depth = CACHE // (columns * sizeof(vec)) // UNROLL * UNROLL
+cdef inline Py_ssize_t cached_depth(Py_ssize_t columns, Py_ssize_t cache) noexcept nogil:
+    """The depth of a block that stays in a cache of this many bytes."""
+    cdef Py_ssize_t depth = cache // (columns * sizeof(vec)) // UNROLL * UNROLL
     return max(<Py_ssize_t>UNROLL, min(<Py_ssize_t>DEPTH, depth))
 
 
-def gradient(
-    chunk, const int[::1] exponents, const double[:, :, ::1] X, int words, double[:, :, ::1] sums,
-):
-    """Set `sums` to AᵀWr above rᵀWr, in three words, for r = b − AX.
-
-    A chunk that has only the columns of A stands for b = 0. The products are good to `words` words.
-    """
-    cdef Py_ssize_t n = X.shape[0], k = X.shape[1]
-    cdef Reader reader = read(chunk, exponents, cached_depth(exponents.shape[0]))
-    cdef vec* lanes = <vec*>reader.take((n + 1) * k * 3 * sizeof(vec))
-    with nogil:
-        add_gradient(reader, n, <dd*>&X[0, 0, 0], k, words, lanes, &sums[0, 0, 0])
-
-
 def residuals(chunk, const int[::1] exponents, const double[:, :, ::1] X, double[:, :, :] out):
-    """Set `out`, k × rows × (1 or 2 words), to the transpose of b − AX for unweighted rows."""
+    """Set `out`, k × rows × (1 or 2 words), to the transpose of b − AX for unweighted rows.
+
+    Its last two axes must be contiguous.
+    """
     cdef Py_ssize_t n = X.shape[0], k = X.shape[1], start = 0, rows, c, i
-    cdef Reader reader = read(chunk, exponents, cached_depth(exponents.shape[0]))
+    cdef Reader reader = read(chunk, exponents, cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE))
     cdef Residual r
     cdef Block b
+    cdef double* row
     with nogil:
         while start < reader.rows:
             rows = reader.load_exactly(start)
@@ -206,8 +212,9 @@ def residuals(chunk, const int[::1] exponents, const double[:, :, ::1] X, double
                     reader.block, n, &b if reader.columns > n else NULL, <dd*>&X[0, c, 0], k, &r,
                     NULL,
                 )
-                for i in range(rows):
-                    out[c, start + i, 0] = (<double*>r.hi)[i]
+                row = &out[c, start, 0]
+                if out.shape[2] == 1:
+                    memcpy(row, r.hi, rows * sizeof(double))
                 for i in range(rows if out.shape[2] == 2 else 0):
-                    out[c, start + i, 1] = (<double*>r.mid)[i]
+                    row[2 * i], row[2 * i + 1] = (<double*>r.hi)[i], (<double*>r.mid)[i]
             start += rows

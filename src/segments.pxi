@@ -36,34 +36,22 @@ def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
     return out
 
 
-cdef bint summarize_item(
-    Reader reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item, int* exponents,
+cdef void summarize_item(
+    Reader reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item,
 ) noexcept nogil:
-    """Sum rows start to stop; return whether they needed no scaling. `exponents` is scratch."""
-    cdef Py_ssize_t j, ld = reader.columns
-    memset(item, 0, (n + 1) * ld * sizeof(dd))
-    memset(exponents, 0, ld * sizeof(int))
-    memset(reader.exponents, 0, ld * sizeof(int))
+    cdef Py_ssize_t ld = reader.columns
     reader.rows = stop
-    cdef Gram gram = Gram(&item.hi, n, ld, 2, 0, 1)
-    cdef bint good = add_rows(reader, gram, item + n * ld, exponents, start)
-    for j in range(ld):
-        good &= exponents[j] == 0
-    if not good:
+    if not sum_unscaled(reader, start, Gram(&item.hi, n, ld, 2, 0, 1), item + n * ld):
         item.hi = NAN
-    return good
 
 
 def summarize_segments(chunk, Py_ssize_t n, const Py_ssize_t[::1] starts, double[:, :, :, ::1] out):
     """Set out[s] to the item for rows starts[s] to starts[s + 1]."""
-    cdef int[::1] exponents = np.zeros(out.shape[2], np.intc)
-    cdef Reader reader = read(chunk, exponents)
+    cdef Reader reader = read(chunk, np.zeros(out.shape[2], np.intc))
     cdef Py_ssize_t s
     with nogil:
         for s in range(out.shape[0]):
-            summarize_item(
-                reader, starts[s], starts[s + 1], n, <dd*>&out[s, 0, 0, 0], &exponents[0]
-            )
+            summarize_item(reader, starts[s], starts[s + 1], n, <dd*>&out[s, 0, 0, 0])
 
 
 def scatter(

@@ -158,7 +158,7 @@ def solve_stack(
 ):
     """Solve the members of a stack; leave cond at NaN for those whose rank is not clear."""
     cdef Direct single = Direct.__new__(Direct)
-    single.open(A, b, weights, ridge, tolerance, False)
+    single.open(A, b, weights, ridge, tolerance)
     cdef Reader reader = single.reader
     cdef Lanes lanes = Lanes.__new__(Lanes)
     cdef Py_ssize_t s, count = A.shape[0]

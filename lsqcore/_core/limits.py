@@ -53,14 +53,21 @@ PACK_COST = 8
 GRADIENT_COST = 6
 SPARSE_COST = 60
 # The cost of a step of Cholesky factorization or substitution in double-double.
-FACTOR_COST = 5
+FACTOR_COST = 3
 # The cost of an active-set solve, for each entry of its tableau.
 ACTIVE_SET_COST = 200
 # The share of a double-double summary's time that one in float64 saves.
 FLOAT_SAVING = 0.6
+# What the Python around a float64 factor and its refinement costs.
+PYTHON_COST = 3e6
 
-# A job smaller than this is done in one compiled call: waking a thread would take as long.
+# A job smaller than this is done in one compiled call, whatever its shape. So is a pass that is
+# some times longer, on the kernels' own threads, if its rows can be summed in two words.
 DIRECT_WORK = 6e6
+SHORT_PASS_RATIO = 20
+SHORT_PASS_ROWS = 1 << 19
+# With fewer entries than this, it is not worth asking how many threads there are.
+LONE_ENTRIES = 10_000
 # Up to this mn², a matrix is factored again for each solve.
 REFACTOR_WORK = 2000
 # A sparse matrix up to this size is quicker made dense.
@@ -89,6 +96,7 @@ SHARED_SUMMARY_COLUMNS = 320
 # Right-hand sides are taken in batches whose packed block and accumulators stay in cache.
 BATCH_COLUMNS = 256
 BATCH_ENTRIES = 1 << 14
+FEW_COLUMNS = 8  # Beside so few columns of A, the kernels pack shallow blocks.
 LEAST_BATCH = 4
 LEAST_BUILT_BATCH = 16
 SOLVE_BATCH_COLUMNS = 64

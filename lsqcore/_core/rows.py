@@ -13,7 +13,7 @@ import numpy as np
 from . import limits, native, pairs
 from .panels import Panel, narrow, width
 from .summary import Summary
-from .threads import gather, run, slices, thread_count
+from .threads import gather, run, slices, spare_threads, thread_count
 from .types import Array, Floats, Indices, Pairs
 
 
@@ -123,6 +123,16 @@ class Rows:
         most = max(1, min(most, limits.MOST_CHUNK_ROWS))
         return cut(self.m, cost + limits.PACK_COST * columns, most=most)
 
+    def _team(self, cost: float) -> int:
+        """The threads for a pass that one kernel call should make, or else 0."""
+        columns = self.n + self.k
+        most = limits.DIRECT_WORK * limits.SHORT_PASS_RATIO
+        if self.m * (cost + limits.PACK_COST * columns) > most or self.m > limits.SHORT_PASS_ROWS:
+            return 0
+        if self.m * columns < limits.LONE_ENTRIES:
+            return int(self.m > 0)
+        return spare_threads() if all(type(p) is np.ndarray for p in self.panels) else 0
+
     def summarize(self, words: int = 2) -> Summary:
         """The summary, from one pass the first time. With `words` = 1, float64 is enough."""
         if self.known is None or not (words == 1 or self.known.precise):
@@ -137,11 +147,18 @@ class Rows:
             return summary
         if self.sparse and (summary := self._summarize_sparse()):
             return summary
-        least = limits.BATCH_COLUMNS * limits.BLOCK_ROWS // min(max(self.m, 32), limits.BLOCK_ROWS)
-        batches = slices(self.k, max(least, 2 * self.n))
-        if len(batches) > 1:
+        cost, few = self.n * (self.n / 2 + self.k), self.n <= limits.FEW_COLUMNS
+        depth = 32 if few else min(max(self.m, 32), limits.BLOCK_ROWS)
+        batch = max(limits.BATCH_COLUMNS * limits.BLOCK_ROWS // depth, 2 * self.n)
+        if self.k > batch:
+            batches = slices(self.k, batch)
             return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
-        parts = self.cut(self.n * (self.n / 2 + self.k))
+        if self.n < limits.SHARED_SUMMARY_COLUMNS and (threads := self._team(cost)):
+            summary, chunk = Summary.zeros(self.n, self.k, words), self.chunk(slice(0, self.m))
+            arrays = summary.G, summary.squares, summary.exponents
+            if native.kernels.summarize_unscaled(chunk, *arrays, threads):
+                return summary
+        parts = self.cut(cost)
         if self.n >= limits.SHARED_SUMMARY_COLUMNS:
             return self._summarize_shared(parts, words)
 
@@ -150,9 +167,9 @@ class Rows:
             _add_stripe(self.chunk(part), [summary], 0)
             return summary
 
-        if len(parts) == 1:
-            return task(parts[0])
-        return total(task, parts) or Summary.zeros(self.n, self.k, words)
+        return total(task, parts, short=self.m <= limits.MOST_CHUNK_ROWS) or Summary.zeros(
+            self.n, self.k, words
+        )
 
     def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
         """Every thread reads each chunk, and sums its own stripes of one matrix."""
@@ -212,15 +229,17 @@ class Rows:
             return np.concatenate(sums, axis=1)
         sparse = self.sparse and not exponents.any()
 
-        def task(part: slice) -> Floats:
+        def task(part: slice, threads: int = 0) -> Floats:
             sums, chunk = np.empty((n + 1, k, 3)), self.chunk(part, sparse)
             if sparse:
                 native.kernels.gradient_sparse(chunk, len(exponents), X, sums)
             else:
-                native.kernels.gradient(chunk, exponents, X, words, sums)
+                native.kernels.gradient(chunk, exponents, X, words, sums, threads)
             return sums
 
         cost = limits.GRADIENT_COST * k * (limits.SPARSE_COST * self.entries if sparse else n)
+        if not sparse and (threads := self._team(cost)):
+            return task(slice(0, self.m), threads)
         result = np.zeros((n + 1, k, 3))
         run(task, self.cut(cost, sparse), lambda sums: native.kernels.accumulate(result, sums))
         return result
@@ -260,15 +279,18 @@ def _add_stripe(chunk: Chunk, views: list[Summary], stripe: int) -> None:
 
 
 def total(
-    task: Callable[[Any], Summary], items: Sequence[Any], parallel: bool = True
+    task: Callable[[Any], Summary], items: Sequence[Any], parallel: bool = True, short: bool = False
 ) -> Summary | None:
-    """The sum of the summaries of the items, in their order."""
+    """The sum of the summaries of the items, in their order.
+
+    A `short` sum needs no third word, and is built in the first summary.
+    """
     result: Summary | None = None
 
     def collect(summary: Summary) -> None:
         nonlocal result
         if result is None:
-            result = summary.extended() if len(items) > 1 else summary
+            result = summary.extended() if len(items) > 1 and not short else summary
         else:
             result = result.absorb(summary)
 

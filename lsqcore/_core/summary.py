@@ -63,7 +63,7 @@ class Summary:
         return Summary(G, squares, self.exponents, self.error)
 
     def absorb(self, other: Summary) -> Summary:
-        """The sum, built in this summary's arrays, which must be a private `extended` copy."""
+        """The sum, built in this summary's arrays, which must be private and have as many words."""
         if self.exponents.tobytes() != other.exponents.tobytes():
             exponents = np.where(self.sizes() >= other.sizes(), self.exponents, other.exponents)
             self, other = self.rescaled(exponents), other.rescaled(exponents)

@@ -1,4 +1,4 @@
-"""The thread count, and the one loop that runs tasks on threads.
+"""The thread count, and the one loop that runs Python tasks on threads.
 
 OpenMP is avoided because GCC's runtime hangs in a forked child and Apple's compiler has none.
 """
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 _limit: int | None = None
 _pool: ThreadPoolExecutor
+_sharing = threading.local()
 
 
 def _new_pool() -> None:
@@ -70,6 +71,11 @@ def thread_count() -> int:
     return max(1, min(count or 1, int(asked))) if asked.isdecimal() else count or 1
 
 
+def spare_threads() -> int:
+    """The threads that one kernel may use: all of them, unless `run` is keeping them busy."""
+    return 1 if getattr(_sharing, "depth", 0) else thread_count()
+
+
 def run(
     task: Callable[[Item], Result],
     items: Sequence[Item],
@@ -92,6 +98,7 @@ def run(
 
     def work() -> None:
         nonlocal claimed, collected
+        _sharing.depth = getattr(_sharing, "depth", 0) + 1
         try:
             while True:
                 with lock:
@@ -105,6 +112,7 @@ def run(
                         collect(waiting.pop(collected))
                         collected += 1
         finally:
+            _sharing.depth -= 1
             with lock:
                 claimed = len(items)  # After an error, the others stop too.
 

@@ -11,6 +11,7 @@ from .._core import limits, native, pairs
 from .._core.checks import require_room
 from .._core.rows import Rows
 from .._core.summary import Summary
+from .._core.threads import spare_threads
 from .._core.types import Floats, Indices, Pairs
 from . import rank
 from .dependence import Dependence
@@ -225,11 +226,24 @@ def floats_pay(rows: Rows, responses: int | None) -> bool:
     """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
     n, k = rows.n, rows.k if responses is None else responses
     precise = rows.sparse or rows.shortcut or (rows.known and rows.known.precise)
-    products = 0 if precise else rows.m * n * (n / 2 + k)
-    saved = limits.FLOAT_SAVING * products + limits.FACTOR_COST * n * n * (n / 6 + k)
     entries = limits.SPARSE_COST * rows.entries if rows.sparse else n
-    spent = rows.m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k)
-    return saved > spent + limits.LEAST_CHUNK_WORK
+    return _float_gain(rows.m, n, k, 0 if precise else n / 2 + rows.k, entries) > 0
+
+
+def _float_gain(m: int, n: int, k: int, partners: float, entries: float) -> float:
+    """In terms, where each entry of A has `partners` in the summary and a row has `entries`."""
+    saved = limits.FLOAT_SAVING * m * n * partners + limits.FACTOR_COST * n * n * (n / 6 + k)
+    return saved - m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k) - limits.PYTHON_COST
+
+
+def direct_limits(m: int, n: int, k: int, factored: bool = False) -> tuple[float, int]:
+    """The most work that the compiled first rung should take on for a shape, and its threads."""
+    if m * n <= limits.LONE_ENTRIES:
+        return limits.DIRECT_WORK, 1
+    m, n = max(m, n), min(m, n)
+    short = m <= limits.SHORT_PASS_ROWS and k <= limits.SOLVE_BATCH_COLUMNS
+    short = short and (factored or (m > 8 * n and _float_gain(m, n, k, n / 2 + k, n) < 0))
+    return limits.DIRECT_WORK * (limits.SHORT_PASS_RATIO if short else 1), spare_threads()
 
 
 def unsolvable(method: str, reason: str = "rank deficient") -> LinAlgError:

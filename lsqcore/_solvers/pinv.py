@@ -1,5 +1,7 @@
 """The pseudoinverse."""
 
+from typing import Any
+
 import numpy as np
 
 from .._core import limits, native, pairs
@@ -7,10 +9,10 @@ from .._core.checks import require_finite, require_output
 from .._core.complex import complex_columns, real_matrix
 from .._core.rows import NotFinite, Rows
 from .._core.types import Array, Data, Floats
-from .ladder import solve_rows
+from .ladder import Solved, solve_rows
 from .options import Options
 from .problem import Problem
-from .wide import multiply_out, solve_normal
+from .wide import Dual, multiply_out, solve_normal
 
 
 def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
@@ -39,38 +41,52 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     matrix = problem.A
     *stack, m, n = matrix.shape
     require_output(*stack, n, m)
-    if not stack and m > n > 0 and isinstance(matrix, np.ndarray) and n < limits.PINV_BY_COLUMNS:
-        found = native.kernels.solve_direct_wide(
-            matrix.T, np.eye(n), None, None, problem.options.tolerance, limits.DIRECT_WORK
-        )
-        if found:
-            return found["x"].T.copy()
-    if m <= max(n - 1, limits.PINV_BY_COLUMNS):
-        return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
+    small = m * n * max(m, n) < limits.PINV_BY_COLUMNS**3
     try:
-        if not stack:
-            return _tall(matrix, problem.options)
+        if not stack and m * n and (found := _pinv(matrix, problem.options, small)) is not None:
+            return found
+        if not stack or m <= max(n - 1, limits.PINV_BY_COLUMNS) or not n:
+            return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
         result = np.empty((*stack, n, m), complex if matrix.dtype.kind == "c" else float)
         for index in np.ndindex(*stack):
-            result[index] = _tall(matrix[index], problem.options)
+            result[index] = _pinv(matrix[index], problem.options, False)
     except NotFinite:
         require_finite({"A": A})
         raise
     return result
 
 
-def _tall(A: Array, options: Options) -> Array:
-    """M(AᵀA)⁻¹Aᵀ on the kept columns, where M takes a solution to the one of minimum norm."""
+def _pinv(A: Any, options: Options, small: bool) -> Array | None:
+    """The pseudoinverse, or None if it is to be solved for as the columns of an identity matrix."""
     m, n = A.shape
     if A.dtype.kind == "c":
-        return complex_columns(_tall(real_matrix(A), options)[:, 0::2])
-    rows = Rows([A], n)
-    solved = solve_rows(rows, options, responses=n)
+        real = _pinv(real_matrix(A), options, small)
+        return None if real is None else complex_columns(real[:, 0::2])
+    if m > n and isinstance(A, np.ndarray) and n < limits.PINV_BY_COLUMNS:
+        found = native.kernels.solve_direct_wide(
+            A.T, np.eye(n), None, None, options.tolerance, limits.DIRECT_WORK, 1
+        )
+        if found:
+            return found["x"].T.copy()
+    if small:
+        return None
+    if m >= n:
+        rows = Rows([A], n)
+        return _multiply_out(solve_rows(rows, options, n), rows, limits.NORMWISE_ERROR)
+    dual = Dual(A, None, options, m)
+    if dual.solved.dependence is not None or not dual.has_right_rank():
+        return None
+    return _multiply_out(dual.solved, dual.rows, dual.accuracy()).T
+
+
+def _multiply_out(solved: Solved, rows: Rows, accuracy: float) -> Floats:
+    """M(AᵀA)⁻¹Aᵀ on the kept columns, where M takes a solution to the one of minimum norm."""
     if solved.factor is None:
-        return np.zeros((n, m))
-    M = solved.expand(pairs.identity(len(solved.kept)))
-    linear, shift = pairs.normalized(pairs.transpose(M), np.zeros(len(solved.kept), np.intc))
-    Y, _ = solve_normal(solved, rows, linear, limits.NORMWISE_ERROR)
+        return np.zeros((rows.n, rows.m))
+    M, shift = pairs.identity(len(solved.kept)), np.zeros(rows.n, np.intc)
+    if solved.dependence is not None:
+        M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[solved.kept])
+    Y, _ = solve_normal(solved, rows, M, accuracy)
     shift = shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
         return multiply_out(solved, rows, pairs.ldexp(Y, shift))[..., 0]

@@ -16,6 +16,7 @@ from . import working_set
 from .active_set import solve_constrained
 from .constraints import Constraints
 from .factors import Factor, PreciseCholesky
+from .ladder import direct_limits
 from .options import METHODS, TOLERANCES, Options, tolerance_for
 from .solution import Solution
 from .stack import solve_stack
@@ -34,11 +35,13 @@ def solve_direct(
     """The first rung, in one compiled call: None if it was not tried, and False if in doubt."""
     if type(A) is not np.ndarray or A.ndim != 2:
         return None
-    kernels, work, (m, n) = native.kernels, limits.DIRECT_WORK, A.shape
+    kernels, work, threads, (m, n) = native.kernels, limits.DIRECT_WORK, 1, A.shape
+    if m * n > limits.LONE_ENTRIES and type(b) is np.ndarray:
+        work, threads = direct_limits(m, n, b.size // m, factor is not None)
     if m < n and type(ridge) is not np.ndarray:
         found = None
         if constraints is None:
-            found = kernels.solve_direct_wide(A, b, weights, ridge, tolerance, work)
+            found = kernels.solve_direct_wide(A, b, weights, ridge, tolerance, work, threads)
         elif ridge is None and not len(constraints.N):
             found = kernels.solve_direct_bounded(A, b, weights, tolerance, work, work, constraints)
         if found and found["method"] != "guess":
@@ -53,12 +56,14 @@ def solve_direct(
         if found and working_set.suits(m, n):
             return False
     if constraints is not None:
-        found = kernels.solve_direct_constrained(A, b, weights, ridge, tolerance, work, constraints)
+        found = kernels.solve_direct_constrained(
+            A, b, weights, ridge, tolerance, work, threads, constraints
+        )
     else:
-        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work, False, factor)
+        found = kernels.solve_direct(A, b, weights, ridge, tolerance, work, threads, False, factor)
     if found:
         return Solution.of(found)
-    if A.dtype.kind == "c" and constraints is None and 4 * m * n * min(m, n) < work:
+    if A.dtype.kind == "c" and constraints is None and 4 * m * n * min(m, n) < limits.DIRECT_WORK:
         return _solve_direct_complex(A, b, weights, ridge, tolerance)
     return None if found is None else False
 

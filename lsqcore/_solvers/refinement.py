@@ -83,8 +83,11 @@ def from_rotated(
 
 
 def scaled_size(X: Pairs, norms: Floats) -> Floats:
-    size: Floats = np.hypot.reduce(X[..., 0] * norms[:, None], axis=0, initial=0)
-    return size
+    """The lengths of the columns of X, with its rows multiplied by `norms`."""
+    scaled = X[..., 0] * norms[:, None]
+    size: Floats = np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
+    moderate = min(size.tolist(), default=1) > 2.0**-limits.RESCALE_BITS and size.sum() < np.inf
+    return size if moderate else np.hypot.reduce(scaled, axis=0, initial=0)
 
 
 def refine(

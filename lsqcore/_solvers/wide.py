@@ -23,7 +23,7 @@ from . import rank
 from .factors import lengths
 from .ladder import Solved, solve_on_columns, solve_rows, unsolvable
 from .options import Options, Tolerance
-from .refinement import Estimate, refine
+from .refinement import Estimate, refine, scaled_size
 from .solution import Solution, relative_errors, unscale
 
 
@@ -84,9 +84,13 @@ class Dual:
         row_sizes = np.log2(solved.norms) + solved.exponents
         if self.weights is not None:
             row_sizes += np.log2(self.weights, dtype=np.float64) / 2
-        least = np.log2(solved.factor.smallest) + row_sizes[solved.kept].min() - self.sizes.max()
-        if not native.kernels.has_full_rank(2.0**least, 1.0, limit, 0.0):
-            return False
+        shares = np.exp2(row_sizes[solved.kept] - self.sizes.max())
+        if not native.kernels.has_full_rank(solved.factor.smallest * shares.min(), 1, limit, 0):
+            # That bound is loose if the rows differ in length.
+            T = solved.factor.triangle[:, : len(shares)] * shares
+            least = native.kernels.extreme_singular_values(T)[0]
+            if not native.kernels.has_full_rank(least, 1, limit, 0):
+                return False
         if solved.dependence is None:
             return True
         misfit = max(np.hypot.reduce(solved.dependence.misfit), limits.U**2)
@@ -96,8 +100,12 @@ class Dual:
     def _least_size(self) -> float:
         return float(self.sizes[self.sizes > -np.inf].min())
 
-    def _spread(self) -> float:
-        return float(self.sizes.max()) - self._least_size()
+    def accuracy(self) -> float:
+        """The goal for ‖x‖, whose error the spread of the columns' lengths will magnify."""
+        spread = 2.0 ** min(float(self.sizes.max()) - self._least_size(), 200)
+        if self.row_weights is not None:
+            spread /= float(self.row_weights[:, 0].min()) ** 0.5
+        return float(limits.NORMWISE_ERROR / spread)
 
     def solve(self, b: Array) -> Solution:
         solved, (m, n), k = self.solved, self.A.shape[:2], b.shape[1]
@@ -106,13 +114,9 @@ class Dual:
         rss, inexact = np.zeros(k), 0.0
         if solved.dependence is not None:
             linear, rss, inexact = self._project(linear, shift)
-        # An error in ‖x‖ is magnified, in scaled columns, by the spread of their lengths.
-        spread = 2.0 ** min(self._spread(), 200)
-        if self.row_weights is not None:
-            spread /= self.row_weights[:, 0].min() ** 0.5
-        accuracy = limits.NORMWISE_ERROR / spread if self.options.refine else None
+        accuracy = self.accuracy() if self.options.refine else None
         Y, error = solve_normal(solved, self.rows, linear, accuracy)
-        X = pairs.transpose(multiply_out(solved, self.rows, Y, words=2))
+        X = multiply_out(solved, self.rows, Y, words=2).swapaxes(0, 1)
         if self.row_weights is not None:
             X = pairs.multiply(X, self.row_weights[:, None])
         if self.slack is not None:
@@ -122,7 +126,7 @@ class Dual:
 
         norms = np.exp2(self.sizes - self.sizes.max())
         x, lost = unscale(X, np.broadcast_to(shift, (n, k)), norms)
-        size = np.hypot.reduce(X[..., 0] * norms[:, None], axis=0)
+        size = scaled_size(X, norms)
         energy = np.sqrt(abs(np.einsum("ij,ij->j", Y[..., 0], linear[..., 0])))
         error = (error + inexact + m * limits.U**2 * solved.factor.cond) * energy + lost
         rank = len(solved.kept) if self.slack is None else n

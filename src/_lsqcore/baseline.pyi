@@ -27,7 +27,12 @@ def summarize(
     stripes: int = 1,
 ) -> bool: ...
 def summarize_sparse(chunk: _Chunk, G: _Floats, squares: _Floats) -> bool: ...
-def gradient(chunk: _Chunk, exponents: _Array, X: _Floats, words: int, sums: _Floats) -> None: ...
+def gradient(
+    chunk: _Chunk, exponents: _Array, X: _Floats, words: int, sums: _Floats, threads: int = 0
+) -> None: ...
+def summarize_unscaled(
+    chunk: _Chunk, G: _Floats, squares: _Floats, exponents: _Array, threads: int
+) -> bool: ...
 def gradient_sparse(chunk: _Chunk, columns: int, X: _Floats, sums: _Floats) -> None: ...
 def residuals(chunk: _Chunk, exponents: _Array, X: _Floats, out: _Floats) -> None: ...
 def residuals_sparse(chunk: _Chunk, columns: int, X: _Floats, out: _Floats) -> None: ...
@@ -97,6 +102,7 @@ def solve_direct(
     ridge: Any,
     tolerance: Any,
     most_work: float,
+    threads: int,
     inside: bool = False,
     factor: Any = None,
 ) -> _Fields: ...
@@ -107,6 +113,7 @@ def solve_direct_wide(
     ridge: float | None,
     tolerance: Any,
     most_work: float,
+    threads: int,
     inside: bool = False,
 ) -> _Fields: ...
 def solve_direct_bounded(
@@ -147,7 +154,14 @@ def solve_constrained(
     warm: bool,
 ) -> int: ...
 def solve_direct_constrained(
-    A: Any, b: Any, weights: Any, ridge: Any, tolerance: Any, most_work: float, constraints: Any
+    A: Any,
+    b: Any,
+    weights: Any,
+    ridge: Any,
+    tolerance: Any,
+    most_work: float,
+    threads: int,
+    constraints: Any,
 ) -> _Fields: ...
 
 class Refinement:
