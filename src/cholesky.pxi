@@ -155,10 +155,10 @@ cdef void unit_triangle(
 
 
 @cython.boundscheck(False)  # T may be empty.
-def cholesky(double[:, :, ::1] G, const double[::1] norms, double floor=-1):
-    """Factor [G C] in place; return the float64 triangle with unit columns, and their order.
+def pivoted_cholesky(double[:, :, ::1] G, const double[::1] norms, double floor):
+    """Factor G in place; return the float64 triangle with unit columns, and their order.
 
-    With a `floor`, pivot, and stop when every column left has at most that share of its square.
+    It stops when every column left has at most the share `floor` of its square.
     """
     cdef Py_ssize_t n = G.shape[0], rows, j
     cdef Py_ssize_t[::1] order = np.zeros(n, np.intp)
@@ -167,14 +167,12 @@ def cholesky(double[:, :, ::1] G, const double[::1] norms, double floor=-1):
     with nogil:
         for j in range(n):
             order[j], lengths[j] = j, norms[j] * norms[j]
-        rows = factorize(
-            <dd*>&G[0, 0, 0], n, G.shape[1], G.shape[1], &pivoting if floor >= 0 else NULL
-        )
+        rows = factorize(<dd*>&G[0, 0, 0], n, n, n, &pivoting)
     cdef double[:, ::1] T = np.zeros((rows, n))
     with nogil:
         for j in range(n):
             lengths[j] = norms[order[j]]
-        unit_triangle(&G[0, 0, 0], rows, n, G.shape[1], &lengths[0], &T[0, 0])
+        unit_triangle(&G[0, 0, 0], rows, n, n, &lengths[0], &T[0, 0])
     return T.base, order.base
 
 

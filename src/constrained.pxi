@@ -12,14 +12,16 @@ ctypedef struct Outcome:
 
 
 @cython.final
+@cython.no_gc
 cdef class Constrained(ActiveSet):
     """Minimizes ‖Ax − b‖² + ridge, with lower ≤ (x, Nx) ≤ upper, for the responses of a summary.
 
     Variable v is held multiplied by 2**(powers[v] − the exponent of b).
     """
 
-    cdef const double[:, ::1] given_N
-    cdef const double[::1] given_lower, given_upper
+    cdef const double* given_N
+    cdef const double* given_lower
+    cdef const double* given_upper
     cdef Gram gram
     cdef const dd* squares
     cdef const dd* ridge
@@ -33,8 +35,11 @@ cdef class Constrained(ActiveSet):
     cdef double* reciprocals  # of that diagonal
 
     cdef int open(self, Py_ssize_t n, constraints) except -1:
-        self.given_N, self.given_lower, self.given_upper = constraints[:3]
-        cdef Py_ssize_t p = self.given_N.shape[0], all = n + p
+        """The `constraints` have to outlive the solver."""
+        cdef Py_ssize_t p = len(constraints[0]), all = n + p
+        self.given_N = doubles(constraints[0], p * n)
+        self.given_lower = doubles(constraints[1], all)
+        self.given_upper = doubles(constraints[2], all)
         self.n, self.p = n, p
         self.rough = <vec*>self.zeros((n + 1) * round_up(n, LANES) * sizeof(double))
         self.G = <dd*>self.take(
@@ -99,12 +104,13 @@ cdef class Constrained(ActiveSet):
         for i in range(self.p):
             top, found = 0, False
             for j in range(n):
-                if self.given_N[i, j] != 0:
-                    shift = ilogb(self.given_N[i, j]) - self.powers[j]
+                if self.given_N[i * n + j] != 0:
+                    shift = ilogb(self.given_N[i * n + j]) - self.powers[j]
                     top, found = max(top, shift) if found else shift, True
             self.powers[n + i] = -top
             for j in range(n):
-                self.N[i * n + j] = dd(times_power(self.given_N[i, j], -top - self.powers[j]), 0)
+                shift = -top - self.powers[j]
+                self.N[i * n + j] = dd(times_power(self.given_N[i * n + j], shift), 0)
 
     cdef int solve(self, Outcome out, Py_ssize_t c, const double* sums, bint warm) except -1 nogil:
         """Solve for response c: from the summary, or for a correction from the `sums` of a pass."""
@@ -320,7 +326,3 @@ cdef class Constrained(ActiveSet):
                     else 0 if fabs(self.value[v].hi) <= near
                     else times_power(self.value[v].hi, exponent - self.powers[v])
                 )
-
-
-cdef inline dd gram_entry(Gram G, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return from_words(G.data + (i * G.columns + j) * G.words, G.words)

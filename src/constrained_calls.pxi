@@ -10,7 +10,7 @@ def solve_constrained(
     `spectrum` is σ_min (0 below full rank), σ_max and the rank tolerance, and `outcome` holds the
     arrays of an `Outcome`. With `sums` from a pass over the rows at X, X is corrected.
     """
-    cdef const double[:, :, ::1] G = summary.G
+    cdef Gram G = as_gram(summary.G)
     cdef const int[::1] exponents = summary.exponents
     cdef double[:, :, ::1] X
     cdef double[:, ::1] table, x, multipliers
@@ -21,7 +21,7 @@ def solve_constrained(
         &active[0, 0],
     )
     cdef Constrained solver = Constrained.__new__(Constrained)
-    solver.open(G.shape[0], constraints)
+    solver.open(G.n, constraints)
     solver.smallest, solver.largest, solver.tolerance = spectrum
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
@@ -29,7 +29,7 @@ def solve_constrained(
     cdef int status = SOLVED
     cdef Py_ssize_t i
     with nogil:
-        solver.load(as_gram(G), <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
+        solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
         for i in range(responses.shape[0]):
             status = solver.solve(out, responses[i], gradient, warm)
             if status != SOLVED:

@@ -24,6 +24,22 @@ cdef int factor_gram(
     return 0
 
 
+def factor_summary(G, penalty):
+    """Return [R R⁻ᵀAᵀWb], the column norms, the unit triangle, σ_min and σ_max for a summary."""
+    cdef Gram gram = as_gram(G)
+    cdef Py_ssize_t i, j, n = gram.n, ld = gram.columns
+    cdef cnp.ndarray R = cnp.PyArray_ZEROS(3, [n, ld, 2], cnp.NPY_DOUBLE, False)
+    cdef cnp.ndarray results = cnp.PyArray_ZEROS(1, [n * n + 4 * n + 2], cnp.NPY_DOUBLE, False)
+    cdef const dd* ridge = NULL if penalty is None else <dd*>doubles(penalty, 2 * n)
+    cdef double* work = <double*>results.data
+    with nogil:
+        for i in range(n):
+            for j in range(i, ld):
+                (<dd*>R.data)[i * ld + j] = gram_entry(gram, i, j)
+        factor_gram(<dd*>R.data, n, ld, ld, ridge, work, True)
+    return R, results[2:2 + n], results[2 + n:2 + n + n * n].reshape(n, n), work[0], work[1]
+
+
 cdef int solve_gram(
     pair* G, Py_ssize_t n, Py_ssize_t k, const pair* squares, const dd* ridge, pair* X,
     word* work, word* table, bint estimate,
@@ -70,6 +86,7 @@ ctypedef struct Answer:
 
 
 @cython.final
+@cython.no_gc
 cdef class Direct(Scratch):
     """A solver for problems of one shape and layout that need no scaling."""
 

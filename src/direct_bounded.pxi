@@ -4,7 +4,8 @@
 @cython.final
 cdef class Bounded(FloatBounds):
     cdef Reader reader  # Its one block holds all of [A b], unweighted.
-    cdef const double[::1] given_lower, given_upper
+    cdef const double* given_lower
+    cdef const double* given_upper
     cdef double* norms
     cdef dd* X  # in the user's units
     cdef dd* r
@@ -157,7 +158,7 @@ def solve_direct_bounded(A, b, weights, tolerance, double most_work, double most
     solver.X = <dd*>solver.take((n + m) * sizeof(dd) + n * sizeof(double))
     solver.r = solver.X + n
     solver.norms = <double*>(solver.r + m)
-    solver.given_lower, solver.given_upper = bounds.lower, bounds.upper
+    solver.given_lower, solver.given_upper = doubles(bounds.lower, n), doubles(bounds.upper, n)
     solver.weights, solver.tolerance = weights, tolerance_of(A, tolerance)
     solver.priorities = solver.norms if bounds.like_lawson_hanson else NULL
     if not solver.load():

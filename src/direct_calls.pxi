@@ -43,6 +43,7 @@ cdef Direct open_direct(
 
 
 @cython.final
+@cython.no_gc
 cdef class Results:
     """The arrays of a `Solution` for k responses, which has no last axis if b has none."""
 

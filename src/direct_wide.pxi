@@ -1,6 +1,7 @@
 # The first rung for a small wide matrix: x = Aᵀy, where (AAᵀ + ridge·W⁻¹)y = b.
 
 @cython.final
+@cython.no_gc
 cdef class Dual(Scratch):
     """The normal equations of Aᵀ, whose rows the reader holds."""
 

@@ -193,10 +193,12 @@ cdef bint add_rows(
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
     while start < reader.rows:
-        if not reader.load(start) or (reader.rescaled and not exponents):
+        if not reader.load(start):
             return False
         start += reader.depth * LANES
         if reader.rescaled:
+            if not exponents:
+                return False
             rescale(G, squares, exponents, reader.exponents)
         if G.words == 1:
             add_float_block(reader, G)
@@ -243,13 +245,8 @@ cdef void rescale(Gram G, dd* squares, int* exponents, const int* wanted) noexce
     memcpy(exponents, wanted, G.columns * sizeof(int))
 
 
-@cython.boundscheck(False)  # G may be empty.
-cdef inline Gram as_gram(const double[:, :, ::1] G) noexcept nogil:
-    return Gram(<double*>&G[0, 0, 0], G.shape[0], G.shape[1], G.shape[2], 0, 1)
-
-
 def summarize(
-    chunk, double[:, :, ::1] G, double[:, ::1] squares, int[::1] exponents,
+    chunk, G, double[:, ::1] squares, int[::1] exponents,
     Py_ssize_t stripe=0, Py_ssize_t stripes=1,
 ):
     """Add a dense chunk to a summary in place; return False if an entry or a weight is bad.
@@ -263,18 +260,3 @@ def summarize(
     with nogil:
         good = add_rows(reader, gram, <dd*>&squares[0, 0], &exponents[0], 0)
     return good
-
-
-def accumulate(double[:, :, ::1] total, const double[:, :, ::1] part, bint triangle=False):
-    """Add a matrix, or only its upper triangle, to one of two or three words and no fewer."""
-    cdef Py_ssize_t i, j, first, columns = total.shape[1]
-    with nogil:
-        for i in range(total.shape[0]):
-            first = i if triangle else 0
-            if total.shape[2] == 2:
-                add_pairs(<dd*>&total[i, first, 0], <dd*>&part[i, first, 0], columns - first)
-            for j in range(first, columns if total.shape[2] == 3 else 0):
-                add_words(
-                    &total[i, j, 0], part[i, j, 0], part[i, j, 1],
-                    part[i, j, 2] if part.shape[2] == 3 else 0.0,
-                )

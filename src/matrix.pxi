@@ -174,16 +174,6 @@ def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const doubl
             poll(&work, rows * count * length)
 
 
-def multiply_add_pairs(const double[:, ::1] a, const double[:, ::1] b, double[:, ::1] c):
-    """c += a·b, entry by entry."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(c.shape[0]):
-            (<dd*>&c[i, 0])[0] = multiply_add(
-                (<dd*>&a[i, 0])[0], (<dd*>&b[i, 0])[0], (<dd*>&c[i, 0])[0]
-            )
-
-
 cdef void pivot_matrix(
     dd* T, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t p, Py_ssize_t q, double noise,
     double sign,

@@ -108,6 +108,7 @@ def minimum_norm(
 
 
 @cython.final
+@cython.no_gc
 cdef class Deficient(Scratch):
     """The rank-deficient rung for small unscaled summaries, when nothing about them is in doubt."""
 

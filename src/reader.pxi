@@ -11,6 +11,7 @@ ctypedef struct Ahead:
 
 
 @cython.final
+@cython.no_gc
 cdef class Reader(Scratch):
     """A cursor over dense panels that stand side by side."""
 

@@ -2,6 +2,7 @@
 # sum depend on the shape alone, so the result does not depend on the team.
 
 @cython.final
+@cython.no_gc
 cdef class Team(Scratch):
     cdef Reader leader
     cdef list helpers
@@ -106,17 +107,16 @@ cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexce
     )
 
 
-def summarize_unscaled(
-    chunk, double[:, :, ::1] G, double[:, ::1] squares, exponents, Py_ssize_t threads,
-):
+def summarize_unscaled(chunk, G, squares, exponents, Py_ssize_t threads):
     """Set the summary of a dense chunk; return False if it needs scaling or is not finite."""
     cdef Gram gram = as_gram(G)
     cdef Py_ssize_t n = gram.n
     cdef Reader reader = read(chunk, exponents, summary_depth(n, gram.columns))
     cdef Team team = form_team(reader, 0, 0, n * (gram.columns - n / 2.0), threads, n * gram.words)
+    cdef dd* totals = <dd*>doubles(squares, 2 * gram.columns)
     cdef bint good
     with nogil:
-        good = team.summarize(gram, <dd*>&squares[0, 0])
+        good = team.summarize(gram, totals)
     return good
 
 

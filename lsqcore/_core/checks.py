@@ -132,6 +132,10 @@ def find_fault(array: Any, weights: Array | None, signed: bool = True) -> tuple[
         entries = array.tocoo()
         bad = ~np.isfinite(entries.data) & (weights is None or weights.ravel()[entries.row] != 0)
         return next(zip(entries.row[bad], entries.col[bad], strict=True), None)
+    if array.dtype.char == "d" and array.size < limits.LONE_ENTRIES:
+        good = np.isfinite(array) if signed else (array >= 0) & (array < np.inf)
+        if np.count_nonzero(good) == array.size:
+            return None
     scalar, array = array.ndim == 0, np.atleast_1d(array)
     row_bytes = 8 * max(1, math.prod(array.shape[1:]))
     for part in slices(len(array), 1 + limits.BUILT_CHUNK_BYTES // row_bytes):
@@ -178,7 +182,7 @@ def as_ridge(ridge: Data, n: int) -> float | Floats | None:
     if array.shape not in ((), (n,), (n, 1)):
         raise ValueError(f"ridge must be a number or have shape ({n},), not {array.shape}")
     _scan("ridge", ridge, None, signed=False)
-    return None if not array.any() else array.reshape(n) if array.ndim else float(array)
+    return None if not np.count_nonzero(array) else array.reshape(n) if array.ndim else float(array)
 
 
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -25,7 +25,8 @@ def lag_rows(z: Array, lags: Indices, intercept: int, others: Sequence[Panel]) -
     every = Rows([*[ones(len(z) - reach)] * intercept, *others, lag_matrix(z, reach)], first)
     columns = np.concatenate([np.arange(intercept), first + lags, np.arange(intercept, first)])
     rows = every.take(columns, np.array([first]))
-    if len(z) > 3 * reach and len(lags) ** 2 > limits.LAG_CROSSOVER * reach > 0:
+    long = len(z) * len(lags) ** 2 > limits.PYTHON_COST
+    if long and len(z) > 3 * reach and len(lags) ** 2 > limits.LAG_CROSSOVER * reach > 0:
         rows.shortcut = partial(_summarize, z, reach, every, columns, bool(others))
     return rows
 

@@ -6,7 +6,7 @@ from . import limits, native
 from .threads import run, slices
 from .types import Array, Floats, Indices, Pairs
 
-ONE = np.array([1.0, 0.0])
+ZERO, ONE = np.array([0.0, 0.0]), np.array([1.0, 0.0])
 
 
 def zeros(*shape: int) -> Pairs:
@@ -45,35 +45,28 @@ def transpose(a: Pairs) -> Pairs:
 
 
 def ldexp(a: Pairs, exponents: Indices) -> Pairs:
-    exponents = np.asarray(exponents, np.intc)[..., None]
-    if not exponents.any() and np.broadcast(a, exponents).shape == a.shape:
-        return a.copy()
-    with np.errstate(over="ignore", under="ignore"):
-        return np.ldexp(a, exponents, order="C")
+    scaled = scale(a, np.asarray(exponents)[..., None])
+    return scaled.copy() if scaled is a else np.ascontiguousarray(scaled)
 
 
 def scale(values: Floats, exponents: Indices) -> Floats:
     """`ldexp` for float64 values, free when there is nothing to do."""
-    if not exponents.any() and np.broadcast(values, exponents).shape == values.shape:
+    if not np.count_nonzero(exponents) and np.broadcast(values, exponents).shape == values.shape:
         return values
     with np.errstate(over="ignore", under="ignore"):
         return np.ldexp(values, exponents.astype(np.intc, copy=False))
 
 
 def multiply_add(a: Pairs, b: Pairs, c: Pairs) -> Pairs:
-    operands = np.empty((3, *np.broadcast(a, b, c).shape))
-    operands[0], operands[1], operands[2] = a, b, c
-    native.kernels.multiply_add_pairs(*operands.reshape(3, -1, 2))
-    result: Pairs = operands[2]
-    return result
+    return native.kernels.multiply_add_pairs(a, b, c)
 
 
 def add(a: Pairs, b: Pairs) -> Pairs:
-    return multiply_add(a, ONE, b)
+    return native.kernels.multiply_add_pairs(a, ONE, b)
 
 
 def multiply(a: Pairs, b: Pairs) -> Pairs:
-    return multiply_add(a, b, zeros())
+    return native.kernels.multiply_add_pairs(a, b, ZERO)
 
 
 def divide(a: Pairs, b: Pairs) -> Pairs:
@@ -84,7 +77,9 @@ def divide(a: Pairs, b: Pairs) -> Pairs:
 def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
     """C − AB."""
     result, A, B = np.array(C, order="C"), np.ascontiguousarray(A), np.ascontiguousarray(B)
-    if result.size and B.size:
+    if 0 < len(A) * B.size < limits.LEAST_CHUNK_WORK:
+        native.kernels.subtract_product(result, A, B)
+    elif result.size and B.size:
         rows = 1 + int(limits.DIRECT_WORK // B.size)
         run(
             lambda part: native.kernels.subtract_product(result[part], A[part], B),

@@ -40,6 +40,8 @@ def narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
     """A panel with the wanted columns and few others, and their positions in it."""
     if not isinstance(panel, np.ndarray) or panel.ndim == 1:
         return panel, wanted
+    if len(wanted) == panel.shape[1]:
+        return panel, wanted
     first, last = wanted.min(), wanted.max() + 1
     if len(panel) < panel.shape[1] and last - first > 2 * len(wanted):
         return panel[:, wanted], np.arange(len(wanted))

@@ -26,7 +26,8 @@ class Record:
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            frozen(value)
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -66,10 +65,12 @@ class Rows:
     def take(self, columns: Indices, responses: Indices) -> Self:
         """Some columns as A and others as b. Tall panels are not copied."""
         chosen = np.concatenate([columns, responses])
+        taken = object.__new__(type(self))
+        vars(taken).update(vars(self), n=len(columns), k=len(responses), shortcut=None, known=None)
+        if len(chosen) == self.n + self.k and chosen.tolist() == list(range(len(chosen))):
+            return taken
         source = chosen if self.source is None else self.source[chosen]
-        taken = copy.copy(self)
-        taken.n, taken.k, taken.panels = len(columns), len(responses), []
-        taken.source, taken.shortcut, taken.known = np.empty_like(chosen), None, None
+        taken.source, taken.panels = np.empty_like(chosen), []
         start = total = 0
         for panel in self.panels:
             inside = (source >= start) & (source < start + width(panel))
@@ -81,7 +82,7 @@ class Rows:
         taken.sparse = self.sparse and any(hasattr(panel, "nnz") for panel in taken.panels)
         taken.place = np.full(total, -1, np.intp)
         taken.place[taken.source] = np.arange(len(chosen))
-        if total == len(chosen) and (np.diff(taken.source) == 1).all():
+        if total == len(chosen) and taken.source.tolist() == list(range(total)):
             taken.place = taken.source = None
         return taken
 
@@ -227,7 +228,7 @@ class Rows:
                 batches,
             )
             return np.concatenate(sums, axis=1)
-        sparse = self.sparse and not exponents.any()
+        sparse = self.sparse and not np.count_nonzero(exponents)
 
         def task(part: slice, threads: int = 0) -> Floats:
             sums, chunk = np.empty((n + 1, k, 3)), self.chunk(part, sparse)
@@ -250,7 +251,7 @@ class Rows:
     def residuals(self, exponents: Indices, X: Pairs, words: int = 1) -> Floats:
         """The transpose of b − AX, with a last axis of `words`. Weights play no part."""
         result, X = np.empty((X.shape[1], self.m, words)), np.ascontiguousarray(X)
-        sparse = self.sparse and not exponents.any()
+        sparse = self.sparse and not np.count_nonzero(exponents)
 
         def task(part: slice) -> None:
             chunk = self.chunk(part, sparse)._replace(weights=None)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from . import limits, native, pairs
-from .threads import slices
 from .types import Floats, Indices, Pairs
 
 
@@ -82,7 +81,7 @@ class Summary:
 
     def rescaled(self, exponents: Indices) -> Summary:
         shift = self.exponents - exponents
-        if not shift.any():
+        if not np.count_nonzero(shift):
             return self
         G = pairs.ldexp(self.G, shift[: self.n, None] + shift)
         return Summary(G, pairs.ldexp(self.squares, 2 * shift), exponents, self.error)
@@ -92,12 +91,12 @@ class Summary:
         if ridge is None:
             return self, None
         n, exponents = len(ridge), self.exponents.copy()
-        moderate = ridge.max(initial=0) < 2.0**limits.RESCALE_BITS and not exponents.any()
-        if moderate and self.squares[:n, 0].all():
+        extreme = np.count_nonzero(ridge > 2.0**limits.RESCALE_BITS) or np.count_nonzero(exponents)
+        if not extreme and np.count_nonzero(self.squares[:n, 0]) == n:
             return self, ridge
         own = np.frexp(ridge[:, 0])[1] // 2
-        extreme = abs(own - exponents[:n]) > limits.RESCALE_BITS
-        moved = extreme & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
+        far = abs(own - exponents[:n]) > limits.RESCALE_BITS
+        moved = far & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
         exponents[:n][moved] = own[moved]
         return self.rescaled(exponents), pairs.ldexp(ridge, -2 * exponents[:n])
 
@@ -112,14 +111,12 @@ class Summary:
     def take(self, columns: Indices, responses: Indices) -> Summary:
         """The summary of some columns of A, with any columns of [A b] as the responses."""
         chosen = np.concatenate([columns, responses])
-        G = np.empty((len(columns), len(chosen), self.G.shape[2]))
-        for part in slices(len(columns), limits.BLOCK_ROWS):
-            rows = columns[part, None]
-            G[part] = self.G[np.minimum(rows, chosen), np.maximum(rows, chosen)]
+        G = native.kernels.take_entries(self.G, chosen, len(columns))
         squares = pairs.of_words(self.squares[chosen])
-        from_A = (chosen < self.n) & self.precise
-        squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
-        return replace(self, G=G, squares=squares, exponents=self.exponents[chosen])
+        if self.precise and len(responses) and min(responses.tolist()) < self.n:
+            from_A = chosen < self.n
+            squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
+        return Summary(G, squares, self.exponents[chosen], self.error)
 
     def transformed(self, B: Pairs, exponents: Indices) -> Summary:
         """The summary with the scaled columns of A replaced by AB, which have these exponents."""
@@ -144,7 +141,4 @@ class Summary:
     def rss(self, exponents: Indices, X: Pairs) -> Floats:
         """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""
         self = self.rescaled(exponents)
-        G = self.take(np.arange(self.n), np.arange(self.n, self.n + self.k)).matrix()
-        slope = pairs.subtract_product(2 * G[:, self.n :], G[:, : self.n], X)
-        total = pairs.add(pairs.of_words(self.squares[self.n :]), -pairs.column_dots(X, slope))
-        return np.maximum(total[:, 0], 0)
+        return native.kernels.summary_rss(self.G, self.squares, X)

@@ -20,7 +20,7 @@ from .types import Array, Data, Floats, Indices
 
 def is_frame(value: Data) -> bool:
     """Whether a value is for narwhals, which is imported only then."""
-    if isinstance(value, np.ndarray | list | tuple | Mapping | float | int | None):
+    if value is None or isinstance(value, (np.ndarray, list, tuple, Mapping, float, int)):
         return False
     import narwhals as nw
 
@@ -28,6 +28,14 @@ def is_frame(value: Data) -> bool:
         nw.from_native(value, allow_series=True, pass_through=True),
         nw.DataFrame | nw.LazyFrame | nw.Series,
     )
+
+
+def _is_small_matrix(value: Data) -> bool:
+    """Whether a value is a pandas frame of one numeric type, whose columns are slow to take."""
+    if "pandas" not in sys.modules or not isinstance(value, sys.modules["pandas"].DataFrame):
+        return False
+    kinds = set(value.dtypes.tolist())
+    return len(kinds) == 1 and kinds <= REAL and 8 * value.size <= limits.SMALL_FRAME_BYTES
 
 
 def as_column(name: str, value: Data) -> Any:
@@ -87,6 +95,9 @@ class Table:
             if len({len(column) for column in self._columns}) > 1:
                 raise ValueError(f"the columns of {name} differ in length")
             self.m = len(self._columns[0]) if labels else 0
+        elif _is_small_matrix(value):
+            self.named, self.m, labels = True, len(value), value.columns.tolist()
+            self.matrix = value.to_numpy()
         elif is_frame(value):
             labels = self._read_frame(value)
         else:
@@ -108,11 +119,6 @@ class Table:
             raise TypeError(f"{self.name} is a lazy frame; collect it first")
         self.m, self.vector = len(frame), isinstance(frame, nw.Series)
         self.named = not self.vector
-        if not self.vector and self.m * len(frame.columns) * 8 <= limits.SMALL_FRAME_BYTES:
-            kinds = set(value.dtypes) if hasattr(value, "iloc") else ()
-            if len(kinds) == 1 and kinds <= REAL:  # Taking columns one by one is slow in pandas.
-                self.matrix = value.to_numpy()
-                return list(frame.columns)
         self._columns = [frame] if self.vector else list(frame.iter_columns())
         return [series.name for series in self._columns if self.named or series.name]
 
@@ -180,7 +186,8 @@ class Table:
     def precision(self) -> Floats:
         """The rank tolerance that each column's type calls for."""
         if self.matrix is not None:
-            return np.zeros(len(self.names)) + _precision(self.matrix.dtype)
+            precision, own = np.zeros(len(self.names)), _precision(self.matrix.dtype)
+            return precision + own if own else precision
         return np.array([_precision(getattr(c, "dtype", None)) for c in self._columns])
 
     def aligned(self, names: Sequence[str], named: bool, needed: Sequence[int]) -> Table:

@@ -45,7 +45,7 @@ class Settings(NamedTuple):
         checks.require_room(design.n, design.n)
         free, count = design.intercept, design.n - design.intercept
         tolerance = tolerance_for(None, rank_tol)
-        if rank_tol is None and precision.any():
+        if rank_tol is None and np.count_nonzero(precision):
             tolerance = Tolerance(tolerance.relative, design.precision(precision))
         if not isinstance(ridge, float):
             ridge = by_name("ridge", ridge, design.names[free:])
@@ -149,7 +149,15 @@ def _total_squares(
     design: Design, source: Rows | Summary, exponents: Indices, floor: float
 ) -> Floats:
     """The rss of the model that has only the intercept, if any; zero where it is rounding."""
-    n = design.n
+    n, summary = design.n, source.known if isinstance(source, Rows) else source
+    if summary and summary.precise and summary.squares[: design.intercept, 0].all():
+        summary = summary.rescaled(exponents)
+        tss = squares = pairs.of_words(summary.squares[n:])
+        if design.intercept:
+            row = pairs.of_words(summary.G[0])
+            tss = pairs.multiply_add(-pairs.divide(row[n:], row[0]), row[n:], squares)
+        if not np.count_nonzero(tss[:, 0] * limits.U <= summary.error * squares[:, 0]):
+            return tss[:, 0]
     solved = solve(source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options())
     tss = np.where(solved.basic.rss > floor * solved.basic.size**2, solved.basic.rss, 0)
     return pairs.scale(tss, 2 * (solved.exponents[design.intercept :] - exponents[n:]))

@@ -132,7 +132,7 @@ class Fit(Record):
 
     @cached_property
     def params(self) -> Floats:
-        return self._statistic(lambda p: p.params)
+        return frozen(self._collect(lambda p: p.params))
 
     @property
     def intercept(self) -> Any:

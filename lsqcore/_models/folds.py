@@ -109,7 +109,8 @@ class Folds:
             if set(design.keys) <= set(known.keys):
                 return [[known.convert(s, design) for s in side] for side in sides]  # type: ignore[misc]
 
-        blocks = gather(partial(self._summarize, design), range(len(self.blocks)))
+        long = self.sizes[0].n * (design.n + 4) ** 2 > limits.PYTHON_COST
+        blocks = gather(partial(self._summarize, design), range(len(self.blocks)), long)
         self._known.append((design, self._others(blocks), blocks[self.forward :]))
         return list(self._known[-1][1:])
 
@@ -167,7 +168,7 @@ def _from_summaries(
     factor = part.geometry.solved.factor
     if (
         len(parts) > 1
-        or (held.exponents != part.exponents).any()
+        or np.count_nonzero(held.exponents != part.exponents)
         or (factor is not None and factor.contraction > limits.FOLD_ERROR)
         or (part.rank < n and part.design.to_reported is not None)
     ):
@@ -175,8 +176,8 @@ def _from_summaries(
     test = held.rss(part.exponents, part.X)
     for rss, summary in [(test, held), (part.rss, training)]:
         lengths = np.sqrt(summary.squares[:, 0])
-        reach = (abs(part.X[..., 0]) * lengths[:n, None]).sum(axis=0) + lengths[n:]
-        if (summary.error * reach**2 > limits.FOLD_ERROR * rss).any():
+        reach = np.einsum("i,ij", lengths[:n], abs(part.X[..., 0])) + lengths[n:]
+        if np.count_nonzero(summary.error * reach**2 > limits.FOLD_ERROR * rss):
             return None
     return part.params, _rms(part, part.rss, part.size), _rms(part, test, tested)
 

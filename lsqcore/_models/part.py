@@ -54,12 +54,11 @@ class Part:
         return M if C is None else C if M is None else pairs.matmul(C, M)
 
     def combine(self, C: Pairs | None) -> Floats:
-        C, X = (
-            self._internal(C),
-            pairs.ldexp(self.X, self.shift - self.exponents[: len(self.X), None]),
-        )
+        C, X = self._internal(C), self.X
+        if np.count_nonzero(self.exponents):
+            X = pairs.ldexp(X, self.shift - self.exponents[: len(X), None])
         values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             raise ValueError("the coefficients overflow float64; rescale X or y")
         return values
 

@@ -101,7 +101,7 @@ def regress(
                     cov_type,
                     sum_scores(part, cov_type, sample.responses(part.responses.tolist()), ids),
                 )
-            parts.append(replace(part, responses=columns[part.responses]))
+            parts.append(replace(part, responses=columns[part.responses]) if groups[1:] else part)
     return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
 
 
@@ -113,14 +113,10 @@ def fit_sample(
 
     def attempt(design: Design) -> list[Part]:
         rows = sample.rows(design)
+        own = size
         if isinstance(rows, CorrelatedRows):
-            return estimate(
-                design,
-                rows,
-                Size(size.n, float(np.trace(np.asarray(sample.W))), rows.log_det),
-                settings,
-            )
-        return estimate(design, rows, size, settings)
+            own = Size(size.n, float(np.trace(np.asarray(sample.W))), rows.log_det)
+        return estimate(design, rows, own, settings)
 
     with sample.explaining(design):
         return best_attempt(attempt, design, size, settings, wide)
@@ -143,7 +139,7 @@ def finish(
     for part in parts:
         if part.geometry.rank < part.geometry.solved.n:
             lost |= np.isnan(part.whiten_contrasts(None)[0]).any(axis=1)
-    if lost.any():
+    if np.count_nonzero(lost):
         names = [name for name, gone in zip(parts[0].design.names, lost, strict=True) if gone]
         listed = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if names[30:] else "")
         warn(

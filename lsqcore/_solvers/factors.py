@@ -52,8 +52,9 @@ class Factor(ABC):
 
     def is_clear(self, tolerance: Tolerance) -> bool:
         """Whether the estimates alone show that the rank is full."""
-        limit = tolerance.relative, np.max(tolerance.absolute)
-        return native.kernels.has_full_rank(self.smallest, self.largest, *limit)
+        return native.kernels.has_full_rank(
+            self.smallest, self.largest, tolerance.relative, tolerance.most
+        )
 
     def _estimate(self) -> None:
         self.smallest, self.largest = native.kernels.extreme_singular_values(self.triangle)
@@ -70,10 +71,8 @@ class PreciseCholesky(Factor):
     name = "cholesky"
 
     def __init__(self, summary: Summary, penalty: Pairs | None = None) -> None:
-        self.norms = lengths(np.diagonal(summary.G[..., 0]), penalty)
-        self.R = summary.matrix(penalty)
-        self.triangle, _ = native.kernels.cholesky(self.R, self.norms)
-        self._estimate()
+        found = native.kernels.factor_summary(summary.G, penalty)
+        self.R, self.norms, self.triangle, self.smallest, self.largest = found
         self.contraction = summary.error * self.cond * self.cond
 
     def solve(self, g: Pairs) -> Pairs:

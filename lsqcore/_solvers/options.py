@@ -18,6 +18,13 @@ class Tolerance(NamedTuple):
     relative: float
     absolute: Any  # a number, or one for each column
 
+    @property
+    def most(self) -> float:
+        """The greatest absolute tolerance."""
+        return (
+            self.absolute if type(self.absolute) is float else float(self.absolute.max(initial=0))
+        )
+
     def of_columns(self, n: int, largest: float) -> Floats:
         return np.maximum(np.full(n, self.relative * largest), self.absolute)
 

@@ -32,7 +32,7 @@ def columns_of_summary(summary: Summary, penalty: Pairs | None, options: Options
     """The columns to keep, from Cholesky factorization with pivoting."""
     G = np.ascontiguousarray(summary.matrix(penalty)[:, : summary.n])
     norms = lengths(np.diagonal(summary.G[..., 0]), penalty)
-    return choose_columns(*native.kernels.cholesky(G, norms, floor=2 * summary.error), options)
+    return choose_columns(*native.kernels.pivoted_cholesky(G, norms, 2 * summary.error), options)
 
 
 def choose_columns(T: Floats, order: Indices, options: Options) -> Indices:

@@ -75,9 +75,9 @@ def from_rotated(
         found = native.kernels.first_solutions(factor, Z[:, part], squares[part], penalty, error)
         return Estimate(*found)
 
+    if len(squares) <= limits.SOLVE_BATCH_COLUMNS:
+        return task(slice(None))
     parts = gather(task, factor.batches(len(squares)))
-    if len(parts) == 1:
-        return parts[0]
     X, table, final = zip(*parts, strict=True)
     return Estimate(np.hstack(X), np.hstack(table), all(final))
 

@@ -146,7 +146,7 @@ def report(solved: Solved, source: Rows | Summary) -> Solution:
     """The solution in the user's units."""
     n, factor, dependence = solved.n, solved.factor, solved.dependence
     X, rss = solved.minimum_norm(source)
-    size = scaled_size(X, solved.norms)
+    size = solved.basic.size if dependence is None else scaled_size(X, solved.norms)
     x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
     null_space: Callable[[], Floats] | None = None
     if len(solved.kept) < n:
@@ -164,7 +164,7 @@ def report(solved: Solved, source: Rows | Summary) -> Solution:
 
 def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | float]:
     """X·2**shift in float64, and the scaled norm of what that loses to underflow."""
-    if not shift.any():
+    if not np.count_nonzero(shift):
         return X[..., 0] + 0.0, 0.0
     x = pairs.ldexp(X, shift)[..., 0] + 0.0
     if not np.isfinite(x).all():

@@ -1,5 +1,6 @@
 """Stacks of problems: the compiled first rung for all members, the ladder for those it leaves."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ def solve_stack(
 ) -> Solution:
     """Solve for b of shape (..., m, k). Without a `tolerance`, no member takes the first rung."""
     stack, (m, n), k = A.shape[:-2], A.shape[-2:], b.shape[-1]
-    count = int(np.prod(stack))
+    count = math.prod(stack)
     x, cond, rank = np.empty((count, n, k)), np.full(count, np.nan), np.full(count, n)
     rss, rel_error = np.empty((count, k)), np.empty((count, k))
 
@@ -47,17 +48,20 @@ def solve_stack(
 
         run(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1))
 
-    short = np.flatnonzero(rank < n)
+    short = (rank < n).nonzero()[0]
     compiled = short, rank[short], null_vectors[short]
     deficient = {}
-    variables = n if constraints is None else len(constraints.lower)
-    multipliers, active = np.zeros((count, variables, k)), np.zeros((count, variables, k), np.int8)
-    for i in np.flatnonzero(np.isnan(cond)):
-        member = solve_member(np.unravel_index(i, stack))  # type: ignore[arg-type]
+    multipliers = active = None
+    if constraints is not None:
+        multipliers = np.zeros((*stack, len(constraints.lower), k))
+        active = np.zeros(multipliers.shape, np.int8)
+    for i in np.isnan(cond).nonzero()[0]:
+        index: Any = np.unravel_index(i, stack)
+        member = solve_member(index)
         x[i], rss[i], rel_error[i] = member.x, member.rss, member.rel_error
         rank[i], cond[i] = member.rank, member.cond
-        if member._multipliers is not None and member._active is not None:
-            multipliers[i], active[i] = member._multipliers, member._active
+        if multipliers is not None and active is not None and member._active is not None:
+            multipliers[index], active[index] = member._multipliers, member._active
         if member.rank < n:
             deficient[i] = member
     return Solution(
@@ -68,8 +72,8 @@ def solve_stack(
         "stack",
         cond.reshape(stack),
         partial(_null_spaces, stack, n, compiled, deficient),
-        multipliers.reshape(*stack, variables, k),
-        active.reshape(*stack, variables, k),
+        multipliers,
+        active,
         0 if constraints is None else constraints.equalities,
     )
 

@@ -102,7 +102,7 @@ class Dual:
 
     def accuracy(self) -> float:
         """The goal for ‖x‖, whose error the spread of the columns' lengths will magnify."""
-        spread = 2.0 ** min(float(self.sizes.max()) - self._least_size(), 200)
+        spread: float = 2.0 ** min(float(self.sizes.max()) - self._least_size(), 200)
         if self.row_weights is not None:
             spread /= float(self.row_weights[:, 0].min()) ** 0.5
         return float(limits.NORMWISE_ERROR / spread)
