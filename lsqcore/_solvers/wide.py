@@ -88,8 +88,9 @@ class Dual:
         if not native.kernels.has_full_rank(solved.factor.smallest * shares.min(), 1, limit, 0):
             # That bound is loose if the rows differ in length.
             T = solved.factor.triangle[:, : len(shares)] * shares
-            least = native.kernels.extreme_singular_values(T)[0]
-            if not native.kernels.has_full_rank(least, 1, limit, 0):
+            if not native.kernels.has_full_rank(
+                native.kernels.extreme_singular_values(T)[0], 1, limit, 0
+            ):
                 return False
         if solved.dependence is None:
             return True
