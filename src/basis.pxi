@@ -11,6 +11,37 @@ cdef inline ddv load_entries(const double[:, :] x, Py_ssize_t i) noexcept nogil:
     return a
 
 
+ctypedef struct Recurrence:
+    Py_ssize_t degree
+    bint mapped, constant_term
+    double centre, factor
+
+
+cdef inline void run_recurrence(
+    Recurrence rule, ddv* value, double* hi, double* lo, Py_ssize_t step,
+) noexcept nogil:
+    """Write the polynomials of UNROLL vectors of x, `step` apart. x is in `value`, and is lost."""
+    cdef Py_ssize_t j, u
+    cdef ddv new, one = spread(dd(1, 0))
+    cdef ddv t[UNROLL]
+    cdef ddv last[UNROLL]
+    for u in range(UNROLL):
+        t[u] = multiply(add(value[u], spread(dd(-rule.centre, 0))), spread(dd(rule.factor, 0)))
+        last[u] = one if rule.constant_term else multiply(value[u], t[u])
+        if rule.constant_term:
+            value[u] = t[u] if rule.mapped else one
+        if rule.mapped:
+            t[u] = ddv(t[u].hi + t[u].hi, t[u].lo + t[u].lo)
+    for j in range(rule.degree):
+        for u in range(UNROLL):
+            if j:
+                new = loose_multiply(t[u], value[u])
+                new = add(new, negate(last[u])) if rule.mapped else normalize(new)
+                last[u], value[u] = value[u], new
+            vstore(hi + j * step + u * LANES, value[u].hi)
+            vstore(lo + j * step + u * LANES, value[u].lo)
+
+
 def polynomials(const double[:, :] x, Py_ssize_t degree, mapping, bint constant_term):
     """Return `degree` polynomials of x in pairs, with shape (rows, degree, 2).
 
@@ -18,32 +49,52 @@ def polynomials(const double[:, :] x, Py_ssize_t degree, mapping, bint constant_
     t = (x − mapping[0])·mapping[1], they are the Chebyshev polynomials T₁(t), T₂(t), ... beside a
     constant term, or else xT₀(t), xT₁(t), ...
     """
-    cdef Py_ssize_t i, j, u, rows = x.shape[0]
+    cdef Py_ssize_t i, u, rows = x.shape[0]
     cdef double[:, :, ::1] out = np.empty((2, degree, round_up(rows, UNROLL * LANES) + LANES))
-    cdef bint mapped = mapping is not None
-    cdef ddv centre = spread(dd(-mapping[0] if mapped else 0, 0)), one = spread(dd(1, 0)), new
-    cdef ddv factor = spread(dd(mapping[1] if mapped else 1, 0))
-    cdef ddv t[UNROLL]
-    cdef ddv last[UNROLL]
+    cdef Recurrence rule = Recurrence(degree, mapping is not None, constant_term, 0, 1)
     cdef ddv value[UNROLL]
+    if rule.mapped:
+        rule.centre, rule.factor = mapping
     with nogil:
         for i from 0 <= i < rows by UNROLL * LANES:
             for u in range(UNROLL):
                 value[u] = load_entries(x, min(i + u * LANES, rows - 1))
-                t[u] = multiply(add(value[u], centre), factor)
-                last[u] = one if constant_term else multiply(value[u], t[u])
-                if constant_term:
-                    value[u] = t[u] if mapped else one
-                if mapped:
-                    t[u] = ddv(t[u].hi + t[u].hi, t[u].lo + t[u].lo)
-            for j in range(degree):
-                for u in range(UNROLL):
-                    vstore(&out[0, j, i + u * LANES], value[u].hi)
-                    vstore(&out[1, j, i + u * LANES], value[u].lo)
-                    new = loose_multiply(t[u], value[u])
-                    new = add(new, negate(last[u])) if mapped else normalize(new)
-                    last[u], value[u] = value[u], new
+            run_recurrence(rule, value, &out[0, 0, i], &out[1, 0, i], out.shape[2])
     return out.base.T[:rows]
+
+
+def chebyshev_sums(chunk, G, Py_ssize_t degree, double centre, double factor):
+    """Add to G the products of 1, y and T_d with [1 y T_d ... T₁], for a chunk [1 y x].
+
+    Returns False if the rows need scaling or are not finite. The chunk places x last.
+    """
+    cdef Gram gram = as_gram(G)
+    cdef Reader reader = read(chunk, np.zeros(gram.columns, np.intc), DEPTH, True)
+    cdef Recurrence rule = Recurrence(degree, True, True, centre, factor)
+    cdef Py_ssize_t start, rows, j, v, u
+    cdef ddv value[UNROLL]
+    cdef Block x
+    with nogil:
+        for start from 0 <= start < reader.rows by reader.depth * LANES:
+            memset(from_column(reader.block, gram.columns - 1).lo, 0, reader.depth * sizeof(vec))
+            rows = reader.fetch(start)
+            x = from_column(reader.block, gram.columns - 1)
+            for v from 0 <= v < x.count by UNROLL:
+                for u in range(UNROLL):
+                    value[u] = ddv(x.hi[v + u], x.lo[v + u])
+                run_recurrence(
+                    rule, value, <double*>(x.hi + v), <double*>(x.lo + v), -x.stride * LANES
+                )
+            for j in range(gram.n - 1, gram.columns):  # Tₖ of the padding is not zero.
+                x = from_column(reader.block, j)
+                for v in range(rows, round_up(x.count, UNROLL) * LANES):
+                    (<double*>x.hi)[v] = (<double*>x.lo)[v] = 0
+            reader.block.low = True
+            if not reader.prepare() or reader.rescaled:
+                with gil:
+                    return False
+            add_block(reader, gram)
+    return True
 
 
 def hinges(const double[:, :] x, const double[::1] knots):
@@ -64,18 +115,39 @@ def hinges(const double[:, :] x, const double[::1] knots):
 
 
 def intervals(const double[:] x, const double[::1] knots):
-    """Return how many of the sorted knots are at most x, by bisection without branches."""
+    """Return how many of the sorted knots are at most x.
+
+    A table over a uniform grid leaves few candidates, and bisection without branches does the rest.
+    """
     cdef Py_ssize_t[::1] out = np.zeros(x.shape[0], np.intp)
-    cdef Py_ssize_t i, first, last, size, half
+    cdef Py_ssize_t i, first, last, size, half, count = knots.shape[0], most = 0
+    if not count:
+        return out.base
+    cdef Py_ssize_t cells = 4 * count if x.shape[0] > 16 * count else 0
+    cdef Py_ssize_t[::1] below = np.zeros(cells + 2, np.intp)
+    cdef double scale = cells / (knots[count - 1] - knots[0])
     with nogil:
-        for first from 0 <= first < (x.shape[0] if knots.shape[0] else 0) by PANEL:
-            last, size = min(first + PANEL, x.shape[0]), knots.shape[0] + 1
+        for i in range(count):
+            below[cell_of(knots[i], knots[0], scale, cells) + 1] += 1
+        for i in range(cells + 1):
+            most = max(most, below[i + 1])
+            below[i + 1] += below[i]
+        for first from 0 <= first < x.shape[0] by PANEL:
+            last, size = min(first + PANEL, x.shape[0]), most + 1
+            for i in range(first, last):
+                out[i] = min(below[cell_of(x[i], knots[0], scale, cells)], count - most)
             while size > 1:
                 half = size // 2
                 for i in range(first, last):
                     out[i] += half * (knots[out[i] + half - 1] <= x[i])
                 size -= half
     return out.base
+
+
+cdef inline Py_ssize_t cell_of(double x, double low, double scale, Py_ssize_t last) noexcept nogil:
+    """It never falls as x rises, and is 0 for NaN."""
+    cdef double position = (x - low) * scale
+    return <Py_ssize_t>lesser(position if position > 0 else 0, <double>last)
 
 
 def bsplines(
@@ -85,10 +157,11 @@ def bsplines(
 
     `knots` has degree + 1 copies of each end. Neighbours in one interval share a vector.
     """
-    cdef Py_ssize_t i = 0, j, r, count, rows = x.shape[0]
+    cdef Py_ssize_t i = 0, j, r, count, known = -1, rows = x.shape[0]
     cdef double[:, ::1] out = np.empty((degree + 1, rows + LANES))
     cdef Scratch scratch = Scratch()
-    cdef vec* values = <vec*>scratch.take((degree + 1) * sizeof(vec))
+    cdef vec* values = <vec*>scratch.take((degree + 1) * (sizeof(vec) + degree * sizeof(double)))
+    cdef double* inverses = <double*>(values + degree + 1)
     cdef const double* t
     cdef vec at, carry, share
     with nogil:
@@ -97,14 +170,21 @@ def bsplines(
             while count < LANES and i + count < rows and interval[i + count] == interval[i]:
                 count += 1
             at = splat(x[i])
-            for r in range(1, count):
-                (<double*>&at)[r] = x[i + r]
+            if count == LANES and x.strides[0] == sizeof(double):
+                at = vload(&x[i])
+            else:
+                for r in range(1, count):
+                    (<double*>&at)[r] = x[i + r]
             t = &knots[interval[i] + degree]
+            for j in range(1, degree + 1 if interval[i] != known else 0):
+                for r in range(j):
+                    inverses[j * degree + r] = 1 / (t[r + 1] - t[r + 1 - j])
+            known = interval[i]
             values[0] = splat(1) + (at - at)
             for j in range(1, degree + 1):
                 carry = splat(0)
                 for r in range(j):
-                    share = values[r] * splat(1 / (t[r + 1] - t[r + 1 - j]))
+                    share = values[r] * splat(inverses[j * degree + r])
                     values[r] = vfma(splat(t[r + 1]) - at, share, carry)
                     carry = (at - splat(t[r + 1 - j])) * share
                 values[j] = carry

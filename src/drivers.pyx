@@ -50,23 +50,17 @@ def product(A, B):
     return result
 
 
-def append_rows(double[::1, :] R, double[::1, :] rows, Py_ssize_t step, blas_int nb):
-    """Update the Householder QR factor [R Qᵀb] with more rows [A b], `step` at a time.
+def append_rows(double[::1, :] R, double[::1, :] rows, blas_int nb):
+    """Update the Householder QR factor [R Qᵀb] with more rows [A b], by `nb` reflections at once.
 
-    Applies `nb` reflections at once. Overwrites `rows`, leaving in the columns of b the part that
-    is orthogonal to A.
+    Overwrites `rows`, leaving in the columns of b the part that is orthogonal to A.
     """
-    cdef Py_ssize_t n = R.shape[0], k = R.shape[1] - n, m = rows.shape[0], i = 0, count
+    cdef Py_ssize_t n = R.shape[0], k = R.shape[1] - n, m = rows.shape[0]
     cdef double[::1] t = np.empty(nb * n), work = np.empty(nb * (n + k))
     with nogil:
-        while i < m:
-            count = min(step, m - i)
-            lapack.tpqrt(count, n, nb, &R[0, 0], n, &rows[i, 0], m, &t[0], &work[0])
-            if k:
-                lapack.tpmqrt(
-                    count, n, k, nb, &rows[i, 0], &t[0], &R[0, n], n, &rows[i, n], m, &work[0]
-                )
-            i += count
+        lapack.tpqrt(m, n, nb, &R[0, 0], n, &rows[0, 0], m, &t[0], &work[0])
+        if k:
+            lapack.tpmqrt(m, n, k, nb, &rows[0, 0], &t[0], &R[0, n], n, &rows[0, n], m, &work[0])
 
 
 def pivoted_qr(A):

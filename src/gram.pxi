@@ -17,23 +17,28 @@ cdef inline void dot_tile(
 
     The error is at most DEPTH²·u² times the product of the norms, and typically DEPTH·u²/3.
     """
-    cdef Py_ssize_t v, c, width = sizeof(tile) // sizeof(ddv)
+    cdef Py_ssize_t v, c, u, width = sizeof(tile) // sizeof(ddv)
+    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # One sum alone would wait for itself.
     cdef Block a = from_column(block, i), b = from_column(block, j)
     cdef vec offset = splat(3) * norms[i]
-    cdef ddv s[LANES]
-    for c in range(width):
-        s[c] = ddv(offset * norms[j + c], splat(0))
-    if block.low:
-        for v in range(block.count):
-            for c in range(width):
-                s[c].lo = vfma(a.hi[v], b.lo[c * b.stride + v], s[c].lo)
-                s[c].lo = vfma(a.lo[v], b.hi[c * b.stride + v], s[c].lo)
-    for v in range(block.count):
-        prefetch(ahead.start + v * ahead.pace)
+    cdef ddv s[LANES + UNROLL]
+    for c in range(width * chains):
+        s[c] = ddv(offset * norms[j + c // chains], splat(0))
+    for v from 0 <= v < (block.count if block.low else 0) by chains:
         for c in range(width):
-            add_product(&s[c], a.hi[v], vhold(b.hi[c * b.stride + v]))
+            for u in range(chains):
+                s[c + u].lo = vfma(a.hi[v + u], b.lo[c * b.stride + v + u], s[c + u].lo)
+                s[c + u].lo = vfma(a.lo[v + u], b.hi[c * b.stride + v + u], s[c + u].lo)
+    for v from 0 <= v < block.count by chains:
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(width):
+                add_product(&s[c + u], a.hi[v + u], vhold(b.hi[c * b.stride + v + u]))
     for c in range(width):
         out.sums[c] = ddv(s[c].hi - offset * norms[j + c], s[c].lo)
+    for u in range(1, chains):  # The high words lie on one grid, so their sum is exact.
+        out.sums[0].hi = out.sums[0].hi + (s[u].hi - offset * norms[j])
+        out.sums[0].lo = out.sums[0].lo + s[u].lo
 
 
 cdef inline void square_tile(

@@ -89,10 +89,14 @@ cdef class Reader(Scratch):
 
     cdef bint load(self, Py_ssize_t start) noexcept nogil:
         """Load rows times √w, moving exponents as needed; return False on a bad entry."""
+        self.fetch(start)
+        return self.prepare()
+
+    cdef bint prepare(self) noexcept nogil:
+        """The part of `load` that follows `fetch`."""
         cdef Py_ssize_t j
         cdef vec squares
         cdef Block column
-        self.fetch(start)
         self.rescaled = False
         for j in range(self.columns):
             column = from_column(self.block, j)
@@ -229,8 +233,8 @@ cdef inline void scale(Block column, int exponent) noexcept nogil:
 
 
 @cython.boundscheck(False)  # There may be no dense columns.
-cdef Reader read(chunk, const int[::1] exponents, Py_ssize_t depth=DEPTH):
-    """Open the dense panels of a `Chunk`, with a copy of `exponents`."""
+cdef Reader read(chunk, const int[::1] exponents, Py_ssize_t depth=DEPTH, bint low=False):
+    """Open the dense panels of a `Chunk`, with a copy of `exponents`; with low words if asked."""
     cdef Reader reader = Reader.__new__(Reader)
     cdef const Py_ssize_t[::1] place = chunk.place
     cdef cnp.ndarray array
@@ -244,6 +248,7 @@ cdef Reader read(chunk, const int[::1] exponents, Py_ssize_t depth=DEPTH):
         array = chunk.weights
         reader.weighted = True
         reader.weight_panel = describe(array, 0, array.ndim == 2)
+    reader.long_entries = low
     reader.open(chunk.rows, exponents.shape[0], depth)
     memcpy(reader.exponents, &exponents[0], exponents.shape[0] * sizeof(int))
     return reader

@@ -84,26 +84,34 @@ cdef inline void add_dots(
         add_words(totals + 3 * c, s[c].hi - size * norms[c], s[c].lo, splat(0))
 
 
-cdef inline void add_exact_dot(
-    vec* total, const vec* a, const Residual* r, Py_ssize_t count, vec size, Ahead ahead,
+cdef inline void add_exact_dots(
+    tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
+    Py_ssize_t count, vec size, Ahead ahead,
 ) noexcept nogil:
-    """Add aᵀr in three words, given size ≥ ‖a‖‖r‖.
+    """The same in three words.
 
     What the first offset sum rounds off is summed exactly above a second offset.
     """
-    cdef vec offset = splat(3) * size, second_offset = splat(8 * DEPTH * U) * offset
-    cdef vec s = offset, t, p
-    cdef ddv rest = ddv(second_offset, splat(0))
-    cdef Py_ssize_t v
+    cdef Py_ssize_t v, c, columns = sizeof(tile) // sizeof(ddv)
+    cdef vec s[LANES]
+    cdef ddv rest[LANES]
+    cdef vec entry, t, p, second = splat(24 * DEPTH * U) * size
+    size = splat(3) * size
+    for c in range(columns):
+        s[c], rest[c] = size * norms[c], ddv(second * norms[c], splat(0))
     for v in range(count):
         prefetch(ahead.start + v * ahead.pace)
-        p = a[v] * r.hi[v]
-        t = s + p
-        add_exactly(&rest, p - (t - s))
-        add_exactly(&rest, vfma(a[v], r.hi[v], -p))
-        add_long_product(&rest, a[v], ddv(r.mid[v], r.lo[v]))
-        s = t
-    add_words(total, s - offset, rest.hi - second_offset, rest.lo)
+        for c in range(columns):
+            entry = vhold(a[c * stride + v])
+            p = entry * r.hi[v]
+            t = s[c] + p
+            add_exactly(&rest[c], p - (t - s[c]))
+            add_exactly(&rest[c], vfma(entry, r.hi[v], -p))
+            add_long_product(&rest[c], entry, ddv(r.mid[v], r.lo[v]))
+            s[c] = t
+    for c in range(columns):
+        rest[c].hi = rest[c].hi - second * norms[c]
+        add_words(totals + 3 * c, s[c] - size * norms[c], rest[c].hi, rest[c].lo)
 
 
 cdef void add_gradient(
@@ -121,13 +129,14 @@ cdef void add_gradient(
     cdef vec size, small, norm
     cdef const vec* norms = reader.norms
     cdef Single* one = NULL
+    cdef HalfTile* several = NULL
     cdef vec* total
     cdef Ahead idle = Ahead(<char*>&r, 0)
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
         start += reader.load_exactly(start)
         A = reader.block
-        reader.spread_prefetch(k * (1 + (n // HALF if words == 2 else n)))
+        reader.spread_prefetch(k * (1 + n // HALF + n % HALF))
         for c in range(k):
             b = from_column(A, n + c)
             form_residual(
@@ -143,15 +152,21 @@ cdef void add_gradient(
                         reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
                     )
             total, j = lanes + c * (n + 1) * 3, 0
-            while words == 2 and j + HALF <= n:
-                add_dots(
-                    <HalfTile*>NULL, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j,
-                    weighted, A.count, size, reader.next_ahead(),
-                )
+            while j + HALF <= n:
+                if words == 2:
+                    add_dots(
+                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
+                        A.count, size, reader.next_ahead(),
+                    )
+                else:
+                    add_exact_dots(
+                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
+                        A.count, size, reader.next_ahead(),
+                    )
                 j += HALF
             for j in range(j, n):
-                add_exact_dot(
-                    total + 3 * j, A.hi + j * A.stride, weighted, A.count, norms[j] * size,
+                add_exact_dots(
+                    one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count, size,
                     reader.next_ahead(),
                 )
             small = splat(2 * U) * size

@@ -22,8 +22,14 @@ def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
     cdef cnp.ndarray out = np.empty((order.shape[0], *np.shape(source)[1:]), source.dtype)
     cdef Py_ssize_t i, j, count = order.shape[0], size = out.strides[0], step = source.strides[0]
     cdef const char* row
+    cdef Py_ssize_t span = source.shape[0] * step
+    cdef bint near = size == sizeof(double) and 0 < span < min(<Py_ssize_t>CACHE, 64 * count)
     with nogil:
-        for i in range(count):
+        for i from 0 <= i < (span if near else 0) by 64:
+            prefetch(source.data + i)
+        for i in range(count if near else 0):
+            memcpy(out.data + i * sizeof(double), source.data + order[i] * step, sizeof(double))
+        for i in range(0 if near else count):
             row = source.data + order[min(i + 24, count - 1)] * step
             for j from 0 <= j < min(size, 256) by 64:
                 prefetch(row + j)

@@ -71,7 +71,16 @@ class Design:
         if bands and W is None:
             rows.sparse = limits.BANDED_GAIN * rows.entries < self.n
             rows.shortcut = partial(middle[0].summarize, copy.copy(rows), dense, list(responses))
+        elif W is None and self._has_moments(rows):
+            rows.shortcut = partial(self.terms[0].summarize, table, list(responses), weights)  # type: ignore[attr-defined]
         return rows
+
+    def _has_moments(self, rows: Rows) -> bool:
+        """Whether the design is one polynomial, whose own summary is worth its fixed cost."""
+        if len(self.terms) != 1 or not self._mapped() or not self.intercept:
+            return False
+        arrays = all(isinstance(panel, np.ndarray) for panel in rows.panels[2:])
+        return arrays and rows.k < self.n and rows.m * self.n * (self.n + 16) > limits.MOMENT_WORK
 
     def explain(self, table: Table, weights: Array | None) -> None:
         """Raise an error that names the cause if the design's values are not finite."""

@@ -7,10 +7,14 @@ only the reported coefficients are converted.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from .._core import native, pairs
-from .._core.panels import Panel
+from .._core import limits, native, pairs
+from .._core.panels import Panel, ones, width
+from .._core.rows import NotFinite, Rows, cut, total
+from .._core.summary import Summary
 from .._core.table import Table
 from .._core.types import Array, Data, Pairs
 from .basis import Basis, Built, Context, Term, as_domain, as_width, words
@@ -64,6 +68,42 @@ class Powers(Term):
 
     def _values(self, x: Array) -> Pairs:
         return native.kernels.polynomials(words(x), self.degree, self.mapping, self.intercept)
+
+    def summarize(self, table: Table, responses: list[Array], weights: Any) -> Summary | None:
+        """The summary beside an intercept, from 3d sums for a response instead of d²/2.
+
+        2TᵢTⱼ = Tᵢ₊ⱼ + Tᵢ₋ⱼ gives every product from those with 1 and T_d. The result is None if
+        the data needs scaling or checking, or if the sums would cancel.
+        """
+        centre, factor = self.mapping or (0.0, 1.0)
+        x, d, k = table.numbers(self.inputs[0]), self.degree, sum(map(width, responses))
+        rows = Rows([ones(table.m), *responses, x], 0, weights)
+        rows.place = np.append(np.arange(k + 1), k + d)
+
+        def task(part: slice) -> Summary:
+            sums = Summary.zeros(k + 2, d - 1)
+            if not native.kernels.chebyshev_sums(rows.chunk(part), sums.G, d, centre, factor):
+                raise NotFinite
+            return sums
+
+        try:
+            sums = total(task, cut(table.m, (k + 8) * 2 * (d + k + 1)))
+        except NotFinite:
+            return None
+        assert sums is not None
+        order = np.append(0, np.arange(k + d, k, -1))
+        S = pairs.of_words(native.kernels.take_entries(sums.G, np.r_[: k + 2, order], k + 2))
+        low, high = S[0, k + 2 :], S[k + 1, k + 2 :]
+        moments = np.concatenate([low, pairs.add(2 * high[1:], -low[-2::-1])]) / 2
+        j = np.arange(d + 1)
+        G = pairs.add(moments[j[:, None] + j], moments[abs(j[:, None] - j)])
+        diagonal = G[j, j]
+        loss = diagonal[:, 0].max() / max(diagonal[:, 0].min(), limits.U * G[0, 0, 0], 1e-300)
+        if not 0 < loss < limits.MOMENT_LOSS:
+            return None
+        G = np.hstack([G, S[1 : k + 1, k + 2 :].swapaxes(0, 1)])
+        squares = np.vstack([diagonal, np.diagonal(S).T[1 : k + 1]])
+        return Summary(G, squares, np.zeros(d + 1 + k, np.intc), sums.error)
 
     def to_powers(self) -> Pairs:
         """Column k holds the coefficients of 1, x, x², ... in the term's column k."""

@@ -83,7 +83,7 @@ class Banded:
         before, k = sum(map(width, left)), rows.k
         n, patterns = before + self.length, math.prod(self.counts)
         products = n * (n / 2 + k)
-        most = limits.BUILT_CHUNK_BYTES // (4 * (n + k + 4))
+        most = limits.BUILT_CHUNK_BYTES // (6 * (n + k + 4))
         fixed = limits.SEGMENT_COST * patterns / max(1, min(rows.m, most))
         general = products * limits.SPARSE_COST if rows.sparse else rows.n * (rows.n / 2 + 100)
         if products * (1 + fixed) > general or rows.n >= limits.SHARED_BANDED_COLUMNS:
@@ -92,20 +92,22 @@ class Banded:
 
         def task(part: slice) -> Summary:
             located = [band.locate(column[part]) for band, column in self.bands]
-            joint = np.ravel_multi_index([keys for keys, _ in located], self.counts)
+            joint = located[0][0]
+            for (keys, _), count in zip(located[1:], self.counts[1:], strict=True):
+                joint = joint * count + keys
             order, starts = native.kernels.counting_sort(joint, patterns)
             used = np.flatnonzero(np.diff(starts))
             starts = np.append(starts[used], len(order))
-            keys = list(np.unravel_index(used, self.counts))
+            digits = list(np.unravel_index(used, self.counts))
             values = [
                 band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))
-                for (band, _), key, (_, x) in zip(self.bands, keys, located, strict=True)
+                for (band, _), key, (_, x) in zip(self.bands, digits, located, strict=True)
             ]
             ends = [[pick(panel[part], order) for panel in side] for side in (left, right)]
             weights = None if rows.weights is None else pick(rows.weights[part], order)
             chunk = Chunk(len(order), ends[0] + values + ends[1], None, weights, None)
 
-            own = self._columns(keys)
+            own = self._columns(digits)
             places = np.empty((len(used), n + k), np.intp)
             places[:, :before], places[:, n:] = place[:before], place[rows.n :]
             places[:, before:n] = np.where(own < 0, -1, place[before + own])

@@ -40,6 +40,7 @@ NORMWISE_ERROR = U / 64
 SETTLED_ERROR = 1e-15
 # With ridge, the m × m dual system replaces the n × n one when n is this many times m.
 WIDE_RIDGE_RATIO = 2
+WIDE_EXTRA = 60  # An intercept adds a fixed cost, which this many more columns make up for.
 # rss is measured again for a solution of least norm whose residual may have moved by this share.
 RSS_DRIFT = 1e-14
 # Under bounds, n > ratio·m + extra columns are brought in as they are needed, when their gradients
@@ -112,12 +113,11 @@ MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.
 PINV_BY_COLUMNS = 64
 
-# Householder QR of at most this many columns runs on our threads, in blocks too small for the
-# BLAS to thread. A broader one is left to the BLAS, in blocks deep enough to keep it busy.
-NARROW_QR_COLUMNS = 64
-NARROW_QR_ENTRIES = 50_000
+# Householder QR of at most this many columns runs in our kernel and on our threads. A broader one
+# is left to LAPACK, in blocks deep enough to keep it busy.
+NARROW_QR_COLUMNS = 160
 BROAD_QR_ROWS = 2048
-# Reflections that are applied at once.
+# Reflections that LAPACK applies at once: for the few, too few to wake the threads of the BLAS.
 NARROW_QR_PANEL = 4
 BROAD_QR_PANEL = 32
 
@@ -135,6 +135,10 @@ SORT_COST = 300
 BANDED_GAIN = 3
 # Each chunk of banded rows has a summary of its own, up to this many columns.
 SHARED_BANDED_COLUMNS = 500
+# A polynomial's summary comes from its moments beyond this work, unless the squares of its columns
+# differ by this ratio, by which the error would grow.
+MOMENT_WORK = 5e5
+MOMENT_LOSS = 8
 # The lag summary pays when the square of the number of lags is this many times the longest.
 LAG_CROSSOVER = 12
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from .. import _plots
 from .._basis.basis import Basis, Built
+from .._core import limits
 from .._core.labels import encode, factorize, find_levels
 from .._core.panels import ones
 from .._core.record import Record
 from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
+from .coefficients import wide_part
 from .estimation import Settings, best_attempt, estimate
 from .fit import Fit
 from .sample import Sample
@@ -175,8 +177,13 @@ def classify(
     if len(classes) < 2:
         raise ValueError(f"labels must have at least two classes, but has {classes.tolist()}")
     design, size = sample.design(basis, True), sample.size()
-    settings = Settings.of(design, table.precision(), ridge).bare()
     positive = np.arange(len(classes) == 2, len(classes))
+    names, vector = list(map(str, classes[positive])), len(classes) == 2
+    if design.n > limits.WIDE_RIDGE_RATIO * size.n + limits.WIDE_EXTRA:
+        Y = np.where(codes[:, None] == positive, 1.0, -1.0)
+        if part := wide_part(design, sample.replace(y=Table("y", Y)), ridge):
+            return Classifier(classes, Fit([part], names, vector, ""))
+    settings = Settings.of(design, table.precision(), ridge).bare()
     if progress:
         from tqdm.auto import tqdm
 
@@ -195,4 +202,4 @@ def classify(
 
         with sample.explaining(design):
             parts = best_attempt(attempt, design, size, settings, wide=True)
-    return Classifier(classes, Fit(parts, list(map(str, classes[positive])), len(classes) == 2, ""))
+    return Classifier(classes, Fit(parts, names, vector, ""))

@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._core import limits, native
-from .._core.checks import is_sparse
+from .._basis.dense import Columns
+from .._basis.design import Design
+from .._core import limits, native, pairs
+from .._core.checks import as_ridge, is_sparse
 from .._core.rows import Rows
 from .._core.summary import Summary
-from .._core.types import Array, Floats
+from .._core.types import Array, Data, Floats
 from .._solvers.active_set import solve_constrained
 from .._solvers.ladder import solve_rows
 from .._solvers.lstsq import lstsq
 from .._solvers.options import Options
 from .._solvers.solution import report
 from .estimation import Settings
+from .part import Part
 from .sample import Sample
 
 
@@ -54,6 +57,33 @@ def coefficients(
         else:
             solution = solve_constrained(rows, options, constraints)
     return solution.x[0], solution.x[1:], solution.rank
+
+
+def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
+    """A fit that can only predict, without an n × n matrix; or None if it would be less exact."""
+    penalty = as_ridge(ridge, design.n - 1) if np.isscalar(ridge) else np.empty(0)
+    rows, size = sample.rows(design), sample.size()
+    if isinstance(penalty, np.ndarray) or any(len(panel.shape) == 3 for panel in rows.panels):
+        return None
+    exponents = np.zeros(design.n + sample.k, np.intc)
+    with sample.explaining(design):
+        if rows.measure().exponents.any():
+            return None
+    own = sample if sample.present is None else sample[np.flatnonzero(sample.present)]
+    if len(design.terms) == 1 and own.X.matrix is not None and isinstance(design.terms[0], Columns):
+        X = design.terms[0].panels(own.X)
+    else:
+        X = [design.rows(own.X).dense(exponents[: design.n], slice(0, own.m))[:, 1:]] * bool(
+            penalty
+        )
+    if len(X) != 1:
+        return None
+    intercepts, coef, rank = _wide(X[0], own.y.matrix, own.weights, penalty or 0.0)
+    params, unknown = pairs.of(np.vstack([intercepts, coef])), np.full(sample.k, np.nan)
+    geometry: Any = None
+    return Part(
+        design, np.arange(sample.k), exponents, params, unknown, None, size, geometry, rank, 0
+    )
 
 
 def compressed(sample: Sample) -> Sample:

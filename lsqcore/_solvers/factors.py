@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.rows import Rows
+from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.threads import gather, run, slices
 from .._core.types import Floats, Pairs
@@ -155,40 +155,43 @@ def _threaded_cholesky(T: Floats) -> None:
 
 
 class Householder(Triangular):
-    """QR of the rows, block by block. `rotated` is the top of Qᵀb, and `rss` the rest squared."""
+    """QR of the rows, block by block. `rotated` is the top of Qᵀb, and `rss` the rest squared.
+
+    If the rows are `narrow` it can find the `scales` itself, but raises NotFinite if they need any.
+    """
 
     name = "qr"
 
-    def __init__(self, rows: Rows, scales: Summary, penalty: Pairs | None = None) -> None:
+    @staticmethod
+    def narrow(rows: Rows) -> bool:
+        return rows.n <= limits.NARROW_QR_COLUMNS and not rows.noise
+
+    def __init__(self, rows: Rows, scales: Summary | None, penalty: Pairs | None = None) -> None:
         n, columns = rows.n, rows.n + rows.k
-        narrow = n <= limits.NARROW_QR_COLUMNS
-        step = max(2 * n, limits.NARROW_QR_ENTRIES // columns) if narrow else limits.BROAD_QR_ROWS
-        panel = min(n, limits.NARROW_QR_PANEL if narrow else limits.BROAD_QR_PANEL)
-        height = step * max(1, limits.BUILT_CHUNK_BYTES // (32 * columns * step))
+        self.scales = scales or Summary.zeros(0, columns)
         R, self.rss = np.zeros((n, columns), order="F"), np.zeros(rows.k)
 
-        def append(top: Floats, block: Floats) -> Floats:
-            native.drivers.append_rows(top, block, step, panel)
-            left: Floats = np.einsum("ij,ij->j", block[:, n:], block[:, n:])
-            return left
+        def append(block: Floats, rss: Floats | float = 0) -> None:
+            panel = min(n, limits.NARROW_QR_PANEL if self.narrow(rows) else limits.BROAD_QR_PANEL)
+            native.drivers.append_rows(R, block, panel)
+            self.rss += rss + np.einsum("ij,ij->j", block[:, n:], block[:, n:])
 
-        def reduce(parts: list[slice], top: Floats) -> tuple[Floats, Floats]:
-            return top, np.sum(
-                [append(top, rows.dense(scales.exponents, p)) for p in parts], axis=0
-            )
+        def reduce(part: slice) -> tuple[Floats, Floats]:
+            top, rss, chunk = np.zeros((n, columns)), np.zeros(rows.k), rows.chunk(part)
+            if not native.kernels.append_chunk(chunk, self.scales.exponents, top, rss, not scales):
+                raise NotFinite
+            return np.asfortranarray(top), rss
 
-        def collect(part: tuple[Floats, Floats]) -> None:
-            self.rss += part[1] + append(R, part[0])
-
-        parts = slices(rows.m, height)
-        if narrow and len(parts) > 1:
-            groups = slices(len(parts), min(-(-len(parts) // limits.CHUNKS), limits.CHUNKS))
-            run(lambda group: reduce(parts[group], np.zeros_like(R)), groups, collect)
+        if self.narrow(rows):
+            run(reduce, rows.cut(n * columns), lambda found: append(*found))
         else:
-            self.rss += reduce(parts, R)[1]
+            for part in slices(rows.m, limits.BROAD_QR_ROWS):
+                append(rows.dense(self.scales.exponents, part))
         if penalty is not None:
-            self.rss += append(R, np.eye(n, columns, order="F") * np.sqrt(penalty[:, :1]))
-        self.norms = lengths(scales.squares[:n, 0], penalty)
+            append(np.eye(n, columns, order="F") * np.sqrt(penalty[:, :1]))
+        if not scales:
+            self.scales.squares[:, 0] = (R * R).sum(axis=0) + np.append(np.zeros(n), self.rss)
+        self.norms = lengths(self.scales.squares[:n, 0], penalty)
         self.triangle, self.rotated = np.ascontiguousarray(R[:, :n] / self.norms), R[:, n:]
         self._estimate()
         self.contraction = limits.QR_ERROR * self.cond

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from .._core import limits, native, pairs
 from .._core.checks import require_room
-from .._core.rows import Rows
+from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.threads import spare_threads
 from .._core.types import Floats, Indices, Pairs
@@ -103,10 +104,9 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
     """
     require_room(rows.n, rows.n + rows.k)
     if options.method in ("qr", "svd") and rows.n:
-        scales, penalty = rows.measure().with_penalty(options.ridge)
-        qr = (Householder if options.method == "qr" else Singular)(rows, scales, penalty)
+        qr, penalty = _orthogonalize(rows, options)
         if rank.has_full_rank(qr, options.tolerance):
-            return (_full_rank if options.refine else _plain)(qr, scales, penalty, rows)
+            return (_full_rank if options.refine else _plain)(qr, qr.scales, penalty, rows)
         if options.method == "qr" or not options.refine:
             raise unsolvable(options.method)
         return solve_summary(rows.summarize(), options, rows)
@@ -124,6 +124,15 @@ def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> So
             return solved
         del factor, summary
     return solve_summary(rows.summarize(), options, rows if options.refine else None)
+
+
+def _orthogonalize(rows: Rows, options: Options) -> tuple[Householder, Pairs | None]:
+    kind = Householder if options.method == "qr" else Singular
+    if options.ridge is None and kind.narrow(rows):
+        with suppress(NotFinite):  # Most data needs no scaling, and so no pass to measure it.
+            return kind(rows, None), None
+    scales, penalty = rows.measure().with_penalty(options.ridge)
+    return kind(rows, scales, penalty), penalty
 
 
 def _refine_floats(
