@@ -28,6 +28,13 @@ cdef class Lanes(Scratch):
         self.work = <vec*>self.take((n * n + 4 * n + 2) * sizeof(vec))
         return 0
 
+    cdef inline void skip(self, Py_ssize_t members) noexcept nogil:
+        cdef Panel* panels = self.reader.panels
+        cdef Panel* weights = &self.reader.weight_panel
+        panels[0].data += members * self.steps[0]
+        panels[1].data += members * self.steps[1]
+        weights.data += members * self.steps[2]
+
     cdef void load(self, Py_ssize_t start) noexcept nogil:
         """Load up to DEPTH rows, times √w, of the members that start at the reader's."""
         cdef Py_ssize_t j, n = self.single.n, columns = self.reader.columns
@@ -152,33 +159,40 @@ cdef bint pack_members(Panel panel, Py_ssize_t step, Py_ssize_t start, Block to)
 
 
 def solve_stack(
-    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint in_lanes,
-    double[:, :, ::1] x, double[:, ::1] rss, double[::1] cond, double[:, ::1] rel_error,
-    Py_ssize_t[::1] rank, double[:, :, ::1] null_vectors,
+    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint in_lanes, outputs,
+    part,
 ):
-    """Solve the members of a stack; leave cond at NaN for those whose rank is not clear."""
+    """Solve a slice of the members of a stack; return how many are left, with cond set to NaN.
+
+    `outputs` are contiguous arrays, by member, of x, rss, cond, rel_error, rank and null vectors.
+    """
     cdef Direct single = Direct.__new__(Direct)
     single.open(A, b, weights, ridge, tolerance)
     cdef Reader reader = single.reader
     cdef Lanes lanes = Lanes.__new__(Lanes)
-    cdef Py_ssize_t s, count = A.shape[0]
-    cdef Py_ssize_t together = count - count % LANES if in_lanes else 0
-    cdef bint square = reader.rows == single.n and ridge is None
+    cdef Py_ssize_t s, first = part.start, last = part.stop, n = single.n, k = single.k, left = 0
+    cdef Py_ssize_t together = last - (last - first) % LANES if in_lanes else first
+    cdef bint square = reader.rows == n and ridge is None
+    cdef cnp.ndarray x, rss, cond, rel_error, rank, null_vectors
     cdef Answer answer
+    x, rss, cond, rel_error, rank, null_vectors = outputs
     lanes.single, lanes.reader = single, reader
     lanes.steps = [A.strides[0], b.strides[0], 0 if weights is None else weights.strides[0]]
-    if together:
+    if together > first:
         lanes.open()
     with nogil:
-        for s in range(count):
+        lanes.skip(first)
+        for s in range(first, last):
             answer = Answer(
-                &x[s, 0, 0], &rss[s, 0], &rel_error[s, 0], &cond[s], &rank[s],
-                &null_vectors[s, 0, 0],
+                <double*>x.data + s * n * k, <double*>rss.data + s * k,
+                <double*>rel_error.data + s * k, <double*>cond.data + s, <Py_ssize_t*>rank.data + s,
+                <double*>null_vectors.data + s * n * n,
             )
-            if s < together and s % LANES == 0:
+            if s < together and (s - first) % LANES == 0:
                 lanes.solve(square)
-            if not (s < together and lanes.report(s % LANES, answer) or single.solve(answer)):
-                cond[s] = NAN
-            reader.panels[0].data += lanes.steps[0]
-            reader.panels[1].data += lanes.steps[1]
-            reader.weight_panel.data += lanes.steps[2]
+            if not (
+                s < together and lanes.report((s - first) % LANES, answer) or single.solve(answer)
+            ):
+                answer.cond[0], answer.rank[0], left = NAN, n, left + 1
+            lanes.skip(1)
+    return left

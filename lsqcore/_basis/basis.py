@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -42,12 +43,10 @@ class Context(NamedTuple):
             values = x[part] if present is None else x[part][present[part]]
             return (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
 
-        ends = np.array(
-            [(np.inf, -np.inf), *gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS))],
-            float,
-        )
-        low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
-        if not np.isfinite([low, high]).all():
+        ends = gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS)) or [(np.inf, -np.inf)]
+        lows, highs = zip(*ends, strict=True)
+        low, high = float(min(lows)), float(max(highs))
+        if not (math.isfinite(low) and math.isfinite(high)) or any(map(math.isnan, lows)):
             self.table.require_finite([j], present)
             return 0.0, 0.0
         return low, high

@@ -142,7 +142,7 @@ class Design:
         for term, columns in mapped:
             assert M is not None
             block = term.to_powers()
-            M[np.ix_(columns, columns)] = block[1:]
+            M[columns[:, None], columns] = block[1:]
             M[: self.intercept, columns] = block[0]
         return M
 

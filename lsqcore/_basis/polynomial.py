@@ -107,13 +107,7 @@ class Powers(Term):
 
     def to_powers(self) -> Pairs:
         """Column k holds the coefficients of 1, x, x², ... in the term's column k."""
-        centre, factor = pairs.of(np.array(self.mapping))
-        shift, T = -pairs.multiply(centre, factor), pairs.zeros(self.degree + 1, self.degree + 2)
-        T[0, 1, 0] = 1  # A column of zeros in front makes x·T a slice.
-        for k in range(self.degree):  # T₁ = t·T₀, and Tₖ₊₁ = 2t·Tₖ − Tₖ₋₁
-            twice = 2 if k else 1
-            rest = pairs.multiply_add(twice * shift, T[k, 1:], -T[k - 1, 1:])  # T[-1] is still 0.
-            T[k + 1, 1:] = pairs.multiply_add(twice * factor, T[k, :-1], rest)
+        T = native.kernels.chebyshev_coefficients(self.degree, *self.mapping or (0.0, 1.0))
         return _finite(T[1:, 1:] if self.intercept else T[:-1, :-1])
 
     def from_powers(self) -> Pairs:
@@ -130,6 +124,6 @@ class Powers(Term):
 
 
 def _finite(rows: Pairs) -> Pairs:
-    if not np.isfinite(rows).all():
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:
         raise ValueError("the coefficients of the powers overflow float64; rescale x")
     return pairs.transpose(rows)

@@ -80,7 +80,7 @@ def as_matrix(name: str, value: Data) -> Any:
 
 def _mask(value: Data) -> Array | None:
     mask = value.mask if type(value).__module__.startswith("numpy.ma") else None
-    return np.asarray(mask) if np.any(mask) else None
+    return np.asarray(mask) if mask is not None and mask.any() else None
 
 
 def _from_objects(name: str, array: Array) -> Array:
@@ -192,6 +192,8 @@ def require_choice(name: str, value: object, choices: tuple[object, ...]) -> Non
 
 def require_room(rows: int, columns: int) -> None:
     """Refuse a problem that needs rows × columns working matrices too large for this machine."""
+    if rows * columns * limits.BYTES_PER_ENTRY <= limits.BUILT_CHUNK_BYTES:
+        return
     if min(rows, columns) > limits.MOST_COLUMNS or rows * columns > limits.MOST_ENTRIES:
         raise ValueError(
             f"the problem is too large: it needs a dense {rows} × {columns} matrix, which "

@@ -115,7 +115,7 @@ PINV_BY_COLUMNS = 64
 
 # Householder QR of at most this many columns runs in our kernel and on our threads. A broader one
 # is left to LAPACK, in blocks deep enough to keep it busy.
-NARROW_QR_COLUMNS = 160
+NARROW_QR_COLUMNS = 256
 BROAD_QR_ROWS = 2048
 # Reflections that LAPACK applies at once: for the few, too few to wake the threads of the BLAS.
 NARROW_QR_PANEL = 4

@@ -149,7 +149,7 @@ class Rows:
         if self.sparse and (summary := self._summarize_sparse()):
             return summary
         cost, few = self.n * (self.n / 2 + self.k), self.n <= limits.FEW_COLUMNS
-        depth = 32 if few else min(max(self.m, 32), limits.BLOCK_ROWS)
+        depth = 8 if few else min(max(self.m, 32), limits.BLOCK_ROWS)
         batch = max(limits.BATCH_COLUMNS * limits.BLOCK_ROWS // depth, 2 * self.n)
         if self.k > batch:
             batches = slices(self.k, batch)

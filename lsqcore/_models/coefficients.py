@@ -66,9 +66,6 @@ def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
     if isinstance(penalty, np.ndarray) or any(len(panel.shape) == 3 for panel in rows.panels):
         return None
     exponents = np.zeros(design.n + sample.k, np.intc)
-    with sample.explaining(design):
-        if rows.measure().exponents.any():
-            return None
     own = sample if sample.present is None else sample[np.flatnonzero(sample.present)]
     if len(design.terms) == 1 and own.X.matrix is not None and isinstance(design.terms[0], Columns):
         X = design.terms[0].panels(own.X)
@@ -78,7 +75,10 @@ def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
         )
     if len(X) != 1:
         return None
-    intercepts, coef, rank = _wide(X[0], own.y.matrix, own.weights, penalty or 0.0)
+    try:
+        intercepts, coef, rank = _wide(X[0], own.y.matrix, own.weights, penalty or 0.0)
+    except ValueError:  # The general route names the cause, or scales the data.
+        return None
     params, unknown = pairs.of(np.vstack([intercepts, coef])), np.full(sample.k, np.nan)
     geometry: Any = None
     return Part(

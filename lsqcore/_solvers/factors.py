@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.rows import NotFinite, Rows
+from .._core.rows import NotFinite, Rows, cut
 from .._core.summary import Summary
 from .._core.threads import gather, run, slices
 from .._core.types import Floats, Pairs
@@ -183,7 +183,8 @@ class Householder(Triangular):
             return np.asfortranarray(top), rss
 
         if self.narrow(rows):
-            run(reduce, rows.cut(n * columns), lambda found: append(*found))
+            parts = cut(rows.m, n * columns, unit=limits.BLOCK_ROWS * (1 + n // 32))
+            run(reduce, max(parts, rows.cut(0), key=len), lambda found: append(*found))
         else:
             for part in slices(rows.m, limits.BROAD_QR_ROWS):
                 append(rows.dense(self.scales.exponents, part))

@@ -243,11 +243,13 @@ def _join_parts(real: Solution) -> Solution:
 
 
 def _as_complex(real: Solution) -> Solution:
-    changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "_rank": real.rank // 2}
+    changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "_rank": real._rank // 2}
     if real._multipliers is not None and real._active is not None:
         changes["_multipliers"] = embedding.complex_columns(real._multipliers)
         changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
-    return real.replace(**changes, _null_space=partial(_complex_null, real))
+    if real._null_space is not None:
+        changes["_null_space"] = partial(_complex_null, real)
+    return real.replace(**changes)
 
 
 def _complex_null(real: Solution) -> Array:

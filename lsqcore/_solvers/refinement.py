@@ -103,8 +103,17 @@ def refine(
 
     The goal is the last digit of every entry or else a relative `accuracy` in the energy norm.
     """
-    if not estimate.final:
-        X, table, _ = estimate
+    if estimate.final:
+        return estimate
+    (X, table, _), n = estimate, rows.n
+    todo = np.flatnonzero(~(table[-2:] < 0).all(axis=0)) if rows.k > 1 else range(X.shape[1])
+    if 0 < len(todo) < rows.k:  # The first estimate showed the others to be final.
+        some, chosen = Estimate(X[:, todo].copy(), table[:, todo].copy()), np.add(n, todo)
+        scales = np.append(exponents[:n], exponents[chosen])
+        X[:, todo], table[:, todo], _ = refine(
+            some, factor, rows.take(np.arange(n), chosen), scales, penalty
+        )
+    else:
         state = native.kernels.Refinement(X, table, factor, penalty, linear, rows.noise, accuracy)
         while not state.correct(rows.gradient(exponents, X, state.words), factor.solve):
             pass

@@ -130,8 +130,12 @@ class Solution(Record):
         return np.split(values, [n, n + self._equalities], axis)
 
     def replace(self, **changes: Any) -> Solution:
-        kept = {name: v for name, v in vars(self).items() if name in self.__dataclass_fields__}
-        return Solution.of(kept | {name: frozen(value) for name, value in changes.items()})
+        solution = Solution.of(vars(self))
+        for name in vars(self).keys() - self.__dataclass_fields__:  # what has been cached
+            del vars(solution)[name]
+        for name, value in changes.items():
+            vars(solution)[name] = frozen(value)
+        return solution
 
     def as_vector(self) -> Solution:
         """Drop the last axis, which has one right-hand side."""

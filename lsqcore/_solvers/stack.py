@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import limits, native
 from .._core.rows import cut
-from .._core.threads import run
+from .._core.threads import gather
 from .._core.types import Array
 from .constraints import Constraints
 from .options import Tolerance
@@ -28,34 +28,36 @@ def solve_stack(
     """Solve for b of shape (..., m, k). Without a `tolerance`, no member takes the first rung."""
     stack, (m, n), k = A.shape[:-2], A.shape[-2:], b.shape[-1]
     count = math.prod(stack)
-    x, cond, rank = np.empty((count, n, k)), np.full(count, np.nan), np.full(count, n)
+    x, cond, rank = np.empty((count, n, k)), np.empty(count), np.empty(count, np.intp)
     rss, rel_error = np.empty((count, k)), np.empty((count, k))
 
     work = native.kernels.direct_work(m, n, k)
     most = limits.DIRECT_WORK * (limits.CHUNKS if m >= n else 1)
     null_vectors = np.empty((count, n, n) if work < most else 0)  # untouched at full rank
+    left = count
     if tolerance is not None and m * n * k and work < most:
-        A, b = A.reshape(count, m, n), b.reshape(count, m, k)
+        if len(stack) > 1:
+            A, b = A.reshape(count, m, n), b.reshape(count, m, k)
+            weights = None if weights is None else weights.reshape(count, m)
         in_lanes = (
             (m >= n or ridge is not None) and m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
         )
-        flat_weights = None if weights is None else weights.reshape(count, m)
+        outputs = x, rss, cond, rel_error, rank, null_vectors
+        task = partial(
+            native.kernels.solve_stack, A, b, weights, ridge, tolerance, in_lanes, outputs
+        )
+        left = sum(gather(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1)))
+    else:
+        cond.fill(np.nan)
 
-        def task(p: slice) -> None:
-            w = None if flat_weights is None else flat_weights[p]
-            outputs = x[p], rss[p], cond[p], rel_error[p], rank[p], null_vectors[p]
-            native.kernels.solve_stack(A[p], b[p], w, ridge, tolerance, in_lanes, *outputs)
-
-        run(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1))
-
-    short = (rank < n).nonzero()[0]
-    compiled = short, rank[short], null_vectors[short]
+    short = (rank < n).nonzero()[0] if left < count else np.arange(0)
+    compiled = (short, rank[short], null_vectors[short]) if len(short) else ((),) * 3
     deficient = {}
     multipliers = active = None
     if constraints is not None:
         multipliers = np.zeros((*stack, len(constraints.lower), k))
         active = np.zeros(multipliers.shape, np.int8)
-    for i in np.isnan(cond).nonzero()[0]:
+    for i in np.isnan(cond).nonzero()[0] if left else ():
         index: Any = np.unravel_index(i, stack)
         member = solve_member(index)
         x[i], rss[i], rel_error[i] = member.x, member.rss, member.rel_error
@@ -79,7 +81,7 @@ def solve_stack(
 
 
 def _null_spaces(
-    stack: tuple[int, ...], n: int, compiled: tuple[Array, ...], deficient: dict[Any, Solution]
+    stack: tuple[int, ...], n: int, compiled: tuple[Any, ...], deficient: dict[Any, Solution]
 ) -> Array:
     spaces = np.empty(stack, object)
     spaces.fill(np.zeros((n, 0)))

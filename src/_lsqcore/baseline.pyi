@@ -75,6 +75,7 @@ def polynomials(
 def chebyshev_sums(
     chunk: _Chunk, G: _Floats, degree: int, centre: float, factor: float
 ) -> bool: ...
+def chebyshev_coefficients(degree: int, centre: float, factor: float) -> _Floats: ...
 def hinges(x: _Floats, knots: _Floats) -> _Floats: ...
 def intervals(x: _Floats, knots: _Floats) -> _Array: ...
 def bsplines(x: _Floats, interval: _Array, knots: _Floats, degree: int) -> _Floats: ...
@@ -148,13 +149,9 @@ def solve_stack(
     ridge: Any,
     tolerance: Any,
     in_lanes: bool,
-    x: _Floats,
-    rss: _Floats,
-    cond: _Floats,
-    rel_error: _Floats,
-    rank: _Array,
-    null_vectors: _Floats,
-) -> None: ...
+    outputs: tuple[_Array, ...],
+    part: slice,
+) -> int: ...
 def solve_constrained(
     summary: Any,
     squares: _Floats,
