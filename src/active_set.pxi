@@ -29,6 +29,7 @@ cdef class ActiveSet(Tableau):
     cdef double tolerance  # Singular values below it count as zero.
     cdef double epsilon  # the relative error of G
     cdef double noise  # in `descent`
+    cdef bint resuming  # whether R is left from this very problem, which has only bounds
     cdef double floor  # A gain in the energy norm below it is rounding.
 
     cdef void reduce(self, const dd* by_variable, dd* out) noexcept nogil:
@@ -101,6 +102,11 @@ cdef class ActiveSet(Tableau):
             self.free, squares, max(DOUBTFUL_PIVOT, RANK_MARGIN * self.tolerance) ** 2
         )
         self.measure_slots()
+        for j in range(self.n if self.resuming else 0):
+            self.resuming &= (self.state[j] == FREE) == self.is_interior(j)
+            self.state[j] = FREE if self.state[j] == FREE else FIXED
+        if self.resuming:
+            return 0
         for j in range(self.n):
             self.state[j] = FIXED
             if self.lengths[j] and self.is_interior(self.variable[j]):

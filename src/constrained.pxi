@@ -78,7 +78,7 @@ cdef class Constrained(ActiveSet):
         self, Gram gram, const dd* squares, const int* exponents, const dd* ridge, double epsilon,
     ) noexcept nogil:
         """Scale the summary's columns to lengths near 1, and the rows of N likewise."""
-        cdef Py_ssize_t i, j, n = self.n
+        cdef Py_ssize_t first, i, j, n = self.n
         cdef int top, shift
         cdef bint found
         cdef double* rough
@@ -94,10 +94,12 @@ cdef class Constrained(ActiveSet):
             self.reciprocals[j] = 1 / self.G[j * n + j].hi
             if self.priorities:
                 self.priorities[j] = times_power(1, self.powers[j] - self.powers[0])
+        for first from 0 <= first < n by LANES:  # Rows in groups write whole lines of the columns.
+            for j in range(first + 1, n):
+                for i in range(first, min(j, first + LANES)):
+                    entry = times(gram_entry(gram, i, j), self.units[i] * self.units[j])
+                    self.G[i * n + j] = self.G[j * n + i] = entry
         for i in range(n):
-            for j in range(i + 1, n):
-                entry = times(gram_entry(gram, i, j), self.units[i] * self.units[j])
-                self.G[i * n + j] = self.G[j * n + i] = entry
             rough = <double*>self.rough + i * round_up(n, LANES)
             for j in range(n):
                 rough[j] = self.G[i * n + j].hi * self.reciprocals[j]
@@ -119,6 +121,7 @@ cdef class Constrained(ActiveSet):
         cdef dd rss = round_words(sums + 3 * (n * k + c)) if sums else self.squares[n + c], term
         cdef double base = (THREE_WORD_ERROR if sums else self.epsilon) * sqrt(rss.hi), moved = 0
         cdef double wanted, size
+        self.resuming = sums != NULL and k == 1 and not self.p
         self.role = out.roles + c * (n + self.p)
         for v in range(n + self.p):
             self.lower[v] = times_power(self.given_lower[v], self.powers[v] - exponent)

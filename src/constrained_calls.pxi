@@ -3,12 +3,13 @@
 @cython.boundscheck(False)  # There may be no variables.
 def solve_constrained(
     summary, const double[:, ::1] squares, const double[:, ::1] ridge, spectrum, constraints,
-    outcome, const Py_ssize_t[::1] responses, const double[:, :, ::1] sums, bint warm,
+    outcome, list idle, const Py_ssize_t[::1] responses, const double[:, :, ::1] sums, bint warm,
 ):
     """Solve for some responses of a summary; return the first status that is not SOLVED, or that.
 
     `spectrum` is σ_min (0 below full rank), σ_max and the rank tolerance, and `outcome` holds the
-    arrays of an `Outcome`. With `sums` from a pass over the rows at X, X is corrected.
+    arrays of an `Outcome`. With `sums` from a pass over the rows at X, X is corrected. `idle`
+    keeps the solvers that calls with the same problem have loaded.
     """
     cdef Gram G = as_gram(summary.G)
     cdef const int[::1] exponents = summary.exponents
@@ -20,8 +21,10 @@ def solve_constrained(
         X.shape[1], <dd*>&X[0, 0, 0], &roles[0, 0], &table[0, 0], &x[0, 0], &multipliers[0, 0],
         &active[0, 0],
     )
-    cdef Constrained solver = Constrained.__new__(Constrained)
-    solver.open(G.n, constraints)
+    cdef bint loaded = len(idle) > 0
+    cdef Constrained solver = idle.pop() if loaded else Constrained.__new__(Constrained)
+    if not loaded:
+        solver.open(G.n, constraints)
     solver.smallest, solver.largest, solver.tolerance = spectrum
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
@@ -29,11 +32,13 @@ def solve_constrained(
     cdef int status = SOLVED
     cdef Py_ssize_t i
     with nogil:
-        solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
+        if not loaded:
+            solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
         for i in range(responses.shape[0]):
             status = solver.solve(out, responses[i], gradient, warm)
             if status != SOLVED:
                 break
+    idle.append(solver)
     return status
 
 

@@ -111,12 +111,17 @@ cdef bint copy_columns(
     cdef Py_ssize_t j, at, first = 0
     cdef bint low = False
     cdef element* p
-    if element is double or element is float or element is int32_t or element is uint8_t:
+    if (
+        element is double or element is float or element is int32_t or element is uint8_t
+        or element is int64_t
+    ):
         first = transpose_rows(data, panel, rows, to, place)
-    for j in range(panel.columns if first < rows else 0):
+    for j in range(panel.columns if first < rows or element is int64_t else 0):
         at = (place[j] if place else j) * to.stride
         if at < 0:
             continue
+        if element is int64_t:
+            memset(to.lo + at, 0, first * sizeof(double))
         p = <element*>(<char*>data + j * panel.column_step)
         if panel.row_step == sizeof(element):  # A constant step lets the compiler use vectors.
             low |= copy_column(
@@ -131,7 +136,7 @@ cdef bint copy_columns(
     return low
 
 
-cdef inline void load_square(element* p, Py_ssize_t step, vec* square) noexcept nogil:
+cdef inline void load_square(element* p, Py_ssize_t step, vec* square, vec* excess) noexcept nogil:
     cdef int c
     cdef element* row
     for c in range(LANES):
@@ -142,6 +147,8 @@ cdef inline void load_square(element* p, Py_ssize_t step, vec* square) noexcept 
             square[c] = vwiden_floats(row)
         elif element is int32_t:
             square[c] = vwiden_ints(row)
+        elif element is int64_t:
+            square[c] = vwiden_longs(row, excess)
         elif element is uint8_t:
             square[c] = vwiden_bytes(row)
     vtranspose(square)
@@ -158,6 +165,8 @@ cdef Py_ssize_t transpose_rows(
     cdef Py_ssize_t j, v, c, first = 0, last = panel.columns, step = panel.row_step
     cdef element* p
     cdef vec* out
+    cdef vec excess = splat(0)
+    cdef Py_ssize_t vectors = rows // LANES
     if panel.column_step != sizeof(element) or panel.columns < 2 or step <= panel.column_step:
         return 0
     while place and first < last and place[first] < 0:
@@ -167,10 +176,11 @@ cdef Py_ssize_t transpose_rows(
     for v in range(rows // LANES):
         p = <element*>(<char*>data + v * LANES * step)
         if <char*>(p + first + round_up(last - first, LANES)) + (LANES - 1) * step > panel.end:
-            return v * LANES
+            vectors = v
+            break
         out = to.hi + v
         for j from first <= j < last by LANES:
-            load_square(p + j, step, square)
+            load_square(p + j, step, square, &excess)
             if not place and j + LANES <= last:
                 for c in range(LANES):
                     out[(j + c) * to.stride] = square[c]
@@ -178,7 +188,7 @@ cdef Py_ssize_t transpose_rows(
             for c in range(LANES):
                 if j + c < last and (not place or place[j + c] >= 0):
                     out[(place[j + c] if place else j + c) * to.stride] = square[c]
-    return rows // LANES * LANES
+    return 0 if element is int64_t and vsum(excess) else vectors * LANES
 
 
 cdef bint pack(

@@ -20,11 +20,19 @@ cdef inline word goal(
     return constant(x[0], LAST_DIGIT) * smallest
 
 
-cpdef inline double relative_error(double error, double size) noexcept nogil:
+cdef inline double relative_error(double error, double size) noexcept nogil:
     """Bound ‖x − x*‖/‖x*‖ once x, of norm `size` and within `error` of x*, is rounded."""
     if error < size:
         return U + error / (size - error)
     return 0 if error == 0 else 1 if size == 0 else INFINITY
+
+
+def relative_errors(const double[:] errors, const double[:] sizes):
+    cdef cnp.ndarray out = np.empty(errors.shape[0])
+    cdef Py_ssize_t c
+    for c in range(errors.shape[0]):
+        (<double*>out.data)[c] = relative_error(errors[c], sizes[c])
+    return out
 
 
 cdef enum:

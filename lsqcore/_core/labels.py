@@ -46,18 +46,40 @@ def find_levels(name: str, column: Any, present: Array | None = None) -> Array:
         series = column.series if present is None else column.series.filter(present.tolist())
         column, present = Text(series.unique()), None
     found: set[Any] = set()
-    pieces = []
-    for part in slices(len(column), limits.MOST_CHUNK_ROWS):
+    pieces: list[Array] = []
+    start = 0
+    while start < len(column):  # Parts grow with the labels found, which each merge sorts again.
+        part = slice(
+            start, start + max(limits.MOST_CHUNK_ROWS, 2 * len(pieces[0]) if pieces else 0)
+        )
+        start = part.stop
         values = column[part] if present is None else column[part][present[part]]
         if values.dtype.kind == "O":
             found.update(values)
         else:
-            pieces.append(np.unique(values))
+            pieces = [_distinct(np.concatenate([*pieces, values]))]
     try:
-        levels = np.concatenate(pieces) if pieces else np.fromiter(found, object, len(found))
-        return np.unique(levels[~is_missing(levels)])
+        levels = np.fromiter(found, object, len(found))
+        return pieces[0] if pieces else np.unique(levels[~is_missing(levels)])
     except TypeError:
         raise TypeError(f"{name} mixes labels of types that cannot be sorted together") from None
+
+
+def _compact(values: Array, size: int) -> tuple[int, int] | None:
+    """The least and greatest of some integers, if they are at most `size` apart."""
+    if values.dtype.kind not in "iu" or not len(values):
+        return None
+    least, most = int(values.min()), int(values.max())
+    return (least, most) if most - least <= size and max(-least, most) < 2**62 else None
+
+
+def _distinct(values: Array) -> Array:
+    if not (ends := _compact(values, len(values))):
+        ordered = np.sort(values[values == values])  # NumPy's own `unique` hashes, which is slower.
+        return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    used = np.zeros(ends[1] - ends[0] + 1, bool)
+    used[np.subtract(values, ends[0], dtype=np.intp, casting="unsafe")] = True
+    return (np.flatnonzero(used) + ends[0]).astype(values.dtype)
 
 
 def encode(values: Array, levels: Array) -> Indices:
@@ -66,6 +88,10 @@ def encode(values: Array, levels: Array) -> Indices:
     if not len(levels) or "O" in kinds or (len(kinds) > 1 and not kinds <= set("biuf")):
         positions = {level: i for i, level in enumerate(levels.tolist())}
         return np.fromiter(map(positions.get, values.tolist(), repeat(-1)), np.intp, len(values))
+    if np.can_cast(values.dtype, np.intp) and (ends := _compact(levels, len(values))):
+        table, before = np.full(ends[1] - ends[0] + 3, -1), ends[0] - 1
+        table[levels.astype(np.intp) - before] = np.arange(len(levels))
+        return table.take(np.subtract(values, before, dtype=np.intp), mode="clip")
     order = np.argsort(levels)
     codes = order[np.minimum(np.searchsorted(levels[order], values), len(levels) - 1)]
     return np.where(levels[codes] == values, codes, -1)
@@ -73,16 +99,8 @@ def encode(values: Array, levels: Array) -> Indices:
 
 def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Array, Indices]:
     """The sorted levels and each row's position among them, which is −1 only for absent rows."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and present is None:
-        least, most = (int(column.min()), int(column.max())) if len(column) else (0, 0)
-        if most - least <= len(column) and most < 2**63:
-            offsets = np.subtract(column, least, dtype=np.intp, casting="unsafe")
-            used = np.zeros(most - least + 1, bool)
-            used[offsets] = True
-            codes = offsets if used.all() else (used.cumsum() - 1)[offsets]
-            return (np.flatnonzero(used) + least).astype(column.dtype), codes
     levels, codes = find_levels(name, column, present), np.empty(len(column), np.intp)
-    for part in slices(len(column), limits.MOST_CHUNK_ROWS):
+    for part in slices(len(column), max(limits.MOST_CHUNK_ROWS, 2 * len(levels))):
         codes[part] = encode(column[part], levels)
     for row in np.flatnonzero(codes < 0 if present is None else (codes < 0) & present)[:1]:
         raise ValueError(f"{name}[{row}] is missing")

@@ -13,6 +13,7 @@ from .._core import limits
 from .._core.labels import encode, factorize, find_levels
 from .._core.panels import ones
 from .._core.record import Record
+from .._core.rows import NotFinite
 from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
@@ -138,6 +139,14 @@ def _labels(X: Data, labels: Data, m: int) -> Any:
     return column
 
 
+def _targets(codes: Indices, positive: Indices) -> Array:
+    """±1 for each row and positive class, and NaN for a missing label."""
+    targets = (codes == positive[:, None]).astype(np.float32)
+    targets *= 2
+    targets -= np.where(codes < 0, np.float32(np.nan), np.float32(1))
+    return targets.T
+
+
 def classify(
     X: Data,
     labels: Data,
@@ -173,15 +182,16 @@ def classify(
     column = _labels(X, labels, table.m)
     require_same_index(X=X, weights=weights)
     sample = Sample(table, ones(table.m), weights)
-    classes, codes = factorize("labels", column, sample.present)
+    classes = find_levels("labels", column, sample.present)
     if len(classes) < 2:
+        factorize("labels", column, sample.present)
         raise ValueError(f"labels must have at least two classes, but has {classes.tolist()}")
     design, size = sample.design(basis, True), sample.size()
     positive = np.arange(len(classes) == 2, len(classes))
     names, vector = list(map(str, classes[positive])), len(classes) == 2
     if design.n > limits.WIDE_RIDGE_RATIO * size.n + limits.WIDE_EXTRA:
-        Y = np.where(codes[:, None] == positive, 1.0, -1.0)
-        if part := wide_part(design, sample.replace(y=Table("y", Y)), ridge):
+        Y = _targets(factorize("labels", column, sample.present)[1], positive)
+        if part := wide_part(design, sample.replace(y=Table("y", Y.astype(np.float64))), ridge):
             return Classifier(classes, Fit([part], names, vector, ""))
     settings = Settings.of(design, table.precision(), ridge).bare()
     if progress:
@@ -189,16 +199,20 @@ def classify(
 
     with tqdm(total=table.m, unit="row") if progress else nullcontext() as bar:
 
-        def targets(codes: Indices) -> Floats:
+        def targets(labels: Array) -> Array:
             if bar is not None:
                 if bar.n >= table.m:
                     bar.reset()
-                bar.update(len(codes))
-            return np.where(codes == positive[:, None], 1.0, -1.0).T
+                bar.update(len(labels))
+            return _targets(encode(labels, classes), positive)
 
         def attempt(design: Any) -> Any:
-            panel = Built((table.m, len(positive)), targets, [codes])
-            return estimate(design, design.rows(table, [panel], sample.weights), size, settings)
+            panel = Built((table.m, len(positive)), targets, [column])
+            try:
+                return estimate(design, design.rows(table, [panel], sample.weights), size, settings)
+            except NotFinite:
+                factorize("labels", column, sample.present)  # It names a missing label.
+                raise
 
         with sample.explaining(design):
             parts = best_attempt(attempt, design, size, settings, wide=True)

@@ -168,7 +168,7 @@ def rolling(
         return slice(max(0, t - length + 1), t + 1)
 
     fields = _fit_all(whole, design, ridge, missing, m, least, count, feed, members)
-    _warn(fields, "the windows that end at rows", np.arange(m))
+    _warn(fields, "the windows that end at rows", None)
     return RollingFit(*fields)
 
 
@@ -299,14 +299,15 @@ def _fit_all(
     return tuple(design.names), *arrays, design, whole.y.names, missing == "drop"
 
 
-def _warn(fields: tuple[Any, ...], what: str, labels: Array) -> None:
+def _warn(fields: tuple[Any, ...], what: str, labels: Array | None) -> None:
     names, params, rank = fields[0], fields[1], fields[6]
     short = rank < len(names)
     short[short] = ~np.isnan(params[:, 0][short])
     if short.any():
-        found = labels[short.reshape(len(labels), -1).any(axis=1)].tolist()
-        more = f" and {len(found) - 5} more" if found[5:] else ""
+        found = np.flatnonzero(short.reshape(len(short), -1).any(axis=1))
+        first = (found[:5] if labels is None else labels[found[:5]]).tolist()
+        more = f" and {len(found) - 5} more" if len(found) > 5 else ""
         warn(
-            f"some coefficients cannot be estimated in {what} {found[:5]}{more}; see .rank",
+            f"some coefficients cannot be estimated in {what} {first}{more}; see .rank",
             RankWarning,
         )

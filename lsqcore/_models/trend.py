@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _plots
-from .._basis.basis import as_count
+from .._basis.basis import Built, as_count
 from .._basis.dense import Linear
 from .._basis.sparse import OneHot
 from .._core import checks, pairs
@@ -45,7 +45,7 @@ class Trend(Record):
         P = self.period or 1
         offsets = np.eye(P + 1)[1:] * (np.arange(P) > 0)[:, None]
         mean, unit = offsets.sum(axis=0), P * np.eye(2, P + 1)
-        return np.vstack([unit[0] + mean, unit[1], *(P * offsets - mean)[: self.period or 0]])
+        return np.vstack([unit[0] + mean, unit[1], (P * offsets - mean)[: self.period or 0]])
 
     @cached_property
     def params(self) -> Floats:
@@ -102,6 +102,27 @@ def _calendar(t: Array, period: int | None) -> dict[str, Array]:
     return {"t": t} | ({"season": (t.astype(np.int64) - 1) % period} if period else {})
 
 
+class _Calendar(Table):
+    """The `_calendar` of the times 1 to m, whose rows are made only as they are read."""
+
+    def __init__(self, m: int, period: int | None) -> None:
+        super().__init__("X", _calendar(np.arange(0), period))
+        self.m, self.period = m, period
+
+    def column(self, j: int) -> Built:
+        return Built((self.m,), self._seasons if j else self._times, [range(self.m)])
+
+    def panels(self, columns: list[int] | None = None) -> list[Any]:
+        return [self.column(0)]
+
+    def _times(self, rows: range) -> Floats:
+        return np.arange(rows.start + 1.0, rows.stop + 1.0)
+
+    def _seasons(self, rows: range) -> Array:
+        period, first = self.period or 1, rows.start % (self.period or 1)
+        return np.tile(np.arange(period), len(rows) // period + 2)[first : first + len(rows)]
+
+
 def trend(y: Data, period: int | None = None) -> Trend:
     """Fit a straight line to a series, with an offset for each season if there is a `period`.
 
@@ -125,4 +146,4 @@ def trend(y: Data, period: int | None = None) -> Trend:
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
     basis = Linear().on("t") + OneHot(range(period)).on("season") if period else None
-    return Trend(period, regress(_calendar(np.arange(1, len(y) + 1), period), y, basis=basis))
+    return Trend(period, regress(_Calendar(len(y), period), y, basis=basis))

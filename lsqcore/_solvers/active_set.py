@@ -19,7 +19,7 @@ from .factors import Factor, FloatCholesky, PreciseCholesky
 from .ladder import floats_pay, solve_summary, unsolvable
 from .options import Options
 from .refinement import TABLE_ROWS
-from .solution import Solution, relative_errors, report
+from .solution import Solution, report
 
 INFEASIBLE, UNFINISHED = 1, 2
 
@@ -28,13 +28,21 @@ def solve_constrained(
     source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
 ) -> Solution:
     """Solve for every response, from one summary. `x0` is n × k."""
-    return solve_pairs(source, options, constraints, x0)[0]
+    return _solve(source, options, constraints, x0)[0]
 
 
 def solve_pairs(
     source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
 ) -> tuple[Solution, Pairs]:
     """The same, and x in pairs too."""
+    solution, X, shift = _solve(source, options, constraints, x0)
+    precise, x = pairs.ldexp(X, -shift), solution.x
+    return solution, np.where((precise[..., 0] == x)[..., None], precise, pairs.of(x))
+
+
+def _solve(
+    source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None
+) -> tuple[Solution, Pairs, Indices]:
     n, k, variables = source.n, source.k, len(constraints.lower)
     require_room(n, variables)
     rows = source if isinstance(source, Rows) and options.refine and n else None
@@ -53,13 +61,21 @@ def solve_pairs(
 
     shift = summary.exponents[:n, None] - summary.exponents[n:]
     X = pairs.zeros(n, k) if x0 is None else pairs.ldexp(pairs.of(x0), shift)
-    X[~(abs(X[..., 0]) < 2.0**limits.RESCALE_BITS)] = 0  # Such a start is of no help.
+    if x0 is not None:
+        X[~(abs(X[..., 0]) < 2.0**limits.RESCALE_BITS)] = 0  # Such a start is of no help.
     table, x, multipliers = np.zeros((TABLE_ROWS, k)), np.empty((n, k)), np.empty((variables, k))
     active = np.empty((variables, k), np.int8)
     outcome = X, np.zeros((k, variables), np.int8), table, x, multipliers, active
     squares = pairs.of_words(summary.squares)
     kernel = partial(
-        native.kernels.solve_constrained, summary, squares, penalty, spectrum, constraints, outcome
+        native.kernels.solve_constrained,
+        summary,
+        squares,
+        penalty,
+        spectrum,
+        constraints,
+        outcome,
+        [],
     )
 
     def solve(responses: Indices, sums: Floats | None, warm: bool) -> None:
@@ -86,7 +102,7 @@ def solve_pairs(
         x,
         pairs.scale(table[0], 2 * summary.exponents[n:]),
         found,
-        relative_errors(table[2], table[1]),
+        native.kernels.relative_errors(table[2], table[1]),
         "active-set",
         largest / smallest if smallest else partial(geometry, "cond"),
         None if found == n else partial(geometry, "null_space"),
@@ -94,8 +110,7 @@ def solve_pairs(
         active,
         constraints.equalities,
     )
-    precise = pairs.ldexp(X, -shift)
-    return solution, np.where((precise[..., 0] == x)[..., None], precise, pairs.of(x))
+    return solution, X, shift
 
 
 def solve_one_pass(summary: Summary, options: Options, constraints: Constraints | None) -> Solution:
@@ -121,10 +136,10 @@ def _factor(
 
 def _cover(summary: Summary, constraints: Constraints) -> Summary:
     """Scale each b by the size that the constraints force on Ax, if that is far from its own."""
-    n, sizes = summary.n, summary.sizes()
-    forced = np.clip(0, constraints.lower, constraints.upper)
-    if not forced.any():
+    forced = np.minimum(np.maximum(0, constraints.lower), constraints.upper)
+    if not np.count_nonzero(forced):
         return summary
+    n, sizes = summary.n, summary.sizes()
     columns = np.where(sizes[:n] > -np.inf, sizes[:n], 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         rows = np.max(np.log2(abs(constraints.N)) - columns, axis=1, initial=-np.inf)

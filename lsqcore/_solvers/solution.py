@@ -159,7 +159,7 @@ def report(solved: Solved, source: Rows | Summary) -> Solution:
         x,
         pairs.scale(rss, 2 * solved.exponents[n:]),
         len(solved.kept),
-        relative_errors(solved.error(size) + lost, size),
+        native.kernels.relative_errors(solved.error(size) + lost, size),
         "empty" if factor is None else factor.name if dependence is None else "minimum-norm",
         1.0 if factor is None else factor.cond,
         null_space,
@@ -174,10 +174,6 @@ def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | f
     if not np.isfinite(x).all():
         raise ValueError("the solution overflows float64; rescale A or b")
     return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)
-
-
-def relative_errors(error: Floats, size: Floats) -> Floats:
-    return np.array(list(map(native.kernels.relative_error, error.tolist(), size.tolist())))
 
 
 def orthonormal(rows: Floats) -> Floats:

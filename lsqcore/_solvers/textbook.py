@@ -13,7 +13,7 @@ from .factors import Householder, lengths
 from .options import Options
 from .rank import count_rank
 from .refinement import scaled_size
-from .solution import Solution, relative_errors, unscale
+from .solution import Solution, unscale
 
 
 def truncated_svd(rows: Rows, options: Options) -> Solution:
@@ -45,7 +45,7 @@ def truncated_svd(rows: Rows, options: Options) -> Solution:
         x,
         pairs.scale(rss, 2 * exponents[n:]),
         rank,
-        relative_errors(error, scaled_size(X, norms)),
+        native.kernels.relative_errors(error, scaled_size(X, norms)),
         "svd",
         cond,
         partial(_complement, Vt[:rank]),

@@ -24,7 +24,7 @@ from .factors import lengths
 from .ladder import Solved, solve_on_columns, solve_rows, unsolvable
 from .options import Options, Tolerance
 from .refinement import Estimate, refine, scaled_size
-from .solution import Solution, relative_errors, unscale
+from .solution import Solution, unscale
 
 
 def solve_normal(
@@ -136,7 +136,7 @@ class Dual:
             x,
             rss,
             rank,
-            relative_errors(error, size),
+            native.kernels.relative_errors(error, size),
             "dual-" + solved.factor.name,
             partial(_cond, A, weights, self.options.ridge, self.sizes, rank),
             partial(_null_space, A, solved.kept) if rank < n else None,

@@ -12,7 +12,7 @@ _Chunk: TypeAlias = tuple[Any, ...]
 _Fields: TypeAlias = dict[str, Any] | Literal[False] | None
 
 def summary_error(n: int) -> float: ...
-def relative_error(error: float, size: float) -> float: ...
+def relative_errors(errors: _Floats, sizes: _Floats) -> _Floats: ...
 def direct_work(m: float, n: float, k: float) -> float: ...
 def has_full_rank(smallest: float, largest: float, relative: float, absolute: float) -> bool: ...
 
@@ -159,6 +159,7 @@ def solve_constrained(
     spectrum: tuple[float, float, float],
     constraints: tuple[Any, ...],
     outcome: tuple[_Array, ...],
+    idle: list[object],
     responses: _Array,
     sums: _Floats | None,
     warm: bool,
