@@ -56,9 +56,11 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
             raise LinAlgError(*error.args) from None
         assert problem.system is not None
         s = _singular_values(problem.system.triangle())[:: 2 if A.dtype.kind == "c" else 1]
-        s = np.pad(s, (0, min(m, n) - len(s)))
     else:
-        s = _singular_values(found.get("triangle", A))
+        whole = found["_rank"] < min(m, n) and A.size < limits.LONE_ENTRIES // 4
+        s = _singular_values(A if whole else found["triangle"])
+    if len(s) < min(m, n):
+        s = np.append(s, np.zeros(min(m, n) - len(s)))
     x, rank = found["x"].copy(), found["_rank"]
     if rcond is not None and len(s):
         cutoff = (rcond if 0 <= rcond < 1 else limits.U) * s[0]

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.labels import factorize
 from ._core.panels import ones
 from ._core.rows import Rows
+from ._core.table import is_small_matrix
 from ._core.types import Array, Data, Floats
 from ._models.coefficients import coefficients, compressed
 from ._models.estimation import Settings, estimate
@@ -43,12 +44,16 @@ class _Linear(BaseEstimator):
 
     def _validate(self, X: Data, *y: Data, **options: Any) -> Any:
         # The kernels find NaN as they read, which spares a pass; clean arrays need no check at all.
-        checks.require_finite(
-            {n: v for n, v in zip("Xy", (X, *y), strict=False) if isinstance(v, np.ma.MaskedArray)}
-        )
-        clean = _is_clean(X, 2) and all(_is_clean(v, 1) and len(v) == len(X) for v in y)
+        for name, value in zip("Xy", (X, *y), strict=False):
+            if isinstance(value, np.ma.MaskedArray):
+                checks.require_finite({name: value})
+        arrays = [v.to_numpy() if is_small_matrix(v) else v for v in (X, *y)]
+        axes = (1, 2) if options.get("multi_output") else (1,)
+        clean = _is_clean(arrays[0], (2,))
+        clean = clean and all(_is_clean(v, axes) and len(v) == len(X) for v in arrays[1:])
         options |= {"accept_sparse": "csr", "ensure_all_finite": False}
-        return validate_data(self, X, *y, skip_check_array=clean, **options)
+        checked = validate_data(self, X, *y, skip_check_array=clean, **options)
+        return (arrays if y else arrays[0]) if clean else checked
 
     def _sample(self, X: Data, y: Array, weights: Data) -> Sample:
         if weights is not None:
@@ -311,12 +316,14 @@ class RidgeClassifier(ClassifierMixin, _Linear):
         ]
 
 
-def _is_clean(array: Data, ndim: int) -> bool:
+def _is_clean(array: Data, axes: tuple[int, ...]) -> bool:
     plain = type(array) is np.ndarray and array.dtype in checks.REAL
-    return plain and array.ndim == ndim and array.size > 0
+    return plain and array.ndim in axes and array.size > 0
 
 
 def _as_alpha(alpha: Data) -> float:
+    if type(alpha) is float and 0 <= alpha < np.inf:
+        return alpha
     if np.size(alpha) != 1 or not 0 <= np.ravel(alpha)[0] < np.inf:
         raise ValueError(f"alpha must be one finite number that is not negative, not {alpha!r}")
     return float(np.ravel(alpha)[0])

@@ -165,7 +165,7 @@ cdef class Batch(Scratch):
             return 0
         cdef Relations* s = &self.deficient.s
         cdef double* errors = self.deficient.lengths
-        cdef dd rss, z
+        cdef double rss
         unit_errors(self.deficient.work, s.r, n, NULL)
         for i in range(n):
             errors[s.order[i]] = self.deficient.work[2 + i] if i < s.r else NAN
@@ -174,11 +174,8 @@ cdef class Batch(Scratch):
                     errors[s.order[i]] = NAN
         self.ranks[target] = s.r
         for c in range(k):
-            rss = item[n * ld + n + c]
-            for i in range(s.r):
-                z = self.deficient.R[i * ld + n + c]
-                rss = multiply_add(negate(z), z, rss)
-            self.report(target, c, item, max(rss.hi, 0), s.r, &X[c].hi, 2 * k, errors, 1)
+            rss = self.deficient.rss(item[n * ld + n + c], c)
+            self.report(target, c, item, rss, s.r, &X[c].hi, 2 * k, errors, 1)
         return 0
 
     def fit_segments(self, chunk, const Py_ssize_t[::1] starts, Py_ssize_t first):

@@ -240,9 +240,12 @@ cdef class Direct(Scratch):
                 return False
             misfit += size
         for c in range(k):
-            answer.rss[c] = 0 if exact_fit else self.sum_squares(self.X + c, k, n + c)
             goal(&self.X[c].hi, n, 2 * k, norms, &size)
             reach = sqrt(n) * size + sqrt(self.squares[n + c].hi)
+            answer.rss[c] = 0 if exact_fit else self.deficient.rss(self.squares[n + c], c)
+            error = summary_error(n) * reach * reach + 2 * size * sqrt(misfit * answer.rss[c])
+            if not (exact_fit or error < RSS_ERROR * answer.rss[c]):
+                answer.rss[c] = self.sum_squares(self.X + c, k, n + c)
             error = summary_error(n) * largest * reach / smallest ** 2
             error /= min(1, self.deficient.least)
             if not error <= LAST_DIGIT * size:

@@ -83,8 +83,8 @@ def solve_direct(
     """Return the fields of a `Solution`; None if it was not tried, and False if it is in doubt.
 
     `tolerance` may be a dict by dtype, and `factor` that of A. A caller from `inside` the package
-    may pass A in pairs, and at full rank also gets "triangle": R in float64, such that RᵀR is the
-    normal matrix.
+    may pass A in pairs, and also gets "triangle": R in float64, such that RᵀR is the normal
+    matrix. Below full rank its columns are in another order.
     """
     cdef bint pairs = inside and A.ndim == 3
     cdef Py_ssize_t k = count_responses(A, b, weights, pairs)
@@ -109,15 +109,17 @@ def solve_direct(
     cdef dict fields = out.fields("cholesky" if out.rank == n else "minimum-norm")
     if out.rank < n:
         fields["_null_space"] = solver.null_vectors(out.rank)
-    elif inside:
-        fields["triangle"] = float_triangle(solver.G, n, n + k)
+    if inside:
+        fields["triangle"] = float_triangle(
+            solver.G if out.rank == n else solver.deficient.R, out.rank, n, n + k
+        )
     return fields
 
 
-cdef cnp.ndarray float_triangle(const dd* R, Py_ssize_t n, Py_ssize_t ld):
-    cdef cnp.ndarray T = cnp.PyArray_ZEROS(2, [n, n], cnp.NPY_DOUBLE, False)
+cdef cnp.ndarray float_triangle(const dd* R, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t ld):
+    cdef cnp.ndarray T = cnp.PyArray_ZEROS(2, [rows, n], cnp.NPY_DOUBLE, False)
     cdef Py_ssize_t i, j
-    for i in range(n):
+    for i in range(rows):
         for j in range(i, n):
             (<double*>T.data)[i * n + j] = R[i * ld + j].hi if j > i else 1 / R[i * ld + j].hi
     return T

@@ -186,5 +186,5 @@ def solve_direct_wide(
     out.rank = n if solver.penalty else m
     cdef dict fields = out.fields("dual-cholesky")
     if inside:
-        fields["triangle"] = float_triangle(solver.G, m, m)
+        fields["triangle"] = float_triangle(solver.G, m, m, m)
     return fields

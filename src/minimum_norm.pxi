@@ -182,6 +182,15 @@ cdef class Deficient(Scratch):
         least_norm(&self.s, X)
         return True
 
+    cdef double rss(self, dd square, Py_ssize_t c) noexcept nogil:
+        """That of response c on the kept columns, given its sum of squares."""
+        cdef Py_ssize_t i
+        cdef dd z
+        for i in range(self.s.r):
+            z = self.R[i * (self.n + self.s.k) + self.n + c]
+            square = multiply_add(negate(z), z, square)
+        return max(square.hi, 0)
+
     cdef double row_cond(self) except? -1 nogil:
         """Estimate σ_max/σ_min of a wide matrix with unit columns, from RRᵀ. Spends the scratch."""
         cdef Py_ssize_t i, j, r = self.s.r, n = self.n

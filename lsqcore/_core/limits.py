@@ -57,10 +57,11 @@ SPARSE_COST = 60
 FACTOR_COST = 3
 # The cost of an active-set solve, for each entry of its tableau.
 ACTIVE_SET_COST = 200
-# The share of a double-double summary's time that one in float64 saves.
+# What a float64 summary saves on each term of a double-double one, to which weights add low words.
 FLOAT_SAVING = 0.6
+WEIGHTED_FLOAT_SAVING = 1.7
 # What the Python around a float64 factor and its refinement costs.
-PYTHON_COST = 3e6
+PYTHON_COST = 2e6
 
 # A job smaller than this is done in one compiled call, whatever its shape. So is a pass that is
 # some times longer, on the kernels' own threads, if its rows can be summed in two words.

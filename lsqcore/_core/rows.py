@@ -67,7 +67,7 @@ class Rows:
         chosen = np.concatenate([columns, responses])
         taken = object.__new__(type(self))
         vars(taken).update(vars(self), n=len(columns), k=len(responses), shortcut=None, known=None)
-        if len(chosen) == self.n + self.k and chosen.tolist() == list(range(len(chosen))):
+        if len(chosen) == self.n + self.k and _is_identity(chosen):
             return taken
         source = chosen if self.source is None else self.source[chosen]
         taken.source, taken.panels = np.empty_like(chosen), []
@@ -82,7 +82,7 @@ class Rows:
         taken.sparse = self.sparse and any(hasattr(panel, "nnz") for panel in taken.panels)
         taken.place = np.full(total, -1, np.intp)
         taken.place[taken.source] = np.arange(len(chosen))
-        if total == len(chosen) and taken.source.tolist() == list(range(total)):
+        if total == len(chosen) and _is_identity(taken.source):
             taken.place = taken.source = None
         return taken
 
@@ -270,6 +270,10 @@ class Rows:
         if result.size:
             native.kernels.copy_rows(self.chunk(part), exponents, result)
         return result
+
+
+def _is_identity(order: Indices) -> bool:
+    return not np.count_nonzero(order != np.arange(len(order)))
 
 
 def _add_stripe(chunk: Chunk, views: list[Summary], stripe: int) -> None:

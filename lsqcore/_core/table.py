@@ -30,11 +30,12 @@ def is_frame(value: Data) -> bool:
     )
 
 
-def _is_small_matrix(value: Data) -> bool:
-    """Whether a value is a pandas frame of one numeric type, whose columns are slow to take."""
-    if "pandas" not in sys.modules or not isinstance(value, sys.modules["pandas"].DataFrame):
+def is_small_matrix(value: Data) -> bool:
+    """Whether a value is from pandas, of one numeric type, and quickest taken whole."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(value, (pandas.DataFrame, pandas.Series)):
         return False
-    kinds = set(value.dtypes.tolist())
+    kinds = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
     return len(kinds) == 1 and kinds <= REAL and 8 * value.size <= limits.SMALL_FRAME_BYTES
 
 
@@ -95,9 +96,10 @@ class Table:
             if len({len(column) for column in self._columns}) > 1:
                 raise ValueError(f"the columns of {name} differ in length")
             self.m = len(self._columns[0]) if labels else 0
-        elif _is_small_matrix(value):
-            self.named, self.m, labels = True, len(value), value.columns.tolist()
-            self.matrix = value.to_numpy()
+        elif is_small_matrix(value):
+            self._read_array(value.to_numpy())
+            self.named = not self.vector
+            labels = value.columns.tolist() if self.named else [value.name] * bool(value.name)
         elif is_frame(value):
             labels = self._read_frame(value)
         else:

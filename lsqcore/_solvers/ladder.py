@@ -236,23 +236,28 @@ def floats_pay(rows: Rows, responses: int | None) -> bool:
     n, k = rows.n, rows.k if responses is None else responses
     precise = rows.sparse or rows.shortcut or (rows.known and rows.known.precise)
     entries = limits.SPARSE_COST * rows.entries if rows.sparse else n
-    return _float_gain(rows.m, n, k, 0 if precise else n / 2 + rows.k, entries) > 0
+    partners = 0 if precise else n / 2 + rows.k
+    return _float_gain(rows.m, n, k, partners, entries, rows.weights is not None) > 0
 
 
-def _float_gain(m: int, n: int, k: int, partners: float, entries: float) -> float:
+def _float_gain(m: int, n: int, k: int, partners: float, entries: float, weighted: bool) -> float:
     """In terms, where each entry of A has `partners` in the summary and a row has `entries`."""
-    saved = limits.FLOAT_SAVING * m * n * partners + limits.FACTOR_COST * n * n * (n / 6 + k)
-    return saved - m * entries * (limits.PACK_COST + limits.GRADIENT_COST * k) - limits.PYTHON_COST
+    saving = limits.WEIGHTED_FLOAT_SAVING if weighted else limits.FLOAT_SAVING
+    saved = saving * m * n * partners + limits.FACTOR_COST * n * n * (n / 6 + k)
+    return saved - m * entries * limits.GRADIENT_COST * (k + 1) - limits.PYTHON_COST
 
 
-def direct_limits(m: int, n: int, k: int, factored: bool = False) -> tuple[float, int]:
+def direct_limits(
+    m: int, n: int, k: int, weighted: bool = False, factored: bool = False
+) -> tuple[float, int]:
     """The most work that the compiled first rung should take on for a shape, and its threads."""
     if m * n <= limits.LONE_ENTRIES:
         return limits.DIRECT_WORK, 1
     m, n = max(m, n), min(m, n)
+    quicker = factored or _float_gain(m, n, k, n / 2 + k, n, weighted) < 0
     short = m <= limits.SHORT_PASS_ROWS and k <= limits.SOLVE_BATCH_COLUMNS
-    short = short and (factored or (m > 8 * n and _float_gain(m, n, k, n / 2 + k, n) < 0))
-    return limits.DIRECT_WORK * (limits.SHORT_PASS_RATIO if short else 1), spare_threads()
+    ratio = limits.SHORT_PASS_RATIO if short and quicker and (factored or m > 8 * n) else 1
+    return limits.DIRECT_WORK * (ratio if quicker else 0.5), spare_threads()
 
 
 def unsolvable(method: str, reason: str = "rank deficient") -> LinAlgError:

@@ -56,41 +56,42 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     return result
 
 
-def _pinv(A: Any, options: Options, small: bool) -> Array | None:
-    """The pseudoinverse, or None if it is to be solved for as the columns of an identity matrix."""
+def _pinv(A: Any, options: Options, small: bool, step: int = 1) -> Array | None:
+    """Every `step`-th column of the pseudoinverse, or None if they are better solved for."""
     m, n = A.shape
     if A.dtype.kind == "c":
-        real = _pinv(real_matrix(A), options, small)
-        return None if real is None else complex_columns(real[:, 0::2])
+        real = _pinv(real_matrix(A), options, small, 2)
+        return None if real is None else complex_columns(real)
     if m > n and isinstance(A, np.ndarray) and n < limits.PINV_BY_COLUMNS:
         found = native.kernels.solve_direct_wide(
             A.T, np.eye(n), None, None, options.tolerance, limits.DIRECT_WORK, 1
         )
         if found:
-            return found["x"].T.copy()
+            return found["x"][::step].T.copy()
     if small:
         return None
     if m >= n:
         rows = Rows([A], n)
-        return _multiply_out(solve_rows(rows, options, n), rows, limits.NORMWISE_ERROR)
+        wanted = rows if step == 1 else Rows([A[::step]], n)
+        return _multiply_out(solve_rows(rows, options, n), rows, limits.NORMWISE_ERROR, wanted)
     dual = Dual(A, None, options, m)
     if dual.solved.dependence is not None or not dual.has_right_rank():
         return None
-    return _multiply_out(dual.solved, dual.rows, dual.accuracy()).T
+    return _multiply_out(dual.solved, dual.rows, dual.accuracy(), dual.rows).T[:, ::step]
 
 
-def _multiply_out(solved: Solved, rows: Rows, accuracy: float) -> Floats:
-    """M(AᵀA)⁻¹Aᵀ on the kept columns, where M takes a solution to the one of minimum norm."""
+def _multiply_out(solved: Solved, rows: Rows, accuracy: float, wanted: Rows) -> Floats:
+    """M(AᵀA)⁻¹Aᵀ for the `wanted` rows, where M takes kept columns to the minimum norm."""
     if solved.factor is None:
-        return np.zeros((rows.n, rows.m))
+        return np.zeros((rows.n, wanted.m))
     M, shift = pairs.identity(len(solved.kept)), np.zeros(rows.n, np.intc)
     if solved.dependence is not None:
         M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[solved.kept])
     Y, _ = solve_normal(solved, rows, M, accuracy)
     shift = shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
-        return multiply_out(solved, rows, pairs.ldexp(Y, shift))[..., 0]
-    result: Floats = pairs.ldexp(multiply_out(solved, rows, Y), shift[:, None])[..., 0]
+        return multiply_out(solved, wanted, pairs.ldexp(Y, shift))[..., 0]
+    result: Floats = pairs.ldexp(multiply_out(solved, wanted, Y), shift[:, None])[..., 0]
     if not np.isfinite(result).all():
         raise ValueError("the pseudoinverse overflows float64; rescale A")
     return result

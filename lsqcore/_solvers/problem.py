@@ -37,7 +37,7 @@ def solve_direct(
         return None
     kernels, work, threads, (m, n) = native.kernels, limits.DIRECT_WORK, 1, A.shape
     if m * n > limits.LONE_ENTRIES and type(b) is np.ndarray:
-        work, threads = direct_limits(m, n, b.size // m, factor is not None)
+        work, threads = direct_limits(m, n, b.size // m, weights is not None, factor is not None)
     if m < n and type(ridge) is not np.ndarray:
         found = None
         if constraints is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import native, pairs
+from .._core import limits, native, pairs
 from .._core.record import Record, frozen
 from .._core.rows import Rows
 from .._core.summary import Summary
@@ -170,6 +170,8 @@ def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | f
     """X·2**shift in float64, and the scaled norm of what that loses to underflow."""
     if not np.count_nonzero(shift):
         return X[..., 0] + 0.0, 0.0
+    if abs(shift).max() < limits.RESCALE_BITS:  # Nothing that matters can underflow.
+        return X[..., 0] * np.exp2(shift) + 0.0, 0.0
     x = pairs.ldexp(X, shift)[..., 0] + 0.0
     if not np.isfinite(x).all():
         raise ValueError("the solution overflows float64; rescale A or b")

@@ -126,7 +126,7 @@ class Dual:
                 rss = (r * r * (1 if self.weights is None else self.weights[:, None])).sum(axis=0)
 
         norms = np.exp2(self.sizes - self.sizes.max())
-        x, lost = unscale(X, np.broadcast_to(shift, (n, k)), norms)
+        x, lost = unscale(X, shift, norms)
         size = scaled_size(X, norms)
         energy = np.sqrt(abs(np.einsum("ij,ij->j", Y[..., 0], linear[..., 0])))
         error = (error + inexact + m * limits.U**2 * solved.factor.cond) * energy + lost
