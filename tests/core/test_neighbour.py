@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +70,7 @@ def test_inputs_are_neither_written_nor_kept(rng, shape, deficient):
     assert sol.null_space is not None
 
 
-@pytest.mark.parametrize("shape", [(200_000, 9), (9000, 100), (2000, 400)])
+@pytest.mark.parametrize("shape", [(20_000, 9), (900_000, 9), (9000, 100), (2000, 400)])
 def test_the_thread_count_does_not_change_results(rng, shape):
     A, b = spectrum(rng, *shape, 1e4), rng.standard_normal(shape[0])
     results = set()
@@ -85,6 +86,18 @@ def test_concurrent_calls(rng):
     with ThreadPoolExecutor(6) as pool:
         results = pool.map(lambda p: (lsq.lstsq(*p[:2]).x == p[2]).all(), problems)
     assert all(results)
+
+
+def test_idle_threads_sleep_and_wake(rng):
+    A, b, x, _ = integers(rng, 20_000, 8)
+    with lsq.threads(4):
+        for pause in np.resize([0, 1e-4, 3e-4, 1e-3], 200):
+            assert (lsq.lstsq(A, b).x == x).all()
+            time.sleep(pause)
+    time.sleep(0.3)
+    before = time.process_time()
+    time.sleep(0.2)
+    assert time.process_time() - before < 0.1
 
 
 def test_threads_setting(monkeypatch):
@@ -116,10 +129,11 @@ def test_tasks_overlap_and_an_error_stops_them():
     assert len(done) < 10**6
 
 
-def test_fork():
-    output = python("""
+@pytest.mark.parametrize("m", [30_000, 900_000])
+def test_fork(m):
+    output = python(f"""
         import os
-        A, b = np.random.default_rng(0).standard_normal((300_000, 10)), np.ones(300_000)
+        A, b = np.random.default_rng(0).standard_normal(({m}, 10)), np.ones({m})
         lsq.threads(2)
         x = lsq.lstsq(A, b).x
         if (child := os.fork()) == 0:
