@@ -14,6 +14,8 @@ cdef enum:
     PIECE_WORK = 400000
     # An idle worker yields this many times, for about 0.2 ms, before it sleeps.
     PATIENCE = 1000
+    # Rows are transposed in groups of about this many bytes, while the next group is prefetched.
+    STRIP_BYTES = 1 << 12
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # Steps of the power method: enough for an extreme singular value within a factor of two.

@@ -136,22 +136,33 @@ cdef bint copy_columns(
     return low
 
 
-cdef inline void load_square(element* p, Py_ssize_t step, vec* square, vec* excess) noexcept nogil:
-    cdef int c
-    cdef element* row
-    for c in range(LANES):
-        row = <element*>(<char*>p + c * step)
-        if element is double:
-            square[c] = vload(row)
-        elif element is float:
-            square[c] = vwiden_floats(row)
-        elif element is int32_t:
-            square[c] = vwiden_ints(row)
-        elif element is int64_t:
-            square[c] = vwiden_longs(row, excess)
-        elif element is uint8_t:
-            square[c] = vwiden_bytes(row)
-    vtranspose(square)
+cdef inline void transpose_strip(
+    element* p, Py_ssize_t step, Py_ssize_t lead, Py_ssize_t vectors, int count, vec** out,
+    vec* excess,
+) noexcept nogil:
+    """Transpose squares down LANES columns, and store the first `count` of them.
+
+    A constant `count` lets the compiler leave out the shuffles for the others.
+    """
+    cdef vec square[LANES]
+    cdef Py_ssize_t v, c
+    for v in range(vectors):
+        for c in range(LANES):
+            prefetch(<char*>p + lead)
+            if element is double:
+                square[c] = vload(p)
+            elif element is float:
+                square[c] = vwiden_floats(p)
+            elif element is int32_t:
+                square[c] = vwiden_ints(p)
+            elif element is int64_t:
+                square[c] = vwiden_longs(p, excess)
+            elif element is uint8_t:
+                square[c] = vwiden_bytes(p)
+            p = <element*>(<char*>p + step)
+        vtranspose(square)
+        for c in range(count):
+            out[c][v] = square[c]
 
 
 cdef Py_ssize_t transpose_rows(
@@ -161,33 +172,33 @@ cdef Py_ssize_t transpose_rows(
 
     A square may reach into the following rows, since masked loads are slow, but not past the array.
     """
-    cdef vec square[LANES]
-    cdef Py_ssize_t j, v, c, first = 0, last = panel.columns, step = panel.row_step
-    cdef element* p
-    cdef vec* out
+    cdef Py_ssize_t j, v, c, at, count, first = 0, last = panel.columns, step = panel.row_step
+    cdef vec unwanted[DEPTH]
+    cdef vec* out[LANES]
     cdef vec excess = splat(0)
-    cdef Py_ssize_t vectors = rows // LANES
+    cdef element* p
     if panel.column_step != sizeof(element) or panel.columns < 2 or step <= panel.column_step:
         return 0
     while place and first < last and place[first] < 0:
         first += 1
     while place and first < last and place[last - 1] < 0:
         last -= 1
-    for v in range(rows // LANES):
-        p = <element*>(<char*>data + v * LANES * step)
-        if <char*>(p + first + round_up(last - first, LANES)) + (LANES - 1) * step > panel.end:
-            vectors = v
-            break
-        out = to.hi + v
+    cdef Py_ssize_t room = panel.end - <char*>(data + first + round_up(last - first, LANES))
+    cdef Py_ssize_t vectors = min(rows, room // step + 1 if room >= 0 else 0) // LANES
+    cdef Py_ssize_t height = min(<Py_ssize_t>DEPTH, STRIP_BYTES // (LANES * step) + 1)
+    for v from 0 <= v < vectors by height:
+        count = min(height, vectors - v)
         for j from first <= j < last by LANES:
-            load_square(p + j, step, square, &excess)
-            if not place and j + LANES <= last:
-                for c in range(LANES):
-                    out[(j + c) * to.stride] = square[c]
-                continue
+            p = <element*>(<char*>(data + j) + v * LANES * step)
             for c in range(LANES):
-                if j + c < last and (not place or place[j + c] >= 0):
-                    out[(place[j + c] if place else j + c) * to.stride] = square[c]
+                at = -1 if j + c >= last else place[j + c] if place else j + c
+                out[c] = &unwanted[0] if at < 0 else to.hi + at * to.stride + v
+            if last - j <= 2:
+                transpose_strip(p, step, height * LANES * step, count, 2, out, &excess)
+            elif last - j <= HALF:
+                transpose_strip(p, step, height * LANES * step, count, HALF, out, &excess)
+            else:
+                transpose_strip(p, step, height * LANES * step, count, LANES, out, &excess)
     return 0 if element is int64_t and vsum(excess) else vectors * LANES
 
 

@@ -86,7 +86,7 @@ cdef inline void add_dots(
 
 cdef inline void add_exact_dots(
     tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
-    Py_ssize_t count, vec size, Ahead ahead,
+    Py_ssize_t count, vec size, Reader reader,
 ) noexcept nogil:
     """The same in three words.
 
@@ -96,12 +96,14 @@ cdef inline void add_exact_dots(
     cdef vec s[LANES]
     cdef ddv rest[LANES]
     cdef vec entry, t, p, second = splat(24 * DEPTH * U) * size
+    cdef Ahead ahead[LANES]
     size = splat(3) * size
     for c in range(columns):
+        ahead[c] = reader.next_ahead()
         s[c], rest[c] = size * norms[c], ddv(second * norms[c], splat(0))
     for v in range(count):
-        prefetch(ahead.start + v * ahead.pace)
         for c in range(columns):
+            prefetch(ahead[c].start + v * ahead[c].pace)
             entry = vhold(a[c * stride + v])
             p = entry * r.hi[v]
             t = s[c] + p
@@ -136,7 +138,7 @@ cdef void add_gradient(
     while start < reader.rows:
         start += reader.load_exactly(start)
         A = reader.block
-        reader.spread_prefetch(k * (1 + n // HALF + n % HALF))
+        reader.spread_prefetch(k * (1 + (n // HALF + n % HALF if words == 2 else n)))
         for c in range(k):
             b = from_column(A, n + c)
             form_residual(
@@ -161,13 +163,13 @@ cdef void add_gradient(
                 else:
                     add_exact_dots(
                         several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, reader.next_ahead(),
+                        A.count, size, reader,
                     )
                 j += HALF
             for j in range(j, n):
                 add_exact_dots(
                     one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count, size,
-                    reader.next_ahead(),
+                    reader,
                 )
             small = splat(2 * U) * size
             for j in range(n if A.low else 0):

@@ -64,10 +64,12 @@ WEIGHTED_FLOAT_SAVING = 1.7
 PYTHON_COST = 2e6
 
 # A job smaller than this is done in one compiled call, whatever its shape. So is a pass that is
-# some times longer, on the kernels' own threads, if its rows can be summed in two words.
+# some times longer, on the kernels' own threads, if two words can sum each of its 16 pieces and
+# their summaries are small.
 DIRECT_WORK = 6e6
-SHORT_PASS_RATIO = 20
-SHORT_PASS_ROWS = 1 << 19
+SHORT_PASS_RATIO = 160
+SHORT_PASS_ROWS = 1 << 21
+SHORT_PASS_COLUMNS = 224
 # With fewer entries than this, it is not worth asking how many threads there are.
 LONE_ENTRIES = 10_000
 # Up to this mn², a matrix is factored again for each solve.

@@ -154,7 +154,7 @@ class Rows:
         if self.k > batch:
             batches = slices(self.k, batch)
             return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
-        if self.n < limits.SHARED_SUMMARY_COLUMNS and (threads := self._team(cost)):
+        if self.n < limits.SHORT_PASS_COLUMNS and (threads := self._team(cost)):
             summary, chunk = Summary.zeros(self.n, self.k, words), self.chunk(slice(0, self.m))
             arrays = summary.G, summary.squares, summary.exponents
             if native.kernels.summarize_unscaled(chunk, *arrays, threads):

@@ -183,7 +183,7 @@ def _from_summaries(
 
 
 def _rms(part: Part, rss: Floats, size: Size) -> Floats:
-    return pairs.scale(np.sqrt(rss) / np.sqrt(size.weight), part.shift)
+    return pairs.scale(np.sqrt(rss) / size.weight**0.5, part.shift)
 
 
 def refit(

@@ -93,9 +93,9 @@ class Solution(Record):
 
     @staticmethod
     def of(fields: dict[str, Any]) -> Solution:
-        """A solution whose arrays are read-only already, in a fifth of the constructor's time."""
-        solution = Solution.__new__(Solution)
-        solution.__dict__.update(fields)
+        """Adopt fields whose arrays are read-only already, in a tenth of the constructor's time."""
+        solution = object.__new__(Solution)
+        object.__setattr__(solution, "__dict__", fields)
         return solution
 
     @cached_property
@@ -130,12 +130,12 @@ class Solution(Record):
         return np.split(values, [n, n + self._equalities], axis)
 
     def replace(self, **changes: Any) -> Solution:
-        solution = Solution.of(vars(self))
-        for name in vars(self).keys() - self.__dataclass_fields__:  # what has been cached
-            del vars(solution)[name]
+        fields = vars(self).copy()
+        for name in fields.keys() - self.__dataclass_fields__:  # what has been cached
+            del fields[name]
         for name, value in changes.items():
-            vars(solution)[name] = frozen(value)
-        return solution
+            fields[name] = frozen(value)
+        return Solution.of(fields)
 
     def as_vector(self) -> Solution:
         """Drop the last axis, which has one right-hand side."""
