@@ -112,6 +112,7 @@ cdef class Direct(Scratch):
         cdef Py_ssize_t j, axis = A.ndim - 1 - pairs, n = A.shape[axis]
         cdef Py_ssize_t k = b.shape[axis] if b.ndim > axis else 1, top = k if again else n
         self.reader = open_reader(A, b, weights, pairs, summary_depth(top, n + k))
+        self.reader.unsquared = again
         self.team = form_team(self.reader, n, k, top * (n + k - top / 2.0), threads, 2 * top)
         self.n, self.k = n, k
         self.relative, self.absolute = tolerance[0], tolerance[1]

@@ -21,6 +21,7 @@ cdef class Reader(Scratch):
     cdef Py_ssize_t panel_count, rows, columns, depth
     cdef const Py_ssize_t* place
     cdef bint weighted, long_entries
+    cdef bint unsquared  # whether a summary may leave out the squares of the responses
 
     cdef Block block
     cdef Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
@@ -58,6 +59,7 @@ cdef class Reader(Scratch):
         cdef Reader other = Reader.__new__(Reader)
         other.panels, other.panel_count, other.place = self.panels, self.panel_count, self.place
         other.weighted, other.weight_panel = self.weighted, self.weight_panel
+        other.unsquared = self.unsquared
         other.open(self.rows, self.columns, self.depth)
         memcpy(other.exponents, self.exponents, self.columns * sizeof(int))
         return other

@@ -7,7 +7,7 @@ import numpy as np
 from .._basis.dense import Columns
 from .._basis.design import Design
 from .._core import limits, native, pairs
-from .._core.checks import as_ridge, is_sparse
+from .._core.checks import as_ridge, is_sparse, require_output
 from .._core.rows import Rows
 from .._core.summary import Summary
 from .._core.types import Array, Data, Floats
@@ -70,6 +70,7 @@ def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
     if len(design.terms) == 1 and own.X.matrix is not None and isinstance(design.terms[0], Columns):
         X = design.terms[0].panels(own.X)
     else:
+        require_output(own.m, design.n)
         X = [design.rows(own.X).dense(exponents[: design.n], slice(0, own.m))[:, 1:]] * bool(
             penalty
         )

@@ -41,7 +41,7 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     matrix = problem.A
     *stack, m, n = matrix.shape
     require_output(*stack, n, m)
-    small = m * n * max(m, n) < limits.PINV_BY_COLUMNS**3
+    small = m * m * n < limits.PINV_BY_COLUMNS**3
     try:
         if not stack and m * n and (found := _pinv(matrix, problem.options, small)) is not None:
             return found

@@ -43,7 +43,9 @@ def solve_direct(
         if constraints is None:
             found = kernels.solve_direct_wide(A, b, weights, ridge, tolerance, work, threads)
         elif ridge is None and not len(constraints.N):
-            found = kernels.solve_direct_bounded(A, b, weights, tolerance, work, work, constraints)
+            found = kernels.solve_direct_bounded(
+                A, b, weights, tolerance, limits.DIRECT_WORK, work, constraints
+            )
         if found and found["method"] != "guess":
             late = partial(_geometry, A.copy(), ridge, weights=copy(weights), tolerance=tolerance)
             found["_cond"], found["_null_space"] = (

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.checks import is_sparse
+from .._core.checks import is_sparse, physical_memory
 from .._core.rows import Rows, cut
 from .._core.threads import gather
 from .._core.types import Array, Floats, Indices
@@ -64,12 +64,16 @@ def _first_rung(
 ) -> list[Array] | None:
     """The results as `_solve_one` lists them. Where the last is NaN, x is only a guess."""
     (m, n), most = A.shape, limits.MOST_CHUNK_WORK * 4
+    copies = 24 * (m + 40) * n  # the bytes that each call takes, with the padding of short columns
+    if copies > physical_memory() / 4:
+        return None
     A = A.toarray() if is_sparse(A) and not Rows([A], n).sparse else A
     parts = gather(
         lambda part: native.kernels.solve_direct_bounded(
             A, b[:, part], weights, options.tolerance, np.inf, most, constraints
         ),
         cut(b.shape[1], 4 * m * (m + 8) * n, unit=1),
+        copies < 16 * limits.BUILT_CHUNK_BYTES,
     )
     if not all(parts):
         return None
