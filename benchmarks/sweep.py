@@ -128,12 +128,59 @@ def bounds(case):
     )
 
 
+def inequalities(case):
+    A, b = case.data(columns=60, tall=True, cost=100)
+    G = np.diff(np.eye(A.shape[1] + 1), axis=0)[:, 1:]
+
+    def peer():
+        M = dense(A) / np.sqrt(len(b))
+        H, c = M.T @ M, M.T @ b / np.sqrt(len(b))
+        return scipy.optimize.minimize(
+            lambda x: (x @ H @ x / 2 - c @ x, H @ x - c),
+            np.zeros(len(c)),
+            jac=True,
+            method="SLSQP",
+            constraints=scipy.optimize.LinearConstraint(G, ub=0),
+        )
+
+    return lambda: lsq.lstsq(A, b, ineq=(G, 0)), peer
+
+
 def regress(case):
     X, y = case.data([*KINDS, "sparse"], responses=100, tall=True)
     w = case.rng.uniform(1, 2, len(y)) if case.flag("weights") else None
     ridge = 1.0 * case.flag("ridge")
     peer = linear_model.Ridge() if ridge else linear_model.LinearRegression()
     return lambda: lsq.regress(X, y, weights=w, ridge=ridge).params, lambda: peer.fit(X, y, w)
+
+
+def predict(case):
+    X, y = case.data([*KINDS, "sparse"], responses=100, tall=True)
+    fit, peer = lsq.regress(X, y), linear_model.LinearRegression().fit(X, y)
+    return lambda: fit.predict(X), lambda: peer.predict(X)
+
+
+def formula(case):
+    X, y = case.data(["frame"], columns=30, tall=True, cost=10)
+    X = X.add_prefix("x").assign(g=np.arange(len(y)) % case.size(2, min(50, len(y) // 4)))
+    text, data = f"y ~ {' + '.join(X.columns[:-1])} + C(g)", X.assign(y=y)
+    return lambda: lsq.formula(text, data).params, lambda: linear_model.LinearRegression().fit(
+        pd.get_dummies(X, columns=["g"], drop_first=True), y
+    )
+
+
+def nonlinear(case):
+    u = case.rng.uniform(0, 4, case.size(10, int(case.work / 10_000)))
+    case.label += f" {len(u)}"
+
+    def model(u, *theta):
+        return theta[0] * np.exp(-theta[1] * u) + theta[2]
+
+    y = model(u, 3, 1.5, 1) + 0.05 * case.rng.standard_normal(len(u))
+    return (
+        lambda: lsq.nonlinear(lambda u, theta: model(u, *theta), u, y, [1, 1, 0]).stderr,
+        lambda: scipy.optimize.curve_fit(model, u, y, [1, 1, 0]),
+    )
 
 
 def bases(case):
@@ -226,20 +273,26 @@ def dropins(case):
         (x, y), degree = case.rng.random((2, case.size(12, int(case.work / 2000)))), case.size(1, 9)
         case.label += f" {len(x)} by {degree}"
         return lambda: dropin.polyfit(x, y, degree), lambda: np.polyfit(x, y, degree)
+    if case.flag("nnls", 0.3):
+        A, b = case.data(cost=10)
+        return lambda: dropin.nnls(A, b), lambda: scipy.optimize.nnls(A, b, maxiter=10**6)
     A, b = case.data(responses=100)
     return lambda: dropin.lstsq(A, b), lambda: np.linalg.lstsq(A, b)
 
 
 def estimators(case):
-    name = case.rng.choice(["LinearRegression", "Ridge", "RidgeCV"])
+    name = case.rng.choice(["LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier"])
     case.label += f" {name}"
     X, y = case.data(responses=100)
+    if name == "RidgeClassifier":
+        y = np.argsort(y.reshape(len(y), -1)[:, 0]) % 3
     ours, peer = getattr(lsqcore.sklearn, name)(), getattr(linear_model, name)()
     return lambda: ours.fit(X, y), lambda: peer.fit(X, y)
 
 
 JOBS = [*[lstsq] * 6, factor, stack, pinv, nnls, nnls, bounds, regress, regress, bases, series]
 JOBS += [validation, classify, gram, local, dropins, estimators]
+JOBS += [inequalities, predict, formula, nonlinear]
 
 
 def seconds(function):

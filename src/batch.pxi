@@ -71,7 +71,7 @@ cdef class Batch(Scratch):
         self.params, self.stderr, self.statistics = params, stderr, statistics
         cdef Py_ssize_t n = self.params.shape[1], k = self.params.shape[2]
         self.n, self.k, self.free, self.size = n, k, options.free, (n + 1) * (n + k)
-        self.relative, self.absolute = options.tolerance[0], np.max(options.tolerance[1])
+        self.relative, self.absolute = options.tolerance.relative, options.tolerance.most
         if ridge is not None:
             self.penalty, self.ridge = ridge, <dd*>&ridge[0, 0]
         self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))

@@ -1,5 +1,9 @@
 # The two ways into the constrained solver: from a summary, and from small arrays in one call.
 
+cpdef inline double active_set_work(double n, double variables) noexcept nogil:
+    return ACTIVE_SET_COST * (n + 8) * variables
+
+
 @cython.boundscheck(False)  # There may be no variables.
 def solve_constrained(
     summary, const double[:, ::1] squares, const double[:, ::1] ridge, spectrum, constraints,
@@ -50,7 +54,7 @@ def solve_direct_constrained(
     if not k:
         return None
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
-    if direct_work(m, n, k) + ACTIVE_SET_COST * (k - 1.0) * n * (n + 8) > most_work:
+    if direct_work(m, n, k) + (k - 1) * active_set_work(n, n) > most_work:
         return None
     cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, False, threads)
     if direct is None:

@@ -32,7 +32,7 @@ cdef enum:
     LEAST_SWEEPS = 2
     MAX_SWEEPS = 60
     # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
-    ACTIVE_SET_COST = 60
+    ACTIVE_SET_COST = 120
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53

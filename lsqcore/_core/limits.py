@@ -55,8 +55,6 @@ GRADIENT_COST = 6
 SPARSE_COST = 60
 # The cost of a step of Cholesky factorization or substitution in double-double.
 FACTOR_COST = 3
-# The cost of an active-set solve, for each entry of its tableau.
-ACTIVE_SET_COST = 200
 # What a float64 summary saves on each term of a double-double one, to which weights add low words.
 FLOAT_SAVING = 0.6
 WEIGHTED_FLOAT_SAVING = 1.7

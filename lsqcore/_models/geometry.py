@@ -47,7 +47,7 @@ class Geometry:
         Z = np.delete(Z, list(basic), axis=1)
 
         reduced = replace(summary, G=summary.matrix(penalty)).transformed(Z, np.zeros(Z.shape[1]))
-        limit = max(options.tolerance.relative, np.max(options.tolerance.absolute))
+        limit = max(options.tolerance.relative, options.tolerance.most)
         flat = reduced.squares[:, 0] <= (limit * np.hypot.reduce(Z[..., 0].T * norms, axis=1)) ** 2
         reduced.G[flat] = reduced.G[:, flat] = reduced.squares[flat] = 0
         geometry = Geometry(solve_summary(reduced, Options(Tolerance(limit, 0.0))), penalty, Z)

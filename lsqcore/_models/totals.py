@@ -83,8 +83,6 @@ class Totals:
 
     def __add__(self, other: Totals) -> Totals:
         if self.design is not other.design:
-            if self.basis != other.basis:
-                raise ValueError(f"the bases differ: {self.basis!r} and {other.basis!r}")
             for what, mine, theirs in [
                 ("columns", self.design.names, other.design.names),
                 ("responses", self.responses, other.responses),

@@ -250,22 +250,19 @@ def select(
         raise ValueError("give the candidates as a list in basis= or ridge=")
     sample = _prepare(X, y, weights, folds, bases, missing)
     designs = [sample.design(candidate, intercept) for candidate in bases]
-    loo = test is None and isinstance(folds, str) and folds == "loo"
-    split = (
-        None
-        if loo
-        else Folds(sample, folds, rng)
-        if test is None
-        else Holdout(sample, _holdout(test, sample, designs, bases, missing))
-    )
+    split: Folds | None = None
+    if test is not None:
+        split = Holdout(sample, _holdout(test, sample, designs, bases, missing))
+    elif not (isinstance(folds, str) and folds == "loo"):
+        split = Folds(sample, folds, rng)
 
     errors = np.empty((2, len(bases), len(ridges), sample.k))
     for i in sorted(range(len(bases)), key=lambda i: -designs[i].n):
         settings = partial(Settings.of, designs[i], sample.X.precision())
         if split is None:
             errors[:, i] = ridge_path(designs[i], sample, ridges, settings)
-        for j in range(len(ridges) if split else 0):
-            assert split is not None
+            continue
+        for j in range(len(ridges)):
             scores = split.score(designs[i], settings(ridges[j]))
             errors[:, i, j] = scores.pooled(scores.train), scores.pooled()
     train, rms = np.hypot.reduce(errors, axis=-1).reshape(2, -1) / np.sqrt(sample.k)

@@ -79,7 +79,7 @@ def _solve(
     )
 
     def solve(responses: Indices, sums: Floats | None, warm: bool) -> None:
-        parts = cut(len(responses), limits.ACTIVE_SET_COST * (n + 8) * variables, unit=1)
+        parts = cut(len(responses), native.kernels.active_set_work(n, variables), unit=1)
         statuses = gather(lambda part: kernel(responses[part], sums, warm), parts)
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")

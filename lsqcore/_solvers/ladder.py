@@ -78,23 +78,23 @@ class Solved:
         """Solve for the responses of `rows`, whose A is the one that was factored."""
         responses, factor = np.arange(self.n, self.n + rows.k), self.factor
         own, r, k = self.exponents[self.kept], len(self.kept), rows.k
-        # With b first, the pass that measures it also gives AᵀWb.
-        first = (
-            isinstance(factor, PreciseCholesky) and 0 < k <= r and not (rows.sparse or rows.noise)
-        )
-        swapped = rows.take(responses, self.kept) if first else rows.take(responses[:0], responses)
-        scales = swapped.summarize()
-        basic = Estimate.of(pairs.zeros(r, k), scales.squares[:k, 0])
-        if first and isinstance(factor, PreciseCholesky):
-            G = scales.rescaled(np.concatenate([scales.exponents[:k], own])).matrix()
+        if isinstance(factor, PreciseCholesky) and 0 < k <= r and not (rows.sparse or rows.noise):
+            # With b first, the pass that measures it also gives AᵀWb.
+            summary = rows.take(responses, self.kept).summarize()
+            scales = summary.exponents[:k]
+            G = summary.rescaled(np.concatenate([scales, own])).matrix()
             Z = factor.substitute(G[:, k:].swapaxes(0, 1), True)
             error = native.kernels.summary_error(r)
             basic = from_rotated(factor, Z, np.diagonal(G).T.copy(), self.penalty, error)
+        else:
+            summary = rows.take(np.arange(0), responses).summarize()
+            scales, basic = summary.exponents, Estimate.of(pairs.zeros(r, k), summary.squares[:, 0])
         if factor is not None and not basic.final:
-            exponents = np.concatenate([own, scales.exponents[:k]])
-            basic = refine(basic, factor, rows.take(self.kept, responses), exponents, self.penalty)
-        exponents = np.concatenate([self.exponents[: self.n], scales.exponents[:k]])
-        return replace(self, exponents=exponents, basic=basic)
+            kept = rows.take(self.kept, responses)
+            basic = refine(basic, factor, kept, np.concatenate([own, scales]), self.penalty)
+        return replace(
+            self, exponents=np.concatenate([self.exponents[: self.n], scales]), basic=basic
+        )
 
 
 def solve_rows(rows: Rows, options: Options, responses: int | None = None) -> Solved:
