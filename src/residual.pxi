@@ -210,28 +210,22 @@ cdef inline Py_ssize_t cached_depth(Py_ssize_t columns, Py_ssize_t cache) noexce
     return max(<Py_ssize_t>UNROLL, min(<Py_ssize_t>DEPTH, depth))
 
 
-def residuals(chunk, const int[::1] exponents, const double[:, :, ::1] X, double[:, :, :] out):
-    """Set `out`, k × rows × (1 or 2 words), to the transpose of b − AX for unweighted rows.
-
-    Its last two axes must be contiguous.
-    """
-    cdef Py_ssize_t n = X.shape[0], k = X.shape[1], start = 0, rows, c, i
-    cdef Reader reader = read(chunk, exponents, cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE))
+cdef void write_residuals(
+    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
+    double* out, Py_ssize_t ld,
+) noexcept nogil:
+    """Write b − AX for the rows from `start` on, in one word or two, with columns `ld` apart."""
+    cdef Py_ssize_t rows, c, i
     cdef Residual r
     cdef Block b
     cdef double* row
-    with nogil:
-        while start < reader.rows:
-            rows = reader.load_exactly(start)
-            for c in range(k):
-                b = from_column(reader.block, n + c)
-                form_residual(
-                    reader.block, n, &b if reader.columns > n else NULL, <dd*>&X[0, c, 0], k, &r,
-                    NULL,
-                )
-                row = &out[c, start, 0]
-                if out.shape[2] == 1:
-                    memcpy(row, r.hi, rows * sizeof(double))
-                for i in range(rows if out.shape[2] == 2 else 0):
-                    row[2 * i], row[2 * i + 1] = (<double*>r.hi)[i], (<double*>r.mid)[i]
-            start += rows
+    while start < reader.rows:
+        rows = reader.load_weighted(start)
+        for c in range(k):
+            b, row = from_column(reader.block, n + c), out + c * ld + start * words
+            form_residual(reader.block, n, &b if reader.columns > n else NULL, X + c, k, &r, NULL)
+            if words == 1:
+                memcpy(row, r.hi, rows * sizeof(double))
+            for i in range(rows if words == 2 else 0):
+                row[2 * i], row[2 * i + 1] = (<double*>r.hi)[i], (<double*>r.mid)[i]
+        start += rows

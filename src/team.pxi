@@ -19,6 +19,8 @@ cdef class Team(Scratch):
     cdef const dd* X
     cdef Py_ssize_t n, k
     cdef int words
+    cdef double* out
+    cdef Py_ssize_t ld
 
     cdef Py_ssize_t seat(self, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
         """Limit a member's reader to a piece, and return its first row."""
@@ -107,6 +109,13 @@ cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexce
     )
 
 
+cdef void residual_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
+    write_residuals(
+        <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
+        (<Team>team).X, (<Team>team).k, (<Team>team).words, (<Team>team).out, (<Team>team).ld,
+    )
+
+
 def summarize_unscaled(chunk, G, squares, exponents, Py_ssize_t threads):
     """Set the summary of a dense chunk; return False if it needs scaling or is not finite."""
     cdef Gram gram = as_gram(G)
@@ -134,3 +143,20 @@ def gradient(
     cdef Team team = form_team(reader, n, k, 6 * n * k if threads else -INFINITY, threads, 0)
     with nogil:
         team.gradient(n, <dd*>&X[0, 0, 0], k, words, &sums[0, 0, 0])
+
+
+def residuals(
+    chunk, const int[::1] exponents, const double[:, :, ::1] X, double[:, :, :] out,
+    Py_ssize_t threads=0,
+):
+    """Set `out`, k × rows × (1 or 2 words), to the transpose of b − AX for unweighted rows.
+
+    Its last two axes must be contiguous.
+    """
+    cdef Py_ssize_t n = X.shape[0], k = X.shape[1]
+    cdef Reader reader = read(chunk, exponents, cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE))
+    cdef Team team = form_team(reader, 0, 0, 3 * n * k if threads else -INFINITY, threads, 0)
+    team.n, team.X, team.k, team.words = n, <dd*>&X[0, 0, 0], k, out.shape[2]
+    team.out, team.ld = &out[0, 0, 0], out.strides[0] // sizeof(double)
+    with nogil:
+        run_pieces(residual_piece, <void*>team, team.pieces, team.size)

@@ -253,15 +253,19 @@ class Rows:
         result, X = np.empty((X.shape[1], self.m, words)), np.ascontiguousarray(X)
         sparse = self.sparse and not np.count_nonzero(exponents)
 
-        def task(part: slice) -> None:
+        def task(part: slice, threads: int = 0) -> None:
             chunk = self.chunk(part, sparse)._replace(weights=None)
             if sparse:
                 native.kernels.residuals_sparse(chunk, len(exponents), X, result[:, part])
             else:
-                native.kernels.residuals(chunk, exponents, X, result[:, part])
+                native.kernels.residuals(chunk, exponents, X, result[:, part], threads)
 
         entries = limits.SPARSE_COST * self.entries if sparse else self.n
-        run(task, self.cut(limits.GRADIENT_COST / 2 * entries * X.shape[1], sparse))
+        cost = limits.GRADIENT_COST / 2 * entries * X.shape[1]
+        if X.size and not sparse and (threads := self._team(cost)):
+            task(slice(0, self.m), threads)
+        else:
+            run(task, self.cut(cost, sparse))
         return result
 
     def dense(self, exponents: Indices, part: slice) -> Floats:

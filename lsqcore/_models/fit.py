@@ -242,7 +242,7 @@ class Fit(Record):
         return self._design.read(self._encoder(X) if self._encoder else X)
 
     def _checked(self, table: Table, values: Array) -> Any:
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             complete = ~table.missing(self._design.needed) if self._lenient else None
             self._design.explain(table, complete)
         return values

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from .._basis.basis import as_points
 from .._core import checks, limits, pairs
@@ -42,7 +43,8 @@ class Model:
     upper: Floats
 
     def moved(self, step: Floats) -> Model:
-        return replace(self, theta=np.clip(self.theta + step, self.lower, self.upper))
+        theta = np.minimum(np.maximum(self.theta + step, self.lower), self.upper)
+        return Model(self.f, self.jac, theta, self.lower, self.upper)
 
     def values(self, u: Data) -> Floats:
         values = self.f(_inputs(u), self.theta.copy())
@@ -54,7 +56,7 @@ class Model:
             return checks.as_real("the result of jac", J).astype(float)
         with np.errstate(all="ignore"):
             middle = self.values(u)
-            return np.column_stack([self._slope(u, j, middle) for j in range(len(self.theta))])
+            return np.array([self._slope(u, j, middle) for j in range(len(self.theta))]).T
 
     def _slope(self, u: Data, j: int, middle: Floats) -> Floats:
         """A central difference, over a step long enough to show and short enough not to bend.
@@ -62,16 +64,17 @@ class Model:
         The size of a parameter says little about that: it may be zero, or a date.
         """
         unit, known = np.eye(len(self.theta))[j], np.isfinite(middle)
+        rows = slice(None) if known.all() else known
+        size = abs(middle[rows]).max(initial=0)
         h, shrunk = STEP * (abs(self.theta[j]) or 1), False
         for _ in range(24):
             a, b = self.moved(-h * unit), self.moved(h * unit)
             low, high, span = a.values(u), b.values(u), b.theta[j] - a.theta[j]
             if not span:
                 break
-            line = low + (high - low) * ((self.theta[j] - a.theta[j]) / span)
-            rise, bend, size = (
-                abs(v[known]).max(initial=0) for v in (high - low, line - middle, middle)
-            )
+            change = high - low
+            line = low + change * ((self.theta[j] - a.theta[j]) / span)
+            rise, bend = (abs(v[rows]).max(initial=0) for v in (change, line - middle))
             noise = 8 * limits.U * size
             if not bend <= STEP * rise + noise and h > 64 * limits.U * abs(self.theta[j]):
                 h, shrunk = h / 8, True
@@ -91,36 +94,42 @@ def _minimize(
     verdict is checked by a Gauss–Newton step, and it starts again if that would still gain.
     """
     free = model.lower < model.upper
+    latest: dict[bytes, Floats] = {}
+
+    def slopes(at: Model) -> Floats:
+        if (key := at.theta.tobytes()) not in latest:
+            latest.clear()
+            latest[key] = weigh(at(u))
+        return latest[key]
+
     # An amplitude that starts far too small would let the first step throw all the others out.
-    r, J = residual(model), weigh(model(u))
+    r, J = residual(model), slopes(model)
     with np.errstate(all="ignore"):
         steps = np.nan_to_num((J.T * r).sum(axis=1) / (J * J).sum(axis=0))
         wild = np.diag(steps)[(abs(steps) > 10 * abs(model.theta)) & (model.theta != 0)]
         trials = [model, *map(model.moved, wild)]
-        model = trials[np.nanargmin([np.hypot.reduce(residual(trial)) for trial in trials])]
+        model = trials[np.nanargmin([_norm(residual(trial)) for trial in trials])]
     for attempt in range(RESTARTS + 1):
-        r, J = residual(model), weigh(model(u))
+        r, J = residual(model), slopes(model)
         checks.require_finite({"the Jacobian": J})
         room = model.lower - model.theta, model.upper - model.theta
         step = lstsq(J, r, bounds=room, rank_tol=None if model.jac else DIFFERENCE_RANK_TOL)
-        size, gain = np.hypot.reduce(r), np.hypot.reduce((J * step.x).sum(axis=1))
+        size, gain = _norm(r), _norm((J * step.x).sum(axis=1))
         rounding = (
-            64
-            * limits.U
-            * np.hypot.reduce(abs(weigh(model.values(u))) + abs(J * model.theta).sum(axis=1))
+            64 * limits.U * _norm(abs(weigh(model.values(u))) + abs(J * model.theta).sum(axis=1))
         )
         if gain <= SETTLED * size + rounding and (attempt or not size or not free.any()):
             active = step.active.bounds * free
             theta = np.choose(active + 1, [model.lower, model.moved(step.x).theta, model.upper])
             return replace(model, theta=theta), active, True
         if attempt < RESTARTS:
-            lengths = np.hypot.reduce(J, axis=0)
+            lengths = np.array(list(map(_norm, J.T)))
             scale = np.where(lengths, size / np.where(lengths, lengths, 1), abs(model.theta) + 1)
-            model = _run(model, u, residual, weigh, scale, size)
+            model = _run(model, residual, slopes, scale, size)
     return model, np.zeros(len(free), int), False
 
 
-def _run(start: Model, u: Data, residual: Any, weigh: Any, scale: Floats, size: float) -> Model:
+def _run(start: Model, residual: Any, slopes: Any, scale: Floats, size: float) -> Model:
     """Iterate on the steps of the parameters that are not pinned, in units of `scale`."""
     from scipy.optimize import least_squares
 
@@ -138,13 +147,18 @@ def _run(start: Model, u: Data, residual: Any, weigh: Any, scale: Floats, size: 
         return residual(at(z)) / -size
 
     def jacobian(z: Floats) -> Floats:
-        return weigh(at(z)(u))[:, free] * (units / size)
+        return slopes(at(z))[:, free] * (units / size)
 
     with np.errstate(all="ignore"):
         result = least_squares(
             scaled, 0 * units, jacobian, ends, max_nfev=100 * len(units), **ITERATION
         )
     return at(result.x)
+
+
+def _norm(v: Floats) -> float:
+    """Unlike NumPy's, this does not overflow."""
+    return float(scipy.linalg.norm(v, check_finite=False))
 
 
 def _inputs(u: Data) -> Data:
