@@ -290,6 +290,8 @@ class RidgeClassifier(ClassifierMixin, _Linear):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit each class against the rest."""
         X, y = self._validate(X, y)
+        if y.dtype.kind == "f":
+            checks.require_finite({"y": y})
         if y.dtype.kind not in "biuU":
             check_classification_targets(y)
         self.classes_, codes = factorize("y", y)

@@ -35,8 +35,8 @@ def as_array(name: str, value: Data) -> Array:
     if type(value) is np.ndarray and value.dtype in NUMERIC and value.flags.aligned:
         return value
     try:
-        if hasattr(type(value), "iloc"):  # NumPy's probing of a pandas object is slow.
-            array = value.to_numpy()
+        if type(value).__module__.startswith("pandas") and hasattr(type(value), "iloc"):
+            array = value.to_numpy()  # NumPy's probing of a pandas object is slow.
         else:
             array = np.asarray(value.toarray() if is_sparse(value) else value)
     except ValueError as error:

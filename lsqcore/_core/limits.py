@@ -41,6 +41,8 @@ SETTLED_ERROR = 1e-15
 # With ridge, the m × m dual system replaces the n × n one when n is this many times m.
 WIDE_RIDGE_RATIO = 2
 WIDE_EXTRA = 60  # An intercept adds a fixed cost, which this many more columns make up for.
+# Each round for the intercept of a wide problem gains 17 digits, of which cancellation may take 13.
+CONSTANT_ROUNDS = 3
 # rss is measured again for a solution of least norm whose residual may have moved by this share.
 RSS_DRIFT = 1e-14
 # Under bounds, n > ratio·m + extra columns are brought in as they are needed, when their gradients

@@ -1,21 +1,24 @@
 """Coefficients alone, without the cost of inference, for a matrix of any shape."""
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from .._basis.dense import Columns
 from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.checks import as_ridge, is_sparse, require_output
-from .._core.rows import Rows
+from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
-from .._core.types import Array, Data, Floats
+from .._core.types import Data, Floats
 from .._solvers.active_set import solve_constrained
 from .._solvers.ladder import solve_rows
 from .._solvers.lstsq import lstsq
-from .._solvers.options import Options
+from .._solvers.options import Options, Tolerance, tolerance_for
 from .._solvers.solution import report
+from .._solvers.system import System
+from .._solvers.wide import Dual, solve_by_columns
 from .estimation import Settings
 from .part import Part
 from .sample import Sample
@@ -43,47 +46,52 @@ def coefficients(
             solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
             if solution.rank > n:
                 return solution.x[0], solution.x[1:], solution.rank
-    if m < n and not positive:
-        with sample.explaining(sample.design(None, False)):
-            return _wide(X, Y, weights, ridge)
+    with suppress(NotFinite):  # The general route names the entry.
+        if m < n and not positive and (found := _wide(sample, X, ridge)):
+            return found
 
     design = sample.design(None, True)
-    options, constraints, _ = Settings.of(design, sample.X.precision(), ridge, bounds).bare()
     rows = sample.rows(design)
     rows.known = summary or rows.known
     with sample.explaining(design):
-        if constraints is None:
-            solution = report(solve_rows(rows, options), rows)
+        if m < n and not (positive or ridge):
+            absolute = design.precision(sample.X.precision())
+            options = Options(Tolerance(limits.RANK_TOL, absolute), free=1)
+            solution = report(solve_by_columns(rows, options), rows)
         else:
-            solution = solve_constrained(rows, options, constraints)
+            options, constraints, _ = Settings.of(
+                design, sample.X.precision(), ridge, bounds
+            ).bare()
+            if constraints is None:
+                solution = report(solve_rows(rows, options), rows)
+            else:
+                solution = solve_constrained(rows, options, constraints)
     return solution.x[0], solution.x[1:], solution.rank
 
 
 def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
     """A fit that can only predict, without an n × n matrix; or None if it would be less exact."""
     penalty = as_ridge(ridge, design.n - 1) if np.isscalar(ridge) else np.empty(0)
-    rows, size = sample.rows(design), sample.size()
+    rows, exponents = design.rows(sample.X), np.zeros(design.n + sample.k, np.intc)
     if isinstance(penalty, np.ndarray) or any(len(panel.shape) == 3 for panel in rows.panels):
         return None
-    exponents = np.zeros(design.n + sample.k, np.intc)
-    own = sample if sample.present is None else sample[np.flatnonzero(sample.present)]
-    if len(design.terms) == 1 and own.X.matrix is not None and isinstance(design.terms[0], Columns):
-        X = design.terms[0].panels(own.X)
-    else:
-        require_output(own.m, design.n)
-        X = [design.rows(own.X).dense(exponents[: design.n], slice(0, own.m))[:, 1:]] * bool(
-            penalty
-        )
-    if len(X) != 1:
-        return None
+    X: Any = rows.panels[-1]
+    if not (len(rows.panels) == 2 and (isinstance(X, np.ndarray) or is_sparse(X))):
+        if not penalty:  # The types of the columns would be lost, and they decide the rank.
+            return None
+        require_output(rows.m, rows.n)
+        X = rows.dense(exponents[: rows.n], slice(0, rows.m))[:, 1:]
     try:
-        intercepts, coef, rank = _wide(X[0], own.y.matrix, own.weights, penalty or 0.0)
+        found = _wide(sample, X, penalty or 0.0)
     except ValueError:  # The general route names the cause, or scales the data.
         return None
-    params, unknown = pairs.of(np.vstack([intercepts, coef])), np.full(sample.k, np.nan)
+    if found is None:
+        return None
+    params, rss = pairs.of(np.vstack(found[:2])), np.full(sample.k, np.nan)
     geometry: Any = None
+    responses = np.arange(sample.k)
     return Part(
-        design, np.arange(sample.k), exponents, params, unknown, None, size, geometry, rank, 0
+        design, responses, exponents, params, rss, None, sample.size(), geometry, found[2], 0
     )
 
 
@@ -97,16 +105,26 @@ def compressed(sample: Sample) -> Sample:
     return Sample(solved.triangle().T, sample.y, sample.weights)
 
 
-def _wide(X: Any, Y: Array, weights: Array | None, ridge: float) -> tuple[Floats, Floats, int]:
-    """The solution for y − c is x(y) − c·x(1), so the best intercept c follows from those two."""
-    m, n = X.shape
-    mean = np.average(Y, axis=0, weights=weights)
-    B = np.column_stack([Y - mean, np.ones(m)])
-    solution = lstsq(X, B, weights=weights, ridge=ridge)
-    root = np.ones(m) if weights is None else np.sqrt(weights)
-    x, exponents = solution.x, np.zeros(n + B.shape[1], np.intc)
-    r = (Rows([X, B], n).residuals(exponents, np.stack([x, 0 * x], axis=-1))[..., 0] * root).T
-    reached = solution.rss[-1] < limits.U * (root**2).sum()  # whether X has the constant in range
-    cost = np.vstack([r, np.sqrt(ridge) * x]) if ridge else x if reached else r
-    c = lstsq(cost[:, -1:], cost[:, :-1]).x[0]
-    return mean + c, x[:, :-1] - x[:, -1:] * c, solution.rank + (ridge > 0 or not reached)
+def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:
+    """`coefficients` with an intercept from m × m equations, or None if they are in doubt."""
+    (_, n), Y, weights = X.shape, sample.y.matrix, sample.weights
+    penalty = pairs.of(np.full(n, ridge)) if ridge else None
+    options = Options(tolerance_for(X.dtype, None), penalty)
+    system = System(X, weights, None, options)
+    Y = Y if system.present is None else Y[system.present]
+    if not (system.wide and len(Y) and np.isfinite(Y).all()):
+        return None
+    dual = Dual(system.A, system.weights, options, 2 * sample.k + 1)
+    if not (dual.solved.dependence is None if ridge else dual.has_right_rank()):
+        return None  # Under ridge the solution is unique, however small the penalty.
+    if dual.solved.dependence is None:
+        c = dual.constants(pairs.of(Y))
+        solution = dual.solve(pairs.add(pairs.of(Y), -c))
+        settled = (solution.rel_error <= limits.SETTLED_ERROR).all()
+        return (c[:, 0], solution.x, solution.rank + bool(ridge)) if settled else None
+    # If a constant adds to the rank, as after centring, the fit fixes its coefficient.
+    ones = np.ones((len(Y), 1), X.dtype)
+    stack = sys.modules["scipy.sparse"].hstack if is_sparse(system.A) else np.hstack
+    solution = lstsq(stack([ones, system.A]), Y, weights=system.weights)
+    added = solution.rank > len(dual.solved.kept)
+    return (solution.x[0], solution.x[1:], solution.rank) if added else None

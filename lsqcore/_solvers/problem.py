@@ -75,6 +75,8 @@ def _solve_direct_complex(
 ) -> Solution | Literal[False] | None:
     if type(b) is not np.ndarray or b.dtype.kind not in "fc" or b.ndim not in (1, 2):
         return None
+    if weights is not None and np.ndim(weights) != 1:
+        return None
     weights, ridge = (embedding.twice(v) if type(v) is np.ndarray else v for v in (weights, ridge))
     real = solve_direct(
         embedding.real_matrix(A), embedding.real_columns(b), weights, ridge, tolerance, None
@@ -245,7 +247,7 @@ def _join_parts(real: Solution) -> Solution:
 
 
 def _as_complex(real: Solution) -> Solution:
-    changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "_rank": real._rank // 2}
+    changes: dict[str, Any] = {"x": embedding.complex_columns(real.x), "_rank": real.rank // 2}
     if real._multipliers is not None and real._active is not None:
         changes["_multipliers"] = embedding.complex_columns(real._multipliers)
         changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}

@@ -142,6 +142,24 @@ class Dual:
             partial(_null_space, A, solved.kept) if rank < n else None,
         )
 
+    def constants(self, b: Pairs) -> Pairs:
+        """For each column of b, the constant whose removal leaves the least objective.
+
+        That is where y sums to zero. The rows must be independent.
+        """
+        c, ones = pairs.zeros(b.shape[1]), pairs.of(np.ones((len(b), 1)))
+        for _ in range(limits.CONSTANT_ROUNDS):
+            B = np.hstack([pairs.add(b, -c), ones])
+            linear, shift = pairs.normalized(B, -self.solved.exponents)
+            Y = solve_normal(self.solved, self.rows, linear, self.accuracy())[0]
+            sums = pairs.matmul(pairs.transpose(linear[:, -1:]), Y)[0]
+            step = pairs.divide(sums[:-1], sums[-1])
+            c = pairs.add(c, pairs.ldexp(step, shift[:-1] - shift[-1]))
+            energy = np.einsum("ij,ij->j", Y[:, :-1, 0], linear[:, :-1, 0])
+            if (step[:, 0] * sums[:-1, 0] <= 0.99 * energy).all():  # Little has cancelled.
+                break
+        return c
+
     def _project(self, b: Pairs, shift: Indices) -> tuple[Pairs, Floats, float]:
         """The part of b that the dependent rows allow, on the kept rows; its rss and its error."""
         solved, dependence = self.solved, self.solved.dependence

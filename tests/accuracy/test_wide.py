@@ -2,12 +2,15 @@
 
 import os
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import lsqcore as lsq
 from lsqcore._core import limits
+from lsqcore.sklearn import LinearRegression, Ridge
 
 import oracle
 from problems import spectrum
@@ -137,5 +140,50 @@ def test_classify(rng, monkeypatch, ridge, basis):
 def test_classify_names_a_bad_entry(rng):
     X = rng.standard_normal((5, 200))
     X[3, 7] = np.inf
-    with pytest.raises(ValueError, match=r"X\[3, 7\]"):
-        lsq.classify(X, np.arange(5) % 2, ridge=1.0)
+    for fit in (lambda X, y: lsq.classify(X, y, ridge=1.0), Ridge().fit, LinearRegression().fit):
+        with pytest.raises(ValueError, match=r"X\[3, 7\]"):
+            fit(X, np.arange(5) % 2)
+
+
+CHANGES = {
+    "plain": lambda X: X,
+    "timestamp": lambda X: X + 1.7e9 * np.eye(1, X.shape[1]),
+    "large": lambda X: X * 1e6,
+    "huge": lambda X: X * 1e15,
+    "centred": lambda X: np.vstack([X[1:], -X[1:].sum(axis=0)]),
+    "nearly centred": lambda X: X - X.mean(axis=0) + 1e-7 * X[::-1],
+    "repeated": lambda X: np.vstack([X[1:], X[-1]]),
+    "sparse": lambda X: X * (abs(X) > 1.5),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("ridge", [0.0, 1e-10, 1.0, 1e20])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_free_intercept(rng, monkeypatch, change, ridge, weighted):
+    """Against the exact dual equations, in which the multipliers sum to zero."""
+    monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
+    X, y = CHANGES[change](rng.integers(-200, 200, (6, 90)) / 64), np.r_[1, 1, -1, 1, -1, -1]
+    w = rng.integers(1, 9, 6) if weighted else np.ones(6, int)
+    M, K = oracle.rational(X), np.zeros((7, 7), object)
+    K[:6, :6] = M @ M.T + np.diag(oracle.rational(np.full(6, ridge)) / w)
+    K[6, :6] = K[:6, 6] = Fraction(1)
+    dual = oracle.solve(K, oracle.rational(np.append(y, 0))[:, None])[0][:, 0]
+    exact, norms = np.append(dual[6], M.T @ dual[:6]), np.sqrt(np.append(w.sum(), w @ X**2 + ridge))
+    given = scipy.sparse.csr_array(X) if change == "sparse" else X
+    model = Ridge(ridge).fit(given, y, w)
+    found = (
+        np.append(model.intercept_, model.coef_),
+        lsq.classify(given, y, ridge=ridge, weights=w).params,
+    )
+    for params in found:
+        error = (oracle.rational(params) - exact).astype(float) * norms
+        assert np.linalg.norm(error) <= 1e-14 * np.linalg.norm(exact.astype(float) * norms)
+
+
+@pytest.mark.parametrize("limit", [{"bounds": (None, None)}, {"eq": (np.zeros((0, 8)), [])}])
+def test_complex_with_empty_constraints(rng, limit):
+    A, b = rng.standard_normal((3, 8)) + 1j * rng.standard_normal((3, 8)), rng.standard_normal(3)
+    sol = lsq.lstsq(A, b, **limit)
+    assert abs(A @ sol.x - b).max() < 1e-14
+    assert sol.rank == 3
