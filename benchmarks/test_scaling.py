@@ -21,8 +21,8 @@ JOBS = {
     "autoregress": (lambda X, y, g: lsq.autoregress(y, 20), 0),
     "cross_validate": (lambda X, y, g: lsq.cross_validate(X, y), 0),
     "select": (lambda X, y, g: lsq.select(X, y, ridge=[0, 1], folds="loo"), 0),
-    "trend": (lambda X, y, g: lsq.trend(y, 12), 24),
-    "classify": (lambda X, y, g: lsq.classify(X, g), 16),
+    "trend": (lambda X, y, g: lsq.trend(y, 12), 0),
+    "classify": (lambda X, y, g: lsq.classify(X, g), 0),
     "grouped": (lambda X, y, g: lsq.grouped(X, y, g), 120),
     "rolling": (lambda X, y, g: lsq.rolling(X, y, 100), 240),
 }

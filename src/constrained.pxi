@@ -316,7 +316,7 @@ cdef class Constrained(ActiveSet):
             if v >= n and self.role[v] != TIGHT:
                 near = TWO_WORD_ERROR * self.weigh_row(v - n)
             side = -1 if self.room(v, -1).hi <= near else self.room(v, 1).hi <= near
-            if self.lower[v] == self.upper[v]:
+            if self.lower[v] == self.upper[v] or (side < 0 and self.room(v, 1).hi <= near):
                 side = 1 if slope > 0 else -1
             out.active[v * k + c] = side
             out.multipliers[v * k + c] = (

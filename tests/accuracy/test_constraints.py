@@ -222,6 +222,12 @@ def test_complex_equalities(rng):
         lsq.nnls(A, b)
 
 
+def test_bounds_far_below_the_data(route):
+    sol = lsq.lstsq(np.eye(3), [1e40, -1e40, 1e40], bounds=(0, [1, 1, np.inf]))
+    assert sol.x.tolist() == [1, 0, 1e40]
+    assert sol.active.bounds.tolist() == [1, -1, 0]
+
+
 def test_a_bound_far_above_the_data(route):
     A, b, bounds = np.array([[1, -1], [0, 1], [1, 0]]), np.ones(3), ([1e200, 0], np.inf)
     oracle.check(lsq.lstsq(A, b, bounds=bounds), oracle.constrained(A, b, bounds))
