@@ -145,6 +145,7 @@ def gradient(
         team.gradient(n, <dd*>&X[0, 0, 0], k, words, &sums[0, 0, 0])
 
 
+@cython.boundscheck(False)  # There may be no columns.
 def residuals(
     chunk, const int[::1] exponents, const double[:, :, ::1] X, double[:, :, :] out,
     Py_ssize_t threads=0,

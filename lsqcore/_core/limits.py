@@ -14,6 +14,8 @@ SHORT_FLOAT_ULPS = 4
 
 # A ridge penalty whose root is this many bits from its column's scale sets the scale itself.
 RESCALE_BITS = 140
+# A scaled solution whose square overflows is at least this many bits too large.
+LIFT_BITS = 400
 
 # Backward errors, with a margin, of float64 normal equations and of Householder QR.
 FLOAT_SUMMARY_ERROR = 100 * U

@@ -41,13 +41,20 @@ def solve_pairs(
 
 
 def _solve(
-    source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None
+    source: Rows | Summary,
+    options: Options,
+    constraints: Constraints,
+    x0: Floats | None,
+    lift: Any = 0,
 ) -> tuple[Solution, Pairs, Indices]:
+    """The solution, and its scaled pairs with their shifts. `lift` raises the exponents of b."""
     n, k, variables = source.n, source.k, len(constraints.lower)
     require_room(n, variables)
     rows = source if isinstance(source, Rows) and options.refine and n else None
     summary, penalty, factor = _factor(source, options, rows)
     summary = _cover(summary, constraints)
+    if np.count_nonzero(lift):
+        summary = summary.rescaled(summary.exponents + np.pad(lift, (n, 0)).astype(np.intc))
     found = n
     if factor is not None and not factor.is_clear(options.tolerance):
         found = len(rank.columns_of_summary(summary, penalty, options))
@@ -83,10 +90,15 @@ def _solve(
         statuses = gather(lambda part: kernel(responses[part], sums, warm), parts)
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")
-        if UNFINISHED in statuses or not np.isfinite(table[:3]).all():
+        if UNFINISHED in statuses or (sums is not None and not np.isfinite(table[:3]).all()):
             raise RuntimeError("the active-set method did not converge")
 
     solve(np.arange(k), None, x0 is not None)
+    if np.count_nonzero(overflowed := ~np.isfinite(table[:3].sum(axis=0))):
+        # Constraints can force more together than any one of them does.
+        if np.max(lift) > 5 * limits.LIFT_BITS:
+            raise ValueError("the solution overflows float64; rescale A or b")
+        return _solve(source, options, constraints, x0, lift + limits.LIFT_BITS * overflowed)
     sums = np.empty((n + 1, k, 3))
     while rows is not None and len(todo := np.flatnonzero(table[-1])):
         columns = np.concatenate([np.arange(n), n + todo])
