@@ -102,6 +102,7 @@ cdef void summarize_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexc
 
 cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
     cdef Py_ssize_t n = (<Team>team).n, k = (<Team>team).k
+    piece = (<Team>team).pieces - 1 - piece  # The summary has left the last rows in cache.
     add_gradient(
         <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), n, (<Team>team).X,
         k, (<Team>team).words, (<Team>team).lanes + member * (n + 1) * k * 3,

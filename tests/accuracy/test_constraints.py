@@ -234,7 +234,7 @@ def test_constraints_that_together_force_a_far_larger_solution(route, power):
     units, size = 2.0 ** np.array([-176, -47, power]), 2.0**-400
     N, ends = np.array([[2, -1, 2], [2, 2, -2], [1, -1, -2]]) * units, np.array([2, 4, -1]) * size
     bounds = np.array([[-np.inf, 0, -np.inf], [2, 2, np.inf]]) * size / units
-    options = {"ridge": [0, 1e24, 2.0**955], "bounds": bounds}
+    options = {"ridge": [0, 1e24, 2.0**955], "bounds": tuple(bounds)}
     options |= {"eq": (N[:1], ends[:1]), "ineq": (N[1:], ends[1:])}
     A, b = np.zeros((2, 3)), np.zeros(2)
     assert oracle.constrained(A, b, **options).digits(lsq.lstsq(A, b, **options).x) >= 14
