@@ -1,5 +1,5 @@
 # Householder QR of a few columns in float64, on packed blocks while they are in cache. LAPACK's
-# tpqrt spends four times as long on its calls to level-2 routines.
+# tpqrt takes three times as long, in its calls to level-2 routines.
 
 cdef inline void reflect(
     tile* width, Block block, const vec* v, double pivot, double factor, double* top,

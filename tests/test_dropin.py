@@ -162,3 +162,8 @@ def test_a_missing_dependency_names_its_extra():
     script = "import sys; sys.modules['sklearn'] = None; import lsqcore.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in done.stderr
+
+
+def test_a_missing_class_is_named(rng):
+    with pytest.raises(ValueError, match=r"y\[0\] is NaN"):
+        ours.RidgeClassifier().fit(rng.standard_normal((4, 2)), np.array([np.nan, 0, 1, 0]))

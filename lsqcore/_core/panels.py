@@ -24,6 +24,16 @@ def width(panel: Panel) -> int:
     return panel.shape[1] if len(panel.shape) > 1 else 1
 
 
+def rows_of(panel: Any, part: slice) -> Any:
+    """`panel[part]`, but a view for a CSR array, whose own slicing copies entry by entry."""
+    if getattr(panel, "format", None) != "csr":
+        return panel[part]
+    starts = panel.indptr[part.start : part.stop + 1]
+    own = slice(starts[0], starts[-1])
+    arrays = panel.data[own], panel.indices[own], starts - starts[0]
+    return type(panel)(arrays, shape=(len(starts) - 1, panel.shape[1]))
+
+
 def ones(m: int) -> Floats:
     """A column of ones that takes no memory."""
     return np.ndarray(m, float, pairs.ONE, strides=0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from . import limits, native, pairs
-from .panels import Panel, narrow, width
+from .panels import Panel, narrow, rows_of, width
 from .summary import Summary
 from .threads import gather, run, slices, spare_threads, thread_count
 from .types import Array, Floats, Indices, Pairs
@@ -93,7 +93,7 @@ class Rows:
 
     def chunk(self, part: slice, sparse: bool = False) -> Chunk:
         weights = None if self.weights is None else self.weights[part]
-        panels, place, csr = [panel[part] for panel in self.panels], self.place, None
+        panels, place, csr = [rows_of(panel, part) for panel in self.panels], self.place, None
         for index, panel in enumerate(panels):
             if isinstance(panel, np.ndarray):
                 continue

@@ -53,19 +53,18 @@ def coefficients(
     design = sample.design(None, True)
     rows = sample.rows(design)
     rows.known = summary or rows.known
+    precision = sample.X.precision()
     with sample.explaining(design):
         if m < n and not (positive or ridge):
-            absolute = design.precision(sample.X.precision())
-            options = Options(Tolerance(limits.RANK_TOL, absolute), free=1)
+            options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)
             solution = report(solve_by_columns(rows, options), rows)
+        elif positive:
+            options, constraints, _ = Settings.of(design, precision, ridge, bounds).bare()
+            assert constraints is not None
+            solution = solve_constrained(rows, options, constraints)
         else:
-            options, constraints, _ = Settings.of(
-                design, sample.X.precision(), ridge, bounds
-            ).bare()
-            if constraints is None:
-                solution = report(solve_rows(rows, options), rows)
-            else:
-                solution = solve_constrained(rows, options, constraints)
+            options = Settings.of(design, precision, ridge).bare().options
+            solution = report(solve_rows(rows, options), rows)
     return solution.x[0], solution.x[1:], solution.rank
 
 

@@ -41,13 +41,16 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     matrix = problem.A
     *stack, m, n = matrix.shape
     require_output(*stack, n, m)
+    kind = complex if matrix.dtype.kind == "c" else float
+    if not m * n:
+        return np.zeros((*stack, n, m), kind)
     small = m * m * n < limits.PINV_BY_COLUMNS**3
     try:
-        if not stack and m * n and (found := _pinv(matrix, problem.options, small)) is not None:
+        if not stack and (found := _pinv(matrix, problem.options, small)) is not None:
             return found
-        if not stack or m <= max(n - 1, limits.PINV_BY_COLUMNS) or not n:
+        if not stack or m <= max(n - 1, limits.PINV_BY_COLUMNS):
             return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
-        result = np.empty((*stack, n, m), complex if matrix.dtype.kind == "c" else float)
+        result = np.empty((*stack, n, m), kind)
         for index in np.ndindex(*stack):
             result[index] = _pinv(matrix[index], problem.options, False)
     except NotFinite:

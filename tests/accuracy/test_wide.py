@@ -15,7 +15,7 @@ from lsqcore.sklearn import LinearRegression, Ridge
 import oracle
 from problems import spectrum
 
-COUNT = int(os.environ.get("LSQCORE_PROBLEMS", 600)) // 10
+COUNT = int(os.environ.get("LSQCORE_PROBLEMS", 600)) // 10  # The exact solutions are slower here.
 
 
 def draw(rng, most):

@@ -292,3 +292,8 @@ def test_a_killed_worker_changes_nothing(tmp_path, rng):
         assert (lsq.lstsq(lazy, b).x == x).all()
         same_fit(lsq.regress(lazy, b + 1, cov_type="hc1"), lsq.regress(A, b + 1, cov_type="hc1"))
     assert (tmp_path / "killed").exists()
+
+
+def test_functions_that_need_the_whole_matrix_compute_a_dask_frame(rng):
+    A = rng.standard_normal((9, 3))
+    assert (lsq.pinv(dd.from_pandas(pd.DataFrame(A), npartitions=2)) == lsq.pinv(A)).all()

@@ -188,3 +188,13 @@ def test_solution_is_immutable_and_picklable(route, A):
             result.rank = 0
         for name in ("x", "rss", "rel_error", "null_space"):
             assert not getattr(result, name).flags.writeable
+
+
+@pytest.mark.parametrize("shape", [(10**6, 0), (0, 10**6), (2, 10**5, 0)])
+def test_pinv_of_a_long_empty_matrix(shape):
+    assert lsq.pinv(np.empty(shape)).shape == (*shape[:-2], shape[-1], shape[-2])
+
+
+def test_a_number_is_no_vector_of_weights():
+    with pytest.raises(ValueError, match="one entry a row"):
+        lsq.lstsq(np.array([[1j]]), np.ones(1), weights=np.array(2.0))
