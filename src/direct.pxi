@@ -235,7 +235,7 @@ cdef class Direct(Scratch):
                 vector[s.order[s.r + j]] = dd(-1, 0)
                 for i in range(s.r):
                     vector[s.order[i]] = s.W[i * (s.d + k) + j]
-                size = self.sum_squares(vector, 1, -1) / self.squares[s.order[s.r + j]].hi
+                size = self.team.sum_squares(n, vector, 1, -1) / self.squares[s.order[s.r + j]].hi
             # Terms were rightly dropped if they are zeros, or lie below the relation's own noise.
             if self.deficient.pruned[j] > max(EXACT_ZERO ** 2, size / (2 * largest * largest)):
                 return False
@@ -246,7 +246,7 @@ cdef class Direct(Scratch):
             answer.rss[c] = 0 if exact_fit else self.deficient.rss(self.squares[n + c], c)
             error = summary_error(n) * reach * reach + 2 * size * sqrt(misfit * answer.rss[c])
             if not (exact_fit or error < RSS_ERROR * answer.rss[c]):
-                answer.rss[c] = self.sum_squares(self.X + c, k, n + c)
+                answer.rss[c] = self.team.sum_squares(n, self.X + c, k, n + c)
             error = summary_error(n) * largest * reach / smallest ** 2
             error /= min(1, self.deficient.least)
             if not error <= LAST_DIGIT * size:
@@ -260,19 +260,3 @@ cdef class Direct(Scratch):
         answer.cond[0] = self.deficient.row_cond() if exact_fit else largest / smallest
         answer.rank[0] = s.r
         return True
-
-    cdef double sum_squares(self, const dd* x, Py_ssize_t step, Py_ssize_t column) noexcept nogil:
-        """The weighted ‖b − Ax‖², where b is a column of the data, or zero if that is negative."""
-        cdef Py_ssize_t start
-        cdef double total = 0
-        cdef Residual r
-        cdef Block b
-        for start from 0 <= start < self.reader.rows by self.reader.depth * LANES:
-            if self.reader.rows > self.reader.depth * LANES:
-                self.reader.load_weighted(start)
-            b = from_column(self.reader.block, column)
-            form_residual(
-                self.reader.block, self.n, &b if column >= 0 else NULL, x, step, &r, NULL
-            )
-            total += vsum(lane_squares(r.hi, b.count))
-        return total

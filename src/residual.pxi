@@ -229,3 +229,19 @@ cdef void write_residuals(
             for i in range(rows if words == 2 else 0):
                 row[2 * i], row[2 * i + 1] = (<double*>r.hi)[i], (<double*>r.mid)[i]
         start += rows
+
+
+cdef double sum_squares(
+    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* x, Py_ssize_t step, Py_ssize_t column,
+    bint loaded,
+) noexcept nogil:
+    """The weighted ‖b − Ax‖² of the rows from `start` on, which may be one `loaded` block."""
+    cdef double total = 0
+    cdef Residual r
+    cdef Block b
+    while start < reader.rows:
+        start += reader.rows if loaded else reader.load_weighted(start)
+        b = from_column(reader.block, max(column, 0))
+        form_residual(reader.block, n, &b if column >= 0 else NULL, x, step, &r, NULL)
+        total += vsum(lane_squares(r.hi, b.count))
+    return total

@@ -61,6 +61,19 @@ cdef class Team(Scratch):
             for i from 0 <= i < (n + 1) * k * 3 by 3:
                 add_words(sums + i, part[i], part[i + 1], part[i + 2])
 
+    cdef double sum_squares(
+        self, Py_ssize_t n, const dd* x, Py_ssize_t step, Py_ssize_t column,
+    ) noexcept nogil:
+        """After a summary, the weighted ‖b − Ax‖² for a column b, or for zero if that is −1."""
+        cdef Py_ssize_t piece
+        cdef double total = 0
+        self.n, self.X, self.ld, self.k = n, x, step, column
+        run_pieces(squares_piece, <void*>self, self.pieces, self.size)
+        self.leader.rows = self.rows
+        for piece in range(self.pieces):
+            total += (<double*>(self.partial + piece * self.room))[0]
+        return total
+
 
 cdef Team form_team(
     Reader reader, Py_ssize_t n, Py_ssize_t k, double cost, Py_ssize_t threads, Py_ssize_t words,
@@ -107,6 +120,14 @@ cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexce
         <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), n, (<Team>team).X,
         k, (<Team>team).words, (<Team>team).lanes + member * (n + 1) * k * 3,
         <double*>((<Team>team).partial + piece * (<Team>team).room),
+    )
+
+
+cdef void squares_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
+    (<double*>((<Team>team).partial + piece * (<Team>team).room))[0] = sum_squares(
+        <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
+        (<Team>team).X, (<Team>team).ld, (<Team>team).k,
+        (<Team>team).rows <= (<Team>team).leader.depth * LANES,
     )
 
 

@@ -134,3 +134,11 @@ def test_one_large_integer_among_small_ones(kernels, rng, big):
     A[5, 2] = 0
     exact = oracle.lstsq(A, b, ridge=2.0**70)
     oracle.check(lsq.lstsq(A, b, ridge=2.0**70), exact)
+
+
+@pytest.mark.parametrize("residual", [0, 100])
+def test_dependent_columns_in_pieces(kernels, rng, residual):
+    A, b, x, rss = integers(rng, 20_000, 5, residual=residual)
+    sol = lsq.lstsq(np.column_stack([A, A[:, 0]]), b)
+    assert sol.x.tolist() == [x[0] / 2, *x[1:], x[0] / 2]
+    assert (sol.rank, sol.rss) == (5, rss)
