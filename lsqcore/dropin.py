@@ -43,9 +43,11 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     if len(B) != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, but b has {len(B)}")
     tolerance = TOLERANCES if rcond is None else _FINEST
-    arguments = A, B, None, None, tolerance, *direct_limits(m, n, B.size // (m or 1)), True
-    found = native.kernels.solve_direct_wide(*arguments) if m < n else None
-    found = found or native.kernels.solve_direct(*arguments)
+    (work, threads), found = direct_limits(m, n, B.size // (m or 1)), None
+    if m < n:
+        found = native.kernels.solve_direct_wide(A, B, None, None, tolerance, work, threads, True)
+        work = min(work, limits.DIRECT_WORK)
+    found = found or native.kernels.solve_direct(A, B, None, None, tolerance, work, threads, True)
     if not found:
         problem = Problem(a, rank_tol=None if rcond is None else 0)
         problem.direct = False

@@ -57,6 +57,8 @@ def solve_direct(
             return Solution.of(found)
         if found and working_set.suits(m, n):
             return False
+    if m < n:  # The allowance was for the m × m equations.
+        work = min(work, limits.DIRECT_WORK)
     if constraints is not None:
         found = kernels.solve_direct_constrained(
             A, b, weights, ridge, tolerance, work, threads, constraints

@@ -82,7 +82,7 @@ def test_bounds(kernels, route, most):
         check_minimal(lsq.lstsq(A, b, weights=weights, bounds=(lo, hi)), A, b, weights, lo, hi)
 
 
-@pytest.mark.parametrize("shape", [(40, 70), (70, 400), (300, 500)])
+@pytest.mark.parametrize("shape", [(40, 70), (61, 685), (300, 500)])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
 def test_float64_finds_the_free_variables(kernels, rng, monkeypatch, shape, dtype):
     """On data in general position, the slow rounds are never needed."""
@@ -97,6 +97,7 @@ def test_float64_finds_the_free_variables(kernels, rng, monkeypatch, shape, dtyp
     assert (sol.multipliers.bounds <= 0).all()
     assert (sol.rank, sol.null_space.shape) == (shape[0], (shape[1], shape[1] - shape[0]))
     assert sol.rel_error.max() < 2e-16
+    assert lsq.nnls(A, B[:, 0]).method != "active-set"
 
 
 def test_integers_beyond_float64_under_bounds():
