@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.labels import factorize
 from ._core.panels import ones
 from ._core.rows import Rows
-from ._core.table import is_small_matrix
+from ._core.table import is_pandas_matrix
 from ._core.types import Array, Data, Floats
 from ._models.coefficients import coefficients, compressed
 from ._models.estimation import Settings, estimate
@@ -47,7 +47,7 @@ class _Linear(BaseEstimator):
         for name, value in zip("Xy", (X, *y), strict=False):
             if isinstance(value, np.ma.MaskedArray):
                 checks.require_finite({name: value})
-        arrays = [v.to_numpy() if is_small_matrix(v) else v for v in (X, *y)]
+        arrays = [v.to_numpy() if is_pandas_matrix(v) else v for v in (X, *y)]
         axes = (1, 2) if options.get("multi_output") else (1,)
         clean = _is_clean(arrays[0], (2,))
         clean = clean and all(_is_clean(v, axes) and len(v) == len(X) for v in arrays[1:])

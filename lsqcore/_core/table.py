@@ -30,13 +30,18 @@ def is_frame(value: Data) -> bool:
     )
 
 
-def is_small_matrix(value: Data) -> bool:
+def is_pandas_matrix(value: Data) -> bool:
     """Whether a value is from pandas, of one numeric type, and quickest taken whole."""
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(value, (pandas.DataFrame, pandas.Series)):
         return False
     kinds = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
-    return len(kinds) == 1 and kinds <= REAL and 8 * value.size <= limits.SMALL_FRAME_BYTES
+    if len(kinds) != 1 or not kinds <= REAL:
+        return False
+    if 8 * value.size <= limits.SMALL_FRAME_BYTES:
+        return True
+    head = value.iloc[:1]  # A large one must be a single block, which is viewed and not copied.
+    return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def as_column(name: str, value: Data) -> Any:
@@ -96,7 +101,7 @@ class Table:
             if len({len(column) for column in self._columns}) > 1:
                 raise ValueError(f"the columns of {name} differ in length")
             self.m = len(self._columns[0]) if labels else 0
-        elif is_small_matrix(value):
+        elif is_pandas_matrix(value):
             self._read_array(value.to_numpy())
             self.named = not self.vector
             labels = value.columns.tolist() if self.named else [value.name] * bool(value.name)
