@@ -46,21 +46,20 @@ def find_levels(name: str, column: Any, present: Array | None = None) -> Array:
         series = column.series if present is None else column.series.filter(present.tolist())
         column, present = Text(series.unique()), None
     found: set[Any] = set()
-    pieces: list[Array] = []
-    start = 0
+    distinct, start = None, 0
     while start < len(column):  # Parts grow with the labels found, which each merge sorts again.
-        part = slice(
-            start, start + max(limits.MOST_CHUNK_ROWS, 2 * len(pieces[0]) if pieces else 0)
-        )
-        start = part.stop
+        size = max(limits.MOST_CHUNK_ROWS, 0 if distinct is None else 2 * len(distinct))
+        part, start = slice(start, start + size), start + size
         values = column[part] if present is None else column[part][present[part]]
         if values.dtype.kind == "O":
             found.update(values)
         else:
-            pieces = [_distinct(np.concatenate([*pieces, values]))]
+            distinct = _distinct(values if distinct is None else np.append(distinct, values))
+    if distinct is not None:
+        return distinct
+    levels = np.fromiter(found, object, len(found))
     try:
-        levels = np.fromiter(found, object, len(found))
-        return pieces[0] if pieces else np.unique(levels[~is_missing(levels)])
+        return np.unique(levels[~is_missing(levels)])
     except TypeError:
         raise TypeError(f"{name} mixes labels of types that cannot be sorted together") from None
 

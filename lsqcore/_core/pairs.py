@@ -77,9 +77,7 @@ def divide(a: Pairs, b: Pairs) -> Pairs:
 def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
     """C − AB."""
     result, A, B = np.array(C, order="C"), np.ascontiguousarray(A), np.ascontiguousarray(B)
-    if 0 < len(A) * B.size < limits.LEAST_CHUNK_WORK:
-        native.kernels.subtract_product(result, A, B)
-    elif result.size and B.size:
+    if result.size and B.size:
         rows = 1 + int(limits.DIRECT_WORK // B.size)
         run(
             lambda part: native.kernels.subtract_product(result[part], A[part], B),

@@ -106,9 +106,9 @@ def refine(
     if estimate.final:
         return estimate
     (X, table, _), n = estimate, rows.n
-    todo = np.flatnonzero(~(table[-2:] < 0).all(axis=0)) if rows.k > 1 else range(X.shape[1])
+    todo = np.flatnonzero(~(table[-2:] < 0).all(axis=0))
     if 0 < len(todo) < rows.k:  # The first estimate showed the others to be final.
-        some, chosen = Estimate(X[:, todo].copy(), table[:, todo].copy()), np.add(n, todo)
+        some, chosen = Estimate(X[:, todo].copy(), table[:, todo].copy()), n + todo
         scales = np.append(exponents[:n], exponents[chosen])
         X[:, todo], table[:, todo], _ = refine(
             some, factor, rows.take(np.arange(n), chosen), scales, penalty

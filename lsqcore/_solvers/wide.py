@@ -77,7 +77,7 @@ class Dual:
         solved, (relative, absolute) = self.solved, self.options.tolerance
         if solved.factor is None:
             return False
-        limit = max(relative * len(self.sizes) ** 0.5, np.max(absolute))
+        limit = max(relative * len(self.sizes) ** 0.5, self.options.tolerance.most)
         if self.options.ridge is not None:
             least = np.min(np.log2(self.options.ridge[:, 0]) / 2 - self.sizes)
             return bool(solved.dependence is None and least > np.log2(limit))
