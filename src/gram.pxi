@@ -2,7 +2,7 @@
 
 ctypedef struct Gram:
     # Entry (i, j) starts at data + (i·columns + j)·words. Threads may share one, each summing the
-    # groups of TILE_ROWS rows whose number is `stripe` modulo `stripes`.
+    # rows of the tiles whose number is `stripe` modulo `stripes`.
     double* data
     Py_ssize_t n, columns, words, stripe, stripes
 
@@ -13,32 +13,46 @@ cdef enum:
 cdef inline void dot_tile(
     tile* out, Block block, const vec* norms, Py_ssize_t i, Py_ssize_t j, Ahead ahead,
 ) noexcept nogil:
-    """Dot column i with columns j, j + 1, ... in two words, lane by lane: four operations a term.
+    """Dot column i, and for a FullTile i + 1 too, with columns j, j + 1, ..., lane by lane.
 
-    The error is at most DEPTH²·u² times the product of the norms, and typically DEPTH·u²/3.
+    A term takes four operations. The error is at most DEPTH²·u² times the product of the norms, and
+    typically DEPTH·u²/3.
     """
-    cdef Py_ssize_t v, c, u, width = sizeof(tile) // sizeof(ddv)
-    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # One sum alone would wait for itself.
+    cdef Py_ssize_t v, c, r, rows = 2 if tile is FullTile else 1
+    cdef Py_ssize_t width = sizeof(tile) // sizeof(ddv) // rows
+    # One sum alone would wait for itself, so it is split into chains that take the place of rows.
+    cdef Py_ssize_t chains = UNROLL if tile is Single else 1, skip = 1 if tile is Single else 0
     cdef Block a = from_column(block, i), b = from_column(block, j)
-    cdef vec offset = splat(3) * norms[i]
-    cdef ddv s[LANES + UNROLL]
-    for c in range(width * chains):
-        s[c] = ddv(offset * norms[j + c // chains], splat(0))
+    cdef Py_ssize_t apart = 1 if tile is Single else block.stride, at
+    cdef vec left[UNROLL]
+    cdef vec right
+    cdef ddv s[UNROLL][HALF]
+    for r in range(rows * chains):
+        for c in range(width):
+            s[r][c] = ddv(splat(3) * norms[i + r // chains] * norms[j + c], splat(0))
     for v from 0 <= v < (block.count if block.low else 0) by chains:
         for c in range(width):
-            for u in range(chains):
-                s[c + u].lo = vfma(a.hi[v + u], b.lo[c * b.stride + v + u], s[c + u].lo)
-                s[c + u].lo = vfma(a.lo[v + u], b.hi[c * b.stride + v + u], s[c + u].lo)
+            for r in range(rows * chains):
+                at = c * b.stride + v + r * skip
+                s[r][c].lo = vfma(a.hi[r * apart + v], b.lo[at], s[r][c].lo)
+                s[r][c].lo = vfma(a.lo[r * apart + v], b.hi[at], s[r][c].lo)
     for v from 0 <= v < block.count by chains:
-        for u in range(chains):
-            prefetch(ahead.start + (v + u) * ahead.pace)
-            for c in range(width):
-                add_product(&s[c + u], a.hi[v + u], vhold(b.hi[c * b.stride + v + u]))
-    for c in range(width):
-        out.sums[c] = ddv(s[c].hi - offset * norms[j + c], s[c].lo)
-    for u in range(1, chains):  # The high words lie on one grid, so their sum is exact.
-        out.sums[0].hi = out.sums[0].hi + (s[u].hi - offset * norms[j])
-        out.sums[0].lo = out.sums[0].lo + s[u].lo
+        for r in range(chains):
+            prefetch(ahead.start + (v + r) * ahead.pace)
+        for r in range(rows * chains):
+            left[r] = vhold(a.hi[r * apart + v])
+        for c in range(width):
+            for r in range(rows * chains):
+                if r == 0 or skip:
+                    right = vhold(b.hi[c * b.stride + v + r])
+                add_product(&s[r][c], left[r], right)
+    for r in range(rows * chains):
+        for c in range(width):
+            s[r][c].hi = s[r][c].hi - splat(3) * norms[i + r // chains] * norms[j + c]
+            if r < rows:
+                out.sums[r * width + c] = s[r][c]
+            else:  # The high words lie on one grid, so their sum is exact.
+                out.sums[0] = ddv(out.sums[0].hi + s[r][0].hi, out.sums[0].lo + s[r][0].lo)
 
 
 cdef inline void square_tile(
@@ -74,12 +88,11 @@ cdef inline ddv fold_half(const ddv* s) noexcept nogil:
     return fold(fold(s[0], s[1], 2), fold(s[2], s[3], 2), 4) if LANES == 8 else fold(s[0], s[1], 2)
 
 
-cdef inline void add_tile(tile* t, dd* entries) noexcept nogil:
-    """Sum over the lanes of a tile, and add to adjacent entries."""
-    cdef Py_ssize_t width = sizeof(tile) // sizeof(ddv)
+cdef inline void add_tile(tile* t, dd* entries, Py_ssize_t ld) noexcept nogil:
+    """Sum over the lanes of a tile, and add to adjacent entries, in rows that are `ld` apart."""
     cdef ddv same[HALF]
     cdef int c
-    cdef ddv s
+    cdef ddv s, old
     if tile is Single:
         for c in range(HALF):
             same[c] = t.sums[0]
@@ -90,11 +103,16 @@ cdef inline void add_tile(tile* t, dd* entries) noexcept nogil:
     if tile is Single:
         entries[0] = add(entries[0], dd(lane(s.hi, 0), lane(s.lo, 0)))
     else:
-        store_pairs(entries, add(load_pairs(entries, width), s), width)
+        old = ddv(vload(&entries.hi), vload(&entries[ld].hi))
+        vexchange(&old.hi, &old.lo, 1)
+        s = add(old, s)
+        vexchange(&s.hi, &s.lo, 1)
+        vstore(&entries[ld].hi, s.lo)
+        vstore(&entries.hi, s.hi)
 
 
 cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
-    return G.stripes == 1 or i // TILE_ROWS % G.stripes == G.stripe
+    return G.stripes == 1 or i // (TILE_ROWS if G.words == 1 else 2) % G.stripes == G.stripe
 
 
 cdef void add_block(Reader reader, Gram G) noexcept nogil:
@@ -104,34 +122,29 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
     clobber entries below it.
     """
     cdef Block block = reader.block
-    cdef Py_ssize_t top = 0, bottom, i, j, end
-    cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec))
+    cdef Py_ssize_t top = 0, bottom, first, i, j, c, end, step = 2 * G.stripes
+    cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec)) // 2 * step
     cdef FullTile full
     cdef HalfTile part
     cdef Single one
-    cdef dd* row
-    reader.spread_prefetch(G.n * (2 * G.columns - G.n + LANES) // (2 * LANES * G.stripes))
+    cdef dd* entries = <dd*>G.data
+    reader.spread_prefetch((G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
     while top < G.n:
         bottom = min(G.n, top + height)
-        for end from G.columns >= end > top by LANES:
-            for i in range(top, min(bottom, end)):
-                if not owns(G, i):
-                    continue
-                row = <dd*>G.data + i * G.columns
-                if end - i > HALF and end >= LANES:
-                    j = end - LANES
-                    dot_tile(&full, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&full, row + j)
-                    continue
-                j = end
-                while j > i and j >= HALF:
-                    j -= HALF
-                    dot_tile(&part, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&part, row + j)
-                while j > i:
-                    j -= 1
-                    dot_tile(&one, block, reader.norms, i, j, reader.next_ahead())
-                    add_tile(&one, row + j)
+        for end from G.columns >= end > top by HALF:
+            j = end - HALF
+            for first from top + 2 * G.stripe <= first < min(bottom, end) by step:
+                if j >= 0 and first + 1 < min(bottom, end):
+                    dot_tile(&full, block, reader.norms, first, j, reader.next_ahead())
+                    add_tile(&full, entries + first * G.columns + j, G.columns)
+                elif j >= 0 and first + 1 < end:
+                    dot_tile(&part, block, reader.norms, first, j, reader.next_ahead())
+                    add_tile(&part, entries + first * G.columns + j, 0)
+                else:
+                    for i in range(first, min(first + 2, bottom)):
+                        for c in range(i, end):
+                            dot_tile(&one, block, reader.norms, i, c, reader.next_ahead())
+                            add_tile(&one, entries + i * G.columns + c, 0)
         top = bottom
 
 
@@ -212,11 +225,11 @@ cdef bint add_rows(
         j = G.columns if reader.unsquared else G.n
         while j + HALF <= G.columns:
             square_tile(&part, reader.block, reader.norms, j)
-            add_tile(&part, squares + j)
+            add_tile(&part, squares + j, 0)
             j += HALF
         for j in range(j, G.columns):
             dot_tile(&one, reader.block, reader.norms, j, j, reader.next_ahead())
-            add_tile(&one, squares + j)
+            add_tile(&one, squares + j, 0)
     for j in range(G.n):
         squares[j] = dd(reader.seen[j], 0)
     return True

@@ -17,7 +17,8 @@ ctypedef struct Block:
 cdef enum:
     HALF = LANES // 2
 
-# The sums for a number of adjacent columns, which is thus known at compile time.
+# The sums for a number of adjacent columns, which is thus known at compile time. A FullTile has two
+# rows of a HalfTile.
 ctypedef struct FullTile:
     ddv sums[LANES]
 
