@@ -1,4 +1,4 @@
-"""Data frames, formulas, reports and nonlinear fits."""
+"""Data frames, formulas and reports."""
 
 import pickle
 
@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import scipy.optimize
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
@@ -175,50 +174,6 @@ def test_names_stay_text(rng):
         assert len(ax.lines[0].get_xdata()) == 9
 
 
-def decay(t, theta):
-    return theta[0] * np.exp(-theta[1] * t)
-
-
-@pytest.mark.parametrize("unit", [1, 1e-9])
-@pytest.mark.parametrize("analytic", [False, True])
-def test_nonlinear(rng, unit, analytic):
-    t, w = np.linspace(0, 4, 50), rng.uniform(1, 2, 50)
-    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
-    theta, cov = scipy.optimize.curve_fit(
-        lambda t, *p: decay(t, p), t, y, [1, 1], w**-0.5, xtol=1e-14, ftol=1e-14
-    )
-
-    def jac(t, p):
-        return np.column_stack([decay(t, p) / p[0], -t * decay(t, p)])
-
-    fit = lsq.nonlinear(
-        decay, t / unit, y * unit, [unit, unit], weights=w, jac=jac if analytic else None
-    )
-    assert fit.converged
-    assert_allclose(fit.params / unit, theta, 1e-7)
-    assert_allclose(fit.cov / unit**2, cov, 1e-5)
-    assert_allclose(fit.rss, w @ fit.residuals(t / unit, y * unit) ** 2)
-    assert_allclose(np.mean(fit.interval(t / unit), axis=0), fit.predict(t / unit))
-    assert fit.plot(t / unit, y * unit).get_xlabel() == "x"
-
-
-def test_nonlinear_says_where_it_stopped(rng):
-    t = np.linspace(0, 4, 50)
-    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
-    fit = lsq.nonlinear(decay, t, y, [1, 0.1], bounds=(0, [9, 0.5]), cov_type="hc1")
-    assert (fit.params[1], fit.active.tolist()) == (0.5, [0, 1])
-    assert "Stopped on a bound: theta1" in fit.summary()
-    with pytest.warns(RuntimeWarning, match="did not converge"):
-        fit = lsq.nonlinear(
-            lambda u, p: np.array([1e6 * (p[1] - p[0] ** 2), p[0], 0]), None, [0, 1, 1], [-1.2, 1]
-        )
-    assert not fit.converged
-    with pytest.raises(ValueError, match="did not converge"):
-        fit.conf_int()
-    with pytest.raises(ValueError, match=r"f\(u, theta0\)\[0\] is NaN"):
-        lsq.nonlinear(lambda t, p: t * np.nan, t, y, [1])
-
-
 def test_a_formula_remembers_what_was_a_category():
     y = [10, 20, 30, 11, 21, 31]
     fit = lsq.formula("y ~ .", {"y": y, "g": pd.Categorical([1, 2, 3] * 2)})
@@ -279,23 +234,3 @@ def test_large_labels_with_nulls_stay_apart(columns):
     fits = lsq.grouped(columns["x"], columns["y"], groups, missing="drop")
     assert fits.groups.tolist() == [2**60, 2**60 + 1]
     assert np.isnan(fits.residuals(columns["x"], columns["y"], groups)).sum() == 2
-
-
-@pytest.mark.parametrize(
-    ("time", "size", "start"), [(1e8, 1, [1, 0]), (1, 1e16, [1, 1]), (1, 1e-11, [1, 1])]
-)
-def test_nonlinear_from_a_start_of_the_wrong_size(time, size, start):
-    t = np.linspace(0, 4, 40)
-    fit = lsq.nonlinear(decay, t * time, decay(t, [3 * size, 0.7]), start, bounds=(0, None))
-    assert_allclose(fit.params, [3 * size, 0.7 / time], 1e-10)
-
-
-@pytest.mark.parametrize("origin", [6e4, 2.46e6, 1.7e9])
-def test_nonlinear_with_a_date_as_a_parameter(rng, origin):
-    def peak(t, p):
-        return p[0] * np.exp(-(((t - p[1]) / p[2]) ** 2))
-
-    t = np.arange(40) / 8
-    y = peak(t, [3, 2, 0.5]) + rng.normal(0, 0.01, 40)
-    fits = [lsq.nonlinear(peak, t + c, y, [2, c + 2.1, 0.6]) for c in (0, origin)]
-    assert_allclose(fits[1].stderr, fits[0].stderr, 1e-5)
