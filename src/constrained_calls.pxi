@@ -4,6 +4,35 @@ cpdef inline double active_set_work(double n, double variables) noexcept nogil:
     return ACTIVE_SET_COST * (n + 8) * variables
 
 
+cdef int solve_responses(
+    Constrained solver, Outcome out, const Py_ssize_t* responses, Py_ssize_t count,
+    const double* sums, bint warm,
+) except -1:
+    """Solve for responses in rising order, in lanes where they can be; stop at a failure."""
+    cdef Py_ssize_t i, n = solver.n, together = 0
+    cdef LaneBounds lanes
+    cdef vec done = splat(0)
+    cdef int status = SOLVED
+    if (
+        count >= LANES and responses[count - 1] - responses[0] < count and 0 < n <= LANE_VARIABLES
+        and solver.smallest and solver.epsilon < U and not (solver.p or sums)
+        and not any([solver.exponents[i] for i in range(n)])
+    ):
+        lanes, together = LaneBounds.__new__(LaneBounds), count - count % LANES
+        lanes.open(solver)
+    with nogil:
+        for i in range(count):
+            if i < together and i % LANES == 0:
+                lanes.solve(out, responses[i], &done)
+                if 2 * vsum(done) < LANES:  # The others would fare no better.
+                    together = i + LANES
+            if i >= together or not lane(done, i % LANES) or solver.exponents[n + responses[i]]:
+                status = solver.solve(out, responses[i], sums, warm and i >= together)
+            if status != SOLVED:
+                break
+    return status
+
+
 @cython.boundscheck(False)  # There may be no variables.
 def solve_constrained(
     summary, const double[:, ::1] squares, const double[:, ::1] ridge, spectrum, constraints,
@@ -33,15 +62,10 @@ def solve_constrained(
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
     cdef double epsilon = summary.error
-    cdef int status = SOLVED
-    cdef Py_ssize_t i
-    with nogil:
-        if not loaded:
+    if not loaded:
+        with nogil:
             solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
-        for i in range(responses.shape[0]):
-            status = solver.solve(out, responses[i], gradient, warm)
-            if status != SOLVED:
-                break
+    status = solve_responses(solver, out, &responses[0], responses.shape[0], gradient, warm)
     idle.append(solver)
     return status
 
@@ -68,7 +92,9 @@ def solve_direct_constrained(
         <double*>out.multipliers.data, <signed char*>out.active.data,
     )
     cdef const double* sums = NULL
-    cdef bint good, over = False
+    cdef Py_ssize_t* todo = <Py_ssize_t*>solver.take(k * sizeof(Py_ssize_t))
+    cdef Py_ssize_t count = k
+    cdef bint good
     out.answer.null_vectors = direct.work + n
     with nogil:
         good = direct.summarize()
@@ -86,16 +112,19 @@ def solve_direct_constrained(
                 solver.smallest, solver.largest = 0, sqrt(n)
                 good = direct.solve_deficient(out.answer)
             solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
-        while good and not over:
-            over = True
-            for c in range(k):
-                if good and (not sums or table[RSS_EXCESS * k + c]):
-                    good = solver.solve(outcome, c, sums, sums != NULL) == SOLVED
-                    good = good and isfinite(table[RSS * k + c])
-                    over = over and not table[RSS_EXCESS * k + c]
-            if good and not over:
+    for c in range(k):
+        todo[c] = c
+    while good and count:
+        good = solve_responses(solver, outcome, todo, count, sums, sums != NULL) == SOLVED
+        count = 0
+        for c in range(k if good else 0):
+            good &= isfinite(table[RSS * k + c]) != 0
+            todo[count] = c
+            count += table[RSS_EXCESS * k + c] != 0
+        if good and count:
+            with nogil:
                 direct.team.gradient(n, direct.X, k, 3, direct.sums)
-                sums = direct.sums
+            sums = direct.sums
     for c in range(k):
         if not (good and table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE):
             return False

@@ -31,6 +31,12 @@ cdef enum:
     # Sweeps of coordinate descent for a first guess; each costs less than one active-set step.
     LEAST_SWEEPS = 2
     MAX_SWEEPS = 60
+    # Responses under bounds go one to a lane up to this many variables. They get a fixed number of
+    # sweeps, then rounds of pivoting, of which the first exchange all that they can.
+    LANE_VARIABLES = 48
+    LANE_SWEEPS = 6
+    LANE_ROUNDS = 10
+    EAGER_ROUNDS = 3
     # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
     ACTIVE_SET_COST = 120
 

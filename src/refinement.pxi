@@ -12,8 +12,10 @@ cdef inline word goal(
     for j in range(n):
         entry = magnitude(x[j * step]) * norms[j]
         squares = squares + entry * entry
-        if word is double:
-            entry = entry or INFINITY  # as for a variable on a bound of zero
+        if word is double:  # A zero, as on a bound, has no last digit.
+            entry = entry or INFINITY
+        else:
+            entry = entry + vkeep(splat(INFINITY), splat(1) - vkeep(splat(1), entry))
         smallest = lesser(smallest, entry)
     size[0] = root(squares)
     smallest = greater(lesser(smallest, size[0]), constant(x[0], SMALLEST_SHARE) * size[0])

@@ -46,6 +46,7 @@ def route(request, monkeypatch):
     if request.param == "chunked":
         monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
         monkeypatch.setattr(limits, "LEAST_CHUNK_WORK", 1.0)
+    return request.param
 
 
 @pytest.fixture(scope="session")

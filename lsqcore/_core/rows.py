@@ -86,9 +86,13 @@ class Rows:
             taken.place = taken.source = None
         return taken
 
-    def responses(self, part: slice) -> Self:
+    def responses(self, part: slice) -> Rows:
         if not self.k:
             return self
+        *inputs, last = self.panels
+        plain = type(self) is Rows and self.place is None and not self.sparse
+        if plain and isinstance(last, np.ndarray) and last.shape[1:] == (self.k,):
+            return Rows([*inputs, last[:, part]], self.n, self.weights)
         return self.take(np.arange(self.n), self.n + np.arange(part.start, part.stop))
 
     def chunk(self, part: slice, sparse: bool = False) -> Chunk:

@@ -86,7 +86,8 @@ def _solve(
     )
 
     def solve(responses: Indices, sums: Floats | None, warm: bool) -> None:
-        parts = cut(len(responses), native.kernels.active_set_work(n, variables), unit=1)
+        work = native.kernels.active_set_work(n, variables)
+        parts = cut(len(responses), work, unit=8 if n <= limits.GROUPED_VARIABLES else 1)
         statuses = gather(lambda part: kernel(responses[part], sums, warm), parts)
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")

@@ -49,6 +49,7 @@ def draw_constraints(rng, kind, centre):
     return choices.get(kind, choices["eq"] | choices["ineq"] | simple)
 
 
+COLUMNWISE = ["x", "rss", "rel_error", "_multipliers", "_active"]
 KINDS = ["nonnegative", "box", "eq", "ineq", "all"]
 
 
@@ -279,3 +280,32 @@ def test_infeasible(kernels, limits):
 def test_errors_name_the_argument(limits, message):
     with pytest.raises(ValueError, match=message):
         lsq.lstsq(np.eye(2), np.ones(2), **limits)
+
+
+@pytest.mark.parametrize("cond", [1, 1e4, 1e9])
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+@pytest.mark.parametrize(
+    "bounds", [(0, np.inf), ([-np.inf, 0.25, -0.5, 1e-310], [0.5, 0.25, np.inf, 1])]
+)
+def test_responses_in_lanes(kernels, route, rng, cond, ridge, bounds):
+    """Among them are a zero, exact and near fits, a vertex and one that needs scaling."""
+    A = np.round(spectrum(rng, 9, 4, cond) * 2**40) / 2**40
+    B = A @ rng.standard_normal((4, 19)) + rng.standard_normal((9, 19)) * (np.arange(19) > 2)
+    B[:, 3], B[:, 9], B[:, 10] = 0, A @ [0, 0.25, 2, 0], -np.linalg.pinv(A).sum(axis=0)
+    B[:, 11] *= 1e-200 if route == "chunked" else 1
+    sol = lsq.lstsq(A, B, bounds=bounds, ridge=ridge)
+    for c, b in enumerate(B.T):
+        one = sol.replace(**{name: getattr(sol, name)[..., [c]] for name in COLUMNWISE}).as_vector()
+        oracle.check(one, oracle.constrained(A, b, bounds=bounds, ridge=ridge))
+        check_optimal(one, A, b, bounds, ridge=ridge)
+
+
+def test_many_responses_agree_with_single_ones(kernels, rng):
+    A = np.exp(-(np.subtract.outer(np.linspace(0, 1, 60), rng.random(20)) ** 2) * 70)
+    A += 0.02 * rng.random(A.shape)
+    B = A @ np.maximum(rng.standard_normal((20, 300)), 0) + 0.01 * rng.standard_normal((60, 300))
+    singles = [lsq.nnls(A, b) for b in B.T]
+    for sol in lsq.nnls(A, B), lsq.Gram().update(A, B).solve(bounds=(0, None)):
+        np.testing.assert_allclose(sol.x.T, [one.x for one in singles], 3e-16)
+        np.testing.assert_allclose(sol.rss, [one.rss for one in singles], 1e-14)
+        assert sol.rel_error.max() < 1e-15
