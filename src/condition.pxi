@@ -29,14 +29,14 @@ cdef void estimate_extremes(
             x[i] = dot(row + i, x + i, n - i)
             y[i] = b = y[i] * inverse[i]
             for j in range(i + 1, n):
-                y[j] = y[j] - b * row[j]
+                y[j] = fused_add(-b, row[j], y[j])
         x_square, y_square = dot(x, x, n), dot(y, y, n)
         for i in range(n - 1, -1, -1):  # x = Tᵀx and y = T⁻¹y
             row = T + i * ld
             a = x[i]
             x[i] = a * row[i]
             for j in range(i + 1, n):
-                x[j] = x[j] + a * row[j]
+                x[j] = fused_add(a, row[j], x[j])
             y[i] = (y[i] - dot(row + i + 1, y + i + 1, n - i - 1)) * inverse[i]
     # Columns of unit length put 1 between the two.
     largest[0] = greater(constant(T[0], 1), root(dot(x, x, n) / x_square))

@@ -129,7 +129,8 @@ cdef class LaneBounds(Scratch):
         cdef const dd* ridge = self.problem.ridge
         cdef double epsilon = self.problem.epsilon, largest = self.problem.largest, unit
         cdef vec* norms = <vec*>self.H
-        cdef vec size, wanted, reach, error, gap, free, fixed, high, clear = splat(1), count = splat(0)
+        cdef vec size, wanted, reach, error, gap, free, fixed, high
+        cdef vec clear = splat(1), count = splat(0)
         cdef ddv rss, x
         for i in range(LANES):
             set_lane(&rss, i, self.problem.squares[n + first + i])

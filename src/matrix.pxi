@@ -16,7 +16,7 @@ cdef inline word dot(const word* a, const word* b, Py_ssize_t count) noexcept no
     else:
         total = s
     for i in range(done, count):
-        total = total + a[i] * b[i]
+        total = fused_add(a[i], b[i], total)
     return total
 
 

@@ -8,6 +8,7 @@ cdef class Lanes(Scratch):
     cdef Reader reader
     cdef Py_ssize_t steps[3]  # bytes between members of A, b and the weights
     cdef Block block, weights
+    cdef Py_ssize_t* place  # for A, then for b
     cdef vec* norms
     cdef ddv* G
     cdef ddv* squares
@@ -17,9 +18,15 @@ cdef class Lanes(Scratch):
 
     cdef int open(self) except -1:
         cdef Reader reader = self.reader
-        cdef Py_ssize_t n = self.single.n, k = self.single.k, depth = min(reader.rows, DEPTH)
+        cdef Py_ssize_t j, v, n = self.single.n, k = self.single.k, depth = min(reader.rows, DEPTH)
         allocate(&self.block, self, n + k, depth, reader.long_entries or reader.weighted)
         allocate(&self.weights, self, 2, depth, True)
+        self.place = <Py_ssize_t*>self.take(DEPTH * (n + k) * sizeof(Py_ssize_t))
+        for v in range(depth):
+            for j in range(n + k):
+                self.place[v * n + j if j < n else DEPTH * n + v * k + j - n] = (
+                    (j if j < n else j - n) * self.block.stride + v
+                )
         self.norms = <vec*>self.take((n + k) * sizeof(vec))
         self.G = <ddv*>self.take((n + 1) * (n + k) * sizeof(ddv))
         self.squares = self.G + n * (n + k)
@@ -43,12 +50,13 @@ cdef class Lanes(Scratch):
         clear(self.block, columns, self.block.count)
         if self.reader.long_entries and self.reader.weighted:
             memset(self.block.lo, 0, columns * self.block.stride * sizeof(vec))
+        cdef Block responses = from_column(self.block, n)
         self.block.low = (
-            pack_members(panels[0], self.steps[0], start, self.block)
-            | pack_members(panels[1], self.steps[1], start, from_column(self.block, n))
+            pack_members(panels[0], self.steps[0], start, self.block, self.place)
+            | pack_members(panels[1], self.steps[1], start, responses, self.place + DEPTH * n)
         )
         if self.reader.weighted:
-            pack_members(self.reader.weight_panel, self.steps[2], start, self.weights)
+            pack_members(self.reader.weight_panel, self.steps[2], start, self.weights, NULL)
             take_roots(self.weights)
             for j in range(columns):
                 weigh(from_column(self.block, j), from_column(self.weights, 1))
@@ -138,23 +146,30 @@ cdef inline void add_each(ddv* total, const ddv* terms, Py_ssize_t count) noexce
         total[c] = add(total[c], terms[c])
 
 
-cdef bint pack_members(Panel panel, Py_ssize_t step, Py_ssize_t start, Block to) noexcept nogil:
-    """Pack LANES members, `step` bytes apart, as rows whose columns are a member's entries."""
+cdef bint pack_members(
+    Panel panel, Py_ssize_t step, Py_ssize_t start, Block to, const Py_ssize_t* place,
+) noexcept nogil:
+    """Pack LANES members, `step` bytes apart, as rows whose columns are a member's entries.
+
+    `place` has the positions in `to` of the entries of DEPTH rows, one row after another.
+    """
     cdef Panel across = panel
     cdef Py_ssize_t i
     cdef bint low = False
     cdef char* p = panel.data + start * panel.row_step
-    cdef Block column
-    across.row_step = step
+    cdef Block flat = to
+    across.row_step, flat.stride = step, 1
+    if panel.columns > 1 and panel.row_step == panel.columns * panel.column_step:
+        across.columns = to.count * panel.columns
+        return pack(&across, p, LANES, flat, place)
     if panel.columns > 1 and fabs(panel.column_step) < fabs(panel.row_step):
         for i in range(to.count):
             low |= pack(&across, p + i * panel.row_step, LANES, from_column(to, 0, i), NULL)
         return low
     across.columns, across.column_step = to.count, panel.row_step
     for i in range(panel.columns):
-        column = from_column(to, i)
-        column.stride = 1
-        low |= pack(&across, p + i * panel.column_step, LANES, column, NULL)
+        flat.hi, flat.lo = from_column(to, i).hi, from_column(to, i).lo
+        low |= pack(&across, p + i * panel.column_step, LANES, flat, NULL)
     return low
 
 
