@@ -95,6 +95,16 @@ cdef inline pair loose_multiply(pair a, pair b) noexcept nogil:
     return c
 
 
+cdef inline pair loose_multiply_add(pair a, pair b, pair c) noexcept nogil:
+    """a·b + c, not normalized. The product's error is found along with that of the sum."""
+    cdef pair d, part
+    d.hi = c.hi + a.hi * b.hi
+    part.hi = d.hi - c.hi
+    part.lo = fused_add(a.lo, b.hi, fused_add(a.hi, b.lo, fused_add(a.hi, b.hi, -part.hi)))
+    d.lo = c.lo + (part.lo + (c.hi - (d.hi - part.hi)))
+    return d
+
+
 cdef inline pair add(pair a, pair b) noexcept nogil:
     return normalize(loose_add(a, b))
 
@@ -154,6 +164,23 @@ cdef inline ddv spread(pair a) noexcept nogil:
         return ddv(splat(a.hi), splat(a.lo))
     else:
         return a
+
+
+cdef inline ddv keep(ddv a, vec unless_zero) noexcept nogil:
+    return ddv(vkeep(a.hi, unless_zero), vkeep(a.lo, unless_zero))
+
+
+cdef inline vec is_positive(vec a) noexcept nogil:
+    """1 or 0 in each lane, and 0 for NaN."""
+    return vkeep(splat(1), greater(a, splat(0)))
+
+
+cdef inline void set_lane(ddv* a, Py_ssize_t i, dd value) noexcept nogil:
+    (<double*>&a.hi)[i], (<double*>&a.lo)[i] = value.hi, value.lo
+
+
+cdef inline vec is_zero_lane(vec a) noexcept nogil:
+    return splat(1) - vkeep(splat(1), a)
 
 
 cdef inline pair constant_pair(pair like, dd value) noexcept nogil:

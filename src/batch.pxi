@@ -45,12 +45,17 @@ cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge
     return freedom
 
 
+cdef inline vec nan_unless(vec positive) noexcept nogil:
+    return vkeep(splat(NAN), splat(1) - is_positive(positive))
+
+
 @cython.final
 cdef class Batch(Scratch):
     """Fits items as they are pushed, LANES at a time. A rank of −1 leaves one to the ladder."""
 
     cdef Py_ssize_t n, k, free, size, least, waiting
     cdef Py_ssize_t targets[LANES]
+    cdef double rows[LANES]
     cdef double relative, absolute
     cdef const dd* ridge
     cdef const Py_ssize_t[::1] counts
@@ -62,10 +67,12 @@ cdef class Batch(Scratch):
     cdef ddv* X
     cdef vec* work
     cdef vec* table
+    cdef vec* freedom  # the trace of the hat matrix
     cdef Deficient deficient
+    cdef dd* lone  # its solution
 
     def __init__(self, options, Py_ssize_t least, counts, params, stderr, statistics, ranks):
-        """Items with fewer than `least` rows, by `counts`, get NaN and rank 0."""
+        """Items with fewer than `least` rows, by `counts`, get NaN, and rank 0 if finite."""
         cdef const double[:, ::1] ridge = options.ridge
         self.counts, self.ranks, self.least = counts, ranks, least
         self.params, self.stderr, self.statistics = params, stderr, statistics
@@ -74,11 +81,13 @@ cdef class Batch(Scratch):
         self.relative, self.absolute = options.tolerance.relative, options.tolerance.most
         if ridge is not None:
             self.penalty, self.ridge = ridge, <dd*>&ridge[0, 0]
-        self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))
-        self.G = <ddv*>self.take((self.size + n * k) * sizeof(ddv))
+        self.items = <dd*>self.zeros((LANES * self.size + LANES + n * k) * sizeof(dd))
+        self.lone = self.items + LANES * self.size + LANES
+        self.G = <ddv*>self.zeros((self.size + n * k + LANES) * sizeof(ddv))
         self.X = self.G + self.size
-        self.work = <vec*>self.zeros((n * n + 4 * n + 2 + TABLE_ROWS * k) * sizeof(vec))
+        self.work = <vec*>self.zeros((n * n + 4 * n + 3 + TABLE_ROWS * k) * sizeof(vec))
         self.table = self.work + n * n + 4 * n + 2
+        self.freedom = self.table + TABLE_ROWS * k
         self.deficient = Deficient.__new__(Deficient)
         self.deficient.open(n, k, self.free)
 
@@ -87,96 +96,103 @@ cdef class Batch(Scratch):
 
     cdef int push(self, Py_ssize_t target) except -1 nogil:
         """Take the item at `next_item`, whose results go to row `target`."""
-        cdef Py_ssize_t j, c
+        cdef Py_ssize_t j, c, ld = self.n + self.k
+        cdef const dd* item = self.next_item()
+        cdef double total = item.hi
         if self.counts[target] < self.least:
-            self.ranks[target] = 0
+            for j in range(ld):
+                total += item[self.n * ld + j].hi
+            self.ranks[target] = 0 if isfinite(total) else -1
             for c in range(self.k):
                 self.statistics[SIGMA, target, c] = self.statistics[R_SQUARED, target, c] = NAN
                 for j in range(self.n):
                     self.params[target, j, c] = self.stderr[target, j, c] = NAN
             return 0
-        self.targets[self.waiting] = target
+        self.targets[self.waiting], self.rows[self.waiting] = target, self.counts[target]
         self.waiting += 1
         return self.flush() if self.waiting == LANES else 0
 
     cdef int flush(self) except -1 nogil:
-        cdef Py_ssize_t i, j, c, n = self.n, k = self.k, ld = n + k
-        cdef Panel panel = Panel(
-            <char*>self.items, <char*>(self.items + LANES * self.size + LANES), cnp.NPY_DOUBLE,
-            2 * self.size, self.size * sizeof(dd), sizeof(double), 0,
+        cdef Py_ssize_t i, j, n = self.n, k = self.k
+        cdef ddv* squares = self.G + n * (n + k)
+        self.gather()
+        solve_gram(self.G, n, k, squares + n, self.ridge, self.X, self.work, self.table, False)
+        self.freedom[0] = unit_errors(self.work, n, n, self.ridge)
+        cdef vec square, in_range = splat(1)
+        cdef vec clear = self.work[0] - greater(
+            splat(self.relative) * self.work[1], splat(self.absolute)
         )
-        pack(&panel, panel.data, LANES, Block(<vec*>self.G, NULL, 1, 1, False), NULL)
-        solve_gram(
-            self.G, n, k, self.G + n * ld + n, self.ridge, self.X, self.work, self.table, False
-        )
-        cdef vec freedom = unit_errors(self.work, n, n, self.ridge)
-        cdef double* work = <double*>self.work
-        cdef dd* item
+        for j in range(n + k):
+            square = squares[j].hi + is_zero_lane(squares[j].hi)
+            square = lesser(square - splat(SMALLEST_SQUARE), splat(LARGEST_SQUARE) - square)
+            in_range = vkeep(in_range, is_positive(square))
         for i in range(self.waiting):
-            item = self.items + i * self.size
-            self.ranks[self.targets[i]] = -1
-            if not self.is_in_range(item):
-                continue
-            if not work[i] > max(self.relative * work[LANES + i], self.absolute):
-                if not self.ridge:
-                    self.fit_deficient(item, self.targets[i])
-                continue
-            self.ranks[self.targets[i]] = n
-            for c in range(k):
-                self.report(
-                    self.targets[i], c, item, (<double*>self.table)[(RSS * k + c) * LANES + i],
-                    lane(freedom, i), <double*>(self.X + c) + i, 2 * k * LANES,
-                    work + 2 * LANES + i, LANES,
-                )
+            self.ranks[self.targets[i]] = (
+                -1 if not (lane(in_range, i) and isfinite(self.items[i * self.size].hi))
+                else n if lane(clear, i) > 0 else -1 if self.ridge else self.fit_deficient(i)
+            )
+        for j in range(k):
+            self.report(j)
         self.waiting = 0
         return 0
 
-    cdef inline bint is_in_range(self, const dd* item) noexcept nogil:
-        cdef const dd* squares = item + self.n * (self.n + self.k)
-        cdef bint good = isfinite(item.hi)
-        cdef Py_ssize_t j
-        for j in range(self.n + self.k):
-            good &= squares[j].hi == 0 or SMALLEST_SQUARE < squares[j].hi < LARGEST_SQUARE
-        return good
+    cdef inline void gather(self) noexcept nogil:
+        """Put the items in the lanes of G, leaving out most of what is below the diagonal."""
+        cdef Py_ssize_t i, j, c, ld = self.n + self.k
+        cdef vec square[LANES]
+        for i in range(self.n + 1):
+            for j from 2 * i * (ld + (i < self.n)) <= j < 2 * (i + 1) * ld by LANES:
+                for c in range(LANES):
+                    square[c] = vload(&self.items[c * self.size].hi + j)
+                vtranspose(square)
+                for c in range(LANES):
+                    (<vec*>self.G)[j + c] = square[c]
 
-    cdef inline void report(
-        self, Py_ssize_t target, Py_ssize_t c, const dd* item, double rss, double freedom,
-        const double* x, Py_ssize_t x_step, const double* errors, Py_ssize_t step,
-    ) noexcept nogil:
-        cdef Py_ssize_t j, n = self.n
-        cdef double left = self.counts[target] - freedom
-        cdef double sigma = sqrt(rss / left) if left > 0 else NAN
-        cdef dd mean, total = item[n * (n + self.k) + n + c]
-        cdef double noise = TWO_WORD_ERROR * total.hi
+    cdef inline void report(self, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.n, k = self.k
+        cdef ddv total = self.G[n * (n + k) + n + c], mean = self.G[n + c]
+        cdef vec noise = splat(TWO_WORD_ERROR) * total.hi, rss = self.table[RSS * k + c]
+        cdef vec left = vload(self.rows) - self.freedom[0]
         if self.free:
-            mean = multiply(item[n + c], reciprocal(item[0]))
-            total = multiply_add(negate(item[n + c]), mean, total)
-        self.statistics[SIGMA, target, c] = sigma
-        self.statistics[R_SQUARED, target, c] = 1 - rss / total.hi if total.hi > noise else NAN
-        for j in range(n):
-            self.params[target, j, c] = x[j * x_step]
-            self.stderr[target, j, c] = sigma * errors[j * step]
+            total = multiply_add(negate(mean), mean, total)
+        cdef vec sigma = vsqrt(rss / left) + nan_unless(left)
+        cdef vec r_squared = splat(1) - rss / total.hi + nan_unless(total.hi - noise)
+        cdef const double* x = <double*>(self.X + c)
+        cdef const double* errors = <double*>(self.work + 2)
+        cdef double* params
+        cdef double* stderr
+        for i in range(self.waiting):
+            self.statistics[SIGMA, self.targets[i], c] = lane(sigma, i)
+            self.statistics[R_SQUARED, self.targets[i], c] = lane(r_squared, i)
+            params = &self.params[self.targets[i], 0, c]
+            stderr = &self.stderr[self.targets[i], 0, c]
+            for j in range(n):
+                params[j * k] = x[2 * j * k * LANES + i]
+                stderr[j * k] = lane(sigma, i) * errors[j * LANES + i]
 
-    cdef int fit_deficient(self, const dd* item, Py_ssize_t target) except -1 nogil:
-        """Coefficients that take part in a relation cannot be estimated, and get no error."""
+    cdef Py_ssize_t fit_deficient(self, Py_ssize_t at) except -2 nogil:
+        """Replace the results in a lane, and return the rank or −1.
+
+        Coefficients that take part in a relation cannot be estimated, and get no error.
+        """
         cdef Py_ssize_t i, j, c, n = self.n, k = self.k, ld = n + k
-        cdef dd* X = <dd*>self.G  # The lanes are done with it.
-        if not self.deficient.solve(item, self.relative, self.absolute, X):
-            return 0
+        cdef const dd* item = self.items + at * self.size
+        if not self.deficient.solve(item, self.relative, self.absolute, self.lone):
+            return -1
         cdef Relations* s = &self.deficient.s
-        cdef double* errors = self.deficient.lengths
-        cdef double rss
+        cdef double* errors = <double*>(self.work + 2) + at
         unit_errors(self.deficient.work, s.r, n, NULL)
         for i in range(n):
-            errors[s.order[i]] = self.deficient.work[2 + i] if i < s.r else NAN
+            errors[s.order[i] * LANES] = self.deficient.work[2 + i] if i < s.r else NAN
             for j in range(s.d if i < s.r else 0):
                 if s.W[i * (s.d + k) + j].hi != 0:
-                    errors[s.order[i]] = NAN
-        self.ranks[target] = s.r
+                    errors[s.order[i] * LANES] = NAN
+        for i in range(n * k):
+            set_lane(self.X + i, at, self.lone[i])
         for c in range(k):
-            rss = self.deficient.rss(item[n * ld + n + c], c)
-            self.report(target, c, item, rss, s.r, &X[c].hi, 2 * k, errors, 1)
-        return 0
+            (<double*>(self.table + RSS * k + c))[at] = self.deficient.rss(item[n * ld + n + c], c)
+        (<double*>self.freedom)[at] = s.r
+        return s.r
 
     def fit_segments(self, chunk, const Py_ssize_t[::1] starts, Py_ssize_t first):
         """Fit rows starts[s] to starts[s + 1] of a chunk as result first + s."""

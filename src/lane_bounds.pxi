@@ -169,16 +169,3 @@ cdef class LaneBounds(Scratch):
             error - wanted, splat(epsilon / RSS_ERROR) * reach * reach - rss.hi
         )))
         return clear * is_positive(splat(LARGEST_SQUARE) - size)
-
-
-cdef inline ddv keep(ddv a, vec unless_zero) noexcept nogil:
-    return ddv(vkeep(a.hi, unless_zero), vkeep(a.lo, unless_zero))
-
-
-cdef inline vec is_positive(vec a) noexcept nogil:
-    """1 or 0 in each lane, and 0 for NaN."""
-    return vkeep(splat(1), greater(a, splat(0)))
-
-
-cdef inline void set_lane(ddv* a, Py_ssize_t i, dd value) noexcept nogil:
-    (<double*>&a.hi)[i], (<double*>&a.lo)[i] = value.hi, value.lo

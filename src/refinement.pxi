@@ -15,7 +15,7 @@ cdef inline word goal(
         if word is double:  # A zero, as on a bound, has no last digit.
             entry = entry or INFINITY
         else:
-            entry = entry + vkeep(splat(INFINITY), splat(1) - vkeep(splat(1), entry))
+            entry = entry + vkeep(splat(INFINITY), is_zero_lane(entry))
         smallest = lesser(smallest, entry)
     size[0] = root(squares)
     smallest = greater(lesser(smallest, size[0]), constant(x[0], SMALLEST_SHARE) * size[0])

@@ -1,19 +1,20 @@
 # Summaries of runs of adjacent rows. An *item* is one unscaled summary: (n + 1) × (n + k) pairs,
 # whose last row holds the squares. It starts with NaN if its rows need scaling or are not finite.
 
-def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t count):
-    """Return the stable order of keys in range(count), and where each key starts in that order."""
+def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t stop, Py_ssize_t first=0):
+    """Return the stable order of keys in range(first, stop), and where each starts in it."""
     cdef Py_ssize_t[::1] order = np.empty(keys.shape[0], np.intp)
-    cdef Py_ssize_t[::1] starts = np.zeros(count + 2, np.intp)
-    cdef Py_ssize_t i
+    cdef Py_ssize_t[::1] starts = np.zeros(stop - first + 2, np.intp)
+    cdef Py_ssize_t i, at, count = stop - first
     with nogil:
         for i in range(keys.shape[0]):
-            starts[keys[i] + 2] += 1
+            starts[keys[i] - first + 2] += 1
         for i in range(count):
             starts[i + 2] += starts[i + 1]
         for i in range(keys.shape[0]):
-            order[starts[keys[i] + 1]] = i
-            starts[keys[i] + 1] += 1
+            at = starts[keys[i] - first + 1]
+            prefetch(&order[at] + 8)
+            order[at], starts[keys[i] - first + 1] = i, at + 1
     return order.base, starts.base[:count + 1]
 
 

@@ -9,6 +9,7 @@ cdef class Windows(Scratch):
 
     cdef Reader reader
     cdef Py_ssize_t n, columns, width  # The last is the number of vectors in a row.
+    cdef size_t added
     cdef dd* rows
     cdef ddv* total
 
@@ -29,6 +30,7 @@ cdef class Windows(Scratch):
 
     cdef void restart(self, const dd* item) noexcept nogil:
         cdef Py_ssize_t i, v
+        self.added = 0
         memset(self.total, 0, (self.n + 1) * self.width * sizeof(ddv))
         for i in range(self.n + 1 if item else 0):
             for v in range(self.width):
@@ -42,20 +44,27 @@ cdef class Windows(Scratch):
         Whole vectors are stored, last column first, so what spills over a row is overwritten.
         """
         cdef Py_ssize_t i, v, at, n = self.n, width = self.width, columns = self.columns
-        cdef ddv a, product
+        cdef ddv a, sum
         cdef ddv* total = self.total
+        self.added += 1
+        for at in range(0 if self.added % UNROLL else (n + 1) * width):
+            total[at] = normalize(total[at])
         for v in range(width - 1, -1, -1):
             a = load_pairs(row + v * LANES, columns - v * LANES)
             for i in range(n + 1):
                 at = i * width + v
-                product = loose_multiply(spread(row[i]) if i < n else a, a)
-                if i == n:  # A square that underflows must not pass for a zero.
-                    product.hi = product.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
-                total[at] = product = add(total[at], product)
+                if i < n:
+                    if i >= (v + 1) * LANES:
+                        continue
+                    sum = loose_multiply_add(spread(row[i]), a, total[at])
+                else:  # A square that underflows must not pass for a zero.
+                    sum = loose_multiply_add(a, a, total[at])
+                    sum.hi = sum.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
+                total[at] = sum
                 if item:
-                    store_pairs(item + i * columns + v * LANES, add(product, suffix[at]), LANES)
+                    store_pairs(item + i * columns + v * LANES, loose_add(sum, suffix[at]), LANES)
                 else:
-                    suffix[at] = product
+                    suffix[at] = sum
 
 
 def fit_windows(

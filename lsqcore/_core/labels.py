@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import limits
+from . import limits, native
 from .threads import slices
 from .types import Array, Indices
 
@@ -104,3 +104,17 @@ def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Arr
     for row in np.flatnonzero(codes < 0 if present is None else (codes < 0) & present)[:1]:
         raise ValueError(f"{name}[{row}] is missing")
     return levels, codes
+
+
+def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, Indices, Indices]:
+    """The sorted levels, the present rows in that order, and where each level starts among them."""
+    plain = present is None and isinstance(column, np.ndarray) and column.dtype == np.intp
+    if plain and (ends := _compact(column, len(column))):  # Such labels are their own codes.
+        order, starts = native.kernels.counting_sort(column, ends[1] + 1, ends[0])
+        used = np.flatnonzero(np.diff(starts))
+        return used + ends[0], order, np.append(starts[used], len(order))
+    levels, codes = factorize(name, column, present)
+    if present is None:
+        return levels, *native.kernels.counting_sort(codes, len(levels))
+    order, starts = native.kernels.counting_sort(codes[present], len(levels))
+    return levels, np.flatnonzero(present)[order], starts

@@ -94,8 +94,10 @@ BUILT_CHUNK_BYTES = 1 << 21
 SMALL_FRAME_BYTES = 1 << 24
 # Summaries that one Dask task merges.
 FAN_IN = 8
-# Moving windows are summed in blocks of at most this many rows.
+# Moving windows are summed in blocks of at most this many rows, and in chunks that are short enough
+# for the threads to finish together.
 WINDOW_BLOCK = 256
+WINDOW_CHUNK_ROWS = 1 << 14
 
 # From this many columns on, threads share one summary instead of holding one each.
 SHARED_SUMMARY_COLUMNS = 320

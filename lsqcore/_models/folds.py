@@ -11,8 +11,8 @@ import numpy as np
 
 from .._basis.basis import as_count
 from .._basis.design import Design
-from .._core import limits, native, pairs
-from .._core.labels import factorize
+from .._core import limits, pairs
+from .._core.labels import sort_labels
 from .._core.rows import NotFinite, Rows, total
 from .._core.summary import Summary
 from .._core.table import as_column
@@ -76,13 +76,9 @@ class Folds:
         else:
             if isinstance(folds, str) or len(column := as_column("folds", folds)) != sample.m:
                 raise ValueError("folds must be a count, one label a row, 'loo' or Forward(k)")
-            self.labels, codes = factorize("folds", column, sample.present)
+            self.labels, rows, starts = sort_labels("folds", column, sample.present)
             if len(self.labels) < 2:
                 raise ValueError("folds must have at least two different labels")
-            order, starts = native.kernels.counting_sort(
-                codes if rows is None else codes[rows], len(self.labels)
-            )
-            rows = order if rows is None else rows[order]
         parts = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
         self.blocks: list[Any] = parts if rows is None else [np.sort(rows[part]) for part in parts]
         self.sizes = [self._size(block) for block in self.blocks]

@@ -11,7 +11,7 @@ import numpy as np
 from .._basis.basis import as_count
 from .._basis.design import Design
 from .._core import limits, native, pairs
-from .._core.labels import encode, factorize, is_missing
+from .._core.labels import encode, is_missing, sort_labels
 from .._core.record import Record
 from .._core.rows import cut
 from .._core.table import Table, as_column, require_same_index
@@ -161,7 +161,7 @@ def rolling(
             lambda p: native.kernels.fit_windows(
                 new_batch(), chunk, p.start, p.stop, length, block, middles
             ),
-            cut(m, _fit_cost(n, k), unit=block),
+            cut(m, _fit_cost(n, k), unit=block, most=limits.WINDOW_CHUNK_ROWS),
         )
 
     def members(t: int) -> slice:
@@ -209,22 +209,16 @@ def grouped(
     whole, column = Sample(X, y, weights), as_column("groups", groups)
     if len(column) != whole.m:
         raise ValueError(f"groups must have {whole.m} labels, one a row, not {len(column)}")
+    labelled = None
     if missing == "drop" and (unlabelled := is_missing(column[:])).any():
-        whole = whole.without(unlabelled)
-        labels, codes = factorize("groups", column, ~unlabelled)
-        codes = np.maximum(codes, 0)
-    else:
-        labels, codes = factorize("groups", column)
+        whole, labelled = whole.without(unlabelled), ~unlabelled
+    labels, order, starts = sort_labels("groups", column, labelled)
     design = whole.design(None, intercept)
-    order, starts = native.kernels.counting_sort(codes, max(len(labels), 1))
-    starts = starts[: len(labels) + 1]
 
     def count(present: Array | None) -> Indices:
-        return (
-            np.diff(starts)
-            if present is None
-            else np.bincount(codes[present], minlength=len(labels))
-        )
+        if present is None:
+            return np.diff(starts)
+        return np.add.reduceat(present[order], starts[:-1], dtype=np.intp)
 
     def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
         def task(part: slice) -> None:
@@ -236,7 +230,7 @@ def grouped(
 
         height = limits.BUILT_CHUNK_BYTES // (16 * (design.n + sample.k))
         edges = np.unique(
-            np.searchsorted(starts, np.append(np.arange(0, whole.m, height), whole.m))
+            np.searchsorted(starts, np.append(np.arange(0, len(order), height), len(order)))
         )
         run(task, list(map(slice, edges[:-1], edges[1:])))
 
@@ -270,15 +264,17 @@ def _fit_all(
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
     settings, pieces = Settings.of(design, whole.X.precision(), ridge), []
     for columns, sample in whole.complete(None, missing)[1]:
-        with sample.explaining(design):
-            sample.rows(design).measure()
         counts, rank = count(sample.present), np.zeros(size, np.intp)
         params, stderr = np.empty((2, size, design.n, sample.k))
         statistics = np.empty((2, size, sample.k))
         outputs = least, counts, params, stderr, statistics, rank
         feed(sample, partial(native.kernels.Batch, settings.options, *outputs))
 
-        for i in np.flatnonzero(rank < 0).tolist():
+        if len(left := np.flatnonzero(rank < 0)):
+            with sample.explaining(design):
+                sample.rows(design).measure()
+            rank[left] = 0
+        for i in left[counts[left] >= least].tolist():
             fit = Fit(
                 fit_sample(design, sample[members(i)], settings, True), sample.y.names, False, ""
             )
