@@ -30,6 +30,7 @@ cdef class Constrained(ActiveSet):
     cdef double* units  # 2**(exponents − powers), from the summary's columns to these
     cdef dd* anchor  # the x at which the gradient is known
     cdef double* slopes  # minus that gradient, in three words
+    cdef int words  # in the products of the last pass, if there was one
     cdef dd* start
     cdef vec* rough  # G in float64, column j divided by G[j, j], and a spare row
     cdef double* reciprocals  # of that diagonal
@@ -119,8 +120,10 @@ cdef class Constrained(ActiveSet):
         cdef Py_ssize_t j, v, n = self.n, k = out.k
         cdef int status = SOLVED, exponent = self.exponents[n + c]
         cdef dd rss = round_words(sums + 3 * (n * k + c)) if sums else self.squares[n + c], term
-        cdef double base = (THREE_WORD_ERROR if sums else self.epsilon) * sqrt(rss.hi), moved = 0
-        cdef double wanted, size
+        cdef double base = self.epsilon, moved = 0, wanted, size
+        if sums:
+            base = TWO_WORD_ERROR if self.words == 2 else THREE_WORD_ERROR
+        base *= sqrt(rss.hi)
         self.resuming = sums != NULL and k == 1 and not self.p
         self.role = out.roles + c * (n + self.p)
         for v in range(n + self.p):
@@ -175,12 +178,12 @@ cdef class Constrained(ActiveSet):
         cdef bint over = error <= wanted and drift <= LAST_DIGIT * size + self.floor and (
             self.epsilon * reach * reach <= RSS_ERROR * rss.hi + self.floor ** 2
         )
-        if sums:
+        if sums and self.words != 2:
             over |= not distance < out.table[EXCESS * k + c] / 2 or distance <= self.floor
         out.table[RSS * k + c] = 0 if rss.hi <= self.floor ** 2 else rss.hi
         out.table[SIZE * k + c] = size
         out.table[ERROR * k + c] = error + drift
-        out.table[EXCESS * k + c] = distance if sums else INFINITY
+        out.table[EXCESS * k + c] = distance if sums and self.words != 2 else INFINITY
         out.table[RSS_EXCESS * k + c] = not over
         self.report(out, c, min(error, SNAP * (size + sqrt(self.squares[n + c].hi))))
         return SOLVED
@@ -253,7 +256,7 @@ cdef class Constrained(ActiveSet):
         cdef double total[3]
         cdef double share[3]
         self.noise = base + self.epsilon * self.largest * self.distance(self.anchor)
-        self.floor = 4 * U * U * self.largest * self.length(self.value)
+        self.floor = (16 if self.words == 2 else 4) * U * U * self.largest * self.length(self.value)
         memset(self.descent + n, 0, self.p * sizeof(dd))
         for j in range(n):
             self.descent[j] = round_words(self.slopes + 3 * j)

@@ -36,12 +36,13 @@ cdef int solve_responses(
 @cython.boundscheck(False)  # There may be no variables.
 def solve_constrained(
     summary, const double[:, ::1] squares, const double[:, ::1] ridge, spectrum, constraints,
-    outcome, list idle, const Py_ssize_t[::1] responses, const double[:, :, ::1] sums, bint warm,
+    outcome, list idle, const Py_ssize_t[::1] responses, const double[:, :, ::1] sums, int words,
+    bint warm,
 ):
     """Solve for some responses of a summary; return the first status that is not SOLVED, or that.
 
     `spectrum` is σ_min (0 below full rank), σ_max and the rank tolerance, and `outcome` holds the
-    arrays of an `Outcome`. With `sums` from a pass over the rows at X, X is corrected. `idle`
+    arrays of an `Outcome`. With `sums` from a pass at X in so many `words`, X is corrected. `idle`
     keeps the solvers that calls with the same problem have loaded.
     """
     cdef Gram G = as_gram(summary.G)
@@ -59,6 +60,7 @@ def solve_constrained(
     if not loaded:
         solver.open(G.n, constraints)
     solver.smallest, solver.largest, solver.tolerance = spectrum
+    solver.words = words
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
     cdef double epsilon = summary.error

@@ -85,28 +85,29 @@ def _solve(
         [],
     )
 
-    def solve(responses: Indices, sums: Floats | None, warm: bool) -> None:
+    def solve(responses: Indices, sums: Floats | None, words: int, warm: bool) -> None:
         work = native.kernels.active_set_work(n, variables)
         parts = cut(len(responses), work, unit=8 if n <= limits.GROUPED_VARIABLES else 1)
-        statuses = gather(lambda part: kernel(responses[part], sums, warm), parts)
+        statuses = gather(lambda part: kernel(responses[part], sums, words, warm), parts)
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")
         if UNFINISHED in statuses or (sums is not None and not np.isfinite(table[:3]).all()):
             raise RuntimeError("the active-set method did not converge")
 
-    solve(np.arange(k), None, x0 is not None)
+    solve(np.arange(k), None, 0, x0 is not None)
     if np.count_nonzero(overflowed := ~np.isfinite(table[:3].sum(axis=0))):
         # Constraints can force more together than any one of them does.
         if np.max(lift) > 5 * limits.LIFT_BITS:
             raise ValueError("the solution overflows float64; rescale A or b")
         return _solve(source, options, constraints, x0, lift + limits.LIFT_BITS * overflowed)
-    sums = np.empty((n + 1, k, 3))
+    sums, words = np.empty((n + 1, k, 3)), 3 if summary.precise else 2
     while rows is not None and len(todo := np.flatnonzero(table[-1])):
         columns = np.concatenate([np.arange(n), n + todo])
         sums[:, todo] = rows.take(columns[:n], columns[n:]).gradient(
-            summary.exponents[columns], X[:, todo].copy(), 3
+            summary.exponents[columns], X[:, todo].copy(), words
         )
-        solve(todo, sums, True)
+        solve(todo, sums, words, True)
+        words = 3
     if not np.isfinite(x).all():
         raise ValueError("the solution overflows float64; rescale A or b")
 

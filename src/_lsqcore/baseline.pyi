@@ -165,6 +165,7 @@ def solve_constrained(
     idle: list[object],
     responses: _Array,
     sums: _Floats | None,
+    words: int,
     warm: bool,
 ) -> int: ...
 def solve_direct_constrained(
