@@ -110,10 +110,10 @@ cdef class Direct(Scratch):
     ) except -1:
         """Prepare for the last two axes of A, and for `solve` or else for `solve_again`."""
         cdef Py_ssize_t j, axis = A.ndim - 1 - pairs, n = A.shape[axis]
-        cdef Py_ssize_t k = b.shape[axis] if b.ndim > axis else 1, top = k if again else n
-        self.reader = open_reader(A, b, weights, pairs, summary_depth(top, n + k))
-        self.reader.unsquared = again
-        self.team = form_team(self.reader, n, k, top * (n + k - top / 2.0), threads, 2 * top)
+        cdef Py_ssize_t k = b.shape[axis] if b.ndim > axis else 1, top = 0 if again else n
+        cdef Py_ssize_t depth = cached_depth(n + k, CACHE) if again else summary_depth(n, n + k)
+        self.reader = open_reader(A, b, weights, pairs, depth)
+        self.team = form_team(self.reader, n, k, n * (k + top / 2.0), threads, 2 * top)
         self.n, self.k = n, k
         self.relative, self.absolute = tolerance[0], tolerance[1]
         self.G = <dd*>self.take(
@@ -166,19 +166,15 @@ cdef class Direct(Scratch):
         return self.finish(answer, Factor(self.G, n + k, work + 2, work[0], work[1]))
 
     cdef int solve_again(self, Answer answer, Factor factor) except -1 nogil:
-        """The same with the factor of an earlier call. Only bᵀW[b A] is summed."""
-        cdef Py_ssize_t j, c, n = self.n, k = self.k
-        cdef Panel* panels = self.reader.panels
+        """The same with the factor of an earlier call. AᵀWb is the gradient at zero."""
+        cdef Py_ssize_t i, n = self.n, k = self.k
         cdef dd* Z = self.X + n * k
-        cdef dd* squares = self.squares
-        panels[0], panels[1] = panels[1], panels[0]
-        if not self.team.summarize(Gram(&self.G.hi, k, n + k, 2, 0, 1), self.squares):
-            return False
-        panels[0], panels[1] = panels[1], panels[0]
-        for c in range(k):
-            squares[c] = self.G[c * (n + k) + c]
-            for j in range(n):
-                Z[j * k + c] = self.G[c * (n + k) + k + j]
+        cdef dd* squares = Z + n * k
+        self.team.gradient(n, NULL, k, 2, self.sums)
+        for i in range((n + 1) * k):
+            Z[i] = round_words(self.sums + 3 * i)
+            if i >= n * k and not SMALLEST_SQUARE < Z[i].hi < LARGEST_SQUARE:
+                return False
         substitute(factor.R, n, factor.ld, Z, k, k, True)
         solve_rotated(factor, n, Z, k, k, squares, self.ridge, summary_error(n), self.X, self.table)
         return self.finish(answer, factor)

@@ -222,7 +222,7 @@ cdef bint add_rows(
             add_float_block(reader, G)
         else:
             add_block(reader, G)
-        j = G.columns if reader.unsquared else G.n
+        j = G.n
         while j + HALF <= G.columns:
             square_tile(&part, reader.block, reader.norms, j)
             add_tile(&part, squares + j, 0)

@@ -21,9 +21,9 @@ cdef class Reader(Scratch):
     cdef Py_ssize_t panel_count, rows, columns, depth
     cdef const Py_ssize_t* place
     cdef bint weighted, long_entries
-    cdef bint unsquared  # whether a summary may leave out the squares of the responses
 
     cdef Block block
+    cdef Block inputs  # the same, or after `load_exactly` perhaps the first panel where it lies
     cdef Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
     cdef vec* norms  # of the block's columns, lane by lane
     cdef int* exponents
@@ -59,21 +59,23 @@ cdef class Reader(Scratch):
         cdef Reader other = Reader.__new__(Reader)
         other.panels, other.panel_count, other.place = self.panels, self.panel_count, self.place
         other.weighted, other.weight_panel = self.weighted, self.weight_panel
-        other.unsquared = self.unsquared
         other.open(self.rows, self.columns, self.depth)
         memcpy(other.exponents, self.exponents, self.columns * sizeof(int))
         return other
 
-    cdef Py_ssize_t fetch(self, Py_ssize_t start) noexcept nogil:
-        """Pack the block of raw entries and weights at row `start`; return its row count."""
-        cdef Py_ssize_t p, j = 0, rows = min(self.depth * LANES, self.rows - start)
+    cdef Py_ssize_t fetch(self, Py_ssize_t start, Py_ssize_t j=0) noexcept nogil:
+        """Pack the block of raw entries and weights at row `start`; return its row count.
+
+        The first panel is left out if `j` is its width.
+        """
+        cdef Py_ssize_t p, rows = min(self.depth * LANES, self.rows - start)
         cdef Panel* panel
         self.block.count = self.weights.count = round_up(rows, LANES) // LANES
         self.block.low = False
         clear(self.block, self.columns, rows // LANES)
         if self.long_entries and self.weighted:
             memset(self.block.lo, 0, self.columns * self.block.stride * sizeof(vec))
-        for p in range(self.panel_count):
+        for p in range(j > 0, self.panel_count):
             panel = &self.panels[p]
             self.block.low |= pack(
                 panel, panel.data + start * panel.row_step, rows,
@@ -115,16 +117,35 @@ cdef class Reader(Scratch):
         self.block.low |= self.weighted
         return True
 
-    cdef Py_ssize_t load_exactly(self, Py_ssize_t start) noexcept nogil:
+    cdef inline bint is_packed(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        """Whether the first panel has n columns, which from `start` lie as a block does."""
+        cdef Panel* A = self.panels
+        cdef bint plain = A.kind == cnp.NPY_DOUBLE and A.row_step == sizeof(double)
+        cdef Py_ssize_t j, rows = min(self.depth * LANES, self.rows - start)
+        for j in range(n if plain else 0):
+            plain &= not self.exponents[j]
+        return (
+            plain and A.columns == n and not (self.weighted or self.place or A.low_step)
+            and not (<uintptr_t>A.data + start * sizeof(double) | A.column_step) % sizeof(vec)
+            and not rows % (UNROLL * LANES)
+        )
+
+    cdef Py_ssize_t load_exactly(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
         """Load rows, which have been checked before, without rounding; return their count.
 
         A row is multiplied only by the power of two in √w. The rest of its weight, between 1 and
         4, is left in `weights`.
         """
-        cdef Py_ssize_t j, v, rows = self.fetch(start)
+        cdef Py_ssize_t j, v, viewed = n if self.is_packed(start, n) else 0
+        cdef Py_ssize_t rows = self.fetch(start, viewed)
         cdef vec* factors = self.weights.hi + self.weights.stride
         cdef vec inverse
         cdef Block column
+        self.inputs = self.block
+        if viewed:
+            self.inputs.hi = self.inputs.lo = <vec*>(self.panels.data + start * sizeof(double))
+            self.inputs.stride = self.panels.column_step // <Py_ssize_t>sizeof(vec)
+            self.inputs.low = False
         if self.weighted:
             for v in range(self.block.count):
                 factors[v] = vbinade(factors[v])
@@ -132,7 +153,7 @@ cdef class Reader(Scratch):
                 self.weights.hi[v] = self.weights.hi[v] * inverse * inverse
                 self.weights.lo[v] = self.weights.lo[v] * inverse * inverse
         for j in range(self.columns):
-            column = from_column(self.block, j)
+            column = from_column(self.inputs if j < viewed else self.block, j)
             scale(column, self.exponents[j])
             if self.weighted:
                 for v in range(column.count):

@@ -5,6 +5,7 @@ ctypedef struct Residual:
     vec hi[DEPTH]
     vec mid[DEPTH]
     vec lo[DEPTH]
+    bint short  # whether hi is all that it has
 
 
 cdef void form_residual(
@@ -21,6 +22,7 @@ cdef void form_residual(
     cdef vec carry, hi, mid, bound = splat(0)
     cdef const vec* a
     cdef Py_ssize_t v, u, j
+    r.short = False
     for j in range(n if norms else 0):
         bound = vfma(norms[j], vabs(spread(x[j * step]).hi), bound)
     for v from 0 <= v < A.count by UNROLL:
@@ -71,17 +73,30 @@ cdef inline void add_dots(
     Py_ssize_t count, vec size, Ahead ahead,
 ) noexcept nogil:
     """Add aᵀr in two words to totals of three, for adjacent columns, given size ≥ ‖r‖ by lane."""
-    cdef Py_ssize_t v, c, columns = sizeof(tile) // sizeof(ddv)
-    cdef ddv s[LANES]
+    cdef Py_ssize_t v, c, u, columns = sizeof(tile) // sizeof(ddv)
+    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # as in `dot_tile`
+    cdef ddv s[LANES + UNROLL]
     size = splat(3) * size
+    for c in range(columns * chains):
+        s[c] = ddv(size * norms[c // chains], splat(0))
+    for v from 0 <= v < (0 if r.short else count) by chains:
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(columns):
+                add_long_product(
+                    &s[c + u], vhold(a[c * stride + v + u]), ddv(r.hi[v + u], r.mid[v + u])
+                )
+    for v from 0 <= v < (count if r.short else 0) by chains:
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(columns):
+                add_product(&s[c + u], vhold(a[c * stride + v + u]), r.hi[v + u])
+    for c in range(columns * chains):
+        s[c].hi = s[c].hi - size * norms[c // chains]
+    for u in range(1, chains):
+        s[0] = ddv(s[0].hi + s[u].hi, s[0].lo + s[u].lo)
     for c in range(columns):
-        s[c] = ddv(size * norms[c], splat(0))
-    for v in range(count):
-        prefetch(ahead.start + v * ahead.pace)
-        for c in range(columns):
-            add_long_product(&s[c], vhold(a[c * stride + v]), ddv(r.hi[v], r.mid[v]))
-    for c in range(columns):
-        add_words(totals + 3 * c, s[c].hi - size * norms[c], s[c].lo, splat(0))
+        add_words(totals + 3 * c, s[c].hi, s[c].lo, splat(0))
 
 
 cdef inline void add_exact_dots(
@@ -122,7 +137,7 @@ cdef void add_gradient(
 ) noexcept nogil:
     """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr for the rows from `start` on.
 
-    `lanes` is as many vectors of scratch.
+    `lanes` is as many vectors of scratch. A null X is zero, and needs b and two words.
     """
     cdef Residual r, wr
     cdef Residual* weighted = &wr if reader.weighted else &r
@@ -134,21 +149,26 @@ cdef void add_gradient(
     cdef HalfTile* several = NULL
     cdef vec* total
     cdef Ahead idle = Ahead(<char*>&r, 0)
+    wr.short = False
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
-        start += reader.load_exactly(start)
-        A = reader.block
+        start += reader.load_exactly(start, n)
+        A = reader.inputs
         reader.spread_prefetch(k * (1 + (n // HALF + n % HALF if words == 2 else n)))
         for c in range(k):
-            b = from_column(A, n + c)
-            form_residual(
-                A, n, &b if reader.columns > n else NULL, X + c, k, &r,
-                norms if words == 2 else NULL,
-            )
+            b = from_column(reader.block, n + c)
+            if X or b.low or reader.weighted:
+                form_residual(
+                    A, n if X else 0, &b if reader.columns > n else NULL, X + c if X else X, k, &r,
+                    norms if words == 2 else NULL,
+                )
+            else:
+                memcpy(r.hi, b.hi, round_up(b.count, UNROLL) * sizeof(vec))
+                r.short = True
             size = norm = vsqrt(lane_squares(r.hi, A.count))
             if reader.weighted:
                 size = splat(4) * norm
-                for v in range(A.count):
+                for v in range(round_up(A.count, UNROLL)):
                     wr.hi[v], wr.mid[v], wr.lo[v] = r.hi[v], r.mid[v], r.lo[v]
                     weigh_words(
                         reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
@@ -167,10 +187,16 @@ cdef void add_gradient(
                     )
                 j += HALF
             for j in range(j, n):
-                add_exact_dots(
-                    one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count, size,
-                    reader,
-                )
+                if words == 2:
+                    add_dots(
+                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
+                        size, reader.next_ahead(),
+                    )
+                else:
+                    add_exact_dots(
+                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
+                        size, reader,
+                    )
             small = splat(2 * U) * size
             for j in range(n if A.low else 0):
                 add_dots(
@@ -179,7 +205,8 @@ cdef void add_gradient(
                 )
             total += 3 * n
             add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, reader.next_ahead())
-            add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
+            if not r.short:
+                add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
     for c in range(k):
         for j from 0 <= j <= n by LANES:
             add_lanes(sums + (j * k + c) * 3, 3 * k, lanes + (c * (n + 1) + j) * 3, n + 1 - j)

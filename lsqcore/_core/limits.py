@@ -40,8 +40,10 @@ ACTIVE_SET_CONTRACTION = 1e-8
 NORMWISE_ERROR = U / 64
 # A wide problem whose error bound stays above this is solved again by another route.
 SETTLED_ERROR = 1e-15
-# With ridge, the m × m dual system replaces the n × n one when n is this many times m.
+# With ridge, the m × m dual system replaces the n × n one when n is this many times m. Its fixed
+# costs are made up for by some more columns, beyond which a lower ratio is enough.
 WIDE_RIDGE_RATIO = 2
+LARGE_RIDGE_RATIO, LARGE_RIDGE_EXTRA = 1.1, 100
 WIDE_EXTRA = 60  # An intercept adds a fixed cost, which this many more columns make up for.
 # Each round for the intercept of a wide problem gains 17 digits, of which cancellation may take 13.
 CONSTANT_ROUNDS = 3

@@ -4,7 +4,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from . import native, pairs
+from . import limits, native, pairs
+from .threads import slices
 from .types import Array, Floats, Indices
 
 
@@ -56,3 +57,15 @@ def narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
     if len(panel) < panel.shape[1] and last - first > 2 * len(wanted):
         return panel[:, wanted], np.arange(len(wanted))
     return panel[:, first:last], wanted - first
+
+
+def aligned_copy(A: Floats) -> Floats:
+    """A copy whose columns start on cache lines, so that the gradient kernel need not pack them."""
+    m, n = A.shape
+    step = 8 * (-(-m // 8) | 1)  # An odd number of lines spreads the columns over the cache's sets.
+    buffer = np.empty(n * step + 8)
+    first = -buffer.ctypes.data % 64 // 8
+    result = buffer[first : first + n * step].reshape(n, step).T[:m]
+    for part in slices(m, max(limits.BLOCK_ROWS, limits.BATCH_ENTRIES // n)):  # within the cache
+        result[part] = A[part]
+    return result

@@ -17,6 +17,7 @@ from .._core.rows import NotFinite
 from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
+from .._solvers.system import dual_crossover
 from .coefficients import wide_part
 from .estimation import Settings, best_attempt, estimate
 from .fit import Fit
@@ -189,7 +190,7 @@ def classify(
     design, size = sample.design(basis, True), sample.size()
     positive = np.arange(len(classes) == 2, len(classes))
     names, vector = list(map(str, classes[positive])), len(classes) == 2
-    if design.n > limits.WIDE_RIDGE_RATIO * size.n + limits.WIDE_EXTRA:
+    if design.n > dual_crossover(size.n) + limits.WIDE_EXTRA:
         Y = _targets(factorize("labels", column, sample.present)[1], positive)
         if part := wide_part(design, sample.replace(y=Table("y", Y.astype(np.float64))), ridge):
             return Classifier(classes, Fit([part], names, vector, ""))

@@ -256,7 +256,9 @@ def direct_limits(
     m, n = max(m, n), min(m, n)
     quicker = factored or _float_gain(m, n, k, n / 2 + k, n, weighted) < 0
     short = m <= limits.SHORT_PASS_ROWS and k <= limits.SOLVE_BATCH_COLUMNS
-    short = short and (factored or (m > 8 * n and n < limits.SHORT_PASS_COLUMNS))
+    short = short and (
+        k < limits.LEAST_BATCH if factored else m > 8 * n and n < limits.SHORT_PASS_COLUMNS
+    )
     ratio = limits.SHORT_PASS_RATIO if short else 1
     return limits.DIRECT_WORK * (ratio if quicker else 0.5), spare_threads()
 

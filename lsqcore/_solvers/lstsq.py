@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._core.distributed import is_dask
-from .._core.rows import Rows
+from .._core.panels import aligned_copy
 from .._core.types import Array, Data
 from .blocks import solve_blocks
 from .constraints import Constraints, as_box, as_constraints, nonnegative
@@ -207,6 +207,5 @@ def factor(
     problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
     A, copies = problem.A, {}
     if _is_matrix(A) and A.dtype == np.float64 and len(A) >= A.shape[1] > 0:
-        # Each solve reads the copy, and Fortran order is the quickest to read.
-        copies[id(A)] = Rows([A], A.shape[1]).dense(np.zeros(A.shape[1], np.intc), slice(0, len(A)))
+        copies[id(A)] = aligned_copy(A)
     return Factorization(copy.deepcopy(problem, copies))

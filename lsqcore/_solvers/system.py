@@ -34,9 +34,14 @@ def make_rows(A: Any, b: Any, weights: Any, weight_matrix: Array | None) -> Rows
     return CorrelatedRows([A, b], A.shape[1], weight_matrix)
 
 
+def dual_crossover(m: int) -> float:
+    """The columns beyond which ridge on m rows is quicker by the m × m system."""
+    return min(limits.WIDE_RIDGE_RATIO * m, limits.LARGE_RIDGE_RATIO * m + limits.LARGE_RIDGE_EXTRA)
+
+
 def _has_dual(m: int, ridge: Floats, weights: Array | None) -> bool:
     """Whether the m × m system pays, and its ratios of penalties and weights stay in range."""
-    if not (len(ridge) > limits.WIDE_RIDGE_RATIO * m > 0 and ridge.all()):
+    if not (len(ridge) > dual_crossover(m) > 0 and ridge.all()):
         return False
     powers = np.log2(ridge)
     slack = powers.min() - (0 if weights is None else np.log2(abs(weights), dtype=np.float64))

@@ -1,5 +1,7 @@
 """The quicker ways to a summary or a solution, against exact answers."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,6 +48,19 @@ def test_a_stored_factor(kernels, route, rng, cond, k):
             exact = oracle.lstsq(A, B[:, c] * unit, weights=weights, ridge=1e-26)
             assert exact.error(sol.x[:, c]) <= sol.rel_error[c] < 1e-14
             assert sol.rss[c] == pytest.approx(float(exact.rss), rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("shape", [(1100, 1), (544, 6), (2049, 9)])
+@pytest.mark.parametrize("cond", [1, 1e11])
+def test_a_stored_matrix_is_read_where_it_lies(kernels, rng, shape, cond):
+    A = spectrum(rng, *shape, cond)
+    factored = lsq.factor(A)
+    for b in response(rng, A), rng.integers(2**62, size=len(A)):
+        exact = oracle.lstsq(A, b)
+        oracle.check(factored.solve(b), exact)
+        oracle.check(pickle.loads(pickle.dumps(factored)).solve(b), exact)
+    with pytest.raises(ValueError, match=r"b\[300\] is NaN"):
+        factored.solve(np.where(np.arange(len(A)) == 300, np.nan, 1))
 
 
 @pytest.mark.parametrize("order", "CF")
