@@ -77,7 +77,7 @@ class _Linear(BaseEstimator):
         negated[0, :, 0], negated[1:, :, 0] = -self.intercept_, -coef
         rows = Rows([ones(X.shape[0]), X], n + 1)
         values = rows.residuals(np.zeros(n + 1, np.intc), negated)[..., 0].T
-        if not np.isfinite(values).all():
+        if not np.isfinite(values[:, 0]).all():
             checks.require_finite({"X": X})
         return values[:, 0] if self.coef_.ndim == 1 else values
 

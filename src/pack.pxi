@@ -109,7 +109,7 @@ cdef inline bint copy_column(
 cdef bint copy_columns(
     element* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
-    cdef Py_ssize_t j, at, first = 0
+    cdef Py_ssize_t i, j, at, first = 0
     cdef bint low = False
     cdef element* p
     if (
@@ -125,6 +125,8 @@ cdef bint copy_columns(
             memset(to.lo + at, 0, first * sizeof(double))
         p = <element*>(<char*>data + j * panel.column_step)
         if panel.row_step == sizeof(element):  # A constant step lets the compiler use vectors.
+            for i from 0 <= i < (rows * sizeof(element) if j + 2 < panel.columns else 0) by 64:
+                prefetch(<char*>p + 2 * panel.column_step + i)
             low |= copy_column(
                 p, sizeof(element), first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
             )
@@ -286,15 +288,21 @@ cdef inline vec lane_magnitudes(const vec* a, Py_ssize_t count) noexcept nogil:
     return s
 
 
-cdef inline void take_roots(Block weights) noexcept nogil:
-    """Put the square roots of column 0 in column 1. A negative weight gives NaN."""
+cdef inline bint take_roots(Block weights) noexcept nogil:
+    """Put the square roots of column 0 in column 1; return whether products with them round.
+
+    A negative weight gives NaN.
+    """
     cdef Py_ssize_t v
     cdef ddv w, r
+    cdef vec beyond = splat(0)  # powers of two, such as those of a mask
     for v in range(weights.count):
         w = ddv(weights.hi[v], weights.lo[v])
         r = square_root(w)
-        weights.hi[weights.stride + v] = r.hi
-        weights.lo[weights.stride + v] = vkeep(r.lo, w.hi)
+        r.lo = vkeep(r.lo, w.hi)
+        weights.hi[weights.stride + v], weights.lo[weights.stride + v] = r.hi, r.lo
+        beyond = beyond + vabs(r.hi - vbinade(r.hi)) + vabs(r.lo)
+    return vsum(beyond) != 0
 
 
 cdef inline void weigh(Block column, Block factors) noexcept nogil:

@@ -25,6 +25,7 @@ cdef class Reader(Scratch):
     cdef Block block
     cdef Block inputs  # the same, or after `load_exactly` perhaps the first panel where it lies
     cdef Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
+    cdef bint rounds  # whether those factors give the block a low word
     cdef vec* norms  # of the block's columns, lane by lane
     cdef int* exponents
     cdef double* seen  # each column's sum of squares so far
@@ -87,7 +88,7 @@ cdef class Reader(Scratch):
             panel = &self.weight_panel
             clear(self.weights, 2, rows // LANES)
             pack(panel, panel.data + start * panel.row_step, rows, self.weights, NULL)
-            take_roots(self.weights)
+            self.rounds = take_roots(self.weights)
         self.plan_prefetch(start + rows)
         return rows
 
@@ -114,7 +115,7 @@ cdef class Reader(Scratch):
                 weigh(column, from_column(self.weights, 1))
             self.seen[j] += vsum(squares)
             self.norms[j] = vsqrt(squares)
-        self.block.low |= self.weighted
+        self.block.low |= self.rounds
         return True
 
     cdef inline bint is_packed(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
@@ -170,7 +171,7 @@ cdef class Reader(Scratch):
             scale(from_column(self.block, j), self.exponents[j])
             if self.weighted:
                 weigh(from_column(self.block, j), from_column(self.weights, 1))
-        self.block.low |= self.weighted
+        self.block.low |= self.rounds
         return rows
 
     cdef inline vec scaled_squares(self, Block column, int exponent) noexcept nogil:

@@ -14,7 +14,7 @@ from . import limits
 from .checks import REAL, as_matrix, as_real, describe, find_fault, is_sparse, require_finite
 from .labels import Text, is_missing
 from .panels import pick
-from .threads import slices
+from .threads import run, slices
 from .types import Array, Data, Floats, Indices
 
 
@@ -249,10 +249,18 @@ class Table:
             entries = self.matrix[:, list(columns)].tocoo()
             result[entries.row[np.isnan(entries.data)]] = True
             return result
-        arrays = [self.column(j) for j in columns]
-        for part in slices(self.m, limits.MOST_CHUNK_ROWS // 8):
+        whole = self.matrix is not None and list(columns) == list(range(len(self.names)))
+        by_rows = whole and self.matrix.dtype.kind == "f" and self.matrix.flags.c_contiguous
+        arrays = [] if by_rows else [self.column(j) for j in columns]
+
+        def mark(part: slice) -> None:
+            if by_rows:
+                result[part][np.flatnonzero(np.isnan(self.matrix[part])) // len(columns)] = True
             for array in arrays:
                 result[part] |= is_missing(array[part])
+
+        height = limits.BUILT_CHUNK_BYTES // 8 // (len(columns) + 1 if by_rows else 8)
+        run(mark, slices(self.m, height + 1), parallel=by_rows)
         return result
 
     def require_finite(self, columns: Sequence[int], weights: Array | None) -> None:

@@ -242,7 +242,8 @@ class Fit(Record):
         return self._design.read(self._encoder(X) if self._encoder else X)
 
     def _checked(self, table: Table, values: Array) -> Any:
-        if np.count_nonzero(np.isfinite(values)) < values.size:
+        first = values[:, 0] if values.ndim == 2 else values  # A bad input spoils every response.
+        if np.count_nonzero(np.isfinite(first)) < len(first):
             complete = ~table.missing(self._design.needed) if self._lenient else None
             self._design.explain(table, complete)
         return values

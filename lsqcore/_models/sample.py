@@ -14,7 +14,7 @@ from .._basis.design import Design
 from .._core import checks, limits
 from .._core.rows import NotFinite, Rows
 from .._core.table import Table, as_column, is_frame, require_same_index
-from .._core.threads import slices
+from .._core.threads import gather, slices
 from .._core.types import Array, Data, Indices
 
 
@@ -90,15 +90,19 @@ class Sample:
     def size(self) -> Size:
         if self.weights is None:
             return Size(self.m, self.m)
-        total = Size(0, 0.0)
-        for part in slices(self.m, limits.MOST_CHUNK_ROWS):
-            w = self.weights[part]
-            if not (w >= 0).all():
-                checks.require_finite({}, self.weights)
-            w = w[w > 0].astype(np.float64, copy=False)
+        weights = self.weights
+
+        def measure(part: slice) -> Size:
+            w = weights[part]
+            if w.dtype == bool:
+                return Size(count := int(np.count_nonzero(w)), float(count))
+            if not (least := w.min()) >= 0:
+                checks.require_finite({}, weights)
+            w = (w if least else w[w > 0]).astype(np.float64, copy=False)
             with np.errstate(over="ignore"):
-                total += Size(len(w), float(w.sum()), float(np.log(w).sum()))
-        return total
+                return Size(len(w), float(w.sum()), float(np.log(w).sum()))
+
+        return sum(gather(measure, slices(self.m, limits.MOST_CHUNK_ROWS)), Size(0, 0.0))
 
     def __getitem__(self, rows: slice | Indices) -> Sample:
         weights = None if self.weights is None else self.weights[rows]
