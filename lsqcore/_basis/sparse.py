@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native
-from .._core.labels import encode, find_levels, is_missing
+from .._core.labels import Codes, encode, find_levels, is_missing
 from .._core.table import Table
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
@@ -119,17 +119,16 @@ class Indicators(BandTerm):
         self.levels = levels
 
     def column(self, table: Table) -> Any:
-        return table.column(self.inputs[0])
+        return Codes(table.column(self.inputs[0]), self.levels)
 
-    def locate(self, values: Array) -> tuple[Indices, Floats]:
-        codes = encode(values, self.levels)
+    def locate(self, codes: Indices) -> tuple[Indices, Floats]:
         return np.maximum(codes, 0), np.where(codes < 0, np.nan, 1.0)
 
     def evaluate(self, keys: Indices, x: Floats) -> Floats:
         return x[:, None]
 
     def explain(self, table: Table, weights: Array | None) -> None:
-        column, label = self.column(table), table.label(self.inputs[0])
+        column, label = table.column(self.inputs[0]), table.label(self.inputs[0])
         for part in slices(table.m, limits.MOST_CHUNK_ROWS):
             values = column[part]
             unknown = (encode(values, self.levels) < 0) & (weights is None or weights[part] != 0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -86,11 +87,11 @@ class Banded:
         most = limits.BUILT_CHUNK_BYTES // (6 * (n + k + 4))
         fixed = limits.SEGMENT_COST * patterns / max(1, min(rows.m, most))
         general = products * limits.SPARSE_COST if rows.sparse else rows.n * (rows.n / 2 + 100)
-        if products * (1 + fixed) > general or rows.n >= limits.SHARED_BANDED_COLUMNS:
+        if products * (1 + fixed) > general:
             return None
         place = np.arange(rows.n + k) if rows.place is None else rows.place
 
-        def task(part: slice) -> Summary:
+        def add(part: slice, G: Floats, squares: Floats) -> None:
             located = [band.locate(column[part]) for band, column in self.bands]
             joint = located[0][0]
             for (keys, _), count in zip(located[1:], self.counts[1:], strict=True):
@@ -111,17 +112,22 @@ class Banded:
             places = np.empty((len(used), n + k), np.intp)
             places[:, :before], places[:, n:] = place[:before], place[rows.n :]
             places[:, before:n] = np.where(own < 0, -1, place[before + own])
-            summary = Summary.zeros(rows.n, k, 3)
-            squares = np.zeros((rows.n + k, 3))
             for some in slices(len(used), 1 + limits.BUILT_CHUNK_BYTES // (64 * n * (n + k))):
                 items = np.empty((some.stop - some.start, n + 1, n + k, 2))
                 native.kernels.summarize_segments(chunk, n, starts[some.start :], items)
                 if np.isnan(items[:, 0, 0, 0]).any():
                     raise NotFinite
-                native.kernels.scatter(items, places[some], summary.G, squares)
-            return Summary(summary.G, squares, summary.exponents, summary.error)
+                native.kernels.scatter(items, places[some], G, squares)
 
+        def task(parts: list[slice]) -> Summary:
+            summary = replace(Summary.zeros(rows.n, k, 3), squares=np.zeros((rows.n + k, 3)))
+            for part in parts:
+                add(part, summary.G, summary.squares)
+            return summary
+
+        parts = cut(rows.m, products + limits.SORT_COST, most=most)
+        shared = rows.n >= limits.SHARED_SUMMARY_COLUMNS
         try:
-            return total(task, cut(rows.m, products + limits.SORT_COST, most=most))
+            return total(task, [parts] if shared else [[part] for part in parts])
         except NotFinite:
             return None

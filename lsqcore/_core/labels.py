@@ -96,11 +96,36 @@ def encode(values: Array, levels: Array) -> Indices:
     return np.where(levels[codes] == values, codes, -1)
 
 
+@dataclass(frozen=True)
+class Codes:
+    """A column whose slices are encoded. Text is left to its own library, which is much quicker."""
+
+    column: Any
+    levels: Array
+
+    def __getitem__(self, rows: slice) -> Indices:
+        column, levels = self.column, self.levels
+        count = len(range(len(column))[rows]) if isinstance(column, Text) else 0
+        if count < limits.REPEATS * len(levels) + limits.FEW_LABELS:
+            return encode(column[rows], levels)
+        part = column.series[slice(*rows.indices(len(column)))]
+        if part.implementation.is_pandas():
+            codes, seen = part.to_native().factorize()
+            return np.append(encode(np.asarray(seen, object), levels), -1)[codes]
+        import narwhals as nw
+
+        if not (seen := part.drop_nulls().unique().to_list()):
+            return np.full(count, -1)
+        codes = encode(np.fromiter(seen, object), levels).tolist()
+        replaced = part.replace_strict(seen, codes, return_dtype=nw.Int64)
+        return replaced.fill_null(-1).to_numpy().astype(np.intp, copy=False)
+
+
 def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Array, Indices]:
     """The sorted levels and each row's position among them, which is −1 only for absent rows."""
     levels, codes = find_levels(name, column, present), np.empty(len(column), np.intp)
-    for part in slices(len(column), max(limits.MOST_CHUNK_ROWS, 2 * len(levels))):
-        codes[part] = encode(column[part], levels)
+    for part in slices(len(column), max(limits.MOST_CHUNK_ROWS, 2 * limits.REPEATS * len(levels))):
+        codes[part] = Codes(column, levels)[part]
     for row in np.flatnonzero(codes < 0 if present is None else (codes < 0) & present)[:1]:
         raise ValueError(f"{name}[{row}] is missing")
     return levels, codes

@@ -94,6 +94,9 @@ BLOCK_ROWS = 256
 BUILT_CHUNK_BYTES = 1 << 21
 # A data frame of one type, up to this size, is read as a matrix even if that means a copy.
 SMALL_FRAME_BYTES = 1 << 24
+# A data frame's library encodes text quicker than Python once each label occurs this often, and
+# there are this many more to make up for its overhead.
+REPEATS, FEW_LABELS = 8, 10_000
 # Summaries that one Dask task merges.
 FAN_IN = 8
 # Moving windows are summed in blocks of at most this many rows, and in chunks that are short enough
@@ -144,8 +147,6 @@ SEGMENT_COST = 200
 SORT_COST = 300
 # Residuals of banded rows skip the zeros when there are this many columns to an entry.
 BANDED_GAIN = 3
-# Each chunk of banded rows has a summary of its own, up to this many columns.
-SHARED_BANDED_COLUMNS = 500
 # A polynomial's summary comes from its moments beyond this work, unless the squares of its columns
 # differ by this ratio, by which the error would grow.
 MOMENT_WORK = 5e5

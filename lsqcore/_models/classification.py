@@ -10,7 +10,7 @@ import numpy as np
 from .. import _plots
 from .._basis.basis import Basis, Built
 from .._core import limits
-from .._core.labels import encode, factorize, find_levels
+from .._core.labels import Codes, encode, factorize, find_levels
 from .._core.panels import ones
 from .._core.record import Record
 from .._core.rows import NotFinite
@@ -200,15 +200,15 @@ def classify(
 
     with tqdm(total=table.m, unit="row") if progress else nullcontext() as bar:
 
-        def targets(labels: Array) -> Array:
+        def targets(codes: Indices) -> Array:
             if bar is not None:
                 if bar.n >= table.m:
                     bar.reset()
-                bar.update(len(labels))
-            return _targets(encode(labels, classes), positive)
+                bar.update(len(codes))
+            return _targets(codes, positive)
 
         def attempt(design: Any) -> Any:
-            panel = Built((table.m, len(positive)), targets, [column])
+            panel = Built((table.m, len(positive)), targets, [Codes(column, classes)])
             try:
                 return estimate(design, design.rows(table, [panel], sample.weights), size, settings)
             except NotFinite:

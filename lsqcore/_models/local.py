@@ -11,7 +11,7 @@ import numpy as np
 from .._basis.basis import as_count
 from .._basis.design import Design
 from .._core import limits, native, pairs
-from .._core.labels import encode, is_missing, sort_labels
+from .._core.labels import Codes, is_missing, sort_labels
 from .._core.record import Record
 from .._core.rows import cut
 from .._core.table import Table, as_column, require_same_index
@@ -84,9 +84,10 @@ class GroupedFit(Fits):
     def residuals(self, X: Data, y: Data, groups: Data) -> Floats:
         """Return each observation's residual under the fit of its group."""
         require_same_index(X=X, y=y, groups=groups)
-        labels = as_column("groups", groups)[:]
-        codes = encode(labels, self.groups)
-        for label in labels[(codes < 0) & ~(is_missing(labels) & self._lenient)][:1].tolist():
+        column = as_column("groups", groups)
+        codes = Codes(column, self.groups)[:]
+        unknown = column[:][codes < 0] if (codes < 0).any() else codes[:0]
+        for label in unknown[~(is_missing(unknown) & self._lenient)][:1].tolist():
             raise ValueError(f"groups has the unseen label {label!r}")
         return self._residuals(X, y, codes)
 

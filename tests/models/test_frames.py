@@ -234,3 +234,45 @@ def test_large_labels_with_nulls_stay_apart(columns):
     fits = lsq.grouped(columns["x"], columns["y"], groups, missing="drop")
     assert fits.groups.tolist() == [2**60, 2**60 + 1]
     assert np.isnan(fits.residuals(columns["x"], columns["y"], groups)).sum() == 2
+
+
+TEXT = {
+    "pandas": pd.Series,
+    "pandas objects": lambda values: pd.Series(values, dtype=object),
+    "pandas categories": lambda values: pd.Series(pd.Categorical(values, list("zcba"))),
+    "polars": pl.Series,
+    "polars enum": lambda values: pl.Series(values, dtype=pl.Enum(list("zcba"))),
+    "arrow": lambda values: pa.chunked_array([values[:99], values[99:]], pa.string()),
+}
+
+
+@pytest.mark.parametrize("kind", TEXT)
+def test_long_columns_of_text(rng, kind):
+    codes, y = rng.integers(3, size=70_000), rng.standard_normal(70_000)
+    labels = np.array(list("abc"), object)[codes]
+    column, basis = TEXT[kind](labels.tolist()), lsq.OneHot()
+    fit = lsq.regress(column, y, basis=basis)
+    assert (fit.params == lsq.regress(codes, y, basis=basis).params).all()
+    assert (lsq.classify(y, column).params == lsq.classify(y, codes).params).all()
+    labels[-1] = "z"
+    with pytest.raises(ValueError, match="unseen level 'z' in row 69999"):
+        fit.predict(TEXT[kind](labels.tolist()))
+
+    labels[:50_000] = labels[-1] = None
+    column, kept = TEXT[kind](labels.tolist()), slice(50_000, -1)
+    with pytest.raises(ValueError, match="missing in row 0"):
+        lsq.regress(column, y, basis=basis)
+    assert_allclose(
+        lsq.regress(column, y, basis=basis, missing="drop").params,
+        lsq.regress(codes[kept], y[kept], basis=basis).params,
+        1e-15,
+    )
+    fits = lsq.grouped(codes**2 + y, y**2, column, missing="drop")
+    assert fits.n.tolist() == np.bincount(codes[kept]).tolist()
+    assert np.isnan(fits.residuals(codes**2 + y, y**2, column)).sum() == 50_001
+
+
+def test_many_levels_share_one_summary(rng):
+    codes, y = rng.integers(400, size=150_000), rng.integers(-99, 99, 150_000)
+    fit = lsq.regress(codes, y, basis=lsq.OneHot(), intercept=False)
+    assert (fit.params == np.bincount(codes, y) / np.bincount(codes)).all()
