@@ -1,4 +1,4 @@
-# The two ways into the constrained solver: from a summary, and from small arrays in one call.
+# The ways into the constrained solver: from a summary, and from small arrays in one call.
 
 cpdef inline double active_set_work(double n, double variables) noexcept nogil:
     return ACTIVE_SET_COST * (n + 8) * variables
@@ -7,29 +7,18 @@ cpdef inline double active_set_work(double n, double variables) noexcept nogil:
 cdef int solve_responses(
     Constrained solver, Outcome out, const Py_ssize_t* responses, Py_ssize_t count,
     const double* sums, bint warm,
-) except -1:
+) except -1 nogil:
     """Solve for responses in rising order, in lanes where they can be; stop at a failure."""
-    cdef Py_ssize_t i, n = solver.n, together = 0
-    cdef LaneBounds lanes
-    cdef vec done = splat(0)
+    cdef Py_ssize_t i, c, tried = 0
     cdef int status = SOLVED
-    if (
-        count >= LANES and responses[count - 1] - responses[0] < count and 0 < n <= LANE_VARIABLES
-        and solver.smallest and solver.epsilon < U and not (solver.p or sums)
-        and not any([solver.exponents[i] for i in range(n)])
-    ):
-        lanes, together = LaneBounds.__new__(LaneBounds), count - count % LANES
-        lanes.open(solver)
-    with nogil:
-        for i in range(count):
-            if i < together and i % LANES == 0:
-                lanes.solve(out, responses[i], &done)
-                if 2 * vsum(done) < LANES:  # The others would fare no better.
-                    together = i + LANES
-            if i >= together or not lane(done, i % LANES) or solver.exponents[n + responses[i]]:
-                status = solver.solve(out, responses[i], sums, warm and i >= together)
-            if status != SOLVED:
-                break
+    if count >= LANES and responses[count - 1] - responses[0] < count and not sums:
+        tried = solve_in_lanes(solver, out, responses[0], count)
+    for i in range(count):
+        c = responses[i]
+        if i >= tried or not out.table[EXCESS * out.k + c] or solver.exponents[solver.n + c]:
+            status = solver.solve(out, c, sums, warm and i >= tried)
+        if status != SOLVED:
+            break
     return status
 
 
@@ -64,19 +53,90 @@ def solve_constrained(
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
     cdef double epsilon = summary.error
-    if not loaded:
-        with nogil:
+    cdef int status
+    with nogil:
+        if not loaded:
             solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
-    status = solve_responses(solver, out, &responses[0], responses.shape[0], gradient, warm)
+        status = solve_responses(solver, out, &responses[0], responses.shape[0], gradient, warm)
     idle.append(solver)
     return status
+
+
+@cython.final
+@cython.no_gc
+cdef class DirectConstrained:
+    """The first rung under constraints."""
+
+    cdef Direct direct
+    cdef Constrained method
+    cdef Py_ssize_t* todo  # the responses that need another pass; behind them, the roles
+
+    cdef int load(self, Answer answer) except -1 nogil:
+        """Sum the rows and find the rank; return False if either is in doubt."""
+        cdef Py_ssize_t n = self.direct.n, ld = n + self.direct.k
+        cdef double* work = self.direct.work
+        cdef double relative = self.direct.relative, absolute = self.direct.absolute
+        if not self.direct.summarize():
+            return False
+        self.direct.save()
+        self.method.load(
+            Gram(&self.direct.unfactored.hi, n, ld, 2, 0, 1), self.direct.squares,
+            self.direct.reader.exponents, self.direct.ridge, summary_error(n),
+        )
+        factor_gram(self.direct.G, n, n, ld, self.direct.ridge, work, True)
+        cdef bint full = has_full_rank(work[0], work[1], relative, absolute)
+        self.method.smallest = work[0] if full else 0
+        self.method.largest = work[1] if full else sqrt(n)
+        self.method.tolerance = max(relative * self.method.largest, absolute)
+        answer.rank[0], answer.cond[0] = n, work[1] / work[0]
+        return full or self.direct.solve_deficient(answer)
+
+    cdef int solve(self, Answer answer, double* multipliers, char* active) except -1 nogil:
+        """As `Direct.solve`."""
+        cdef Py_ssize_t c, k = self.direct.k, count = k
+        cdef double* table = self.direct.table
+        cdef const double* sums = NULL
+        cdef Outcome out = Outcome(
+            k, self.direct.X, <signed char*>(self.todo + k), table, answer.x, multipliers,
+            <signed char*>active,
+        )
+        if not self.load(answer):
+            return False
+        for c in range(k):
+            self.todo[c] = c
+        while count:
+            if solve_responses(self.method, out, self.todo, count, sums, sums != NULL) != SOLVED:
+                return False
+            count, sums = 0, self.direct.sums
+            for c in range(k):
+                if not isfinite(table[RSS * k + c]):
+                    return False
+                self.todo[count] = c
+                count += table[RSS_EXCESS * k + c] != 0
+            if count:
+                self.direct.team.gradient(self.direct.n, out.X, k, 3, self.direct.sums)
+        for c in range(k):
+            if not table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE:
+                return False
+            answer.rss[c] = table[RSS * k + c]
+            answer.rel_error[c] = relative_error(table[ERROR * k + c], table[SIZE * k + c])
+        return True
+
+
+cdef DirectConstrained constrain(Direct direct, constraints):
+    cdef DirectConstrained solver = DirectConstrained.__new__(DirectConstrained)
+    cdef Constrained method = Constrained.__new__(Constrained)
+    method.open(direct.n, constraints)
+    solver.direct, solver.method = direct, method
+    solver.todo = <Py_ssize_t*>method.take(direct.k * (sizeof(Py_ssize_t) + direct.n + method.p))
+    return solver
 
 
 def solve_direct_constrained(
     A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, constraints,
 ):
     """As `solve_direct`, under constraints."""
-    cdef Py_ssize_t c, k = count_responses(A, b, weights)
+    cdef Py_ssize_t k = count_responses(A, b, weights)
     if not k:
         return None
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
@@ -85,55 +145,16 @@ def solve_direct_constrained(
     cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, False, threads)
     if direct is None:
         return None
-    cdef Constrained solver = Constrained.__new__(Constrained)
-    solver.open(n, constraints)
-    cdef Results out = new_results(b, n, k, n + solver.p)
-    cdef double* table = direct.table
-    cdef Outcome outcome = Outcome(
-        k, direct.X, <signed char*>solver.take(k * (n + solver.p)), table, out.answer.x,
-        <double*>out.multipliers.data, <signed char*>out.active.data,
-    )
-    cdef const double* sums = NULL
-    cdef Py_ssize_t* todo = <Py_ssize_t*>solver.take(k * sizeof(Py_ssize_t))
-    cdef Py_ssize_t count = k
-    cdef bint good
+    cdef DirectConstrained solver = constrain(direct, constraints)
+    cdef Results out = new_results(b, n, k, n + solver.method.p)
+    cdef bint solved
     out.answer.null_vectors = direct.work + n
     with nogil:
-        good = direct.summarize()
-        if good:
-            solver.load(
-                Gram(&direct.G.hi, n, n + k, 2, 0, 1), direct.squares, direct.reader.exponents,
-                direct.ridge, summary_error(n),
-            )
-            direct.save()
-            solver.gram.data = &direct.unfactored.hi
-            factor_gram(direct.G, n, n, n + k, direct.ridge, direct.work, True)
-            solver.smallest, solver.largest = direct.work[0], direct.work[1]
-            out.rank, out.cond = n, solver.largest / solver.smallest
-            if not has_full_rank(direct.work[0], direct.work[1], direct.relative, direct.absolute):
-                solver.smallest, solver.largest = 0, sqrt(n)
-                good = direct.solve_deficient(out.answer)
-            solver.tolerance = max(direct.relative * solver.largest, direct.absolute)
-    for c in range(k):
-        todo[c] = c
-    while good and count:
-        good = solve_responses(solver, outcome, todo, count, sums, sums != NULL) == SOLVED
-        count = 0
-        for c in range(k if good else 0):
-            good &= isfinite(table[RSS * k + c]) != 0
-            todo[count] = c
-            count += table[RSS_EXCESS * k + c] != 0
-        if good and count:
-            with nogil:
-                direct.team.gradient(n, direct.X, k, 3, direct.sums)
-            sums = direct.sums
-    for c in range(k):
-        if not (good and table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE):
-            return False
-        out.answer.rss[c] = table[RSS * k + c]
-        out.answer.rel_error[c] = relative_error(table[ERROR * k + c], table[SIZE * k + c])
+        solved = solver.solve(out.answer, <double*>out.multipliers.data, out.active.data)
+    if not solved:
+        return False
     cdef dict fields = out.fields("active-set")
-    if solver.p:
+    if solver.method.p:
         fields["_equalities"] = constraints.equalities
     if out.rank < n:
         fields["_null_space"] = direct.null_vectors(out.rank)

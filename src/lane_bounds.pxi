@@ -113,18 +113,17 @@ cdef class LaneBounds(Scratch):
             changes = changes + freed + leaving
         return vsum(changes) != 0
 
-    cdef int solve(self, Outcome out, Py_ssize_t first, vec* done) except -1 nogil:
-        """Write the results from response `first` on, and 1 in the lanes where they stand."""
+    cdef int solve(self, Outcome out, Py_ssize_t first) except -1 nogil:
+        """Write the results from response `first` on; return how many of them stand."""
         self.start(first)
         for attempt in range(LANE_ROUNDS):
             self.minimize()
             if attempt == LANE_ROUNDS - 1 or not self.exchange(attempt < EAGER_ROUNDS):
                 break
-        done[0] = self.report(out, first)
-        return 0
+        return <int>vsum(self.report(out, first))
 
     cdef vec report(self, Outcome out, Py_ssize_t first) noexcept nogil:
-        """As the end of `Constrained.solve`."""
+        """As the end of `Constrained.solve`, but EXCESS and the result are 0 where in doubt."""
         cdef Py_ssize_t i, j, at, n = self.n, k = out.k
         cdef const dd* ridge = self.problem.ridge
         cdef double epsilon = self.problem.epsilon, largest = self.problem.largest, unit
@@ -160,12 +159,32 @@ cdef class LaneBounds(Scratch):
             for i in range(LANES):
                 out.X[at + i] = times(dd(lane(x.hi, i), lane(x.lo, i)), unit)
                 out.active[at + i] = <signed char>lane(high + high - fixed, i)
-        error = vkeep(error, count)
+        error, clear = vkeep(error, count), clear * is_positive(splat(LARGEST_SQUARE) - size)
         vstore(out.table + RSS * k + first, greater(rss.hi, splat(0)))
         vstore(out.table + SIZE * k + first, size)
         vstore(out.table + ERROR * k + first, error)
-        vstore(out.table + EXCESS * k + first, splat(INFINITY))
+        vstore(out.table + EXCESS * k + first, vkeep(splat(INFINITY), clear))
         vstore(out.table + RSS_EXCESS * k + first, is_positive(greater(
             error - wanted, splat(epsilon / RSS_ERROR) * reach * reach - rss.hi
         )))
-        return clear * is_positive(splat(LARGEST_SQUARE) - size)
+        return clear
+
+
+cdef Py_ssize_t solve_in_lanes(
+    Constrained problem, Outcome out, Py_ssize_t first, Py_ssize_t count,
+) except -1 with gil:
+    """Try some leading ones of `count` responses, if the problem suits; return how many."""
+    cdef Py_ssize_t tried = 0
+    cdef int j
+    if not (0 < problem.n <= LANE_VARIABLES and problem.smallest and problem.epsilon < U):
+        return 0
+    if problem.p or any([problem.exponents[j] for j in range(problem.n)]):
+        return 0
+    cdef LaneBounds lanes = LaneBounds.__new__(LaneBounds)
+    lanes.open(problem)
+    with nogil:
+        while tried + LANES <= count:
+            tried += LANES
+            if 2 * lanes.solve(out, first + tried - LANES) < LANES:
+                break  # The others would fare no better.
+    return tried

@@ -174,23 +174,27 @@ cdef bint pack_members(
 
 
 def solve_stack(
-    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, bint in_lanes, outputs,
-    part,
+    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, constraints, bint in_lanes,
+    outputs, part,
 ):
     """Solve a slice of the members of a stack; return how many are left, with cond set to NaN.
 
-    `outputs` are contiguous arrays, by member, of x, rss, cond, rel_error, rank and null vectors.
+    `outputs` are contiguous arrays, by member, of x, rss, cond, rel_error, rank, null vectors, and
+    under constraints the multipliers and the active sides.
     """
     cdef Direct single = Direct.__new__(Direct)
     single.open(A, b, weights, ridge, tolerance)
     cdef Reader reader = single.reader
     cdef Lanes lanes = Lanes.__new__(Lanes)
-    cdef Py_ssize_t s, first = part.start, last = part.stop, n = single.n, k = single.k, left = 0
+    cdef Py_ssize_t s, at, first = part.start, last = part.stop, left = 0
+    cdef Py_ssize_t n = single.n, k = single.k
     cdef Py_ssize_t together = last - (last - first) % LANES if in_lanes else first
     cdef bint square = reader.rows == n and ridge is None
-    cdef cnp.ndarray x, rss, cond, rel_error, rank, null_vectors
+    cdef DirectConstrained limited = None if constraints is None else constrain(single, constraints)
+    cdef cnp.ndarray x, rss, cond, rel_error, rank, null_vectors, multipliers, active
     cdef Answer answer
-    x, rss, cond, rel_error, rank, null_vectors = outputs
+    cdef bint solved
+    x, rss, cond, rel_error, rank, null_vectors, multipliers, active = outputs
     lanes.single, lanes.reader = single, reader
     lanes.steps = [A.strides[0], b.strides[0], 0 if weights is None else weights.strides[0]]
     if together > first:
@@ -205,9 +209,13 @@ def solve_stack(
             )
             if s < together and (s - first) % LANES == 0:
                 lanes.solve(square)
-            if not (
-                s < together and lanes.report((s - first) % LANES, answer) or single.solve(answer)
-            ):
+            if limited is not None:
+                at = s * (n + limited.method.p) * k
+                solved = limited.solve(answer, <double*>multipliers.data + at, active.data + at)
+            else:
+                solved = s < together and lanes.report((s - first) % LANES, answer)
+                solved = solved or single.solve(answer)
+            if not solved:
                 answer.cond[0], answer.rank[0], left = NAN, n, left + 1
             lanes.skip(1)
     return left

@@ -36,7 +36,7 @@ def as_array(name: str, value: Data) -> Array:
         return value
     try:
         if type(value).__module__.startswith("pandas") and hasattr(type(value), "iloc"):
-            array = value.to_numpy()  # NumPy's probing of a pandas object is slow.
+            array = _from_pandas(value)
         else:
             array = np.asarray(value.toarray() if is_sparse(value) else value)
     except ValueError as error:
@@ -76,6 +76,17 @@ def as_matrix(name: str, value: Data) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def _from_pandas(value: Data) -> Array:
+    """NumPy probes pandas slowly, and nullable or Boolean columns would turn all into objects."""
+    kinds = (
+        set(value.dtypes.tolist()) if value.ndim == 2 and value.size > limits.FEW_OBJECTS else set()
+    )
+    boxed = not kinds <= REAL or kinds > {np.dtype(bool)}
+    if boxed and all(kind.kind in "biuf" for kind in kinds):
+        return np.asarray(value.to_numpy(np.float64, na_value=np.nan))
+    return np.asarray(value.to_numpy())
 
 
 def _mask(value: Data) -> Array | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import scipy.linalg
 
 from . import limits, native, pairs
 from .panels import Panel
@@ -28,15 +29,24 @@ class CorrelatedRows(Rows):
             raise _indefinite()
         powers = np.frexp(diagonal)[1] // 2
         ulp = np.finfo(W.dtype if W.dtype.kind == "f" else np.float64).eps
-        scaled = pairs.ldexp(pairs.of(W), -np.add.outer(powers, powers))
-        if not (abs(scaled[..., 0]) < 4).all():
-            raise _indefinite()
-        skew = abs(scaled[..., 0] - scaled[..., 0].T)
-        if skew.max() > max(ulp, limits.U) ** 0.5:  # A computed inverse is only nearly symmetric.
-            i, j = np.unravel_index(skew.argmax(), skew.shape)
-            raise ValueError(f"weight_matrix is not symmetric: entry [{i}, {j}] is not [{j}, {i}]")
-        self.W = pairs.add(scaled, pairs.transpose(scaled)) / 2 if skew.any() else scaled
+        self.W = pairs.of(W)
+        if np.count_nonzero(powers):
+            with np.errstate(over="ignore"):
+                self.W *= np.exp2(-powers)[:, None, None]
+                self.W *= np.repeat(np.exp2(-powers), 2).reshape(-1, 2)
         self.root = self.W[..., 0].copy()
+        spread = scipy.linalg.norm(self.root.T, 1, check_finite=False)
+        if not spread < 4 * len(W):
+            raise _indefinite()
+        if not scipy.linalg.issymmetric(self.root):  # A computed inverse is only nearly so.
+            skew = abs(self.root - self.root.T)
+            if skew.max() > max(ulp, limits.U) ** 0.5:
+                i, j = np.unravel_index(skew.argmax(), skew.shape)
+                raise ValueError(
+                    f"weight_matrix is not symmetric: entry [{i}, {j}] is not [{j}, {i}]"
+                )
+            self.W = pairs.add(self.W, pairs.transpose(self.W)) / 2
+            self.root = self.W[..., 0].copy()
         if not native.drivers.cholesky(self.root):
             raise _indefinite()
         self.log_det = 2 * float(np.log(np.diagonal(self.root)).sum() + np.log(2) * powers.sum())
@@ -49,7 +59,7 @@ class CorrelatedRows(Rows):
         self.weighted = pairs.transpose(pairs.matmul(pairs.transpose(self.data), self.W))
         self.squares = pairs.column_dots(self.data, self.weighted)
         # Products with W cancel where the data lies along its small eigenvectors.
-        bounds = (self.data[..., 0] ** 2).sum(axis=0) * abs(self.W[..., 0]).sum(axis=0).max()
+        bounds = (self.data[..., 0] ** 2).sum(axis=0) * spread
         loss = np.max(bounds / np.where(bounds > 0, abs(self.squares[:, 0]), 1), initial=1)
         self.noise = float(4 * limits.U**2 * loss)
 

@@ -92,6 +92,8 @@ MOST_CHUNK_ROWS = 1 << 17
 BLOCK_ROWS = 256
 # The size of a chunk that has to be built rather than viewed.
 BUILT_CHUNK_BYTES = 1 << 21
+# Converting this many Python objects takes as long as asking pandas for its types.
+FEW_OBJECTS = 500
 # A data frame of one type, up to this size, is read as a matrix even if that means a copy.
 SMALL_FRAME_BYTES = 1 << 24
 # A data frame's library encodes text quicker than Python once each label occurs this often, and

@@ -221,7 +221,8 @@ class Problem:
                 w, matrix, start = (None if part is None else part[i] for part in (weights, W, x0))
                 return self._solve_real(A[i], b[i], w, matrix, ridge, constraints, start)
 
-            first_rung = tolerance if self.direct and constraints is None else None
+            m, n = A.shape[-2:]
+            first_rung = tolerance if self.direct and (constraints is None or m >= n) else None
             return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints)
 
         untried = self.direct and x0 is None and not tried

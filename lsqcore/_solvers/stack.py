@@ -31,7 +31,12 @@ def solve_stack(
     x, cond, rank = np.empty((count, n, k)), np.empty(count), np.empty(count, np.intp)
     rss, rel_error = np.empty((count, k)), np.empty((count, k))
 
+    multipliers = active = None
     work = native.kernels.direct_work(m, n, k)
+    if constraints is not None:
+        multipliers = np.zeros((*stack, len(constraints.lower), k))
+        active = np.zeros(multipliers.shape, np.int8)
+        work += k * native.kernels.active_set_work(n, len(constraints.lower))
     most = limits.DIRECT_WORK * (limits.CHUNKS if m >= n else 1)
     null_vectors = np.empty((count, n, n) if work < most else 0)  # untouched at full rank
     left = count
@@ -39,13 +44,11 @@ def solve_stack(
         if len(stack) > 1:
             A, b = A.reshape(count, m, n), b.reshape(count, m, k)
             weights = None if weights is None else weights.reshape(count, m)
-        in_lanes = (
-            (m >= n or ridge is not None) and m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
-        )
-        outputs = x, rss, cond, rel_error, rank, null_vectors
-        task = partial(
-            native.kernels.solve_stack, A, b, weights, ridge, tolerance, in_lanes, outputs
-        )
+        small = m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
+        in_lanes = small and constraints is None and (m >= n or ridge is not None)
+        outputs = x, rss, cond, rel_error, rank, null_vectors, multipliers, active
+        problem = A, b, weights, ridge, tolerance, constraints
+        task = partial(native.kernels.solve_stack, *problem, in_lanes, outputs)
         left = sum(gather(task, cut(count, work + limits.MEMBER_COST, unit=8 if in_lanes else 1)))
     else:
         cond.fill(np.nan)
@@ -53,10 +56,6 @@ def solve_stack(
     short = (rank < n).nonzero()[0] if left < count else np.arange(0)
     compiled = (short, rank[short], null_vectors[short]) if len(short) else ((),) * 3
     deficient = {}
-    multipliers = active = None
-    if constraints is not None:
-        multipliers = np.zeros((*stack, len(constraints.lower), k))
-        active = np.zeros(multipliers.shape, np.int8)
     for i in np.isnan(cond).nonzero()[0] if left else ():
         index: Any = np.unravel_index(i, stack)
         member = solve_member(index)

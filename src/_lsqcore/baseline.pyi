@@ -151,8 +151,9 @@ def solve_stack(
     weights: _Array | None,
     ridge: Any,
     tolerance: Any,
+    constraints: tuple[Any, ...] | None,
     in_lanes: bool,
-    outputs: tuple[_Array, ...],
+    outputs: tuple[_Array | None, ...],
     part: slice,
 ) -> int: ...
 def solve_constrained(

@@ -309,3 +309,20 @@ def test_many_responses_agree_with_single_ones(kernels, rng):
         np.testing.assert_allclose(sol.x.T, [one.x for one in singles], 3e-16)
         np.testing.assert_allclose(sol.rss, [one.rss for one in singles], 1e-14)
         assert sol.rel_error.max() < 1e-15
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_members_of_a_stack(kernels, rng, kind):
+    """Among them are an ill-conditioned one, a deficient one and one that needs scaling."""
+    A, b = rng.standard_normal((2, 3, 9, 4)), rng.standard_normal((2, 3, 9, 2))
+    weights, limits = rng.uniform(0, 2, (2, 3, 9)), draw_constraints(rng, kind, np.ones(4))
+    A[0, 1], A[0, 2, :, 3], A[1, 0, :, 2] = spectrum(rng, 9, 4, 1e11), A[0, 2, :, 0], 1e-200
+    sol = lsq.lstsq(A, b, weights=weights, **limits)
+    assert sol.rank.tolist() == [[4, 4, 3], [4, 4, 4]]
+    assert sol.null_space[0, 2].shape == (4, 1)
+    for i in np.ndindex(2, 3):
+        one = lsq.lstsq(A[i], b[i], weights=weights[i], **limits)
+        for name in COLUMNWISE:
+            np.testing.assert_array_equal(getattr(sol, name)[i], getattr(one, name))
+    with pytest.raises(lsq.InfeasibleError):
+        lsq.nnls(A, b, eq=(np.ones((1, 4)), -1))

@@ -276,3 +276,14 @@ def test_many_levels_share_one_summary(rng):
     codes, y = rng.integers(400, size=150_000), rng.integers(-99, 99, 150_000)
     fit = lsq.regress(codes, y, basis=lsq.OneHot(), intercept=False)
     assert (fit.params == np.bincount(codes, y) / np.bincount(codes)).all()
+
+
+@pytest.mark.parametrize("kind", ["bool", "boolean", "Int64", "float64[pyarrow]"])
+def test_lstsq_on_a_frame_of_mixed_types(rng, kind):
+    A, b = rng.standard_normal((400, 3)), rng.standard_normal(400)
+    A[:, 1] = A[:, 1] > 0
+    frame = pd.DataFrame(A).astype({1: kind})
+    assert (lsq.lstsq(frame, b).x == lsq.lstsq(A, b).x).all()
+    frame.iloc[7, 2 if kind == "bool" else 1] = None
+    with pytest.raises(ValueError, match=r"A\[7, .* is NaN"):
+        lsq.lstsq(frame, b)
