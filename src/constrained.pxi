@@ -278,23 +278,34 @@ cdef class Constrained(ActiveSet):
     cdef double error_bound(self, double wanted) except? -1 nogil:
         """Bound ‖x − x*‖, from the noise in the gradient and in the tight constraints."""
         cdef Py_ssize_t j
-        cdef double offset = 0, smallest = self.smallest
-        cdef bint vertex = self.f == 0
+        cdef double offset = 0, smallest = self.smallest, free = smallest
         for j in range(self.n):
-            vertex &= fabs(self.reduced[j].hi) > self.noise * self.lengths[j]
-            vertex &= not self.can_move(self.variable[j], self.reduced[j].hi)
             if self.variable[j] >= self.n:
                 offset = max(offset, self.lengths[j] * self.weigh_row(self.variable[j] - self.n))
         offset *= 8 * U * U
-        if vertex:
+        if self.f == 0 and self.is_held(self.noise):
             return offset
-        cdef double free = smallest
-        if not (smallest and offset * self.largest <= wanted * smallest / 2):
+        cdef bint loose = self.epsilon < U and not (self.p or self.noise_error(smallest) <= wanted)
+        if loose or not (smallest and offset * self.largest <= wanted * smallest / 2):
             free = self.smallest_free()
             smallest = smallest or free
-        return (
-            2 * self.largest * self.noise / smallest + self.n * self.floor
-        ) / smallest + offset * self.largest / free
+        # Columns that are certain to stay on their bounds play no part in the error.
+        if loose and self.is_held(self.noise + self.largest ** 2 * self.noise_error(free)):
+            smallest = max(smallest, free / 2)
+        return self.noise_error(smallest) + offset * self.largest / free
+
+    cdef inline double noise_error(self, double smallest) noexcept nogil:
+        return (2 * self.largest * self.noise / smallest + self.n * self.floor) / smallest
+
+    cdef bint is_held(self, double noise) noexcept nogil:
+        """Whether every fixed slot is pressed against its bound by more than `noise`."""
+        cdef Py_ssize_t j
+        cdef bint held = True
+        for j in range(self.n):
+            if self.state[j] != FREE:
+                held &= fabs(self.reduced[j].hi) > noise * self.lengths[j]
+                held &= not self.can_move(self.variable[j], self.reduced[j].hi)
+        return held
 
     cdef double weigh_row(self, Py_ssize_t i) noexcept nogil:
         """|N||x| for one constraint."""

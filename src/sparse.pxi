@@ -53,8 +53,10 @@ cdef inline dd entry_of(Block block, Py_ssize_t j, Py_ssize_t i, bint low) noexc
     return dd((<double*>block.hi)[i], (<double*>block.lo)[i] if low else 0)
 
 
-def summarize_sparse(chunk, double[:, :, ::1] G, double[:, ::1] squares):
-    """Add a sparse chunk to an unscaled summary of three words.
+def summarize_sparse(
+    chunk, double[:, :, ::1] G, double[:, ::1] squares, uint32_t stripes, uint32_t stripe,
+):
+    """Add a sparse chunk to an unscaled summary of three words: its rows `stripe` modulo `stripes`.
 
     Return False if a column needs scaling or is not finite: the dense kernel deals with those.
     """
@@ -72,6 +74,8 @@ def summarize_sparse(chunk, double[:, :, ::1] G, double[:, ::1] squares):
             for p in range(count if reader.dense.weighted else 0):
                 e[p].value = multiply(e[p].value, reader.root)
             for p in range(count):
+                if <uint32_t>e[p].column % stripes != stripe:
+                    continue
                 product = loose_multiply(e[p].value, e[p].value)
                 add_words(totals + 3 * e[p].column, product.hi, product.lo, 0.0)
                 present[e[p].column] = True
@@ -79,7 +83,7 @@ def summarize_sparse(chunk, double[:, :, ::1] G, double[:, ::1] squares):
                     if e[q].column >= e[p].column:
                         product = loose_multiply(e[p].value, e[q].value)
                         add_words(&G[e[p].column, e[q].column, 0], product.hi, product.lo, 0.0)
-        for j in range(columns):
+        for j from stripe <= j < columns by stripes:
             product = add((<dd*>&squares[j, 0])[0], round_words(totals + 3 * j))
             (<dd*>&squares[j, 0])[0] = product
             good &= not present[j] or SMALLEST_SQUARE < product.hi < LARGEST_SQUARE

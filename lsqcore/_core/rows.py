@@ -202,12 +202,15 @@ class Rows:
             summary = Summary.zeros(self.n, self.k, 3)
             for part in parts:
                 chunk = self.chunk(part, sparse=True)
-                if not native.kernels.summarize_sparse(chunk, summary.G, summary.squares):
+                arrays = summary.G, summary.squares
+                add = partial(native.kernels.summarize_sparse, chunk, *arrays, stripes)
+                if not all(gather(add, range(stripes))):
                     raise NotFinite
             return summary
 
         parts = self.cut(limits.SPARSE_COST * self.entries**2 / 2, sparse=True)
         shared = self.n >= limits.SHARED_SUMMARY_COLUMNS
+        stripes = thread_count() if shared and len(parts) > 1 else 1
         try:
             return total(task, [parts] if shared else [[part] for part in parts])
         except NotFinite:
