@@ -215,6 +215,15 @@ cdef inline void add_pair_product(ddv* s, ddv a, ddv b) noexcept nogil:
     s.hi = t
 
 
+cdef inline ddv above(vec offset, const ddv* s, Py_ssize_t chains) noexcept nogil:
+    """The total of sums that started at one offset. Their high words add exactly."""
+    cdef ddv total = ddv(s[0].hi - offset, s[0].lo)
+    cdef Py_ssize_t u
+    for u in range(1, chains):
+        total = ddv(total.hi + (s[u].hi - offset), total.lo + s[u].lo)
+    return total
+
+
 cdef inline void add_words(word* total, word a, word b, word c) noexcept nogil:
     """Add a + b + c, of decreasing size, to a total of three words."""
     cdef word carry, first, second

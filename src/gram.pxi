@@ -18,41 +18,34 @@ cdef inline void dot_tile(
     A term takes four operations. The error is at most DEPTH²·u² times the product of the norms, and
     typically DEPTH·u²/3.
     """
-    cdef Py_ssize_t v, c, r, rows = 2 if tile is FullTile else 1
-    cdef Py_ssize_t width = sizeof(tile) // sizeof(ddv) // rows
-    # One sum alone would wait for itself, so it is split into chains that take the place of rows.
-    cdef Py_ssize_t chains = UNROLL if tile is Single else 1, skip = 1 if tile is Single else 0
+    cdef Py_ssize_t rows = 2 if tile is FullTile else 1, width = 1 if tile is Single else HALF
+    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # One sum alone would wait for itself.
+    cdef Py_ssize_t v, c, r, u, left, right
     cdef Block a = from_column(block, i), b = from_column(block, j)
-    cdef Py_ssize_t apart = 1 if tile is Single else block.stride, at
-    cdef vec left[UNROLL]
-    cdef vec right
-    cdef ddv s[UNROLL][HALF]
-    for r in range(rows * chains):
+    cdef vec entry
+    cdef ddv s[2][HALF][UNROLL]
+    for r in range(rows):
         for c in range(width):
-            s[r][c] = ddv(splat(3) * norms[i + r // chains] * norms[j + c], splat(0))
+            for u in range(chains):
+                s[r][c][u] = ddv(splat(3) * norms[i + r] * norms[j + c], splat(0))
     for v from 0 <= v < (block.count if block.low else 0) by chains:
-        for c in range(width):
-            for r in range(rows * chains):
-                at = c * b.stride + v + r * skip
-                s[r][c].lo = vfma(a.hi[r * apart + v], b.lo[at], s[r][c].lo)
-                s[r][c].lo = vfma(a.lo[r * apart + v], b.hi[at], s[r][c].lo)
+        for u in range(chains):
+            for c in range(width):
+                for r in range(rows):
+                    left, right = r * a.stride + v + u, c * b.stride + v + u
+                    entry = vfma(a.hi[left], b.lo[right], s[r][c][u].lo)
+                    s[r][c][u].lo = vfma(a.lo[left], b.hi[right], entry)
     for v from 0 <= v < block.count by chains:
-        for r in range(chains):
-            prefetch(ahead.start + (v + r) * ahead.pace)
-        for r in range(rows * chains):
-            left[r] = vhold(a.hi[r * apart + v])
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(width):
+                entry = vhold(b.hi[c * b.stride + v + u])
+                for r in range(rows):
+                    add_product(&s[r][c][u], a.hi[r * a.stride + v + u], entry)
+    for r in range(rows):
         for c in range(width):
-            for r in range(rows * chains):
-                if r == 0 or skip:
-                    right = vhold(b.hi[c * b.stride + v + r])
-                add_product(&s[r][c], left[r], right)
-    for r in range(rows * chains):
-        for c in range(width):
-            s[r][c].hi = s[r][c].hi - splat(3) * norms[i + r // chains] * norms[j + c]
-            if r < rows:
-                out.sums[r * width + c] = s[r][c]
-            else:  # The high words lie on one grid, so their sum is exact.
-                out.sums[0] = ddv(out.sums[0].hi + s[r][0].hi, out.sums[0].lo + s[r][0].lo)
+            entry = splat(3) * norms[i + r] * norms[j + c]
+            out.sums[r * width + c] = above(entry, s[r][c], chains)
 
 
 cdef inline void square_tile(

@@ -75,28 +75,26 @@ cdef inline void add_dots(
     """Add aᵀr in two words to totals of three, for adjacent columns, given size ≥ ‖r‖ by lane."""
     cdef Py_ssize_t v, c, u, columns = sizeof(tile) // sizeof(ddv)
     cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # as in `dot_tile`
-    cdef ddv s[LANES + UNROLL]
+    cdef bint short = r.short
+    cdef ddv s[LANES][UNROLL]
+    cdef ddv total
+    cdef vec entry
     size = splat(3) * size
-    for c in range(columns * chains):
-        s[c] = ddv(size * norms[c // chains], splat(0))
-    for v from 0 <= v < (0 if r.short else count) by chains:
-        for u in range(chains):
-            prefetch(ahead.start + (v + u) * ahead.pace)
-            for c in range(columns):
-                add_long_product(
-                    &s[c + u], vhold(a[c * stride + v + u]), ddv(r.hi[v + u], r.mid[v + u])
-                )
-    for v from 0 <= v < (count if r.short else 0) by chains:
-        for u in range(chains):
-            prefetch(ahead.start + (v + u) * ahead.pace)
-            for c in range(columns):
-                add_product(&s[c + u], vhold(a[c * stride + v + u]), r.hi[v + u])
-    for c in range(columns * chains):
-        s[c].hi = s[c].hi - size * norms[c // chains]
-    for u in range(1, chains):
-        s[0] = ddv(s[0].hi + s[u].hi, s[0].lo + s[u].lo)
     for c in range(columns):
-        add_words(totals + 3 * c, s[c].hi, s[c].lo, splat(0))
+        for u in range(chains):
+            s[c][u] = ddv(size * norms[c], splat(0))
+    for v from 0 <= v < count by chains:
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(columns):
+                entry = vhold(a[c * stride + v + u])
+                if short:
+                    add_product(&s[c][u], entry, r.hi[v + u])
+                else:
+                    add_long_product(&s[c][u], entry, ddv(r.hi[v + u], r.mid[v + u]))
+    for c in range(columns):
+        total = above(size * norms[c], s[c], chains)
+        add_words(totals + 3 * c, total.hi, total.lo, splat(0))
 
 
 cdef inline void add_exact_dots(
