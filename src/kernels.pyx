@@ -27,8 +27,8 @@ from posix.unistd cimport getpid
 from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from simd cimport (
     LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
-    vload_first, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vwiden_bytes,
-    vwiden_floats, vwiden_ints, vwiden_longs,
+    vload_first, vload_halves, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose,
+    vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints, vwiden_longs,
 )
 
 cnp.import_array()

@@ -149,21 +149,25 @@ cdef inline void transpose_strip(
     """
     cdef vec square[LANES]
     cdef Py_ssize_t v, c
+    cdef element* row
     for v in range(vectors):
+        for c in range(LANES if lead else 0):
+            prefetch(<char*>p + c * step + lead)
         for c in range(LANES):
-            prefetch(<char*>p + lead)
-            if element is double:
-                square[c] = vload(p)
+            row = <element*>(<char*>p + (c % HALF if element is double else c) * step)
+            if element is double:  # The loads do the first stage.
+                row += c // HALF * HALF
+                square[c] = vload_halves(row, <double*>(<char*>row + HALF * step))
             elif element is float:
-                square[c] = vwiden_floats(p)
+                square[c] = vwiden_floats(row)
             elif element is int32_t:
-                square[c] = vwiden_ints(p)
+                square[c] = vwiden_ints(row)
             elif element is int64_t:
-                square[c] = vwiden_longs(p, excess)
+                square[c] = vwiden_longs(row, excess)
             elif element is uint8_t:
-                square[c] = vwiden_bytes(p)
-            p = <element*>(<char*>p + step)
-        vtranspose(square)
+                square[c] = vwiden_bytes(row)
+        p = <element*>(<char*>p + LANES * step)
+        vtranspose_from(square, HALF // 2 if element is double else HALF)
         for c in range(count):
             out[c][v] = square[c]
 
@@ -189,6 +193,7 @@ cdef Py_ssize_t transpose_rows(
     cdef Py_ssize_t room = panel.end - <char*>(data + first + round_up(last - first, LANES))
     cdef Py_ssize_t vectors = min(rows, room // step + 1 if room >= 0 else 0) // LANES
     cdef Py_ssize_t height = min(<Py_ssize_t>DEPTH, STRIP_BYTES // (LANES * step) + 1)
+    cdef Py_ssize_t lead = height * LANES * step if panel.end - panel.data > CACHE else 0
     for v from 0 <= v < vectors by height:
         count = min(height, vectors - v)
         for j from first <= j < last by LANES:
@@ -197,11 +202,11 @@ cdef Py_ssize_t transpose_rows(
                 at = -1 if j + c >= last else place[j + c] if place else j + c
                 out[c] = &unwanted[0] if at < 0 else to.hi + at * to.stride + v
             if last - j <= 2:
-                transpose_strip(p, step, height * LANES * step, count, 2, out, &excess)
+                transpose_strip(p, step, lead, count, 2, out, &excess)
             elif last - j <= HALF:
-                transpose_strip(p, step, height * LANES * step, count, HALF, out, &excess)
+                transpose_strip(p, step, lead, count, HALF, out, &excess)
             else:
-                transpose_strip(p, step, height * LANES * step, count, LANES, out, &excess)
+                transpose_strip(p, step, lead, count, LANES, out, &excess)
     return 0 if element is int64_t and vsum(excess) else vectors * LANES
 
 
