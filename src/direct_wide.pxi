@@ -93,6 +93,32 @@ cdef class Dual(Scratch):
         for i in range(LANES):
             self.longest = max(self.longest, sqrt(lane(most, i)))
 
+    cdef int remove_constants(self, double* constants) except -1 nogil:
+        """Take from each b the constant that makes y sum to zero; return whether that is exact."""
+        cdef Py_ssize_t i, c, m = self.m
+        cdef dd* ones = self.Y
+        cdef dd* z = ones + m
+        cdef dd constant, square
+        cdef double whole, cond = self.work[1] / self.work[0]
+        cdef double least = (summary_error(m) * cond * cond / DUAL_ACCURACY) ** 2
+        for i in range(m):
+            ones[i] = dd(1, 0)
+        substitute(self.G, m, m, ones, 1, 1, True)
+        square = dot_pairs(ones, ones, m)
+        for c in range(self.k):
+            for i in range(m):
+                z[i] = self.linear[i * self.k + c]
+            substitute(self.G, m, m, z, 1, 1, True)
+            whole = dot_pairs(z, z, m).hi
+            constant = multiply(dot_pairs(ones, z, m), reciprocal(square))
+            subtract_rows(z, m, &constant, 0, ones, 0, 1)
+            if not least * whole < dot_pairs(z, z, m).hi:
+                return False
+            for i in range(m):
+                self.linear[i * self.k + c] = add(self.linear[i * self.k + c], negate(constant))
+            constants[c] = constant.hi
+        return True
+
     cdef int solve(self, Answer answer) except -1 nogil:
         """Return whether x, with its columns scaled, is right to the last digit."""
         cdef Py_ssize_t i, c, m = self.m, k = self.k
@@ -101,7 +127,7 @@ cdef class Dual(Scratch):
         cdef const dd* ridge = self.slack if self.penalty else NULL
         cdef Iterate s = Iterate(
             m, k, self.Y, ridge, self.linear, self.work + 2, self.work[0], self.work[1],
-            summary_error(m) * cond * cond, 0, LAST_DIGIT / 64, table, 0, 2,
+            summary_error(m) * cond * cond, 0, DUAL_ACCURACY, table, 0, 2,
         )
         memset(table, 0, TABLE_ROWS * k * sizeof(double))
         memcpy(self.Y, self.linear, m * k * sizeof(dd))
@@ -161,10 +187,12 @@ cdef int copy_pairs(array, dd* out) except -1:
 
 def solve_direct_wide(
     A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, bint inside=False,
+    constants=None,
 ):
     """As `solve_direct`, less cond and the null space, for m < n and a scalar ridge.
 
-    "triangle" is R such that RᵀR is the matrix of the equations for y.
+    "triangle" is R such that RᵀR is the matrix of the equations for y. An array of `constants`
+    gets an intercept for each response, which is left out of the norm.
     """
     cdef Py_ssize_t k = count_responses(A, b, weights)
     if not k:
@@ -179,8 +207,12 @@ def solve_direct_wide(
     cdef double relative, absolute
     cdef bint solved
     relative, absolute = tolerance_of(A, tolerance)
+    cdef double* intercepts = NULL if constants is None else <double*>doubles(constants, k)
     with nogil:
-        solved = solver.factor(relative, absolute) and solver.solve(out.answer)
+        solved = (
+            solver.factor(relative, absolute)
+            and (not intercepts or solver.remove_constants(intercepts)) and solver.solve(out.answer)
+        )
     if not solved:
         return False
     out.rank = n if solver.penalty else m

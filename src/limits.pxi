@@ -60,6 +60,8 @@ cdef const double SMALLEST_SHARE = 1e-9
 # The bounds of a float64 factor exceed its errors by more than this, which single coefficients
 # may count on. The solution as a whole may not.
 cdef const double FLOAT_MARGIN = 100
+# The goal for ‖x‖ in a wide problem, which leaves room for columns of different lengths.
+cdef const double DUAL_ACCURACY = 2.0 ** -61
 # The relative error bound at which a residual sum of squares is accepted.
 cdef const double RSS_ERROR = 1e-13
 

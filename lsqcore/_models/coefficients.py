@@ -13,7 +13,7 @@ from .._core.rows import NotFinite, Rows
 from .._core.summary import Summary
 from .._core.types import Data, Floats
 from .._solvers.active_set import solve_constrained
-from .._solvers.ladder import solve_rows
+from .._solvers.ladder import direct_limits, solve_rows
 from .._solvers.lstsq import lstsq
 from .._solvers.options import Options, Tolerance, tolerance_for
 from .._solvers.solution import report
@@ -36,16 +36,13 @@ def coefficients(
     if not intercept:
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
         return np.zeros(sample.k), solution.x, solution.rank
-    if (
-        not (positive or is_sparse(X))
-        and native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
-    ):
+    small = native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
+    if small and m >= n and not (positive or is_sparse(X)):
         A = np.ones((m, n + 1), X.dtype)
         A[:, 1:] = X
-        if m > n or ridge:
-            solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
-            if solution.rank > n:
-                return solution.x[0], solution.x[1:], solution.rank
+        solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
+        if solution.rank > n:
+            return solution.x[0], solution.x[1:], solution.rank
     with suppress(NotFinite):  # The general route names the entry.
         if m < n and not positive and (found := _wide(sample, X, ridge)):
             return found
@@ -106,9 +103,13 @@ def compressed(sample: Sample) -> Sample:
 
 def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:
     """`coefficients` with an intercept from m × m equations, or None if they are in doubt."""
-    (_, n), Y, weights = X.shape, sample.y.matrix, sample.weights
-    penalty = pairs.of(np.full(n, ridge)) if ridge else None
-    options = Options(tolerance_for(X.dtype, None), penalty)
+    (m, n), Y, weights = X.shape, sample.y.matrix, sample.weights
+    tolerance, constants = tolerance_for(X.dtype, None), np.empty(sample.k)
+    if found := native.kernels.solve_direct_wide(
+        X, Y, weights, ridge, tolerance, *direct_limits(m, n, sample.k), False, constants
+    ):
+        return constants, found["x"], found["_rank"] + bool(ridge)
+    options = Options(tolerance, pairs.of(np.full(n, ridge)) if ridge else None)
     system = System(X, weights, None, options)
     Y = Y if system.present is None else Y[system.present]
     if not (system.wide and len(Y) and np.isfinite(Y).all()):

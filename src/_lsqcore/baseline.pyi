@@ -134,6 +134,7 @@ def solve_direct_wide(
     most_work: float,
     threads: int,
     inside: bool = False,
+    constants: _Floats | None = None,
 ) -> _Fields: ...
 def solve_direct_bounded(
     A: Any, b: Any, weights: Any, tolerance: Any, most_work: float, most_finish: float, bounds: Any

@@ -161,9 +161,8 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("ridge", [0.0, 1e-10, 1.0, 1e20])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_a_free_intercept(rng, monkeypatch, change, ridge, weighted):
+def test_a_free_intercept(route, rng, change, ridge, weighted):
     """Against the exact dual equations, in which the multipliers sum to zero."""
-    monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
     X, y = CHANGES[change](rng.integers(-200, 200, (6, 90)) / 64), np.r_[1, 1, -1, 1, -1, -1]
     w = rng.integers(1, 9, 6) if weighted else np.ones(6, int)
     M, K = oracle.rational(X), np.zeros((7, 7), object)
