@@ -35,6 +35,14 @@ def test_nnls_many(race, rng):
     assert close(sol.x, np.transpose(theirs))
 
 
+def test_nnls_stack(race, rng):
+    A, b = rng.standard_normal((20_000, 30, 4)), rng.standard_normal((20_000, 30))
+    sol, theirs = race(
+        lambda: lsq.nnls(A, b), lambda: [x for x, _ in map(scipy.optimize.nnls, A, b)], 2, 6
+    )
+    assert close(sol.x, np.array(theirs))
+
+
 @pytest.mark.parametrize("columns", ["correlated", "independent"])
 def test_bounds(race, request, rng, columns):
     """The peer solves a full problem for each step, and correlated columns take it more steps."""

@@ -38,6 +38,19 @@ def test_frame_against_array(race, rng, kind):
     assert close(fit.params, peer.params, 1e-15)
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_frame_of_text_against_codes(race, rng, kind):
+    codes, y, basis = rng.integers(100, 400, 1_000_000), rng.random(1_000_000), lsq.OneHot()
+    frame = kind({"g": codes.astype(str)})
+    fit, peer = race(
+        lambda: lsq.regress(frame, y, basis=basis),
+        lambda: lsq.regress(codes, y, basis=basis),
+        0.2,
+        1,
+    )
+    assert close(fit.params, peer.params, 1e-15)
+
+
 def test_predict(race, rng):
     X, y = problem(rng, 1_000_000, 20)
     fit, peer = lsq.regress(X, y), LinearRegression().fit(X, y)

@@ -1,0 +1,99 @@
+# The first rung under constraints: small arrays in one call.
+
+@cython.final
+@cython.no_gc
+cdef class DirectConstrained:
+    """A solver for problems of one shape and layout that need no scaling."""
+
+    cdef Direct direct
+    cdef Constrained method
+    cdef Py_ssize_t* todo  # the responses that need another pass; behind them, the roles
+
+    cdef int load(self, Answer answer) except -1 nogil:
+        """Sum the rows and find the rank; return False if either is in doubt."""
+        cdef Py_ssize_t n = self.direct.n, ld = n + self.direct.k
+        cdef double* work = self.direct.work
+        cdef double relative = self.direct.relative, absolute = self.direct.absolute
+        if not self.direct.summarize():
+            return False
+        self.direct.save()
+        self.method.load(
+            Gram(&self.direct.unfactored.hi, n, ld, 2, 0, 1), self.direct.squares,
+            self.direct.reader.exponents, self.direct.ridge, summary_error(n),
+        )
+        factor_gram(self.direct.G, n, n, ld, self.direct.ridge, work, True)
+        cdef bint full = has_full_rank(work[0], work[1], relative, absolute)
+        self.method.smallest = work[0] if full else 0
+        self.method.largest = work[1] if full else sqrt(n)
+        self.method.tolerance = max(relative * self.method.largest, absolute)
+        answer.rank[0], answer.cond[0] = n, work[1] / work[0]
+        return full or self.direct.solve_deficient(answer)
+
+    cdef int solve(self, Answer answer, double* multipliers, char* active) except -1 nogil:
+        """As `Direct.solve`."""
+        cdef Py_ssize_t c, k = self.direct.k, count = k
+        cdef double* table = self.direct.table
+        cdef const double* sums = NULL
+        cdef Outcome out = Outcome(
+            k, self.direct.X, <signed char*>(self.todo + k), table, answer.x, multipliers,
+            <signed char*>active,
+        )
+        if not self.load(answer):
+            return False
+        for c in range(k):
+            self.todo[c] = c
+        while count:
+            if solve_responses(self.method, out, self.todo, count, sums, sums != NULL) != SOLVED:
+                return False
+            count, sums = 0, self.direct.sums
+            for c in range(k):
+                if not isfinite(table[RSS * k + c]):
+                    return False
+                self.todo[count] = c
+                count += table[RSS_EXCESS * k + c] != 0
+            if count:
+                self.direct.team.gradient(self.direct.n, out.X, k, 3, self.direct.sums)
+        for c in range(k):
+            if not table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE:
+                return False
+            answer.rss[c] = table[RSS * k + c]
+            answer.rel_error[c] = relative_error(table[ERROR * k + c], table[SIZE * k + c])
+        return True
+
+
+cdef DirectConstrained constrain(Direct direct, constraints):
+    cdef DirectConstrained solver = DirectConstrained.__new__(DirectConstrained)
+    cdef Constrained method = Constrained.__new__(Constrained)
+    method.open(direct.n, constraints)
+    solver.direct, solver.method = direct, method
+    solver.todo = <Py_ssize_t*>method.take(direct.k * (sizeof(Py_ssize_t) + direct.n + method.p))
+    return solver
+
+
+def solve_direct_constrained(
+    A, b, weights, ridge, tolerance, double most_work, Py_ssize_t threads, constraints,
+):
+    """As `solve_direct`, under constraints."""
+    cdef Py_ssize_t k = count_responses(A, b, weights)
+    if not k:
+        return None
+    cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+    if direct_work(m, n, k) + (k - 1) * active_set_work(n, n) > most_work:
+        return None
+    cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, False, threads)
+    if direct is None:
+        return None
+    cdef DirectConstrained solver = constrain(direct, constraints)
+    cdef Results out = new_results(b, n, k, n + solver.method.p)
+    cdef bint solved
+    out.answer.null_vectors = direct.work + n
+    with nogil:
+        solved = solver.solve(out.answer, <double*>out.multipliers.data, out.active.data)
+    if not solved:
+        return False
+    cdef dict fields = out.fields("active-set")
+    if solver.method.p:
+        fields["_equalities"] = constraints.equalities
+    if out.rank < n:
+        fields["_null_space"] = direct.null_vectors(out.rank)
+    return fields
