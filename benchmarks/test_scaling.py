@@ -23,7 +23,7 @@ JOBS = {
     "select": (lambda X, y, g: lsq.select(X, y, ridge=[0, 1], folds="loo"), 0),
     "trend": (lambda X, y, g: lsq.trend(y, 12), 0),
     "classify": (lambda X, y, g: lsq.classify(X, g), 0),
-    "grouped": (lambda X, y, g: lsq.grouped(X, y, g), 120),
+    "grouped": (lambda X, y, g: lsq.grouped(X, y, g), 8),
     "rolling": (lambda X, y, g: lsq.rolling(X, y, 100), 240),
 }
 

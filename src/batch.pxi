@@ -203,3 +203,9 @@ cdef class Batch(Scratch):
                 summarize_item(reader, starts[s], starts[s + 1], self.n, self.next_item())
                 self.push(first + s)
             self.flush()
+
+    def fit_item(self, item, Py_ssize_t target):
+        memcpy(self.next_item(), doubles(item, 2 * self.size), self.size * sizeof(dd))
+        with nogil:
+            self.push(target)
+            self.flush()

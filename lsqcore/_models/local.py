@@ -13,10 +13,10 @@ from .._basis.design import Design
 from .._core import limits, native, pairs
 from .._core.labels import Codes, is_missing, sort_labels
 from .._core.record import Record
-from .._core.rows import cut
+from .._core.rows import Chunk, cut
 from .._core.table import Table, as_column, require_same_index
 from .._core.threads import run, slices
-from .._core.types import Array, Data, Floats, Indices
+from .._core.types import Array, Data, Floats, Indices, Pairs
 from .estimation import Settings
 from .fit import Fit, RankWarning
 from .regression import fit_sample, warn
@@ -222,17 +222,30 @@ def grouped(
         return np.add.reduceat(present[order], starts[:-1], dtype=np.intp)
 
     def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
+        n, k = design.n, sample.k
+        height = 1 + limits.BUILT_CHUNK_BYTES // (16 * (n + k))
+
+        def chunk(rows: Indices) -> Chunk:
+            return sample[rows].rows(design).chunk(slice(0, len(rows)))
+
+        def item(rows: Indices) -> Pairs:
+            items = pairs.zeros(1, n + 1, n + k)
+            native.kernels.summarize_segments(chunk(rows), n, np.array([0, len(rows)]), items)
+            return items[0, :]
+
         def task(part: slice) -> None:
             own = starts[part.start : part.stop + 1]
-            piece = sample[order[own[0] : own[-1]]]
-            new_batch().fit_segments(
-                piece.rows(design).chunk(slice(0, piece.m)), own - own[0], part.start
-            )
+            rows = order[own[0] : own[-1]]
+            if len(rows) <= 2 * height:
+                new_batch().fit_segments(chunk(rows), own - own[0], part.start)
+            else:  # One group, which is not copied whole.
+                total = pairs.zeros(n + 1, n + k)
+                pieces = [rows[piece] for piece in slices(len(rows), height)]
+                run(item, pieces, partial(native.kernels.accumulate, total))
+                new_batch().fit_item(total, part.start)
 
-        height = limits.BUILT_CHUNK_BYTES // (16 * (design.n + sample.k))
-        edges = np.unique(
-            np.searchsorted(starts, np.append(np.arange(0, len(order), height), len(order)))
-        )
+        edges = np.searchsorted(starts, np.append(np.arange(0, len(order), height), len(order)))
+        edges = np.union1d(edges, np.flatnonzero(np.diff(starts) > height))
         run(task, list(map(slice, edges[:-1], edges[1:])))
 
     def members(g: int) -> Indices:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
+from lsqcore._core import limits
 
 import oracle
 
@@ -138,3 +139,16 @@ def test_edges():
         lsq.rolling([1, 2], [1, 2], 2, min_periods=3)
     with pytest.raises(ValueError, match="unseen label 7"):
         lsq.grouped([1, 2], [1, 2], [0, 0]).residuals([1], [1], [7])
+
+
+def test_large_groups_are_read_in_pieces(monkeypatch, rng):
+    monkeypatch.setattr(limits, "BUILT_CHUNK_BYTES", 2000)
+    groups = rng.permutation(np.repeat(np.arange(6), [5, 300, 60, 7, 8, 200]))
+    x, y = rng.standard_normal((2, len(groups)))
+    x[groups == 5] *= 1e200
+    fits = lsq.grouped(x, y, groups)
+    for g in range(6):
+        check_row(fits, g, x[groups == g], y[groups == g], 1e-14)
+    x[row := np.flatnonzero(groups == 1)[-1]] = np.nan
+    with pytest.raises(ValueError, match=rf"X\[{row}\] is NaN"):
+        lsq.grouped(x, y, groups)
