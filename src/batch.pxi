@@ -72,7 +72,7 @@ cdef class Batch(Scratch):
     cdef dd* lone  # its solution
 
     def __init__(self, options, Py_ssize_t least, counts, params, stderr, statistics, ranks):
-        """Items with fewer than `least` rows, by `counts`, get NaN, and rank 0 if finite."""
+        """Items with fewer than `least` rows, by `counts`, get NaN and rank 0."""
         cdef const double[:, ::1] ridge = options.ridge
         self.counts, self.ranks, self.least = counts, ranks, least
         self.params, self.stderr, self.statistics = params, stderr, statistics
@@ -96,13 +96,9 @@ cdef class Batch(Scratch):
 
     cdef int push(self, Py_ssize_t target) except -1 nogil:
         """Take the item at `next_item`, whose results go to row `target`."""
-        cdef Py_ssize_t j, c, ld = self.n + self.k
-        cdef const dd* item = self.next_item()
-        cdef double total = item.hi
+        cdef Py_ssize_t j, c
         if self.counts[target] < self.least:
-            for j in range(ld):
-                total += item[self.n * ld + j].hi
-            self.ranks[target] = 0 if isfinite(total) else -1
+            self.ranks[target] = 0
             for c in range(self.k):
                 self.statistics[SIGMA, target, c] = self.statistics[R_SQUARED, target, c] = NAN
                 for j in range(self.n):

@@ -5,10 +5,19 @@ ctypedef struct Outcome:
     Py_ssize_t k
     dd* X  # n × k, scaled as the summary is
     signed char* roles  # k × (n + p)
-    double* table  # EXCESS holds how far the last pass moved x, and RSS_EXCESS whether to go on.
+    # EXCESS holds how far the last pass moved x, or 0 where a lane has left x unsolved. RSS_EXCESS
+    # holds whether to go on.
+    double* table
     double* x  # n × k, in the user's units
     double* multipliers  # (n + p) × k
     signed char* active  # (n + p) × k
+
+
+cdef inline word error_of_noise(
+    word noise, word rounding, double smallest, double largest,
+) noexcept nogil:
+    """Bound ‖x − x*‖, given the noise in the gradient and the rounding of Ax."""
+    return (constant(noise, 2 * largest / smallest) * noise + rounding) / constant(noise, smallest)
 
 
 @cython.final
@@ -30,7 +39,7 @@ cdef class Constrained(ActiveSet):
     cdef double* units  # 2**(exponents − powers), from the summary's columns to these
     cdef dd* anchor  # the x at which the gradient is known
     cdef double* slopes  # minus that gradient, in three words
-    cdef int words  # in the products of the last pass, if there was one
+    cdef bint rough_pass  # whether the sums of the pass have two words, so that another can gain
     cdef dd* start
     cdef vec* rough  # G in float64, column j divided by G[j, j], and a spare row
     cdef double* reciprocals  # of that diagonal
@@ -122,8 +131,9 @@ cdef class Constrained(ActiveSet):
         cdef dd rss = round_words(sums + 3 * (n * k + c)) if sums else self.squares[n + c], term
         cdef double base = self.epsilon, moved = 0, wanted, size
         if sums:
-            base = TWO_WORD_ERROR if self.words == 2 else THREE_WORD_ERROR
+            base = TWO_WORD_ERROR if self.rough_pass else THREE_WORD_ERROR
         base *= sqrt(rss.hi)
+        warm &= sums != NULL or rss.hi != 0  # From elsewhere, x would only tend to zero.
         self.resuming = sums != NULL and k == 1 and not self.p
         self.role = out.roles + c * (n + self.p)
         for v in range(n + self.p):
@@ -178,12 +188,12 @@ cdef class Constrained(ActiveSet):
         cdef bint over = error <= wanted and drift <= LAST_DIGIT * size + self.floor and (
             self.epsilon * reach * reach <= RSS_ERROR * rss.hi + self.floor ** 2
         )
-        if sums and self.words != 2:
+        if sums and not self.rough_pass:
             over |= not distance < out.table[EXCESS * k + c] / 2 or distance <= self.floor
         out.table[RSS * k + c] = 0 if rss.hi <= self.floor ** 2 else rss.hi
         out.table[SIZE * k + c] = size
         out.table[ERROR * k + c] = error + drift
-        out.table[EXCESS * k + c] = distance if sums and self.words != 2 else INFINITY
+        out.table[EXCESS * k + c] = distance if sums and not self.rough_pass else INFINITY
         out.table[RSS_EXCESS * k + c] = not over
         self.report(out, c, min(error, SNAP * (size + sqrt(self.squares[n + c].hi))))
         return SOLVED
@@ -256,7 +266,7 @@ cdef class Constrained(ActiveSet):
         cdef double total[3]
         cdef double share[3]
         self.noise = base + self.epsilon * self.largest * self.distance(self.anchor)
-        self.floor = (16 if self.words == 2 else 4) * U * U * self.largest * self.length(self.value)
+        self.floor = (16 if self.rough_pass else 4) * U * U * self.largest * self.length(self.value)
         memset(self.descent + n, 0, self.p * sizeof(dd))
         for j in range(n):
             self.descent[j] = round_words(self.slopes + 3 * j)
@@ -295,7 +305,7 @@ cdef class Constrained(ActiveSet):
         return self.noise_error(smallest) + offset * self.largest / free
 
     cdef inline double noise_error(self, double smallest) noexcept nogil:
-        return (2 * self.largest * self.noise / smallest + self.n * self.floor) / smallest
+        return error_of_noise(self.noise, self.n * self.floor, smallest, self.largest)
 
     cdef bint is_held(self, double noise) noexcept nogil:
         """Whether every fixed slot is pressed against its bound by more than `noise`."""

@@ -11,12 +11,12 @@ cdef int solve_responses(
     """Solve for responses in rising order, in lanes where they can be; stop at a failure."""
     cdef Py_ssize_t i, c, tried = 0
     cdef int status = SOLVED
-    if count >= LANES and responses[count - 1] - responses[0] < count and not sums:
+    if count >= LANES and responses[count - 1] - responses[0] < count and not warm:
         tried = solve_in_lanes(solver, out, responses[0], count)
     for i in range(count):
         c = responses[i]
         if i >= tried or not out.table[EXCESS * out.k + c] or solver.exponents[solver.n + c]:
-            status = solver.solve(out, c, sums, warm and i >= tried)
+            status = solver.solve(out, c, sums, warm)
         if status != SOLVED:
             break
     return status
@@ -49,7 +49,7 @@ def solve_constrained(
     if not loaded:
         solver.open(G.n, constraints)
     solver.smallest, solver.largest, solver.tolerance = spectrum
-    solver.words = words
+    solver.rough_pass = words == 2
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
     cdef double epsilon = summary.error

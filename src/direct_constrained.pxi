@@ -53,6 +53,9 @@ cdef class DirectConstrained:
                 count += table[RSS_EXCESS * k + c] != 0
             if count:
                 self.direct.team.gradient(self.direct.n, out.X, k, 3, self.direct.sums)
+        for c in range(self.direct.n * k):
+            if answer.x[c] and table[SIZE * k + c % k] < SMALLEST_SQUARE:
+                return False
         for c in range(k):
             if not table[ERROR * k + c] <= U * table[SIZE * k + c] < LARGEST_SQUARE:
                 return False

@@ -137,8 +137,10 @@ cdef class LaneBounds(Scratch):
             norms[j] = splat(self.problem.norms[j])
         wanted = goal(&self.x.hi, n, 2, norms, &size)
         reach = vsqrt(rss.hi) + splat(largest) * size
-        error = splat(2 * epsilon * largest / self.problem.smallest ** 2) * reach
-        error = error + splat(4 * n * U * U * largest / self.problem.smallest) * size
+        error = error_of_noise(
+            splat(epsilon) * reach, splat(4 * n * U * U * largest) * size, self.problem.smallest,
+            largest,
+        )
         for j in range(n):
             x, unit, at = self.x[j], self.problem.units[j], j * k + first
             rss = multiply_add(negate(x), add(self.slopes[j], self.descent[j]), rss)

@@ -33,7 +33,7 @@ cdef enum:
     MAX_SWEEPS = 60
     # Responses under bounds go one to a lane up to this many variables. They get a fixed number of
     # sweeps, then rounds of pivoting, of which the first exchange all that they can.
-    LANE_VARIABLES = 48
+    LANE_VARIABLES = 32
     LANE_SWEEPS = 6
     LANE_ROUNDS = 10
     EAGER_ROUNDS = 3

@@ -80,12 +80,11 @@ def as_matrix(name: str, value: Data) -> Any:
 
 def _from_pandas(value: Data) -> Array:
     """NumPy probes pandas slowly, and nullable or Boolean columns would turn all into objects."""
-    kinds = (
-        set(value.dtypes.tolist()) if value.ndim == 2 and value.size > limits.FEW_OBJECTS else set()
-    )
-    boxed = not kinds <= REAL or kinds > {np.dtype(bool)}
-    if boxed and all(kind.kind in "biuf" for kind in kinds):
-        return np.asarray(value.to_numpy(np.float64, na_value=np.nan))
+    if value.ndim == 2 and value.size > limits.FEW_OBJECTS:
+        kinds = set(value.dtypes.tolist())
+        boxed = not kinds <= REAL or (np.dtype(bool) in kinds and len(kinds) > 1)
+        if boxed and all(kind.kind in "biuf" for kind in kinds):
+            return np.asarray(value.to_numpy(np.float64, na_value=np.nan))
     return np.asarray(value.to_numpy())
 
 

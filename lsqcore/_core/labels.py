@@ -98,7 +98,7 @@ def encode(values: Array, levels: Array) -> Indices:
 
 @dataclass(frozen=True)
 class Codes:
-    """A column whose slices are encoded. Text is left to its own library, which is much quicker."""
+    """A column whose slices are encoded. pandas and Polars are much quicker at their own text."""
 
     column: Any
     levels: Array
@@ -114,11 +114,12 @@ class Codes:
             return np.append(encode(np.asarray(seen, object), levels), -1)[codes]
         import narwhals as nw
 
-        if not (seen := part.drop_nulls().unique().to_list()):
-            return np.full(count, -1)
-        codes = encode(np.fromiter(seen, object), levels).tolist()
-        replaced = part.replace_strict(seen, codes, return_dtype=nw.Int64)
-        return replaced.fill_null(-1).to_numpy().astype(np.intp, copy=False)
+        plain = part.dtype in (nw.String, nw.Categorical, nw.Enum)
+        polars = plain and part.implementation.is_polars()
+        if not (polars and (seen := part.drop_nulls().unique().to_list())):
+            return encode(column[rows], levels)
+        codes = encode(np.array(seen, object), levels).tolist()
+        return np.asarray(part.replace_strict(seen, codes, return_dtype=nw.Int64).fill_null(-1))
 
 
 def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Array, Indices]:

@@ -122,8 +122,6 @@ FLOAT_PANEL_ROWS = 96
 # Members of a stack go one to a lane while their summaries stay in the first-level caches.
 LANE_COLUMNS = 24
 LANE_ROWS = 192
-# Constrained responses are dealt out in whole vectors up to this many variables.
-GROUPED_VARIABLES = 48
 # The fixed cost of a member, in terms.
 MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.

@@ -15,9 +15,11 @@ from .._core.types import Array, Data, Floats
 from .._solvers.lstsq import lstsq
 from .._solvers.solution import Solution
 
-# Central differences are good to about u^(2/3), which also limits the rank that they can show.
-STEP = limits.U ** (1 / 3)
-DIFFERENCE_RANK_TOL = 1e-9
+# With values rounded to u, central differences over steps of u^(1/3) are good to about u^(2/3).
+# They can show singular values down to this many times that.
+DIFFERENCE_MARGIN = 43
+# A difference that bends less than this is kept if a shorter step makes it no straighter.
+NOISY_BEND = 0.1
 TOLERANCES: dict[str, Any] = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
 ROUGH_TOLERANCES: dict[str, Any] = {"ftol": 1e-13, "xtol": 1e-13, "gtol": 1e-8}
 # A fit has converged when a Gauss–Newton step would change at most this share of the residual.
@@ -38,18 +40,22 @@ class Model:
     theta: Floats
     lower: Floats
     upper: Floats
+    roundoff: float = limits.U  # of the type that f returns
 
     @property
     def rank_tol(self) -> float | None:
-        return None if self.jac else DIFFERENCE_RANK_TOL
+        return None if self.jac else DIFFERENCE_MARGIN * self.roundoff ** (2 / 3)
 
     def at(self, theta: Floats) -> Model:
         theta = np.minimum(np.maximum(theta, self.lower), self.upper)
-        return Model(self.f, self.jac, theta, self.lower, self.upper)
+        return Model(self.f, self.jac, theta, self.lower, self.upper, self.roundoff)
+
+    def evaluate(self, u: Data, theta: Floats | None = None) -> Array:
+        values = self.f(_inputs(u), (self.theta if theta is None else theta).copy())
+        return checks.as_real("the result of f", values)
 
     def values(self, u: Data, theta: Floats | None = None) -> Floats:
-        values = self.f(_inputs(u), (self.theta if theta is None else theta).copy())
-        return checks.as_real("the result of f", values).astype(float).ravel()
+        return self.evaluate(u, theta).astype(float).ravel()
 
     def __call__(self, u: Data, values: Floats | None = None) -> Floats:
         if self.jac is not None:
@@ -72,7 +78,8 @@ class Model:
         The size of a parameter says little about that: it may be zero, or a date.
         """
         a, b, centre = self.theta.copy(), self.theta.copy(), float(self.theta[j])
-        h, shrunk = STEP * (abs(centre) or 1), False
+        step, noise = self.roundoff ** (1 / 3), 8 * self.roundoff * size
+        h, shrunk, rough = step * (abs(centre) or 1), False, None
         for _ in range(24):
             a[j], b[j] = max(centre - h, self.lower[j]), min(centre + h, self.upper[j])
             low, change, span = self.values(u, a), self.values(u, b), b[j] - a[j]
@@ -82,9 +89,12 @@ class Model:
             low -= middle
             low += change * ((centre - a[j]) / span)
             rise, bend = _largest(change[rows]), _largest(low[rows])
-            if not bend <= STEP * rise + 8 * limits.U * size and h > 64 * limits.U * abs(centre):
+            if rough and not bend < rough[0] * rise:  # Noise has taken over.
+                return rough[1:]
+            if not bend <= step * rise + noise and h > 64 * limits.U * abs(centre):
                 h, shrunk = h / 8, True
-            elif rise < STEP / 64 * size and not shrunk and span >= h:
+                rough = (bend / rise, change, span) if bend < NOISY_BEND * rise else None
+            elif rise < step / 64 * size and not shrunk and span >= h:
                 h *= 64
             else:
                 break
@@ -124,10 +134,11 @@ class Point:
 
     def is_settled(self, share: float) -> bool:
         gain = dnrm2(np.einsum("ij,j", self.J, self.step.x))
+        share = max(share, self.model.rank_tol or 0)
         if gain <= share * self.size:
             return True
         reach = abs(self.weigh(self.values)) + abs(self.J * self.model.theta).sum(axis=1)
-        return bool(gain <= share * self.size + 64 * limits.U * dnrm2(reach))
+        return bool(gain <= share * self.size + 64 * self.model.roundoff * dnrm2(reach))
 
     def final(self) -> tuple[Model, Array, bool]:
         model = self.model
@@ -187,6 +198,7 @@ def _run_roughly(start: Point) -> Point:
         model.theta,
         Dfun=jacobian if model.jac else None,
         full_output=True,  # It would warn otherwise.
+        epsfcn=2 * model.roundoff,
         factor=1,  # The first step is no longer than theta.
         maxfev=ITERATIONS * n * (1 if model.jac else n + 1),
         **ROUGH_TOLERANCES,

@@ -278,17 +278,15 @@ def _fit_all(
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
     settings, pieces = Settings.of(design, whole.X.precision(), ridge), []
     for columns, sample in whole.complete(None, missing)[1]:
+        with sample.explaining(design):
+            sample.rows(design).measure()
         counts, rank = count(sample.present), np.zeros(size, np.intp)
         params, stderr = np.empty((2, size, design.n, sample.k))
         statistics = np.empty((2, size, sample.k))
         outputs = least, counts, params, stderr, statistics, rank
         feed(sample, partial(native.kernels.Batch, settings.options, *outputs))
 
-        if len(left := np.flatnonzero(rank < 0)):
-            with sample.explaining(design):
-                sample.rows(design).measure()
-            rank[left] = 0
-        for i in left[counts[left] >= least].tolist():
+        for i in np.flatnonzero(rank < 0).tolist():
             fit = Fit(
                 fit_sample(design, sample[members(i)], settings, True), sample.y.names, False, ""
             )

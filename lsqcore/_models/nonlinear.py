@@ -113,6 +113,8 @@ def nonlinear(
     (array([3.      , 0.693147]), True)
     """
     robust, start = is_robust(cov_type), as_points("theta0", theta0)
+    if not len(start):
+        raise ValueError("theta0 must have at least one parameter")
     require_same_index(u=u, y=y, weights=weights)
     observed = checks.as_real("y", as_column("y", y)).astype(np.float64)
     m, n = len(observed), len(start)
@@ -122,7 +124,9 @@ def nonlinear(
     root = 1.0 if w is None else np.sqrt(w[rows], dtype=np.float64)
     lower, upper = as_constraints(n, bounds, None, None)[1:3]
     model, free = Model(f, jac, np.clip(start, lower, upper), lower, upper), lower < upper
-    first = model.values(u)
+    first = model.evaluate(u).ravel()
+    if first.dtype.char in "ef":
+        model = replace(model, roundoff=float(np.finfo(first.dtype).epsneg))
     if first.shape != (m,) or (jac and model(u).shape != (m, n)):
         raise ValueError(f"f must return {m} values, one for each y, and jac shape ({m}, {n})")
     checks.require_finite({"f(u, theta0)": first}, w)

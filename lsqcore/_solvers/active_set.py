@@ -87,7 +87,7 @@ def _solve(
 
     def solve(responses: Indices, sums: Floats | None, words: int, warm: bool) -> None:
         work = native.kernels.active_set_work(n, variables)
-        parts = cut(len(responses), work, unit=8 if n <= limits.GROUPED_VARIABLES else 1)
+        parts = cut(len(responses), work, unit=8 if len(responses) > 8 * limits.CHUNKS else 1)
         statuses = gather(lambda part: kernel(responses[part], sums, words, warm), parts)
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")

@@ -222,7 +222,8 @@ class Problem:
                 return self._solve_real(A[i], b[i], w, matrix, ridge, constraints, start)
 
             m, n = A.shape[-2:]
-            first_rung = tolerance if self.direct and (constraints is None or m >= n) else None
+            cold = constraints is None or (m >= n and x0 is None)
+            first_rung = tolerance if self.direct and cold else None
             return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints)
 
         untried = self.direct and x0 is None and not tried

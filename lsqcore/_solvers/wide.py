@@ -207,11 +207,18 @@ def _dense(A: Any) -> Floats:
 def _cond(A: Any, weights: Array | None, ridge: Pairs | None, sizes: Floats, rank: int) -> float:
     sizes = np.where(sizes > -np.inf, sizes, 0)
     unit = _dense(A) * np.exp2(-sizes / 2) * np.exp2(-sizes / 2)
-    s = native.drivers.svd(unit if weights is None else unit * weights[:, None] ** 0.5, False)[1]
+    unit = unit if weights is None else unit * weights[:, None] ** 0.5
+    s = native.drivers.svd(unit, False)[1]
     if ridge is None:
         return float(s[0] / s[rank - 1])
+    # The weakest direction lies mostly in the m + 1 columns that are penalized least. The others
+    # are eliminated, which leaves σ_min too large by at most √2.
     share = np.exp2(np.log2(ridge[:, 0]) / 2 - sizes)
-    return float(max(np.hypot(s[0], share.min()), 1) / share.min())
+    weak, others = np.split(np.argsort(share), [len(unit) + 1])
+    Q, t, _ = native.drivers.svd(np.hstack([np.eye(len(unit)), unit[:, others] / share[others]]))
+    reduced = native.drivers.product((Q / t).T, unit[:, weak])
+    least = native.drivers.svd(np.vstack([reduced, np.diag(share[weak])]), False)[1][-1]
+    return float(max(np.hypot(s[0], share.min()), 1) / max(least, share.min()))
 
 
 def _null_space(A: Any, kept: Indices) -> Floats:

@@ -326,3 +326,18 @@ def test_members_of_a_stack(kernels, rng, kind):
             np.testing.assert_array_equal(getattr(sol, name)[i], getattr(one, name))
     with pytest.raises(lsq.InfeasibleError):
         lsq.nnls(A, b, eq=(np.ones((1, 4)), -1))
+
+
+def test_a_zero_response(route, rng):
+    for _ in range(10):
+        A, b = rng.standard_normal((4, 2)), np.zeros(4)
+        assert not lsq.nnls(A, b, x0=[0.3, 0.7]).x.any()
+        for bound in (1e-200, 1e-290):
+            A, bounds = spectrum(rng, 4, 2, 1e10), ([bound, -np.inf], np.inf)
+            oracle.check(lsq.lstsq(A, b, bounds=bounds), oracle.constrained(A, b, bounds=bounds))
+
+
+def test_a_stack_starts_from_x0():
+    assert lsq.nnls(np.ones((1, 3, 2)), np.ones((1, 3)), x0=[[0.25, 0.75]]).x.tolist() == [
+        [0.25, 0.75]
+    ]

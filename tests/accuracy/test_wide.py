@@ -187,3 +187,13 @@ def test_complex_with_empty_constraints(rng, limit):
     sol = lsq.lstsq(A, b, **limit)
     assert abs(A @ sol.x - b).max() < 1e-14
     assert sol.rank == 3
+
+
+@pytest.mark.parametrize("shape", [(150, 280), (20, 300)])
+@pytest.mark.parametrize("long", [1, 5, 160])
+def test_cond_under_ridge_is_that_of_scaled_columns(rng, shape, long):
+    A = rng.standard_normal(shape)
+    A[:, :long] *= 1e6
+    whole = np.vstack([A, np.eye(shape[1])])
+    cond = np.linalg.cond(whole / np.linalg.norm(whole, axis=0))
+    assert 0.5 < lsq.lstsq(A, A[:, -1], ridge=1.0).cond / cond < 2

@@ -1,5 +1,7 @@
 """Nonlinear fits."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -120,3 +122,15 @@ def test_nonlinear_reaches_a_stationary_point(rng, name, bounds):
         J = np.transpose([f(x, theta + 1e-100j * e).imag * 1e100 for e in np.eye(len(theta))])
         theta = theta + lsq.lstsq(J, y - f(x, theta)).x
     assert_allclose(fit.params, theta, 1e-7)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_nonlinear_with_a_function_of_few_digits(rng, bounds):
+    t = np.linspace(0, 4, 50)
+    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 50)
+    exact = lsq.nonlinear(decay, t, y, [1, 1])
+    single = lsq.nonlinear(lambda t, p: np.float32(decay(t, p)), t, y, [1, 1], bounds=bounds)
+    assert_allclose([single.params, single.stderr], [exact.params, exact.stderr], 1e-4)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        rounded = lsq.nonlinear(lambda t, p: decay(t, p).round(9), t, y, [1, 1], bounds=bounds)
+    assert_allclose([rounded.params, rounded.stderr], [exact.params, exact.stderr], 1e-3)
