@@ -108,12 +108,13 @@ class Codes:
         count = len(range(len(column))[rows]) if isinstance(column, Text) else 0
         if count < limits.REPEATS * len(levels) + limits.FEW_LABELS:
             return encode(column[rows], levels)
-        part = column.series[slice(*rows.indices(len(column)))]
-        if part.implementation.is_pandas():
-            codes, seen = part.to_native().factorize()
-            return np.append(encode(np.asarray(seen, object), levels), -1)[codes]
         import narwhals as nw
 
+        part = column.series[slice(*rows.indices(len(column)))]
+        if part.implementation.is_pandas():
+            codes, index = part.to_native().factorize()
+            labels = Text(nw.from_native(index.to_series(), series_only=True))[:]
+            return np.append(encode(labels, levels), -1)[codes]
         plain = part.dtype in (nw.String, nw.Categorical, nw.Enum)
         polars = plain and part.implementation.is_polars()
         if not (polars and (seen := part.drop_nulls().unique().to_list())):

@@ -40,8 +40,8 @@ ACTIVE_SET_CONTRACTION = 1e-8
 NORMWISE_ERROR = U / 64
 # A wide problem whose error bound stays above this is solved again by another route.
 SETTLED_ERROR = 1e-15
-# With ridge, the m × m dual system replaces the n × n one when n is this many times m. Its fixed
-# costs are made up for by some more columns, beyond which a lower ratio is enough.
+# With ridge, the m × m dual system replaces the n × n one when n is this many times m, or else when
+# it exceeds a lower multiple by enough columns to make up for the fixed costs.
 WIDE_RIDGE_RATIO = 2
 LARGE_RIDGE_RATIO, LARGE_RIDGE_EXTRA = 1.1, 100
 WIDE_EXTRA = 60  # An intercept adds a fixed cost, which this many more columns make up for.

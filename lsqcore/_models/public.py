@@ -10,10 +10,12 @@ from .fit import Contrast, Fit, RankWarning
 from .folds import Forward
 from .formula import formula
 from .gram import Gram
-from .local import Fits, GroupedFit, RollingFit, grouped, rolling
+from .grouped import grouped
+from .local import Fits, GroupedFit, RollingFit
 from .nonlinear import NonlinearFit, nonlinear
 from .regression import regress
 from .robust import HAC, Cluster
+from .rolling import rolling
 from .trend import Trend, trend
 from .validation import CrossValidation, Selection, cross_validate, select
 

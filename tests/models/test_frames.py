@@ -289,7 +289,9 @@ def test_lstsq_on_a_frame_of_mixed_types(rng, kind):
         lsq.lstsq(frame, b)
 
 
-def test_long_columns_of_unusual_arrow_types():
+def test_long_columns_of_unusual_types():
     x, times = np.arange(30_000.0), pa.array([1, 2] * 15_000, pa.timestamp("ns"))
     for labels in pa.array(["a", "b"] * 15_000, pa.string_view()), times.dictionary_encode():
         assert lsq.grouped(x, x, pa.chunked_array([labels])).n.tolist() == [15_000] * 2
+    for labels in times.to_pandas().astype("category"), pd.Series(pd.cut(x, 2)):
+        assert lsq.grouped(x, x, labels).n.tolist() == [15_000] * 2
