@@ -24,8 +24,11 @@ class Text:
 
     def __getitem__(self, rows: slice) -> Array:
         part = self.series[slice(*rows.indices(len(self)))]
-        values = np.array(part.to_numpy(), object)
-        values[part.is_null().to_numpy()] = None
+        array, null = part.to_numpy(), part.is_null().to_numpy()
+        values = np.array(array, object)
+        if array.dtype.kind == "f":  # Nulls may have turned large integers into equal floats.
+            values[~null] = part.drop_nulls().to_numpy()
+        values[null] = None
         return values
 
 

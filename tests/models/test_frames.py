@@ -295,3 +295,9 @@ def test_long_columns_of_unusual_types():
         assert lsq.grouped(x, x, pa.chunked_array([labels])).n.tolist() == [15_000] * 2
     for labels in times.to_pandas().astype("category"), pd.Series(pd.cut(x, 2)):
         assert lsq.grouped(x, x, labels).n.tolist() == [15_000] * 2
+
+
+def test_large_categories_with_nulls_stay_apart():
+    x = np.arange(9.0)
+    labels = pd.Series(2**60 + np.arange(9) % 2, dtype="category").where(x > 0)
+    assert lsq.grouped(x, x, labels, missing="drop").n.tolist() == [4, 4]
