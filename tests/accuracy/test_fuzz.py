@@ -92,7 +92,7 @@ def solve(A, b, options, limits, route, full_rank):
         sol = lsq.lstsq(np.stack([A] * 9), np.stack([b] * 9), **stacked, **limits)
         return sol.x[3], sol.rss[3], sol.rank[3], sol.rel_error[3], False
     if route == "columns":
-        sol = lsq.lstsq(A, np.column_stack([b, b[::-1], 0 * b]), **options, **limits)
+        sol = lsq.lstsq(A, np.column_stack([b, b[::-1], -b] * 3 + [0 * b]), **options, **limits)
         return sol.x[one], sol.rss[0], sol.rank, sol.rel_error[0], False
     if route == "factor" and not limits:
         sol = lsq.factor(A, **options).solve(b)
