@@ -233,7 +233,7 @@ cdef class Direct(Scratch):
                     vector[s.order[i]] = s.W[i * (s.d + k) + j]
                 size = self.team.sum_squares(n, vector, 1, -1) / self.squares[s.order[s.r + j]].hi
             # Terms were rightly dropped if they are zeros, or lie below the relation's own noise.
-            if self.deficient.pruned[j] > max(EXACT_ZERO ** 2, size / (2 * largest * largest)):
+            if self.deficient.pruned[j] > PRUNED_SHARE * size:
                 return False
             misfit += size
         for c in range(k):

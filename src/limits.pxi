@@ -72,6 +72,8 @@ cdef const double RANK_MARGIN = 16
 # above the second has to be shown to be noise.
 cdef const double NEGLIGIBLE_TERM = 1e-14
 cdef const double EXACT_ZERO = 1e-25
+# Such terms are noise if leaving them out at most quadruples the residual of the relation.
+cdef const double PRUNED_SHARE = 15 / 16.0
 
 # A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.
 cdef const double CANCELLATION = 1e-13

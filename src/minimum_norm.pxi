@@ -119,7 +119,7 @@ cdef class Deficient(Scratch):
     cdef double* work  # as `factor_gram` leaves it, for the kept columns
     cdef double* lengths
     cdef double least  # the least nonzero entry of W, with unit columns
-    cdef double* pruned  # for each relation, the sum of squares of the entries taken for zeros
+    cdef double* pruned  # for each relation, the square of what terms taken for zeros added to it
 
     cdef int open(self, Py_ssize_t n, Py_ssize_t k, Py_ssize_t free) except -1:
         self.n = n
@@ -146,7 +146,7 @@ cdef class Deficient(Scratch):
         """
         cdef Py_ssize_t i, j, n = self.n, ld = n + self.s.k, r
         cdef double* norms = self.work + 2
-        cdef double size, left = 0, tolerance = max(relative, absolute)
+        cdef double left = 0, tolerance = max(relative, absolute)
         cdef Pivoting pivoting = Pivoting(self.order, self.lengths, tolerance * tolerance)
         cdef dd* W = <dd*>self.s.W
         memcpy(self.R, G, n * ld * sizeof(dd))
@@ -168,19 +168,29 @@ cdef class Deficient(Scratch):
             memcpy(W + i * (ld - r), self.R + i * ld + r, (ld - r) * sizeof(dd))
         substitute(self.R, r, ld, W, ld - r, ld - r, False)
         self.least = INFINITY
-        memset(self.pruned, 0, n * sizeof(double))
-        for i in range(r):
-            for j in range(n - r):
-                size = fabs(W[i * (ld - r) + j].hi) * norms[i] / norms[r + j]
-                if not size > NEGLIGIBLE_TERM:
-                    self.pruned[j] += size * size if norms[r + j] else 0
-                    W[i * (ld - r) + j] = dd(0, 0)
-                else:
-                    self.least = min(self.least, size)
+        for j in range(n - r):
+            self.prune(j)
         if not self.least * self.work[0] > RANK_MARGIN * tolerance:
             return False
         least_norm(&self.s, X)
         return True
+
+    cdef void prune(self, Py_ssize_t j) noexcept nogil:
+        """Zero the negligible terms of relation j. Those that are zeros anyway do not count."""
+        cdef Py_ssize_t i, r = self.s.r, ld = self.s.d + self.s.k
+        cdef const double* norms = self.work + 2
+        cdef double* T = self.work + 2 + self.n
+        cdef double* terms = T + r * r
+        cdef dd* W = <dd*>self.s.W + j
+        for i in range(r):
+            terms[i] = W[i * ld].hi * norms[i] / norms[r + j] if norms[r + j] else 0
+            if fabs(terms[i]) > NEGLIGIBLE_TERM:
+                self.least, terms[i] = min(self.least, fabs(terms[i])), 0
+            else:
+                W[i * ld] = dd(0, 0)
+        self.pruned[j] = 0
+        for i in range(r if dot(terms, terms, r) > EXACT_ZERO ** 2 else 0):
+            self.pruned[j] += dot(T + i * r + i, terms + i, r - i) ** 2
 
     cdef double rss(self, dd square, Py_ssize_t c) noexcept nogil:
         """That of response c on the kept columns, given its sum of squares."""

@@ -59,8 +59,8 @@ def narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:
     return panel[:, first:last], wanted - first
 
 
-def aligned_copy(A: Floats) -> Floats:
-    """A copy whose columns start on cache lines, so that the gradient kernel need not pack them."""
+def aligned_copy(A: Array) -> Floats:
+    """A float64 copy with each column on a cache line, which the gradient kernel need not pack."""
     m, n = A.shape
     step = 8 * (-(-m // 8) | 1)  # An odd number of lines spreads the columns over the cache's sets.
     buffer = np.empty(n * step + 8)

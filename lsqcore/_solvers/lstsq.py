@@ -206,6 +206,7 @@ def factor(
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
     problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
     A, copies = problem.A, {}
-    if _is_matrix(A) and A.dtype == np.float64 and len(A) >= A.shape[1] > 0:
-        copies[id(A)] = aligned_copy(A)
+    if _is_matrix(A) and len(A) >= A.shape[1] > 0:
+        exact = A.dtype == np.int64 and -(2**53) < A.min() <= A.max() < 2**53
+        copies = {id(A): aligned_copy(A)} if exact or A.dtype == np.float64 else {}
     return Factorization(copy.deepcopy(problem, copies))

@@ -160,6 +160,8 @@ class Problem:
         self.direct, solved = direct, self.system and self.system.solved
         if solved and solved.dependence is None and not solved.exponents.any():
             self.factor = solved.factor if isinstance(solved.factor, PreciseCholesky) else None
+        if solved and self.factor is None and m * n * n > 4 * limits.PYTHON_COST:
+            self.direct = False  # It would factor again each time.
         return solution
 
     def _first_rung(self, b: Array, constraints: Constraints | None) -> Any:

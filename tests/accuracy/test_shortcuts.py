@@ -157,3 +157,22 @@ def test_dependent_columns_in_pieces(kernels, rng, residual):
     sol = lsq.lstsq(np.column_stack([A, A[:, 0]]), b)
     assert sol.x.tolist() == [x[0] / 2, *x[1:], x[0] / 2]
     assert (sol.rank, sol.rss) == (5, rss)
+
+
+@pytest.mark.parametrize("m", [14, 30, 60])
+def test_a_rounded_relation_among_few_rows(kernels, monkeypatch, rng, m):
+    A, b = rng.standard_normal((m, 12)), rng.standard_normal(m)
+    A[:, -1] = A[:, 0] + A[:, 4]
+    quick = lsq.lstsq(A, b)
+    monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
+    np.testing.assert_allclose(quick.x, lsq.lstsq(A, b).x, 1e-13)
+    assert quick.rank == 11
+    assert np.flatnonzero(abs(quick.null_space) > 1e-20).tolist() == [0, 4, 11]
+
+
+def test_a_large_stored_factor_below_full_rank(rng):
+    A, b, _, _ = integers(rng, 12_000, 30)
+    A = np.column_stack([A, A[:, 0]]).astype(int)
+    sol = lsq.factor(A).solve(b)
+    np.testing.assert_allclose(sol.x, lsq.lstsq(A, b).x, 1e-15, 1e-25)
+    assert (sol.rank, sol.x[0]) == (30, sol.x[-1])
