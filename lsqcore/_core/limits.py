@@ -45,6 +45,8 @@ SETTLED_ERROR = 1e-15
 WIDE_RIDGE_RATIO = 2
 LARGE_RIDGE_RATIO, LARGE_RIDGE_EXTRA = 1.1, 100
 WIDE_EXTRA = 60  # An intercept adds a fixed cost, which this many more columns make up for.
+# A ridge path costs several n³, so its inputs are rotated into m already at this ratio.
+COMPRESSED_RATIO = 1.2
 # Each round for the intercept of a wide problem gains 17 digits, of which cancellation may take 13.
 CONSTANT_ROUNDS = 3
 # rss is measured again for a solution of least norm whose residual may have moved by this share.

@@ -94,7 +94,7 @@ def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
 def compressed(sample: Sample) -> Sample:
     """A wide sample with its inputs rotated into one for each row. Ridge cannot tell."""
     X = sample.X.matrix
-    if X.shape[1] <= limits.WIDE_RIDGE_RATIO * sample.m:
+    if X.shape[1] <= limits.COMPRESSED_RATIO * sample.m:
         return sample
     with sample.explaining(sample.design(None, False)):
         solved = solve_rows(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
