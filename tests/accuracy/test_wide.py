@@ -41,7 +41,9 @@ def test_least_norm(kernels, route):
         rng = np.random.default_rng(seed)
         (A, b, weights), ridge = draw(rng, 7), rng.choice([0, 0, 1e-12, 0.3]).item()
         exact = oracle.lstsq(A, b, weights=weights, ridge=ridge)
-        if exact.rank and exact.cond < 1e12:
+        if not exact.x.any():  # It has no relative error to bound.
+            assert not lsq.lstsq(A, b, weights=weights, ridge=ridge).x.any()
+        elif exact.cond < 1e12:
             oracle.check(lsq.lstsq(A, b, weights=weights, ridge=ridge), exact)
             judged += 1
     assert judged > COUNT / 2
