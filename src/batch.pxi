@@ -109,7 +109,7 @@ cdef class Batch(Scratch):
         return self.flush() if self.waiting == LANES else 0
 
     cdef int flush(self) except -1 nogil:
-        cdef Py_ssize_t i, j, n = self.n, k = self.k
+        cdef Py_ssize_t i, j, rank, n = self.n, k = self.k
         cdef ddv* squares = self.G + n * (n + k)
         self.gather()
         solve_gram(self.G, n, k, squares + n, self.ridge, self.X, self.work, self.table, False)
@@ -123,10 +123,13 @@ cdef class Batch(Scratch):
             square = lesser(square - splat(SMALLEST_SQUARE), splat(LARGEST_SQUARE) - square)
             in_range = vkeep(in_range, is_positive(square))
         for i in range(self.waiting):
-            self.ranks[self.targets[i]] = (
-                -1 if not (lane(in_range, i) and isfinite(self.items[i * self.size].hi))
-                else n if lane(clear, i) > 0 else -1 if self.ridge else self.fit_deficient(i)
-            )
+            if not (lane(in_range, i) and isfinite(self.items[i * self.size].hi)):
+                rank = -1
+            elif lane(clear, i) > 0:
+                rank = n
+            else:
+                rank = -1 if self.ridge else self.fit_deficient(i)
+            self.ranks[self.targets[i]] = rank
         for j in range(k):
             self.report(j)
         self.waiting = 0

@@ -1,7 +1,7 @@
 # Summaries of runs of adjacent rows. An *item* is one unscaled summary: (n + 1) × (n + k) pairs,
 # whose last row holds the squares. It starts with NaN if its rows need scaling or are not finite.
 
-def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t stop, Py_ssize_t first=0):
+def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t stop, Py_ssize_t first):
     """Return the stable order of keys in range(first, stop), and where each starts in it."""
     cdef Py_ssize_t[::1] order = np.empty(keys.shape[0], np.intp)
     cdef Py_ssize_t[::1] starts = np.zeros(stop - first + 2, np.intp)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from . import limits, native
+from .labels import sort_keys
 from .panels import Panel, pick, width
 from .rows import Chunk, NotFinite, Rows, cut, total
 from .summary import Summary
@@ -96,9 +97,7 @@ class Banded:
             joint = located[0][0]
             for (keys, _), count in zip(located[1:], self.counts[1:], strict=True):
                 joint = joint * count + keys
-            order, starts = native.kernels.counting_sort(joint, patterns)
-            used = np.flatnonzero(np.diff(starts))
-            starts = np.append(starts[used], len(order))
+            used, order, starts = sort_keys(joint, patterns)
             digits = list(np.unravel_index(used, self.counts))
             values = [
                 band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))

@@ -140,11 +140,14 @@ def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, I
     """The sorted levels, the present rows in that order, and where each level starts among them."""
     plain = present is None and isinstance(column, np.ndarray) and column.dtype == np.intp
     if plain and (ends := _compact(column, len(column))):  # Such labels are their own codes.
-        order, starts = native.kernels.counting_sort(column, ends[1] + 1, ends[0])
-        used = np.flatnonzero(np.diff(starts))
-        return used + ends[0], order, np.append(starts[used], len(order))
+        return sort_keys(column, ends[1] + 1, ends[0])
     levels, codes = factorize(name, column, present)
-    if present is None:
-        return levels, *native.kernels.counting_sort(codes, len(levels))
-    order, starts = native.kernels.counting_sort(codes[present], len(levels))
-    return levels, np.flatnonzero(present)[order], starts
+    _, order, starts = sort_keys(codes if present is None else codes[present], len(levels))
+    return levels, order if present is None else np.flatnonzero(present)[order], starts
+
+
+def sort_keys(keys: Indices, stop: int, first: int = 0) -> tuple[Indices, Indices, Indices]:
+    """The keys in range(first, stop) that occur, the stable order, and where each starts in it."""
+    order, starts = native.kernels.counting_sort(keys, stop, first)
+    used = np.flatnonzero(np.diff(starts))
+    return used + first, order, np.append(starts[used], len(order))

@@ -142,10 +142,9 @@ class Point:
 
     def final(self) -> tuple[Model, Array, bool]:
         model = self.model
-        theta, active = model.at(model.theta + self.step.x).theta, np.zeros(len(model.theta), int)
-        if self.step._active is not None:
-            active = self.step.active.bounds * (model.lower < model.upper)
-            theta = np.choose(active + 1, [model.lower, theta, model.upper])
+        active = self.step.active.bounds * (model.lower < model.upper)
+        moved = model.at(model.theta + self.step.x).theta
+        theta = np.choose(active + 1, [model.lower, moved, model.upper])
         return replace(model, theta=theta), active, True
 
 
