@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from ._config import __version__, show_config
 from ._core.threads import threads
-from ._solvers.constraints import InfeasibleError
-from ._solvers.lstsq import Factorization, factor, lstsq, nnls
-from ._solvers.pinv import pinv
-from ._solvers.solution import Active, Multipliers, Solution
+from ._solve.constraints import InfeasibleError
+from ._solve.lstsq import Factorization, factor, lstsq, nnls
+from ._solve.pinv import pinv
+from ._solve.solution import Active, Multipliers, Solution
 
 if TYPE_CHECKING:
     from ._models.public import *  # noqa: F403

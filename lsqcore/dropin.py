@@ -9,15 +9,16 @@ from numpy.linalg import LinAlgError
 from numpy.linalg import lstsq as _numpy_lstsq
 
 from ._basis.basis import Built, words
-from ._core import checks, limits, native
-from ._core.rows import NotFinite, Rows
+from ._core import limits, native
 from ._core.types import Array, Data, Floats
-from ._solvers import lstsq as solvers
-from ._solvers.constraints import Constraints, nonnegative
-from ._solvers.ladder import direct_limits, solve_rows
-from ._solvers.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
-from ._solvers.problem import Problem
-from ._solvers.solution import report
+from ._data import checks
+from ._rows.rows import NotFinite, Rows
+from ._solve import lstsq as solvers
+from ._solve.constraints import Constraints, nonnegative
+from ._solve.ladder import direct_limits, solve_rows
+from ._solve.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
+from ._solve.problem import Problem
+from ._solve.solution import report
 
 __all__ = ["lstsq", "nnls", "polyfit"]
 

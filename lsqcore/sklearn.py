@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._core import checks, limits
+from ._core import limits
 from ._core.extras import require
+from ._data import checks
 
 require("sklearn", "sklearn")
 
@@ -18,16 +19,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.labels import factorize
-from ._core.panels import ones
-from ._core.rows import Rows
-from ._core.table import is_pandas_matrix
 from ._core.types import Array, Data, Floats
-from ._models.coefficients import coefficients, compressed
-from ._models.estimation import Settings, estimate
-from ._models.leave_one_out import ridge_path
-from ._models.sample import Sample
-from ._models.totals import Totals
+from ._data.labels import factorize
+from ._data.table import is_pandas_matrix
+from ._models.regression.coefficients import coefficients, compressed
+from ._models.regression.estimation import Settings, estimate
+from ._models.regression.sample import Sample
+from ._models.regression.totals import Totals
+from ._models.validation.leave_one_out import ridge_path
+from ._rows.panels import ones
+from ._rows.rows import Rows
 
 __all__ = ["LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier"]
 

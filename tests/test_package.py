@@ -7,7 +7,9 @@ import lsqcore as lsq
 
 FLOORS = [
     "_core",
-    "_solvers",
+    "_data",
+    "_rows",
+    "_solve",
     "_basis",
     "_plots",
     "_models",

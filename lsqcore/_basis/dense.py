@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native
-from .._core.checks import as_real
-from .._core.panels import Panel
-from .._core.rows import cut
-from .._core.table import Table
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Pairs
+from .._data.checks import as_real
+from .._data.table import Table
+from .._rows.panels import Panel
+from .._rows.rows import cut
 from .basis import Basis, Built, Context, Term, as_float_matrix, as_points, as_width, words
 
 

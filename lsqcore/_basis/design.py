@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, pairs
-from .._core.banded import Banded
-from .._core.checks import is_sparse
-from .._core.correlated import CorrelatedRows
-from .._core.panels import Panel, ones
-from .._core.rows import Rows
-from .._core.summary import Summary
-from .._core.table import Table
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Pairs
+from .._data.checks import is_sparse
+from .._data.table import Table
+from .._rows.banded import Banded
+from .._rows.correlated import CorrelatedRows
+from .._rows.panels import Panel, ones
+from .._rows.rows import Rows
+from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
 from .dense import Columns, Linear
 from .polynomial import Polynomial, Powers

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.panels import Panel, ones, width
-from .._core.rows import NotFinite, Rows, cut, total
-from .._core.summary import Summary
-from .._core.table import Table
 from .._core.types import Array, Data, Pairs
+from .._data.table import Table
+from .._rows.panels import Panel, ones, width
+from .._rows.rows import NotFinite, Rows, cut, total
+from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term, as_domain, as_width, words
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native
-from .._core.labels import Codes, encode, find_levels, is_missing
-from .._core.table import Table
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
+from .._data.labels import Codes, encode, find_levels, is_missing
+from .._data.table import Table
 from .basis import Basis, Context, Term, as_domain, as_points, as_width
 
 

@@ -1,6 +1,1 @@
-"""The ground floor: data goes in as rows and comes out as summaries.
-
-A `Rows` hands chunks to the kernels in `native`, on the threads of `threads`. One pass over it
-gives a `Summary`, the Gram matrix of [A b] in double-double; summaries merge by addition. Further
-passes give the gradients that refinement needs. Nothing here solves anything.
-"""
+"""The ground floor: limits, threads, the compiled kernels and double-double arrays."""

@@ -1,4 +1,4 @@
-"""Tolerances, crossovers and size limits. Those of the kernels are in src/limits.pxi.
+"""Tolerances, crossovers and size limits. Those of the kernels are in src/base/limits.pxi.
 
 Work is counted in *terms*: double-double multiply-adds of the summary kernel, of which one core
 does about 2e10 a second.

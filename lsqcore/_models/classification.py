@@ -10,18 +10,18 @@ import numpy as np
 from .. import _plots
 from .._basis.basis import Basis, Built
 from .._core import limits
-from .._core.labels import Codes, encode, factorize, find_levels
-from .._core.panels import ones
 from .._core.record import Record
-from .._core.rows import NotFinite
-from .._core.table import Table, as_column, require_same_index
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
-from .._solvers.system import dual_crossover
-from .coefficients import wide_part
-from .estimation import Settings, best_attempt, estimate
-from .fit import Fit
-from .sample import Sample
+from .._data.labels import Codes, encode, factorize, find_levels
+from .._data.table import Table, as_column, require_same_index
+from .._rows.panels import ones
+from .._rows.rows import NotFinite
+from .._solve.system import dual_crossover
+from .regression.coefficients import wide_part
+from .regression.estimation import Settings, best_attempt, estimate
+from .regression.fit import Fit
+from .regression.sample import Sample
 
 
 class Confusion(Tabulated):

@@ -4,20 +4,20 @@ from .._basis.basis import Basis
 from .._basis.dense import Fourier, Functions, Linear, PiecewiseLinear, RandomReLU
 from .._basis.polynomial import Polynomial
 from .._basis.sparse import OneHot, Spline
-from .autoregression import Autoregression, autoregress
 from .classification import Classifier, Confusion, classify
-from .fit import Contrast, Fit, RankWarning
-from .folds import Forward
-from .formula import formula
-from .gram import Gram
-from .grouped import grouped
-from .local import Fits, GroupedFit, RollingFit
-from .nonlinear import NonlinearFit, nonlinear
-from .regression import regress
-from .robust import HAC, Cluster
-from .rolling import rolling
-from .trend import Trend, trend
-from .validation import CrossValidation, Selection, cross_validate, select
+from .formulas.formula import formula
+from .local.fits import Fits, GroupedFit, RollingFit
+from .local.grouped import grouped
+from .local.rolling import rolling
+from .nonlinear.fit import NonlinearFit, nonlinear
+from .regression.fit import Contrast, Fit, RankWarning
+from .regression.regress import regress
+from .regression.robust import HAC, Cluster
+from .series.autoregression import Autoregression, autoregress
+from .series.trend import Trend, trend
+from .streams.gram import Gram
+from .validation.folds import Forward
+from .validation.selection import CrossValidation, Selection, cross_validate, select
 
 __all__ = [
     "HAC",

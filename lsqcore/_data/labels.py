@@ -1,0 +1,153 @@
+"""Columns of labels: categories, classes, groups, clusters and folds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, native
+from .._core.threads import slices
+from .._core.types import Array, Indices
+
+
+@dataclass(frozen=True)
+class Text:
+    """A narwhals series of text or categories. A slice is an object array, with None for nulls."""
+
+    series: Any
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __getitem__(self, rows: slice) -> Array:
+        part = self.series[slice(*rows.indices(len(self)))]
+        array, null = part.to_numpy(), part.is_null().to_numpy()
+        values = np.array(array, object)
+        if array.dtype.kind == "f":  # Nulls may have turned large integers into equal floats.
+            values[~null] = part.drop_nulls().to_numpy()
+        values[null] = None
+        return values
+
+
+def is_missing(values: Array) -> Array:
+    if values.dtype.kind == "O":
+        return np.fromiter(map(_is_absent, values), bool, len(values))
+    return values != values
+
+
+def _is_absent(value: Any) -> bool:
+    same = value == value  # pandas's NA answers with itself.
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def find_levels(name: str, column: Any, present: Array | None = None) -> Array:
+    """The distinct labels in sorted order, without missing ones or those only in absent rows."""
+    if isinstance(column, Text):
+        series = column.series if present is None else column.series.filter(present.tolist())
+        column, present = Text(series.unique()), None
+    found: set[Any] = set()
+    distinct, start = None, 0
+    while start < len(column):  # Parts grow with the labels found, which each merge sorts again.
+        size = max(limits.MOST_CHUNK_ROWS, 0 if distinct is None else 2 * len(distinct))
+        part, start = slice(start, start + size), start + size
+        values = column[part] if present is None else column[part][present[part]]
+        if values.dtype.kind == "O":
+            found.update(values)
+        else:
+            distinct = _distinct(values if distinct is None else np.append(distinct, values))
+    if distinct is not None:
+        return distinct
+    levels = np.fromiter(found, object, len(found))
+    try:
+        return np.unique(levels[~is_missing(levels)])
+    except TypeError:
+        raise TypeError(f"{name} mixes labels of types that cannot be sorted together") from None
+
+
+def _compact(values: Array, size: int) -> tuple[int, int] | None:
+    """The least and greatest of some integers, if they are at most `size` apart."""
+    if values.dtype.kind not in "iu" or not len(values):
+        return None
+    least, most = int(values.min()), int(values.max())
+    return (least, most) if most - least <= size and max(-least, most) < 2**62 else None
+
+
+def _distinct(values: Array) -> Array:
+    if not (ends := _compact(values, len(values))):
+        ordered = np.sort(values[values == values])  # NumPy's own `unique` hashes, which is slower.
+        return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    used = np.zeros(ends[1] - ends[0] + 1, bool)
+    used[np.subtract(values, ends[0], dtype=np.intp, casting="unsafe")] = True
+    return (np.flatnonzero(used) + ends[0]).astype(values.dtype)
+
+
+def encode(values: Array, levels: Array) -> Indices:
+    """The position of each value among the levels, or −1."""
+    kinds = {values.dtype.kind, levels.dtype.kind}
+    if not len(levels) or "O" in kinds or (len(kinds) > 1 and not kinds <= set("biuf")):
+        positions = {level: i for i, level in enumerate(levels.tolist())}
+        return np.fromiter(map(positions.get, values.tolist(), repeat(-1)), np.intp, len(values))
+    if np.can_cast(values.dtype, np.intp) and (ends := _compact(levels, len(values))):
+        table, before = np.full(ends[1] - ends[0] + 3, -1), ends[0] - 1
+        table[levels.astype(np.intp) - before] = np.arange(len(levels))
+        return table.take(np.subtract(values, before, dtype=np.intp), mode="clip")
+    order = np.argsort(levels)
+    codes = order[np.minimum(np.searchsorted(levels[order], values), len(levels) - 1)]
+    return np.where(levels[codes] == values, codes, -1)
+
+
+@dataclass(frozen=True)
+class Codes:
+    """A column whose slices are encoded. pandas and Polars are much quicker at their own text."""
+
+    column: Any
+    levels: Array
+
+    def __getitem__(self, rows: slice) -> Indices:
+        column, levels = self.column, self.levels
+        count = len(range(len(column))[rows]) if isinstance(column, Text) else 0
+        if count < limits.REPEATS * len(levels) + limits.FEW_LABELS:
+            return encode(column[rows], levels)
+        import narwhals as nw
+
+        part = column.series[slice(*rows.indices(len(column)))]
+        if part.implementation.is_pandas():
+            codes, index = part.to_native().factorize()
+            labels = Text(nw.from_native(index.to_series(), series_only=True))[:]
+            return np.append(encode(labels, levels), -1)[codes]
+        plain = part.dtype in (nw.String, nw.Categorical, nw.Enum)
+        polars = plain and part.implementation.is_polars()
+        if not (polars and (seen := part.drop_nulls().unique().to_list())):
+            return encode(column[rows], levels)
+        codes = encode(np.array(seen, object), levels).tolist()
+        return np.asarray(part.replace_strict(seen, codes, return_dtype=nw.Int64).fill_null(-1))
+
+
+def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Array, Indices]:
+    """The sorted levels and each row's position among them, which is −1 only for absent rows."""
+    levels, codes = find_levels(name, column, present), np.empty(len(column), np.intp)
+    for part in slices(len(column), max(limits.MOST_CHUNK_ROWS, 2 * limits.REPEATS * len(levels))):
+        codes[part] = Codes(column, levels)[part]
+    for row in np.flatnonzero(codes < 0 if present is None else (codes < 0) & present)[:1]:
+        raise ValueError(f"{name}[{row}] is missing")
+    return levels, codes
+
+
+def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, Indices, Indices]:
+    """The sorted levels, the present rows in that order, and where each level starts among them."""
+    plain = present is None and isinstance(column, np.ndarray) and column.dtype == np.intp
+    if plain and (ends := _compact(column, len(column))):  # Such labels are their own codes.
+        return sort_keys(column, ends[1] + 1, ends[0])
+    levels, codes = factorize(name, column, present)
+    _, order, starts = sort_keys(codes if present is None else codes[present], len(levels))
+    return levels, order if present is None else np.flatnonzero(present)[order], starts
+
+
+def sort_keys(keys: Indices, stop: int, first: int = 0) -> tuple[Indices, Indices, Indices]:
+    """The keys in range(first, stop) that occur, the stable order, and where each starts in it."""
+    order, starts = native.kernels.counting_sort(keys, stop, first)
+    used = np.flatnonzero(np.diff(starts))
+    return used + first, order, np.append(starts[used], len(order))

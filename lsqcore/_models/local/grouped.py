@@ -1,0 +1,104 @@
+"""`grouped`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._basis.basis import as_count
+from ..._core import limits, native, pairs
+from ..._core.threads import run, slices
+from ..._core.types import Array, Data, Indices, Pairs
+from ..._data.labels import is_missing, sort_labels
+from ..._data.table import as_column, require_same_index
+from ..._rows.rows import Chunk
+from ..regression.sample import Sample
+from .fits import GroupedFit, fit_all, warn_of_rank
+
+
+def grouped(
+    X: Data,
+    y: Data,
+    groups: Data,
+    *,
+    min_periods: int = 1,
+    intercept: bool = True,
+    weights: Data = None,
+    ridge: Data = 0.0,
+    missing: Literal["raise", "drop"] = "raise",
+) -> GroupedFit:
+    """Regress y on X separately in each group. The rows may come in any order.
+
+    Parameters
+    ----------
+    X, y, intercept, weights, ridge, missing
+        As in `regress`.
+    groups : (m,) array_like
+        A label for each row.
+    min_periods : int, default 1
+        A group with fewer observations is NaN.
+
+    Returns
+    -------
+    GroupedFit
+
+    Examples
+    --------
+    >>> fits = lsq.grouped([1, 1, 2, 2], [3, 4, 5, 5], ["a", "b", "a", "b"])
+    >>> fits.groups, fits.params
+    (array(['a', 'b'], dtype=object), array([[1., 2.],
+           [3., 1.]]))
+    """
+    require_same_index(X=X, y=y, groups=groups)
+    whole, column = Sample(X, y, weights), as_column("groups", groups)
+    if len(column) != whole.m:
+        raise ValueError(f"groups must have {whole.m} labels, one a row, not {len(column)}")
+    labelled = None
+    if missing == "drop" and (unlabelled := is_missing(column[:])).any():
+        whole, labelled = whole.without(unlabelled), ~unlabelled
+    labels, order, starts = sort_labels("groups", column, labelled)
+    design = whole.design(None, intercept)
+
+    def count(present: Array | None) -> Indices:
+        if present is None:
+            return np.diff(starts)
+        return np.add.reduceat(present[order], starts[:-1], dtype=np.intp)
+
+    def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
+        n, k = design.n, sample.k
+        height = 1 + limits.BUILT_CHUNK_BYTES // (16 * (n + k))
+
+        def chunk(rows: Indices) -> Chunk:
+            return sample[rows].rows(design).chunk(slice(0, len(rows)))
+
+        def item(rows: Indices) -> Pairs:
+            items = pairs.zeros(1, n + 1, n + k)
+            native.kernels.summarize_segments(chunk(rows), n, np.array([0, len(rows)]), items)
+            return items[0, :]
+
+        def task(part: slice) -> None:
+            own = starts[part.start : part.stop + 1]
+            rows = order[own[0] : own[-1]]
+            if len(rows) <= 2 * height:
+                new_batch().fit_segments(chunk(rows), own - own[0], part.start)
+            else:  # One group, which is not copied whole.
+                total = pairs.zeros(n + 1, n + k)
+                pieces = [rows[piece] for piece in slices(len(rows), height)]
+                run(item, pieces, partial(native.kernels.accumulate, total))
+                new_batch().fit_item(total, part.start)
+
+        edges = np.searchsorted(starts, np.append(np.arange(0, len(order), height), len(order)))
+        edges = np.union1d(edges, np.flatnonzero(np.diff(starts) > height))
+        run(task, list(map(slice, edges[:-1], edges[1:])))
+
+    def members(g: int) -> Indices:
+        return order[starts[g] : starts[g + 1]]
+
+    least = as_count("min_periods", min_periods, 1)
+    fields = fit_all(whole, design, ridge, missing, len(labels), least, count, feed, members)
+    warn_of_rank(fields, "the groups", labels)
+    fields += (labels,)
+    return GroupedFit(*fields)

@@ -1,0 +1,130 @@
+"""Coefficients alone, without the cost of inference, for a matrix of any shape."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, native, pairs
+from ..._core.types import Data, Floats
+from ..._data.checks import as_ridge, is_sparse, require_output
+from ..._rows.rows import NotFinite, Rows
+from ..._rows.summary import Summary
+from ..._solve.active_set import solve_constrained
+from ..._solve.ladder import direct_limits, solve_rows
+from ..._solve.lstsq import lstsq
+from ..._solve.options import Options, Tolerance, tolerance_for
+from ..._solve.solution import report
+from ..._solve.system import System
+from ..._solve.wide import Dual, solve_by_columns
+from .estimation import Settings
+from .part import Part
+from .sample import Sample
+
+
+def coefficients(
+    sample: Sample, intercept: bool, ridge: float, positive: bool, summary: Summary | None = None
+) -> tuple[Floats, Floats, int]:
+    """The intercepts, the n × k coefficients and the rank, for a sample that holds a matrix.
+
+    `summary` is that of a constant and the sample, if it is at hand.
+    """
+    X, Y, weights = sample.X.matrix, sample.y.matrix, sample.weights
+    (m, n), bounds = X.shape, (0, None) if positive else None
+    if not intercept:
+        solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
+        return np.zeros(sample.k), solution.x, solution.rank
+    small = native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
+    if small and m >= n and not (positive or is_sparse(X)):
+        A = np.ones((m, n + 1), X.dtype)
+        A[:, 1:] = X
+        solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
+        if solution.rank > n:
+            return solution.x[0], solution.x[1:], solution.rank
+    with suppress(NotFinite):  # The general route names the entry.
+        if m < n and not positive and (found := _wide(sample, X, ridge)):
+            return found
+
+    design = sample.design(None, True)
+    rows = sample.rows(design)
+    rows.known = summary or rows.known
+    precision = sample.X.precision()
+    with sample.explaining(design):
+        if m < n and not (positive or ridge):
+            options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)
+            solution = report(solve_by_columns(rows, options), rows)
+        elif positive:
+            options, constraints, _ = Settings.of(design, precision, ridge, bounds).bare()
+            assert constraints is not None
+            solution = solve_constrained(rows, options, constraints)
+        else:
+            options = Settings.of(design, precision, ridge).bare().options
+            solution = report(solve_rows(rows, options), rows)
+    return solution.x[0], solution.x[1:], solution.rank
+
+
+def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
+    """A fit that can only predict, without an n × n matrix; or None if it would be less exact."""
+    penalty = as_ridge(ridge, design.n - 1) if np.isscalar(ridge) else np.empty(0)
+    rows, exponents = design.rows(sample.X), np.zeros(design.n + sample.k, np.intc)
+    if isinstance(penalty, np.ndarray) or any(len(panel.shape) == 3 for panel in rows.panels):
+        return None
+    X: Any = rows.panels[-1]
+    if not (len(rows.panels) == 2 and (isinstance(X, np.ndarray) or is_sparse(X))):
+        if not penalty:  # The types of the columns would be lost, and they decide the rank.
+            return None
+        require_output(rows.m, rows.n)
+        X = rows.dense(exponents[: rows.n], slice(0, rows.m))[:, 1:]
+    try:
+        found = _wide(sample, X, penalty or 0.0)
+    except ValueError:  # The general route names the cause, or scales the data.
+        return None
+    if found is None:
+        return None
+    params, rss = pairs.of(np.vstack(found[:2])), np.full(sample.k, np.nan)
+    geometry: Any = None
+    responses = np.arange(sample.k)
+    return Part(
+        design, responses, exponents, params, rss, None, sample.size(), geometry, found[2], 0
+    )
+
+
+def compressed(sample: Sample) -> Sample:
+    """A wide sample with its inputs rotated into one for each row. Ridge cannot tell."""
+    X = sample.X.matrix
+    if X.shape[1] <= limits.COMPRESSED_RATIO * sample.m:
+        return sample
+    with sample.explaining(sample.design(None, False)):
+        solved = solve_rows(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
+    return Sample(solved.triangle().T, sample.y, sample.weights)
+
+
+def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:
+    """`coefficients` with an intercept from m × m equations, or None if they are in doubt."""
+    (m, n), Y, weights = X.shape, sample.y.matrix, sample.weights
+    tolerance, constants = tolerance_for(X.dtype, None), np.empty(sample.k)
+    if found := native.kernels.solve_direct_wide(
+        X, Y, weights, ridge, tolerance, *direct_limits(m, n, sample.k), False, constants
+    ):
+        return constants, found["x"], found["_rank"] + bool(ridge)
+    options = Options(tolerance, pairs.of(np.full(n, ridge)) if ridge else None)
+    system = System(X, weights, None, options)
+    Y = Y if system.present is None else Y[system.present]
+    if not (system.wide and len(Y) and np.isfinite(Y).all()):
+        return None
+    dual = Dual(system.A, system.weights, options, 2 * sample.k + 1)
+    if not (dual.solved.dependence is None if ridge else dual.has_right_rank()):
+        return None  # Under ridge the solution is unique, however small the penalty.
+    if dual.solved.dependence is None:
+        c = dual.constants(pairs.of(Y))
+        solution = dual.solve(pairs.add(pairs.of(Y), -c))
+        settled = (solution.rel_error <= limits.SETTLED_ERROR).all()
+        return (c[:, 0], solution.x, solution.rank + bool(ridge)) if settled else None
+    # If a constant adds to the rank, as after centring, the fit fixes its coefficient.
+    ones = np.ones((len(Y), 1), X.dtype)
+    stack = sys.modules["scipy.sparse"].hstack if is_sparse(system.A) else np.hstack
+    solution = lstsq(stack([ones, system.A]), Y, weights=system.weights)
+    added = solution.rank > len(dual.solved.kept)
+    return (solution.x[0], solution.x[1:], solution.rank) if added else None

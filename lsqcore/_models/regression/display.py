@@ -1,0 +1,103 @@
+"""The table and the pictures of a `Fit`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ... import _plots
+from ..._basis.sparse import Indicators
+from ..._core.text import Report, cell
+from ..._core.types import Data
+from ..._data.table import Table
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+
+def summary(fit: Fit) -> Report:
+    refusals: dict[str, None] = {}
+
+    def offered(get: Any) -> Any:
+        """A value, or None if it would mislead."""
+        try:
+            return get()
+        except ValueError as error:
+            refusals[str(error)] = None
+            return None
+
+    columns = {
+        "estimate": fit.params,
+        "stderr": offered(lambda: fit.stderr),
+        "t": offered(lambda: fit.tvalues),
+        "p": offered(lambda: fit.pvalues),
+        "2.5%": offered(lambda: fit.conf_int()[:, 0]),
+        "97.5%": offered(lambda: fit.conf_int()[:, 1]),
+    }
+    columns = {name: values for name, values in columns.items() if values is not None}
+    notes = [f"Note: {text}." for text in refusals] + fit._notes()
+    lines = [("n", "rank", "df_resid", "rms", "sigma"), ("r2", "r2_adj", "fvalue", "aic", "bic")]
+    numbers = [
+        {name: offered(lambda name=name: getattr(fit, name)) for name in line} for line in lines
+    ]
+
+    reports = []
+    for c, response in enumerate(fit._responses):
+        own = [values if fit._vector else values[:, c] for values in columns.values()]
+        footer = [
+            "   ".join(
+                f"{name} {cell(value[c] if np.ndim(value) else value)}"
+                for name, value in line.items()
+                if value is not None
+            )
+            for line in numbers
+        ]
+        title = f"Least-squares fit of {response}, with {fit.cov_type} errors"
+        rows = list(zip(fit.names, *own, strict=True))
+        reports.append(Report.of(title, ["", *columns], rows, footer + notes))
+    return Report.stack(reports)
+
+
+def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
+    if len(fit._responses) > 1:
+        raise ValueError("plot draws one response; fit it by itself")
+    name, design = fit._responses[0], fit._design
+    fitted, r = fit.predict(X).ravel(), fit.residuals(X, y).ravel()
+    shown = np.isfinite(r)
+    fitted, r = fitted[shown], r[shown]
+
+    if kind == "fit":
+        table = Table("X", X) if fit._encoder else fit._read(X)
+        inputs = range(len(table.names)) if fit._encoder else design.needed
+        if fit._encoder and table.named:
+            inputs = [j for j in inputs if table.names[j] in getattr(fit._encoder, "inputs", ())]
+        categories = any(isinstance(term, Indicators) for term in design.terms) or getattr(
+            fit._encoder, "levelled", False
+        )
+        if len(inputs) == 1 and not categories:
+            return _curve(fit, table, inputs[0], shown, fitted + r, ax)
+    if kind == "residuals":
+        return _plots.against_line(_plots.axes(ax, f"fitted {name}", "residual"), fitted, r, 0)
+    if kind == "qq":
+        from scipy.special import ndtri
+
+        normal = ndtri((np.arange(len(r)) + 0.5) / len(r))
+        ax = _plots.axes(ax, "normal quantile", "standardized residual")
+        return _plots.against_line(ax, normal, np.sort(r - r.mean()) / (r.std() or 1), 1)
+    return _plots.against_line(_plots.axes(ax, f"fitted {name}", name), fitted, fitted + r, 1)
+
+
+def _curve(fit: Fit, table: Table, j: int, shown: Any, y: Any, ax: Any) -> Any:
+    x = table.numbers(j)[shown]
+    grid = np.linspace(x.min(), x.max(), 500)
+    if table.named:
+        X: Any = {table.names[j]: grid}
+    else:
+        X = grid if table.vector else np.repeat(grid[:, None], len(table.names), axis=1)
+    try:
+        band = [limit.ravel() for limit in fit.interval(X, kind="mean")]
+    except ValueError:  # The interval would mislead.
+        band = None
+    ax = _plots.axes(ax, table.names[j], fit._responses[0])
+    return _plots.curve(ax, x, y, grid, fit.predict(X).ravel(), band)

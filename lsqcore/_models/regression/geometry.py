@@ -1,0 +1,96 @@
+"""What the design alone says about the uncertainty of the coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._core import native, pairs
+from ..._core.types import Floats, Pairs
+from ..._rows.summary import Summary
+from ..._solve.factors import lengths
+from ..._solve.ladder import Solved, solve_summary
+from ..._solve.options import Options, Tolerance
+
+
+class Geometry:
+    """The inverse of the scaled normal matrix, on the directions that constraints leave free.
+
+    Attributes
+    ----------
+    root : L, such that LLᵀ is that inverse; the rows times L are orthonormal without ridge
+    null : the directions, of unit length, that the data does not determine
+    """
+
+    def __init__(self, solved: Solved, penalty: Pairs | None, free: Pairs | None = None) -> None:
+        self.solved, self.penalty, self.free = solved, penalty, free
+        self.norms, self.rank = solved.norms, len(solved.kept)
+
+    @staticmethod
+    def restricted(summary: Summary, options: Options, tight: Floats) -> Geometry:
+        """The geometry under the constraints tight·x = constant."""
+        n = summary.n
+        summary, penalty = summary.take(np.arange(n), np.arange(0)).with_penalty(options.ridge)
+        norms = lengths(summary.squares[:, 0], penalty)
+        T = pairs.transpose(pairs.normalized(pairs.of(tight.T), -summary.exponents)[0])
+        basic: dict[int, int] = {}
+        for i in range(len(T)):
+            sizes = abs(T[i, :, 0]) / norms
+            sizes[list(basic)] = 0
+            if sizes.any():
+                basic[int(sizes.argmax())] = i
+                native.kernels.pivot(T, i, int(sizes.argmax()))
+        Z = pairs.identity(n)
+        Z[list(basic)] = T[list(basic.values())]
+        Z = np.delete(Z, list(basic), axis=1)
+
+        reduced = replace(summary, G=summary.matrix(penalty)).transformed(Z, np.zeros(Z.shape[1]))
+        limit = max(options.tolerance.relative, options.tolerance.most)
+        flat = reduced.squares[:, 0] <= (limit * np.hypot.reduce(Z[..., 0].T * norms, axis=1)) ** 2
+        reduced.G[flat] = reduced.G[:, flat] = reduced.squares[flat] = 0
+        geometry = Geometry(solve_summary(reduced, Options(Tolerance(limit, 0.0))), penalty, Z)
+        geometry.norms = norms
+        return geometry
+
+    def _lift(self, X: Pairs) -> Pairs:
+        return X if self.free is None else pairs.matmul(self.free, X)
+
+    @cached_property
+    def root(self) -> Pairs:
+        factor = self.solved.factor
+        return self._lift(
+            self.solved.expand(factor.inverse_root() if factor else pairs.zeros(0, 0))
+        )
+
+    @cached_property
+    def null(self) -> Pairs:
+        solved = self.solved
+        if solved.dependence is not None:
+            N = self._lift(solved.dependence.scaled_null_vectors())
+        else:
+            N = self._lift(pairs.zeros(solved.n, 0) if solved.factor else pairs.identity(solved.n))
+        sizes = np.hypot.reduce(N[..., 0].T * self.norms, axis=1, initial=0)
+        return pairs.ldexp(N, -np.frexp(sizes)[1])
+
+    @cached_property
+    def shrinkage(self) -> Floats | None:
+        """Under ridge, LᵀAᵀWAL, so that the covariance is L·shrinkage·Lᵀ."""
+        if self.penalty is None:
+            return None
+        weighted = pairs.multiply(self.root, self.penalty[:, None])
+        identity = pairs.identity(self.rank)
+        return pairs.subtract_product(identity, pairs.transpose(self.root), weighted)[..., 0]
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom that the fit uses: the trace of the hat matrix."""
+        return self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
+
+    def undetermined(self, whitened: Floats, along_null: Floats) -> Floats:
+        """Which rows, given their products with `root` and `null`, leave the data's row space."""
+        dependence = self.solved.dependence
+        misfit = 0 if dependence is None else dependence.misfit.max()
+        limit = max(1e-12, 100 * misfit) * np.hypot.reduce(whitened, axis=1, initial=0)
+        return (abs(along_null) > limit[:, None]).any(axis=1)

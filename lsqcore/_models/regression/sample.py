@@ -1,0 +1,160 @@
+"""The data of a model: inputs, responses and weights that belong together."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._basis.basis import Basis, Context
+from ..._basis.design import Design
+from ..._core import limits
+from ..._core.threads import gather, slices
+from ..._core.types import Array, Data, Indices
+from ..._data import checks
+from ..._data.table import Table, as_column, is_frame, require_same_index
+from ..._rows.rows import NotFinite, Rows
+
+
+@dataclass(slots=True)
+class Size:
+    """The number of rows that count, and the sums of their weights and of those logarithms."""
+
+    n: int
+    weight: float
+    log_weight: float = 0.0
+
+    def __add__(self, other: Size) -> Size:
+        return Size(
+            self.n + other.n, self.weight + other.weight, self.log_weight + other.log_weight
+        )
+
+
+class Sample:
+    """Checked inputs X, responses y and weights. A row of weight zero is absent."""
+
+    _rows: tuple[Design, Rows] | None = None
+
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        weights: Data = None,
+        weight_matrix: Data = None,
+        names: Sequence[str] = "Xy",
+    ) -> None:
+        require_same_index(**{names[0]: X, names[1]: y}, weights=weights)
+        self.X = X if isinstance(X, Table) else Table(names[0], X)
+        self.y = y if isinstance(y, Table) else Table(names[1], y)
+        if self.y.m != self.m:
+            raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
+        if not self.k:
+            raise ValueError(f"{names[1]} has no columns")
+        column = as_column("weights", weights) if is_frame(weights) else weights
+        self.weights = checks.as_weights(column, (self.m,))
+        self.W = checks.as_weight_matrix(weight_matrix, weights, (self.m,))
+        if self.W is not None:
+            checks.as_real("weight_matrix", self.W)
+
+    @property
+    def m(self) -> int:
+        return self.X.m
+
+    @property
+    def k(self) -> int:
+        return len(self.y.names)
+
+    @property
+    def present(self) -> Array | None:
+        return None if self.weights is None or self.weights.all() else self.weights != 0
+
+    def design(self, basis: Basis | None, intercept: bool) -> Design:
+        return Design(basis, Context(self.X, intercept, intercept, self.present))
+
+    def rows(self, design: Design) -> Rows:
+        """The same object as last time for the same columns, so that its summary is used again."""
+        if not (self._rows and (self._rows[0] is design or self._rows[0].keys == design.keys)):
+            self._rows = design, design.rows(self.X, self.y.panels(), self.weights, self.W)
+        return self._rows[1]
+
+    def replace(self, **changes: Any) -> Sample:
+        other = copy.copy(self)
+        vars(other).update(changes, _rows=None)
+        return other
+
+    def responses(self, columns: list[int]) -> Sample:
+        return self.replace(y=self.y.select(columns))
+
+    def size(self) -> Size:
+        if self.weights is None:
+            return Size(self.m, self.m)
+        weights = self.weights
+
+        def measure(part: slice) -> Size:
+            w = weights[part]
+            if w.dtype == bool:
+                return Size(count := int(np.count_nonzero(w)), float(count))
+            if not (least := w.min()) >= 0:
+                checks.require_finite({}, weights)
+            w = (w if least else w[w > 0]).astype(np.float64, copy=False)
+            with np.errstate(over="ignore"):
+                return Size(len(w), float(w.sum()), float(np.log(w).sum()))
+
+        return sum(gather(measure, slices(self.m, limits.MOST_CHUNK_ROWS)), Size(0, 0.0))
+
+    def __getitem__(self, rows: slice | Indices) -> Sample:
+        weights = None if self.weights is None else self.weights[rows]
+        return self.replace(X=self.X[rows], y=self.y[rows], weights=weights)
+
+    def without(self, absent: Array) -> Sample:
+        """The sample with some rows given weight zero."""
+        if not absent.any():
+            return self
+        if self.W is not None:
+            raise ValueError("dropping rows is not supported with a weight_matrix")
+        weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
+        return self.replace(weights=weights)
+
+    def complete(
+        self, basis: Basis | None, missing: str
+    ) -> tuple[Sample, list[tuple[Indices, Sample]]]:
+        """Apply `missing`: the rows that any response uses, and responses grouped by their rows."""
+        checks.require_choice("missing", missing, ("raise", "drop"))
+        if missing == "raise":
+            return self, [(np.arange(self.k), self)]
+        inputs = range(len(self.X.names)) if basis is None else basis.inputs(self.X)
+        absent = self.X.missing(inputs)
+        if self.weights is not None:
+            absent |= np.isnan(self.weights)
+        patterns: dict[bytes, list[int]] = {}
+        for c in range(self.k):
+            patterns.setdefault(np.packbits(absent | self.y.missing([c])).tobytes(), []).append(c)
+        groups, unused = [], np.ones(self.m, bool)
+        for bits, columns in patterns.items():
+            absent = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.m).view(bool)
+            groups.append((np.array(columns), self.without(absent).responses(columns)))
+            unused &= absent
+        return self.without(unused), groups
+
+    def explaining(self, design: Design) -> Explaining:
+        return Explaining(self, design)
+
+
+class Explaining(NamedTuple):
+    """A context that turns a kernel's complaint about the data into an error naming the entry."""
+
+    sample: Sample
+    design: Design
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is NotFinite:
+            sample = self.sample
+            checks.require_finite({}, sample.weights)
+            self.design.explain(sample.X, sample.weights)
+            sample.y.require_finite(range(sample.k), sample.weights)

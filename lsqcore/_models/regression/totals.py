@@ -1,0 +1,131 @@
+"""All that a regression needs from data that is seen once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._basis.basis import Basis, Context
+from ..._basis.design import Design
+from ..._core.types import Data, Floats
+from ..._data.checks import require_room
+from ..._data.table import Table
+from ..._rows.panels import ones
+from ..._rows.rows import NotFinite, Rows
+from ..._rows.summary import Summary
+from .estimation import Settings, best_attempt, estimate
+from .part import Part
+from .sample import Sample, Size
+
+
+@dataclass(slots=True, eq=False)
+class Totals:
+    """The summary of a constant, every column of a basis, and the responses.
+
+    Models with or without an intercept are both parts of it.
+    """
+
+    basis: Basis | None
+    design: Design
+    summary: Summary
+    size: Size
+    responses: list[str]
+    vector: bool
+    named_responses: bool
+    precision: Floats  # of the inputs
+
+    @staticmethod
+    def of(basis: Basis | None, sample: Sample, like: Totals | None = None) -> Totals:
+        """The totals of a sample, with its columns matched to those of `like`."""
+        if like is None:
+            design = Design(basis, Context(sample.X, True, False, streaming=True))
+            require_room(design.n, design.n + sample.k)
+        else:
+            design = like.design
+            if basis is None and len(sample.X.names) != len(design.inputs):
+                raise ValueError(
+                    f"{sample.X.name} must have {len(design.inputs)} columns, as before, "
+                    f"not {len(sample.X.names)}"
+                )
+            sample.X = sample.X.aligned(design.inputs, design.named, design.needed)
+            sample.y = sample.y.aligned(like.responses, like.named_responses, range(like.summary.k))
+        with sample.explaining(design):
+            summary = sample.rows(design).summarize()
+        y = sample.y
+        responses = (y.names, y.vector, y.named) if like is None else like._responses
+        return Totals(basis, design, summary, sample.size(), *responses, sample.X.precision())
+
+    def of_arrays(self, A: Data, b: Data) -> Totals | None:
+        """`of` for clean float64 arrays like the earlier ones, with half its overhead; or None."""
+        n, k = self.summary.n, self.summary.k
+        if not (
+            self.basis is None
+            and type(A) is type(b) is np.ndarray
+            and A.dtype == b.dtype == np.float64
+            and A.flags.aligned & b.flags.aligned
+            and A.shape[1:] == (n - 1,)
+            and b.shape == ((len(A),) if self.vector else (len(A), k))
+        ):
+            return None
+        try:
+            summary = Rows([ones(len(A)), A, b], n).summarize()
+        except NotFinite:
+            return None
+        return Totals(
+            None, self.design, summary, Size(len(A), len(A)), *self._responses, self.precision
+        )
+
+    @property
+    def _responses(self) -> tuple[list[str], bool, bool]:
+        return self.responses, self.vector, self.named_responses
+
+    def __add__(self, other: Totals) -> Totals:
+        if self.design is not other.design:
+            for what, mine, theirs in [
+                ("columns", self.design.names, other.design.names),
+                ("responses", self.responses, other.responses),
+            ]:
+                if mine != theirs:
+                    raise ValueError(f"the {what} differ: {mine} and {theirs}")
+        precision = self.precision
+        if precision is not other.precision and len(precision) == len(other.precision):
+            precision = np.maximum(precision, other.precision)
+        summary, size = self.summary + other.summary, self.size + other.size
+        return Totals(self.basis, self.design, summary, size, *self._responses, precision)
+
+    def decayed(self, factor: float) -> Totals:
+        n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
+        if not factor:
+            return replace(
+                self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0)
+            )
+        size = Size(n, weight * factor, log_weight + n * float(np.log(factor)))
+        return replace(self, summary=self.summary.times(factor), size=size)
+
+    def design_for(self, intercept: bool) -> Design:
+        table = empty_table(self.design.inputs, self.design.named)
+        design = Design(self.basis, Context(table, intercept, intercept, streaming=True))
+        return design if intercept else design.plain()
+
+    def summary_for(self, design: Design) -> Summary:
+        summary = self.design.convert(self.summary, design)
+        assert summary is not None
+        return summary
+
+    def estimate(self, intercept: bool, limits: dict[str, Any]) -> list[Part]:
+        design = self.design_for(intercept)
+        settings = Settings.of(design, self.precision, **limits)
+        return best_attempt(
+            lambda design: estimate(design, self.summary_for(design), self.size, settings),
+            design,
+            self.size,
+            settings,
+        )
+
+
+def empty_table(names: list[str], named: bool) -> Table:
+    table = Table("X", np.empty((0, len(names))))
+    table.names, table.named = names, named
+    return table

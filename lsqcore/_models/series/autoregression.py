@@ -1,0 +1,237 @@
+"""`autoregress`."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Literal
+
+import numpy as np
+
+from ... import _plots
+from ..._basis.basis import Context, as_count
+from ..._basis.design import Design
+from ..._core import pairs
+from ..._core.record import Record
+from ..._core.text import Report
+from ..._core.types import Array, Data, Floats, Indices
+from ..._data import checks
+from ..._data.table import Table, require_same_index
+from ..._rows.lags import lag_rows
+from ..._rows.rows import Rows
+from ..._solve.ladder import solve_summary
+from ..regression.estimation import Settings, estimate
+from ..regression.fit import Fit
+from ..regression.regress import finish
+from ..regression.sample import Size
+from ..regression.totals import empty_table
+from .spacing import as_series
+
+
+class Autoregression(Record):
+    """An autoregressive model.
+
+    Attributes
+    ----------
+    names : tuple of str
+    params, stderr : ndarray
+        For the intercept, then each lag, then each exogenous input.
+    lags : tuple of int
+    order : int or tuple of int
+        The count, or the list of lags, that was given or chosen.
+    rms, sigma : float
+        Of the one-step errors, as in `Fit`.
+    n : int
+        The number of equations.
+    """
+
+    order: int | tuple[int, ...]
+    lags: tuple[int, ...]
+    _fit: Fit
+    _last: Floats  # the end of the series
+    _exog: Design | None
+
+    _shown = ("order", "names", "params", "rms")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._fit.names
+
+    @property
+    def params(self) -> Floats:
+        return self._fit.params
+
+    @property
+    def stderr(self) -> Floats:
+        return self._fit.stderr
+
+    @property
+    def rms(self) -> float:
+        return self._fit.rms
+
+    @property
+    def sigma(self) -> float:
+        return self._fit.sigma
+
+    @property
+    def n(self) -> int:
+        return self._fit.n
+
+    def summary(self) -> Report:
+        """Return the coefficients and statistics, as `Fit.summary` does."""
+        return self._fit.summary()
+
+    def _inputs(self, exog: Data, count: int) -> Table | None:
+        if (exog is None) != (self._exog is None):
+            raise ValueError(f"the model was fitted {'with' if exog is None else 'without'} exog")
+        return _exogenous(self._exog.read(exog, "exog"), count) if self._exog else None
+
+    def predict(self, z: Data, exog: Data = None) -> Floats:
+        """Return the one-step predictions of z, for all but its first max(lags) values."""
+        require_same_index(z=z, exog=exog)
+        z, part = as_series("z", z), self._fit._parts[0]
+        _require_length(z, np.array(self.lags, int), 1)
+        rows = _rows(z, np.array(self.lags, int), part.design.intercept, self._inputs(exog, len(z)))
+        n = rows.n
+        values = rows.take(np.arange(n), np.arange(0)).residuals(part.exponents[:n], -part.X)
+        return pairs.scale(values[0, :, 0], part.shift)
+
+    def _run(self, history: Floats, drive: Floats) -> Floats:
+        """Continue a series by the model's recursion, adding `drive` at each step."""
+        from scipy.signal import lfilter, lfiltic
+
+        first = self._fit._design.intercept
+        denominator = np.append(1, np.zeros(len(history)))
+        denominator[list(self.lags)] = -self.params[first : first + len(self.lags)]
+        if not (len(drive) and len(history)):
+            return drive
+        return lfilter([1], denominator, drive, zi=lfiltic([1], denominator, history[::-1]))[0]
+
+    def forecast(self, h: int, exog: Data = None) -> Floats:
+        """Return the next h values of the fitted series, given h rows of future `exog`."""
+        drive = np.full(as_count("h", h, 0), self._fit.intercept)
+        if inputs := self._inputs(exog, h):
+            for j, coefficient in enumerate(self.params[len(self.names) - len(inputs.names) :]):
+                drive += coefficient * inputs.numbers(j)
+        return self._run(self._last, drive)
+
+    def forecast_interval(
+        self, h: int, exog: Data = None, *, level: float = 0.95
+    ) -> tuple[Floats, Floats]:
+        """Return the lower and upper limits of `forecast`. They take the parameters as known."""
+        forecast = self.forecast(h, exog)
+        response = self._run(0 * self._last, np.eye(1, h)[0])
+        return self._fit._test(forecast, self.sigma * np.hypot.accumulate(response)).conf_int(
+            level=level
+        )
+
+    def plot(self, z: Data, exog: Data = None, *, ax: Any = None) -> Any:
+        """Draw the series and its one-step predictions, and return the axes."""
+        values, ax = as_series("z", z), _plots.axes(ax, "t", getattr(z, "name", None) or "z")
+        return _plots.series(ax, np.arange(1, len(values) + 1), values, self.predict(z, exog))
+
+
+def autoregress(
+    z: Data,
+    order: Data,
+    *,
+    intercept: bool = True,
+    exog: Data = None,
+    criterion: Literal["aic", "bic"] | None = None,
+) -> Autoregression:
+    """Fit z[t] ≈ intercept + Σ φⱼ·z[t − j] + exog[t]·γ by least squares, without a lag matrix.
+
+    Parameters
+    ----------
+    z : (T,) array_like
+        A series with no gaps.
+    order : int or list of int
+        The lags 1 to `order`, or a list of them.
+    intercept : bool, default True
+    exog : (T,) or (T, inputs) array_like or data frame, optional
+    criterion : {"aic", "bic"}, optional
+        Compare the first 1, 2, ... lags on the same rows, then fit the best on all that it can use.
+
+    Returns
+    -------
+    Autoregression
+
+    Examples
+    --------
+    >>> fit = lsq.autoregress([1, 1, 2, 3, 5, 8], 2, intercept=False)
+    >>> fit.params, fit.forecast(2)
+    (array([1., 1.]), array([13., 21.]))
+    """
+    checks.require_choice("criterion", criterion, (None, "aic", "bic"))
+    require_same_index(z=z, exog=exog)
+    z, counted = as_series("z", z), isinstance(order, numbers.Number)
+    if counted:
+        order = as_count("order", order, 0)
+        _require_length(z, np.array([order]), 1)
+    lags = (
+        np.arange(1, order + 1)
+        if counted
+        else np.array([as_count("a lag", j, 1) for j in order], int)
+    )
+    if len(set(lags.tolist())) < len(lags):
+        raise ValueError(f"order repeats a lag: {lags.tolist()}")
+    inputs = None if exog is None else _exogenous(Table("exog", exog), len(z))
+    free, extra = int(bool(intercept)), inputs.names if inputs else []
+    _require_length(z, lags, max(1, free + len(lags) + len(extra) + bool(criterion)))
+
+    def prepare(lags: Indices) -> tuple[Design, Rows, Settings]:
+        table = empty_table([f"lag{j}" for j in lags] + extra, False)
+        design = Design(None, Context(table, intercept, intercept))
+        precision = np.append(
+            np.repeat(Table("z", z).precision(), len(lags)), inputs.precision() if inputs else []
+        )
+        return design, _rows(z, lags, free, inputs), Settings.of(design, precision)
+
+    if criterion and len(lags):
+        lags = lags[: _best_count(*prepare(lags), len(lags), criterion)]
+    design, rows, settings = prepare(lags)
+    fit = finish(estimate(design, rows, Size(rows.m, rows.m), settings), ["z"], True, "classical")
+    chosen, last = tuple(lags.tolist()), z[rows.m :].astype(np.float64)
+    layout = Design(None, Context(inputs, False, False)) if inputs else None
+    return Autoregression(len(lags) if counted else chosen, chosen, fit, last, layout)
+
+
+def _require_length(z: Array, lags: Indices, equations: int) -> None:
+    if len(z) < (needed := lags.max(initial=0) + equations):
+        raise ValueError(
+            f"z is too short for its order: it has {len(z)} values, and needs {needed}"
+        )
+
+
+def _exogenous(table: Table, count: int) -> Table:
+    if table.m != count:
+        raise ValueError(f"exog must have {count} rows, not {table.m}")
+    table.require_finite(range(len(table.names)), None)
+    return table
+
+
+def _rows(z: Array, lags: Indices, intercept: int, exog: Table | None) -> Rows:
+    """The equations, with columns in the order of the parameters."""
+    reach = lags.max(initial=0)
+    return lag_rows(z, lags, intercept, exog[reach:].panels() if exog else [])
+
+
+def _best_count(design: Design, rows: Rows, settings: Settings, most: int, criterion: str) -> int:
+    """The number of lags that the criterion prefers, from one summary."""
+    n, free, m = design.n, design.intercept, rows.m
+    order = np.r_[:free, free + most : n, free : free + most]
+    summary, options = rows.summarize(), settings.options
+    limit = options.tolerance.of_columns(n, 1.0).max()
+    options = options._replace(tolerance=options.tolerance._replace(absolute=limit))
+
+    def solve(count: int) -> Any:
+        return solve_summary(summary.take(order[: n - most + count], np.array([n])), options)
+
+    full = solve(most)
+    if full.dependence is None and full.factor:  # Each lag adds one component to the fit.
+        gains = full.factor.rotate(full.basic.X)[n - most + 1 :, 0] ** 2
+        rss = full.basic.rss + np.append(np.cumsum(gains[::-1])[::-1], 0)
+    else:
+        rss = np.array([solve(count).basic.rss[0] for count in range(1, most + 1)])
+    rss = np.maximum(rss, 100 * summary.error * summary.squares[n, 0] or 1)
+    penalty = 2 if criterion == "aic" else np.log(m)
+    return int(np.argmin(m * np.log(rss) + penalty * np.arange(most))) + 1

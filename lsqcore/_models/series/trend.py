@@ -1,0 +1,150 @@
+"""`trend`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ... import _plots
+from ..._basis.basis import Built, as_count
+from ..._basis.dense import Linear
+from ..._basis.sparse import OneHot
+from ..._core import pairs
+from ..._core.record import Record, frozen
+from ..._core.types import Array, Data, Floats
+from ..._data import checks
+from ..._data.table import Table
+from ..regression.fit import Fit
+from ..regression.regress import regress
+from .spacing import as_series
+
+
+class Trend(Record):
+    """A straight line with seasonal offsets, on the times t = 1, 2, ...
+
+    Attributes
+    ----------
+    intercept, slope : float
+    seasonal : ndarray
+        The offsets at t = 1 to `period`, which sum to zero. Without a period it is empty.
+    params, stderr : ndarray
+        The intercept, the slope and the offsets, and their standard errors for independent noise.
+    rms : float
+    period : int or None
+    """
+
+    period: int | None
+    _fit: Fit
+
+    _shown = ("intercept", "slope", "seasonal", "rms")
+
+    @property
+    def _combinations(self) -> Floats:
+        """P times the reported parameters, in terms of the fit's, whose first offset is zero."""
+        P = self.period or 1
+        offsets = np.eye(P + 1)[1:] * (np.arange(P) > 0)[:, None]
+        mean, unit = offsets.sum(axis=0), P * np.eye(2, P + 1)
+        return np.vstack([unit[0] + mean, unit[1], (P * offsets - mean)[: self.period or 0]])
+
+    @cached_property
+    def params(self) -> Floats:
+        combined = self._fit._parts[0].combine(pairs.of(self._combinations))
+        return frozen(combined[:, 0] / (self.period or 1))
+
+    @cached_property
+    def stderr(self) -> Floats:
+        return frozen(self._fit.contrast(self._combinations).stderr / (self.period or 1))
+
+    @property
+    def intercept(self) -> float:
+        return float(self.params[0])
+
+    @property
+    def slope(self) -> float:
+        return float(self.params[1])
+
+    @property
+    def seasonal(self) -> Floats:
+        return self.params[2:]
+
+    @property
+    def rms(self) -> float:
+        return self._fit.rms
+
+    def predict(self, t: Data) -> Floats:
+        """Return the fitted values at the times t, which must be whole if there is a period."""
+        times = checks.as_real("t", t)
+        checks.require_finite({"t": times})
+        if self.period and (times % 1).any():
+            raise ValueError("t must hold whole numbers, since there is a period")
+        return self._fit.predict(_calendar(times.ravel(), self.period)).reshape(times.shape)[()]
+
+    def residuals(self, y: Data) -> Floats:
+        """Return the de-trended, seasonally adjusted series."""
+        y = as_series("y", y)
+        return self._fit.residuals(_calendar(np.arange(1, len(y) + 1), self.period), y)
+
+    def forecast(self, h: int) -> Floats:
+        """Return the fitted values for the h times after the series."""
+        return self.predict(self._fit.n + 1 + np.arange(as_count("h", h, 0)))
+
+    def plot(self, y: Data, *, ax: Any = None) -> Any:
+        """Draw the series and the fit, and return the axes."""
+        values = as_series("y", y)
+        t = np.arange(1, len(values) + 1)
+        return _plots.series(
+            _plots.axes(ax, "t", Table("y", y).names[0]), t, values, self.predict(t)
+        )
+
+
+def _calendar(t: Array, period: int | None) -> dict[str, Array]:
+    return {"t": t} | ({"season": (t.astype(np.int64) - 1) % period} if period else {})
+
+
+class _Calendar(Table):
+    """The `_calendar` of the times 1 to m, whose rows are made only as they are read."""
+
+    def __init__(self, m: int, period: int | None) -> None:
+        super().__init__("X", _calendar(np.arange(0), period))
+        self.m, self.period = m, period
+
+    def column(self, j: int) -> Built:
+        return Built((self.m,), self._seasons if j else self._times, [range(self.m)])
+
+    def panels(self, columns: list[int] | None = None) -> list[Any]:
+        return [self.column(0)]
+
+    def _times(self, rows: range) -> Floats:
+        return np.arange(rows.start + 1.0, rows.stop + 1.0)
+
+    def _seasons(self, rows: range) -> Array:
+        period, first = self.period or 1, rows.start % (self.period or 1)
+        return np.tile(np.arange(period), len(rows) // period + 2)[first : first + len(rows)]
+
+
+def trend(y: Data, period: int | None = None) -> Trend:
+    """Fit a straight line to a series, with an offset for each season if there is a `period`.
+
+    Parameters
+    ----------
+    y : (N,) array_like
+        Observations at t = 1 to N, with no gaps.
+    period : int, optional
+
+    Returns
+    -------
+    Trend
+
+    Examples
+    --------
+    >>> fit = lsq.trend([4, 3, 6, 5, 8, 7], period=2)
+    >>> fit.intercept, fit.slope, fit.seasonal, fit.forecast(2)
+    (2.0, 1.0, array([ 1., -1.]), array([10.,  9.]))
+    """
+    y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
+    if len(y) <= (period or 1):
+        raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
+    basis = Linear().on("t") + OneHot(range(period)).on("season") if period else None
+    return Trend(period, regress(_Calendar(len(y), period), y, basis=basis))

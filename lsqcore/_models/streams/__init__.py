@@ -1,0 +1,1 @@
+"""Summaries of rows that are seen once, and their files."""

@@ -1,0 +1,205 @@
+"""`Gram`: least squares on a stream."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable
+from typing import Any, Self
+
+from ..._basis.basis import Basis
+from ..._core import pairs
+from ..._core.record import frozen
+from ..._core.types import Data, Floats
+from ..._solve.active_set import solve_one_pass
+from ..._solve.solution import Solution
+from ..regression.estimation import Settings
+from ..regression.fit import Fit
+from ..regression.regress import finish
+from ..regression.robust import CovType, is_robust
+from ..regression.sample import Sample
+from ..regression.totals import Totals
+from . import storage
+
+
+class Gram:
+    """A summary of rows that are seen once, in memory that does not grow with them.
+
+    Updates may come from several threads, and one that fails leaves the summary as it was.
+
+    Parameters
+    ----------
+    basis : Basis, optional
+        It must not depend on the data: give ``domain=`` or ``levels=``.
+
+    Attributes
+    ----------
+    n : int
+        The number of rows of nonzero weight so far.
+    names : tuple of str
+    xtx, xty : ndarray
+        AᵀWA and AᵀWb, rounded to float64.
+
+    Examples
+    --------
+    >>> g = lsq.Gram().update([0, 1], [1, 3]).update([2, 3], [4, 8])
+    >>> g.n, g.regress().params
+    (4, array([0.7, 2.2]))
+    """
+
+    def __init__(self, basis: Basis | None = None) -> None:
+        if not isinstance(basis, Basis | None):
+            raise TypeError(f"basis must be a basis such as lsq.Polynomial(3), not {basis!r}")
+        self._basis = basis
+        self._totals: Totals | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Gram._of, (self._basis, self._totals)
+
+    @classmethod
+    def _of(cls, basis: Basis | None, totals: Totals | None) -> Self:
+        gram = cls(basis)
+        gram._totals = totals
+        return gram
+
+    def update(self, A: Data, b: Data, weights: Data = None) -> Self:
+        """Add any number of rows, and return this summary. Named columns are matched by name."""
+        like = self._totals
+        new = like.of_arrays(A, b) if like and weights is None else None
+        if new is None:
+            sample = Sample(A, b, weights, names="Ab")
+            if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
+                return self
+            new = Totals.of(self._basis, sample, like)
+        with self._lock:
+            if like is None and self._totals is not None:  # Another thread has set the columns.
+                new = Totals.of(self._basis, sample, self._totals)
+            self._totals = new if self._totals is None else self._totals + new
+        return self
+
+    @classmethod
+    def from_chunks(
+        cls,
+        chunks: Iterable[tuple[Data, ...]],
+        progress: bool = False,
+        *,
+        basis: Basis | None = None,
+    ) -> Self:
+        """Summarize pairs (A, b) or triples (A, b, weights), with a progress bar if asked."""
+        from tqdm.auto import tqdm
+
+        gram = cls(basis)
+        for chunk in tqdm(chunks, unit="chunk") if progress else chunks:
+            gram.update(*chunk)
+        return gram
+
+    def __add__(self, other: Gram) -> Gram:
+        if not isinstance(other, Gram):
+            return NotImplemented
+        if self._basis != other._basis:
+            raise ValueError(f"the bases differ: {self._basis!r} and {other._basis!r}")
+        mine, theirs = self._totals, other._totals
+        return Gram._of(self._basis, mine + theirs if mine and theirs else mine or theirs)
+
+    def __radd__(self, zero: int) -> Gram:
+        return (
+            Gram._of(self._basis, self._totals)
+            if isinstance(zero, int) and not zero
+            else NotImplemented
+        )
+
+    def decay(self, factor: float) -> Self:
+        """Multiply the weights of all rows so far by a factor from 0 to 1; return this summary.
+
+        The rows still count in `n`, and weights are precisions. So `regress` then takes old rows to
+        be noisier, and its standard errors are too small if they were not.
+        """
+        if not 0 <= factor <= 1:
+            raise ValueError(f"factor must lie between 0 and 1, not {factor}")
+        with self._lock:
+            self._totals = self._totals and self._totals.decayed(float(factor))
+        return self
+
+    def _require(self) -> Totals:
+        if self._totals is None:
+            raise ValueError("this Gram is empty; call update first")
+        return self._totals
+
+    @property
+    def n(self) -> int:
+        return self._totals.size.n if self._totals else 0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._totals.design.names[1:]) if self._totals else ()
+
+    def _products(self) -> tuple[Floats, Floats]:
+        totals = self._require()
+        summary = totals.summary_for(totals.design_for(False))
+        n, exponents = summary.n, summary.exponents
+        G = pairs.scale(summary.matrix().sum(axis=-1), exponents[:n, None] + exponents)
+        return frozen(G[:, :n]), frozen(G[:, n] if totals.vector else G[:, n:])
+
+    @property
+    def xtx(self) -> Floats:
+        return self._products()[0]
+
+    @property
+    def xty(self) -> Floats:
+        return self._products()[1]
+
+    def solve(
+        self,
+        *,
+        ridge: Data = 0.0,
+        bounds: Data = None,
+        eq: Data = None,
+        ineq: Data = None,
+        rank_tol: float | None = None,
+    ) -> Solution:
+        """Return what `lstsq` would for the rows so far. There is no intercept."""
+        totals = self._require()
+        design = totals.design_for(False)
+        options, constraints, _ = Settings.of(
+            design, totals.precision, ridge, bounds, eq, ineq, rank_tol
+        )
+        solution = solve_one_pass(totals.summary_for(design), options, constraints)
+        return solution.as_vector() if totals.vector else solution
+
+    def regress(
+        self,
+        intercept: bool = True,
+        *,
+        ridge: Data = 0.0,
+        bounds: Data = None,
+        eq: Data = None,
+        ineq: Data = None,
+        cov_type: CovType = "classical",
+        rank_tol: float | None = None,
+    ) -> Fit:
+        """Return what `regress` would for the rows so far."""
+        if is_robust(cov_type):
+            raise ValueError(f"cov_type={cov_type!r} needs the rows, which a Gram does not keep")
+        totals = self._require()
+        limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
+        return finish(totals.estimate(intercept, limits), totals.responses, totals.vector, cov_type)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load` reads. It replaces an older file whole or not at all."""
+        storage.save(path, self._basis, self._totals)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file written by `save`. No code in it is run.
+
+        Raises
+        ------
+        ValueError
+            If the file is foreign, truncated, corrupt or of a newer format.
+        """
+        return cls._of(*storage.load(path))
+
+    def __repr__(self) -> str:
+        basis = "" if self._basis is None else f", basis={self._basis!r}"
+        return f"Gram(n={self.n}, columns={len(self.names)}{basis})"

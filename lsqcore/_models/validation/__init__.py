@@ -1,0 +1,1 @@
+"""Cross-validation and the choice among models."""

@@ -1,0 +1,206 @@
+"""Splitting rows into folds, and the fit and errors of each from summaries."""
+
+from __future__ import annotations
+
+import numbers
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._basis.basis import as_count
+from ..._basis.design import Design
+from ..._core import limits, pairs
+from ..._core.threads import gather, slices
+from ..._core.types import Data, Floats, Indices
+from ..._data.labels import sort_labels
+from ..._data.table import as_column
+from ..._rows.rows import NotFinite, Rows, total
+from ..._rows.summary import Summary
+from ..regression.estimation import Settings, estimate
+from ..regression.part import Part
+from ..regression.regress import fit_sample
+from ..regression.sample import Sample, Size
+
+
+class Forward:
+    """Folds for a time series: each is predicted from the rows before it.
+
+    The rows are cut into k + 1 consecutive blocks, the longer first, and the last k are tested.
+
+    Parameters
+    ----------
+    k : int
+    """
+
+    def __init__(self, k: int) -> None:
+        self.k = as_count("k", k, 1)
+
+    def __repr__(self) -> str:
+        return f"Forward({self.k})"
+
+
+class Scores(NamedTuple):
+    """For each fold: the coefficients, the two RMS errors, and the weight of the test rows."""
+
+    params: Floats
+    train: Floats
+    test: Floats
+    weights: Floats
+
+    def pooled(self, rms: Floats | None = None) -> Floats:
+        shares = np.sqrt(self.weights / self.weights.sum())[:, None]
+        return np.hypot.reduce((self.test if rms is None else rms) * shares, axis=0)
+
+
+class Folds:
+    """Blocks of a sample's rows. Each is tested on a fit of the others, or of the earlier ones."""
+
+    def __init__(self, sample: Sample, folds: Data, rng: Any) -> None:
+        self.sample, self.forward = sample, isinstance(folds, Forward)
+        rows = None if sample.present is None else np.flatnonzero(sample.present)
+        m = sample.m if rows is None else len(rows)
+        if self.forward or isinstance(folds, numbers.Number):
+            count = folds.k + 1 if self.forward else as_count("folds", folds, 2)
+            if count > m:
+                raise ValueError(f"there are more folds than rows: {count} blocks for {m} rows")
+            if rng is not None and self.forward:
+                raise ValueError("Forward folds keep the rows in order, so rng has no use")
+            if rng is not None:
+                rows = np.random.default_rng(rng).permutation(m if rows is None else rows)
+            starts = np.arange(count + 1) * (m // count) + np.minimum(
+                np.arange(count + 1), m % count
+            )
+            self.labels = np.arange(count - self.forward)
+        else:
+            if isinstance(folds, str) or len(column := as_column("folds", folds)) != sample.m:
+                raise ValueError("folds must be a count, one label a row, 'loo' or Forward(k)")
+            self.labels, rows, starts = sort_labels("folds", column, sample.present)
+            if len(self.labels) < 2:
+                raise ValueError("folds must have at least two different labels")
+        parts = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
+        self.blocks: list[Any] = parts if rows is None else [np.sort(rows[part]) for part in parts]
+        self.sizes = [self._size(block) for block in self.blocks]
+        self._known: list[tuple[Design, list[Summary], list[Summary]]] = []
+
+    def _size(self, block: slice | Indices) -> Size:
+        w = self.sample.weights
+        count = block.stop - block.start if isinstance(block, slice) else len(block)
+        return Size(count, count if w is None else float(w[block].sum(dtype=np.float64)))
+
+    def _others(self, values: list[Any]) -> list[Any]:
+        """For each tested block, the sum over its training blocks. Nothing is subtracted."""
+        before = list(accumulate(values[:-1]))
+        if self.forward:
+            return before
+        after = list(accumulate(values[:0:-1]))[::-1]
+        return [after[0], *(a + b for a, b in zip(before, after[1:], strict=False)), before[-1]]
+
+    def _summaries(self, design: Design) -> list[list[Summary]]:
+        """The training and the test summaries, from an earlier pass if it had these columns."""
+        for known, *sides in self._known:
+            if known.keys == design.keys:
+                return sides
+            if set(design.keys) <= set(known.keys):
+                return [[known.convert(s, design) for s in side] for side in sides]  # type: ignore[misc]
+
+        long = self.sizes[0].n * (design.n + 4) ** 2 > limits.PYTHON_COST
+        blocks = gather(partial(self._summarize, design), range(len(self.blocks)), long)
+        self._known.append((design, self._others(blocks), blocks[self.forward :]))
+        return list(self._known[-1][1:])
+
+    def _summarize(self, design: Design, i: int) -> Any:
+        block = self.blocks[i]
+        if isinstance(block, slice):
+            pieces: list[Any] = [block]
+        else:
+            height = 1 + limits.BUILT_CHUNK_BYTES // (8 * len(design.inputs) + 8)
+            pieces = [block[part] for part in slices(len(block), height)]
+        with self.sample.explaining(design):
+            return total(lambda rows: self.sample[rows].rows(design).summarize(), pieces)
+
+    def score(self, design: Design, settings: Settings) -> Scores:
+        design = design if settings.ordinary else design.plain()
+        training, testing = self._summaries(design)
+        results = []
+        for i, size in enumerate(self._others(self.sizes)):
+            tested, held = self.sizes[i + self.forward], testing[i]
+            parts = estimate(design, training[i], size, settings.bare())
+            result = _from_summaries(parts, training[i], held, tested)
+            results.append(result or self._refit(i + self.forward, design, settings))
+        weights = np.array([size.weight for size in self.sizes[self.forward :]], float)
+        return Scores(*map(np.array, zip(*results, strict=True)), weights)  # type: ignore[call-arg]
+
+    def _refit(self, i: int, design: Design, settings: Settings) -> tuple[Floats, ...]:
+        absent = np.zeros(self.sample.m, bool)
+        for block in self.blocks[i : None if self.forward else i + 1]:
+            absent[block] = True
+        return refit(design, self.sample.without(absent), self.sample[self.blocks[i]], settings)
+
+
+class Holdout(Folds):
+    """One fit of a whole sample, tested on another."""
+
+    def __init__(self, sample: Sample, test: Sample) -> None:
+        self.samples, self.forward, self._known = [sample, test], True, []
+        self.blocks, self.sizes = [slice(None)] * 2, [sample.size(), test.size()]
+        if not (self.sizes[0].n and self.sizes[1].n):
+            raise ValueError("too few rows: the data and the test set must both have some")
+
+    def _summarize(self, design: Design, i: int) -> Summary:
+        with self.samples[i].explaining(design):
+            return self.samples[i].rows(design).summarize()
+
+    def _refit(self, i: int, design: Design, settings: Settings) -> tuple[Floats, ...]:
+        return refit(design, self.samples[0], self.samples[1], settings)
+
+
+def _from_summaries(
+    parts: list[Part], training: Summary, held: Summary, tested: Size
+) -> tuple[Floats, ...] | None:
+    """A fold's results, or None if one pass does not make them as good as a fit of its own."""
+    part, n = parts[0], training.n
+    factor = part.geometry.solved.factor
+    if (
+        len(parts) > 1
+        or np.count_nonzero(held.exponents != part.exponents)
+        or (factor is not None and factor.contraction > limits.FOLD_ERROR)
+        or (part.rank < n and part.design.to_reported is not None)
+    ):
+        return None
+    test = held.rss(part.exponents, part.X)
+    for rss, summary in [(test, held), (part.rss, training)]:
+        lengths = np.sqrt(summary.squares[:, 0])
+        reach = np.einsum("i,ij", lengths[:n], abs(part.X[..., 0])) + lengths[n:]
+        if np.count_nonzero(summary.error * reach**2 > limits.FOLD_ERROR * rss):
+            return None
+    return part.params, _rms(part, part.rss, part.size), _rms(part, test, tested)
+
+
+def _rms(part: Part, rss: Floats, size: Size) -> Floats:
+    return pairs.scale(np.sqrt(rss) / size.weight**0.5, part.shift)
+
+
+def refit(
+    design: Design, training: Sample, testing: Sample, settings: Settings
+) -> tuple[Floats, ...]:
+    """The coefficients and the two RMS errors, the plain way."""
+    parts = fit_sample(
+        design.recentred(training.X, training.present), training, settings, wide=True
+    )
+    params, (train, test) = np.empty((parts[0].design.n, testing.k)), np.empty((2, testing.k))
+    rows = slice(None) if testing.present is None else testing.present
+    root = 1.0 if testing.weights is None else np.sqrt(testing.weights[rows], dtype=np.float64)
+    for part in parts:
+        own = part.responses
+        r = part.residuals(testing.X, testing.y.select(own.tolist()).panels())[:, rows]
+        with testing.explaining(part.design):
+            if not np.isfinite(r).all():
+                raise NotFinite("the test error overflows float64")
+        lengths = Rows([(r * root).T], 0).summarize()
+        params[:, own], train[own] = part.params, _rms(part, part.rss, part.size)
+        test[own] = pairs.scale(
+            _rms(part, lengths.squares[:, 0], testing.size()), lengths.exponents
+        )
+    return params, train, test

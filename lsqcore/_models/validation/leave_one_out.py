@@ -1,0 +1,146 @@
+"""Leave-one-out errors from leverages, for one ridge value or for a path of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, native, pairs
+from ..._core.threads import gather, slices
+from ..._core.types import Floats
+from ..regression.estimation import Settings
+from ..regression.part import Part
+from ..regression.regress import fit_sample
+from ..regression.sample import Sample
+from .folds import Scores, refit
+
+
+def _chunks(sample: Sample, columns: int) -> list[slice]:
+    return slices(sample.m, max(limits.BLOCK_ROWS, limits.BUILT_CHUNK_BYTES // (32 * columns + 32)))
+
+
+def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tuple[Floats, ...]:
+    absent = np.arange(sample.m) == row
+    return refit(design, sample.without(absent), sample[row : row + 1], settings)
+
+
+def _check(sample: Sample) -> None:
+    if sample.size().n < 2:
+        raise ValueError("there are more folds than rows: leaving one out needs at least 2 rows")
+
+
+def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
+    """Every fold's coefficients and errors, by the Sherman–Morrison formula.
+
+    That cancels for a row that the fit rests on or that holds most of rss. Those few are refitted.
+    """
+    if settings.constraints is not None:
+        raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
+    _check(sample)
+    (part,) = fit_sample(design, sample, settings, wide=True)
+    n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
+    reported = part.reported_root()
+
+    def task(chunk: slice) -> tuple[Floats, ...]:
+        piece = sample[chunk]
+        rows, Q, r = part.weighted_rows(piece)
+        room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
+        e = r / np.maximum(room, limits.LEAST_ROOM)
+        rss = part.rss - r * e
+        if penalty is not None:
+            step = pairs.times(Q, root[..., 0])[:, :, None] * e[:, None, :]
+            rss += (penalty[:, :1] * step * (2 * part.X[..., 0] - step)).sum(axis=1)
+        params = (
+            part.params
+            - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
+        )
+        w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
+        rest = part.size.weight - w
+        train = np.sqrt(np.maximum(rss, 0) / np.maximum(rest, limits.U * w)[:, None])
+        train, test = (pairs.scale(v, part.shift) for v in (train, abs(e) / np.sqrt(w)[:, None]))
+        doubtful = ((room < limits.LEAST_ROOM) | (rss < limits.LEAST_ROOM * part.rss)).any(axis=1)
+        for i in np.flatnonzero(doubtful | (rest < limits.LEAST_ROOM * w)):
+            params[i], train[i], test[i] = _alone(design, sample, chunk.start + rows[i], settings)
+        return params, train, test, w
+
+    return Scores(
+        *map(np.concatenate, zip(*gather(task, _chunks(sample, n * sample.k)), strict=True))
+    )
+
+
+def ridge_path(
+    design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
+) -> tuple[Floats, Floats]:
+    """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values.
+
+    One fit serves as the anchor for the values just above its own. In its whitened coordinates a
+    further penalty is diagonal after one rotation, whose error matters only far from the anchor.
+    """
+    _check(sample)
+    train, test = np.empty((2, len(ridges), sample.k))
+    todo = np.argsort(ridges)
+    while len(todo):
+        (part,) = fit_sample(
+            design, sample, settings(float(ridges[todo[0]]))._replace(reported=False), wide=True
+        )
+        n, free = part.design.n, part.design.intercept
+        B = part.reported_root()[free:]
+        s, Vt = _spectrum(B)
+        extra = ridges[todo] - ridges[todo[0]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            near = (extra == 0) | (part.rank == n) & (
+                extra * s[-1:].sum() ** 2 < limits.RIDGE_REACH
+            )
+        own, todo = todo[near], todo[~near]
+        # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
+        t = extra[near, None]
+        keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
+        coef = pairs.scale(part.params[free:], -part.shift) if t.any() else 0 * part.params[free:]
+        pull = pairs.times(coef.T, pairs.times(Vt, B))
+        moves = (t * keep)[:, None, :] * pull
+        alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
+        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
+    return train, test
+
+
+def _spectrum(B: Floats) -> tuple[Floats, Floats]:
+    """The singular values of B in ascending order, to √u·‖B‖, and its right vectors as rows."""
+    size = abs(B).max(initial=0)
+    if not size:
+        return np.zeros(B.shape[1]), np.eye(B.shape[1])
+    squares, Vt = native.drivers.eigh(pairs.times(B.T / size, B.T / size))
+    return size * np.sqrt(np.maximum(squares, 0)), Vt
+
+
+def _path_errors(
+    part: Part,
+    sample: Sample,
+    Vt: Floats,
+    keep: Floats,
+    moves: Floats,
+    alone: list[Any],
+) -> tuple[Floats, Floats]:
+    root, factor, rows = part.geometry.root, part.geometry.solved.factor, sample.rows(part.design)
+    if factor and factor.cond < limits.FLOAT_WHITENING_COND:
+        rotated = pairs.times(root[..., 0], Vt).T[..., None]
+    else:
+        rotated = pairs.transpose(pairs.matmul(root, pairs.of(Vt.T)))
+    arrays = [np.ascontiguousarray(a) for a in (part.X, rotated, keep, moves)]
+
+    def task(chunk: slice) -> Floats:
+        X, rotated, keep, moves = arrays
+        sums, doubts = native.kernels.sum_path(
+            rows.chunk(chunk), part.exponents, X, rotated, keep, moves, limits.LEAST_ROOM
+        )
+        for i, j in np.argwhere(doubts) if doubts.any() else ():
+            w = 1 if sample.weights is None else float(sample.weights[chunk.start + j])
+            sums[1, i] += w * pairs.scale(alone[i](chunk.start + j)[2], -part.shift) ** 2
+        return sums
+
+    cost = rows.n * (rows.n + len(keep) * (1 + rows.k)) / 2
+    squares = sum(gather(task, rows.cut(cost)))
+    train, test = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
+    return train, test

@@ -1,0 +1,279 @@
+"""`cross_validate` and `select`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+
+from ... import _plots
+from ..._basis.basis import Basis, as_points
+from ..._basis.design import Design
+from ..._basis.polynomial import Polynomial
+from ..._core.text import Report, Tabulated
+from ..._core.types import Array, Data, Floats
+from ..._data.table import Table, require_same_index
+from ..regression.estimation import Settings
+from ..regression.fit import Fit
+from ..regression.regress import finish, fit_sample
+from ..regression.sample import Sample
+from .folds import Folds, Holdout
+from .leave_one_out import leave_one_out, ridge_path
+
+# Rows and parameters beyond these are left out of a printed table.
+SHOWN_ROWS, SHOWN_PARAMETERS = 30, 10
+
+
+class CrossValidation(Tabulated):
+    """The errors of a model on rows that it was not fitted to. It prints as a table.
+
+    RMS errors are weighted like the fit. Several responses add a last axis.
+
+    Attributes
+    ----------
+    train_rms, test_rms : (folds,) ndarray
+    params : (folds, parameters) ndarray
+    rms : float
+        The test error of all folds pooled.
+    names : tuple of str
+    folds : ndarray
+        The label of each fold; for "loo", its row.
+    """
+
+    train_rms: Floats
+    test_rms: Floats
+    params: Floats
+    rms: Any
+    names: tuple[str, ...]
+    folds: Array
+
+    def _report(self) -> Report:
+        single = self.params.ndim == 2
+        names = self.names[:SHOWN_PARAMETERS] if single else ()
+        table = zip(
+            self.folds[:SHOWN_ROWS], self.params, self.train_rms, self.test_rms, strict=False
+        )
+        rows = [[str(fold), *p[: len(names)], _overall(a), _overall(b)] for fold, p, a, b in table]
+        notes = [f"pooled test RMS {_overall(self.rms):.6g} over {len(self.folds)} folds"]
+        if len(names) < len(self.names) or len(rows) < len(self.folds):
+            notes.append("Not all is shown; see params, train_rms and test_rms.")
+        return Report.of("Cross-validation", ["fold", *names, "train RMS", "test RMS"], rows, notes)
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the training and test error of each fold, and return the axes."""
+        train, test = (
+            np.array([_overall(v) for v in rms]) for rms in (self.train_rms, self.test_rms)
+        )
+        return _plots.errors(
+            _plots.axes(ax, "fold", "RMS error"), range(len(test)), train, test, None
+        )
+
+
+class Selection(Tabulated):
+    """The errors of candidate models, and the best one. It prints as a table.
+
+    Attributes
+    ----------
+    candidates : tuple
+        The bases, the ridge values, or all pairs (basis, ridge) if both were lists.
+    train_rms, rms : (candidates,) ndarray
+        The training error and the test error, each pooled over folds and responses. For "loo" the
+        training error is that of the whole fit.
+    best
+        The first candidate of least test error.
+    fit : Fit
+        That candidate, fitted to all of X and y.
+    """
+
+    candidates: tuple[Any, ...]
+    train_rms: Floats
+    rms: Floats
+    fit: Fit
+
+    @property
+    def best(self) -> Any:
+        return self.candidates[self.rms.argmin()]
+
+    def _report(self) -> Report:
+        marks = np.where(np.arange(len(self.rms)) == self.rms.argmin(), "best", "")
+        rows = list(zip(self.candidates, self.train_rms, self.rms, marks, strict=True))
+        return Report.of("Model selection", ["candidate", "train RMS", "test RMS", ""], rows, [])
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the errors against the ridge value, the degree or the candidate; return the axes."""
+        name, x = "candidate", [str(c) for c in self.candidates]
+        if all(isinstance(c, float) for c in self.candidates):
+            name, x = "ridge", list(self.candidates)
+        elif all(isinstance(c, Polynomial) for c in self.candidates):
+            name, x = "degree", [c.degree for c in self.candidates]
+        ax = _plots.axes(ax, name, "RMS error")
+        return _plots.errors(ax, x, self.train_rms, self.rms, int(self.rms.argmin()))
+
+
+def _overall(rms: Any) -> float:
+    return float(np.hypot.reduce(np.ravel(rms)) / np.sqrt(np.size(rms)))
+
+
+def _prepare(
+    X: Data, y: Data, weights: Data, folds: Data, bases: Sequence[Any], missing: str
+) -> Sample:
+    """Under missing="drop", a row must be complete for every candidate and every response."""
+    require_same_index(X=X, y=y, folds=folds)
+    sample = Sample(X, y, weights)
+    for basis in bases:
+        for _, group in sample.complete(basis, missing)[1]:
+            sample = (
+                sample.without(~group.present)
+                if missing == "drop" and group.present is not None
+                else sample
+            )
+    return sample
+
+
+def _holdout(
+    test: Any, sample: Sample, designs: list[Design], bases: Sequence[Any], missing: str
+) -> Sample:
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        raise ValueError("test must be (X, y) or (X, y, weights)")
+    require_same_index(X=test[0], y=test[1])
+    needed = sorted({j for design in designs for j in design.needed})
+    table = Table("test X", test[0]).aligned(designs[0].inputs, designs[0].named, needed)
+    responses = Table("test y", test[1]).matched(sample.y.names)
+    return _prepare(table, responses, test[2] if len(test) > 2 else None, None, bases, missing)
+
+
+def cross_validate(
+    X: Data,
+    y: Data,
+    folds: Data = 5,
+    *,
+    basis: Basis | None = None,
+    ridge: Data = 0.0,
+    rng: Any = None,
+    intercept: bool = True,
+    weights: Data = None,
+    bounds: Data = None,
+    eq: Data = None,
+    ineq: Data = None,
+    missing: Literal["raise", "drop"] = "raise",
+) -> CrossValidation:
+    """Fit without each fold in turn and test on it, all from one pass over the data.
+
+    A basis takes its levels, domain and scaling from all of X. A level that only the test fold has
+    gets the coefficient of least norm.
+
+    Parameters
+    ----------
+    X, y, basis, ridge, intercept, weights, bounds, eq, ineq
+        As in `regress`.
+    folds : int, (m,) array_like, "loo" or Forward, default 5
+        A count of consecutive blocks, the longer first; a label for each row; each row by itself;
+        or folds that are predicted from the past.
+    rng : int or numpy.random.Generator, optional
+        If given, the rows are shuffled before they are cut into a count of blocks.
+    missing : {"raise", "drop"}, default "raise"
+        "drop" leaves out rows that lack an input or any response.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    >>> lsq.cross_validate([0, 1, 2, 3], [1, 3, 4, 8], 2).test_rms.round(2)
+    array([4.12, 1.  ])
+    """
+    sample = _prepare(X, y, weights, folds, [basis], missing)
+    design = sample.design(basis, intercept)
+    settings = Settings.of(design, sample.X.precision(), ridge, bounds, eq, ineq)
+    if isinstance(folds, str) and folds == "loo":
+        scores = leave_one_out(design, sample, settings)
+        labels = np.arange(sample.m) if sample.present is None else np.flatnonzero(sample.present)
+    else:
+        split = Folds(sample, folds, rng)
+        scores, labels = split.score(design, settings), split.labels
+    train, test, params, rms = (
+        a[..., 0] if sample.y.vector else a
+        for a in (scores.train, scores.test, scores.params, scores.pooled())
+    )
+    return CrossValidation(
+        train, test, params, rms if rms.ndim else float(rms), tuple(design.names), labels
+    )
+
+
+def select(
+    X: Data,
+    y: Data,
+    *,
+    basis: Basis | Sequence[Basis | None] | None = None,
+    ridge: Data = 0.0,
+    folds: Data = 5,
+    test: tuple[Data, ...] | None = None,
+    rng: Any = None,
+    intercept: bool = True,
+    weights: Data = None,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Selection:
+    """Choose among bases or ridge values by their test error.
+
+    Ridge values share one pass over the data, and so do bases whose columns are among those of a
+    larger candidate, such as polynomials of lower degree.
+
+    Parameters
+    ----------
+    X, y, folds, rng, intercept, weights, missing
+        As in `cross_validate`.
+    basis : Basis or list of Basis, optional
+    ridge : float or list of float, default 0
+        At least one of the two must be a list of candidates.
+    test : (X, y) or (X, y, weights), optional
+        A holdout set, which replaces the folds.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 40)
+    >>> y = x**3 + 0.05 * np.cos(50 * x)
+    >>> lsq.select(x, y, basis=[lsq.Polynomial(d) for d in range(8)], folds="loo").best
+    Polynomial(degree=3)
+    """
+    many_bases, many_ridges = not isinstance(basis, Basis | None), np.ndim(ridge) > 0
+    bases: list[Any] = list(basis) if many_bases else [basis]  # type: ignore[arg-type]
+    ridges = as_points("ridge", ridge)
+    if not (many_bases or many_ridges) or not (bases and len(ridges)):
+        raise ValueError("give the candidates as a list in basis= or ridge=")
+    sample = _prepare(X, y, weights, folds, bases, missing)
+    designs = [sample.design(candidate, intercept) for candidate in bases]
+    split: Folds | None = None
+    if test is not None:
+        split = Holdout(sample, _holdout(test, sample, designs, bases, missing))
+    elif not (isinstance(folds, str) and folds == "loo"):
+        split = Folds(sample, folds, rng)
+
+    errors = np.empty((2, len(bases), len(ridges), sample.k))
+    for i in sorted(range(len(bases)), key=lambda i: -designs[i].n):
+        settings = partial(Settings.of, designs[i], sample.X.precision())
+        if split is None:
+            errors[:, i] = ridge_path(designs[i], sample, ridges, settings)
+            continue
+        for j in range(len(ridges)):
+            scores = split.score(designs[i], settings(ridges[j]))
+            errors[:, i, j] = scores.pooled(scores.train), scores.pooled()
+    train, rms = np.hypot.reduce(errors, axis=-1).reshape(2, -1) / np.sqrt(sample.k)
+
+    i, j = divmod(int(rms.argmin()), len(ridges))
+    parts = fit_sample(
+        designs[i], sample, Settings.of(designs[i], sample.X.precision(), ridges[j]), True
+    )
+    fit = finish(parts, sample.y.names, sample.y.vector, "classical", missing)
+    values = ridges.tolist()
+    candidates = (
+        product(bases, values) if many_bases and many_ridges else bases if many_bases else values
+    )
+    return Selection(tuple(candidates), train, rms, fit)

@@ -1,0 +1,133 @@
+"""Sparse columns whose rows have a short run of entries: splines, categories and seasons."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._core import limits, native
+from .._core.threads import slices
+from .._core.types import Array, Floats, Indices
+from .._data.labels import sort_keys
+from .._data.table import pick
+from .panels import Panel, width
+from .rows import Chunk, NotFinite, Rows, cut, total
+from .summary import Summary
+
+
+class Band(Protocol):
+    """Columns in which a row with key i is nonzero from column i − `skip`, for `length` entries.
+
+    A column before the first is left out.
+    """
+
+    width: int
+    length: int
+    skip: int
+
+    def locate(self, values: Any) -> tuple[Indices, Floats]:
+        """The keys for some rows of the input column, and what `evaluate` needs of them."""
+
+    def evaluate(self, keys: Indices, x: Floats) -> Floats: ...
+
+
+class Entries(NamedTuple):
+    """Rows in CSR form."""
+
+    shape: tuple[int, int]
+    indptr: Indices
+    indices: Indices
+    data: Floats
+
+    def toarray(self) -> Array:
+        rows = np.repeat(np.arange(self.shape[0]) * self.shape[1], np.diff(self.indptr))
+        return np.bincount(rows + self.indices, self.data, math.prod(self.shape)).reshape(
+            self.shape
+        )
+
+
+class Banded:
+    """A sparse panel of bands side by side, each with its input column."""
+
+    def __init__(self, m: int, bands: Sequence[tuple[Band, Any]]) -> None:
+        self.bands = bands
+        self.shape = m, sum(band.width for band, _ in bands)
+        self.length = sum(band.length for band, _ in bands)
+        self.nnz = m * self.length
+        self.counts = [band.width + band.skip - band.length + 1 for band, _ in bands]
+
+    def _columns(self, keys: list[Indices]) -> Indices:
+        """The column of each entry, or −1."""
+        columns, first = [], 0
+        for (band, _), key in zip(self.bands, keys, strict=True):
+            own = np.add.outer(np.arange(band.length) - band.skip, key)
+            columns.append(np.where(own < 0, -1, own + first))
+            first += band.width
+        return np.vstack(columns).T
+
+    def __getitem__(self, rows: slice) -> Entries:
+        located = [(band, *band.locate(column[rows])) for band, column in self.bands]
+        columns = self._columns([keys for _, keys, _ in located])
+        values = np.hstack([band.evaluate(keys, x) for band, keys, x in located]) * (columns >= 0)
+        starts = np.arange(len(values) + 1) * self.length
+        shape = len(values), self.shape[1]
+        return Entries(shape, starts, np.maximum(columns, 0).ravel(), values.ravel())
+
+    def summarize(self, rows: Rows, left: list[Panel], right: list[Panel]) -> Summary | None:
+        """The summary of `rows`, which are [left, this panel, right], by runs of one pattern.
+
+        Sorted by their keys, rows are dense in a few columns, and the vector kernel applies. The
+        result is None if the runs would be short, or if the data needs scaling or checking.
+        """
+        before, k = sum(map(width, left)), rows.k
+        n, patterns = before + self.length, math.prod(self.counts)
+        products = n * (n / 2 + k)
+        most = limits.BUILT_CHUNK_BYTES // (6 * (n + k + 4))
+        fixed = limits.SEGMENT_COST * patterns / max(1, min(rows.m, most))
+        general = products * limits.SPARSE_COST if rows.sparse else rows.n * (rows.n / 2 + 100)
+        if products * (1 + fixed) > general:
+            return None
+        place = np.arange(rows.n + k) if rows.place is None else rows.place
+
+        def add(part: slice, G: Floats, squares: Floats) -> None:
+            located = [band.locate(column[part]) for band, column in self.bands]
+            joint = located[0][0]
+            for (keys, _), count in zip(located[1:], self.counts[1:], strict=True):
+                joint = joint * count + keys
+            used, order, starts = sort_keys(joint, patterns)
+            digits = list(np.unravel_index(used, self.counts))
+            values = [
+                band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))
+                for (band, _), key, (_, x) in zip(self.bands, digits, located, strict=True)
+            ]
+            ends = [[pick(panel[part], order) for panel in side] for side in (left, right)]
+            weights = None if rows.weights is None else pick(rows.weights[part], order)
+            chunk = Chunk(len(order), ends[0] + values + ends[1], None, weights, None)
+
+            own = self._columns(digits)
+            places = np.empty((len(used), n + k), np.intp)
+            places[:, :before], places[:, n:] = place[:before], place[rows.n :]
+            places[:, before:n] = np.where(own < 0, -1, place[before + own])
+            for some in slices(len(used), 1 + limits.BUILT_CHUNK_BYTES // (64 * n * (n + k))):
+                items = np.empty((some.stop - some.start, n + 1, n + k, 2))
+                native.kernels.summarize_segments(chunk, n, starts[some.start :], items)
+                if np.isnan(items[:, 0, 0, 0]).any():
+                    raise NotFinite
+                native.kernels.scatter(items, places[some], G, squares)
+
+        def task(parts: list[slice]) -> Summary:
+            summary = replace(Summary.zeros(rows.n, k, 3), squares=np.zeros((rows.n + k, 3)))
+            for part in parts:
+                add(part, summary.G, summary.squares)
+            return summary
+
+        parts = cut(rows.m, products + limits.SORT_COST, most=most)
+        shared = rows.n >= limits.SHARED_SUMMARY_COLUMNS
+        try:
+            return total(task, [parts] if shared else [[part] for part in parts])
+        except NotFinite:
+            return None

@@ -1,0 +1,96 @@
+"""Complex problems as real ones of twice the size.
+
+An entry a + ib of a matrix becomes the block [[a, −b], [b, a]], and one of a vector becomes (a, b).
+Lengths, singular values and minimum norms carry over.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core import pairs
+from .._core.types import Array
+from .._data.checks import is_sparse
+from .rows import Rows
+from .summary import Summary
+
+
+def real_matrix(A: Any) -> Any:
+    if is_sparse(A):
+        from scipy.sparse import csr_array, kron
+
+        turn = np.array([[0, -1], [1, 0]], np.int8)
+        return csr_array(kron(A.real, abs(turn)[::-1], "coo") + kron(A.imag, turn, "coo"))
+    *stack, m, n = A.shape
+    blocks = np.empty((*stack, m, 2, n, 2), A.real.dtype)
+    blocks[..., 0, :, 0] = blocks[..., 1, :, 1] = A.real
+    blocks[..., 1, :, 0] = A.imag
+    blocks[..., 0, :, 1] = -A.imag if A.dtype.kind == "c" else 0
+    return blocks.reshape(*stack, 2 * m, 2 * n)
+
+
+def real_columns(b: Array) -> Array:
+    """The embedding of a vector, or of the columns of a matrix or a stack."""
+    if b.ndim == 1 and b.dtype.kind == "c":
+        return np.ascontiguousarray(b).view(b.real.dtype)
+    axis = max(0, b.ndim - 2)
+    parts = np.stack([b.real, b.imag], axis + 1)
+    return parts.reshape(*b.shape[:axis], 2 * b.shape[axis], *b.shape[axis + 1 :])
+
+
+def complex_columns(x: Array) -> Array:
+    if x.ndim == 1:
+        return x.view(np.complex128)
+    result = np.empty(x[..., 0::2, :].shape, np.complex128)
+    result.real, result.imag = x[..., 0::2, :], x[..., 1::2, :]
+    return result
+
+
+def twice(values: Array) -> Array:
+    return values.repeat(2, axis=-1)
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A panel that builds its real rows only as they are read."""
+
+    array: Array
+    embed: Callable[[Array], Array]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (2 * len(self.array), *self.embed(self.array[:0]).shape[1:])
+
+    def __getitem__(self, rows: slice) -> Array:
+        built = self.embed(self.array[rows.start // 2 : (rows.stop + 1) // 2])
+        return built[rows.start % 2 :][: rows.stop - rows.start]
+
+
+def summarize_embedded(A: Array, b: Array, weights: Array | None) -> Summary | None:
+    """The summary of an embedded problem, at half the cost, or None if it needs scaling.
+
+    Each of its entries is a sum or a difference of two products of real and imaginary parts.
+    """
+    (_, n), k = A.shape, b.shape[1]
+    order, panels = np.arange(2 * (n + k)), [A.real, A.imag, b.real, _imaginary(b)]
+    if A.strides[1] == A.itemsize:  # Whole rows are packed faster.
+        order[: 2 * n], panels[:2] = order[: 2 * n].reshape(n, 2).T.flat, [A.view(A.real.dtype)]
+    parts = Rows(panels, 2 * n, weights).summarize()
+    if parts.exponents.any():
+        return None
+    whole = parts.take(order[: 2 * n], order[2 * n :])
+    re, im = np.r_[:n, 2 * n : 2 * n + k], np.r_[n : 2 * n, 2 * n + k : 2 * (n + k)]
+    top, bottom = np.split(whole.matrix(), 2)
+    real, imaginary = pairs.add(top[:, re], bottom[:, im]), pairs.add(top[:, im], -bottom[:, re])
+    G = np.empty((2 * n, 2 * n + k, 2))
+    G[0::2, 0 : 2 * n : 2] = G[1::2, 1 : 2 * n : 2] = real[:, :n]
+    G[1::2, 0 : 2 * n : 2], G[0::2, 1 : 2 * n : 2] = imaginary[:, :n], -imaginary[:, :n]
+    G[0::2, 2 * n :], G[1::2, 2 * n :] = real[:, n:], imaginary[:, n:]
+    squares = pairs.add(whole.squares[re], whole.squares[im]).repeat([2] * n + [1] * k, axis=0)
+    return Summary(G, squares, np.zeros(2 * n + k, np.intc), parts.error)
+
+
+def _imaginary(b: Array) -> Array:
+    return b.imag if b.dtype.kind == "c" else np.broadcast_to(0.0, b.shape)

@@ -1,0 +1,326 @@
+"""Row sources, and the passes that read them chunk by chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._core import limits, native, pairs
+from .._core.threads import gather, run, slices, spare_threads, thread_count
+from .._core.types import Array, Floats, Indices, Pairs
+from .panels import Panel, narrow, rows_of, width
+from .summary import Summary
+
+
+class NotFinite(ValueError):
+    """A kernel met NaN, inf or a negative weight. The entry point knows the argument's name."""
+
+
+class Chunk(NamedTuple):
+    """What a kernel reads. Its columns are those of the dense panels, then the sparse ones."""
+
+    rows: int
+    panels: list[Array]
+    sparse: tuple[Indices, Indices, Floats] | None  # CSR: row starts, columns, values
+    weights: Array | None
+    place: Indices | None  # where each column goes in [A b]; negative to skip it
+
+
+def cut(count: int, cost: float, unit: int = limits.BLOCK_ROWS, most: int = 0) -> list[slice]:
+    """Cut `count` items, of `cost` terms each, into chunks of whole units."""
+    work = min(max(count * cost / limits.CHUNKS, limits.LEAST_CHUNK_WORK), limits.MOST_CHUNK_WORK)
+    size = min(work / max(cost, 1), most or limits.MOST_CHUNK_ROWS)
+    return slices(count, unit * -int(-size // unit))
+
+
+class Rows:
+    """The m rows of [A b], with optional weights, as panels that stand side by side.
+
+    The first n columns are A and the other k are b. At most one panel is sparse.
+    """
+
+    noise = 0.0  # the relative error of residuals, beyond that of the kernel
+    shortcut: Callable[[], Summary | None] | None = None  # a quicker way to the summary
+    known: Summary | None = None
+
+    def __init__(self, panels: Sequence[Panel], n: int, weights: Panel | None = None) -> None:
+        self.panels = list(panels)
+        self.weights = weights
+        self.m, self.n = panels[0].shape[0], n
+        self.k = sum(map(width, panels)) - n
+        # Where each column of the panels goes in [A b], and the reverse. None is the identity.
+        self.place: Indices | None = None
+        self.source: Indices | None = None
+        self.entries = float(n + self.k)  # nonzero, in an average row
+        for panel in panels:
+            if hasattr(panel, "nnz"):
+                self.entries += panel.nnz / max(self.m, 1) - width(panel)
+        # Whether skipping the zeros is quicker than vector arithmetic on them.
+        self.sparse = limits.SPARSE_COST * self.entries**2 < (n + self.k) ** 2
+
+    def take(self, columns: Indices, responses: Indices) -> Self:
+        """Some columns as A and others as b. Tall panels are not copied."""
+        chosen = np.concatenate([columns, responses])
+        taken = object.__new__(type(self))
+        vars(taken).update(vars(self), n=len(columns), k=len(responses), shortcut=None, known=None)
+        if len(chosen) == self.n + self.k and _is_identity(chosen):
+            return taken
+        source = chosen if self.source is None else self.source[chosen]
+        taken.source, taken.panels = np.empty_like(chosen), []
+        start = total = 0
+        for panel in self.panels:
+            inside = (source >= start) & (source < start + width(panel))
+            wanted, start = source[inside] - start, start + width(panel)
+            if len(wanted):
+                panel, wanted = narrow(panel, wanted)
+                taken.panels.append(panel)
+                taken.source[inside], total = total + wanted, total + width(panel)
+        taken.sparse = self.sparse and any(hasattr(panel, "nnz") for panel in taken.panels)
+        taken.place = np.full(total, -1, np.intp)
+        taken.place[taken.source] = np.arange(len(chosen))
+        if total == len(chosen) and _is_identity(taken.source):
+            taken.place = taken.source = None
+        return taken
+
+    def responses(self, part: slice) -> Rows:
+        if not self.k:
+            return self
+        *inputs, last = self.panels
+        plain = type(self) is Rows and self.place is None and not self.sparse
+        if plain and isinstance(last, np.ndarray) and last.shape[1:] == (self.k,):
+            return Rows([*inputs, last[:, part]], self.n, self.weights)
+        return self.take(np.arange(self.n), self.n + np.arange(part.start, part.stop))
+
+    def chunk(self, part: slice, sparse: bool = False) -> Chunk:
+        weights = None if self.weights is None else self.weights[part]
+        panels, place, csr = [rows_of(panel, part) for panel in self.panels], self.place, None
+        for index, panel in enumerate(panels):
+            if isinstance(panel, np.ndarray):
+                continue
+            if not sparse:
+                panels[index] = panel.toarray()
+                continue
+            first = sum(map(width, panels[:index]))
+            order = np.arange(sum(map(width, panels))) if place is None else place
+            own = slice(first, first + width(panel))
+            place = np.concatenate([order[:first], order[own.stop :], order[own]])
+            starts, columns = panel.indptr.astype(np.intp), panel.indices.astype(np.intp)
+            csr = starts, columns, panel.data.astype(np.float64, copy=False)
+            del panels[index]
+            break
+        return Chunk(part.stop - part.start, panels, csr, weights, place)
+
+    def cut(self, cost: float, sparse: bool = False) -> list[slice]:
+        """The chunks for a pass that costs `cost` terms a row, besides packing."""
+        built = sum(
+            width(panel) * max(1, len(panel.shape) - 1)
+            for panel in self.panels
+            if not isinstance(panel, np.ndarray)
+        )
+        columns = self.entries if sparse else self.n + self.k
+        if not built and self.m * (cost + limits.PACK_COST * columns) < limits.DIRECT_WORK:
+            return slices(self.m, limits.MOST_CHUNK_ROWS)
+        most = limits.BUILT_CHUNK_BYTES // int(1 + 8 * (columns if sparse else built))
+        most = max(1, min(most, limits.MOST_CHUNK_ROWS))
+        return cut(self.m, cost + limits.PACK_COST * columns, most=most)
+
+    def _team(self, cost: float) -> int:
+        """The threads for a pass that one kernel call should make, or else 0."""
+        columns = self.n + self.k
+        most = limits.DIRECT_WORK * limits.SHORT_PASS_RATIO
+        if self.m * (cost + limits.PACK_COST * columns) > most or self.m > limits.SHORT_PASS_ROWS:
+            return 0
+        if self.m * columns < limits.LONE_ENTRIES:
+            return int(self.m > 0)
+        return spare_threads() if all(type(p) is np.ndarray for p in self.panels) else 0
+
+    def summarize(self, words: int = 2) -> Summary:
+        """The summary, from one pass the first time. With `words` = 1, float64 is enough."""
+        if self.known is None or not (words == 1 or self.known.precise):
+            self.known = None  # This frees it before the next is made.
+            self.known = self._summarize(words)
+        return self.known
+
+    def _summarize(self, words: int) -> Summary:
+        if not self.n + self.k:
+            return Summary.zeros(0, 0)
+        if self.shortcut and (summary := self.shortcut()):
+            return summary
+        if self.sparse and (summary := self._summarize_sparse()):
+            return summary
+        cost, few = self.n * (self.n / 2 + self.k), self.n <= limits.FEW_COLUMNS
+        depth = 8 if few else min(max(self.m, 32), limits.BLOCK_ROWS)
+        batch = max(limits.BATCH_COLUMNS * limits.BLOCK_ROWS // depth, 2 * self.n)
+        if self.k > batch:
+            batches = slices(self.k, batch)
+            return _side_by_side(gather(lambda part: self.responses(part).summarize(), batches))
+        if self.n < limits.SHORT_PASS_COLUMNS and (threads := self._team(cost)):
+            summary, chunk = Summary.zeros(self.n, self.k, words), self.chunk(slice(0, self.m))
+            arrays = summary.G, summary.squares, summary.exponents
+            if native.kernels.summarize_unscaled(chunk, *arrays, threads):
+                return summary
+        parts = self.cut(cost)
+        if self.n >= limits.SHARED_SUMMARY_COLUMNS:
+            return self._summarize_shared(parts, words)
+
+        def task(part: slice) -> Summary:
+            summary = Summary.zeros(self.n, self.k, words)
+            _add_stripe(self.chunk(part), [summary], 0)
+            return summary
+
+        return total(task, parts, short=self.m <= limits.MOST_CHUNK_ROWS) or Summary.zeros(
+            self.n, self.k, words
+        )
+
+    def _summarize_shared(self, parts: list[slice], words: int) -> Summary:
+        """Every thread reads each chunk, and sums its own stripes of one matrix."""
+
+        def task(group: slice) -> Summary:
+            first = Summary.zeros(self.n, self.k, words)
+            views = [
+                replace(first, squares=first.squares.copy(), exponents=first.exponents.copy())
+                for _ in range(thread_count())
+            ]
+            for part in parts[group]:
+                add = partial(_add_stripe, self.chunk(part), views)
+                run(add, range(len(views)))
+            return views[0]
+
+        groups = (
+            slices(len(parts), max(1, limits.MOST_CHUNK_ROWS // parts[0].stop)) if parts else []
+        )
+        return total(task, groups, parallel=False) or Summary.zeros(self.n, self.k, words)
+
+    def _summarize_sparse(self) -> Summary | None:
+        """The summary, or None if the columns need the dense kernel's scaling and checks."""
+
+        def task(parts: list[slice]) -> Summary:
+            summary = Summary.zeros(self.n, self.k, 3)
+            for part in parts:
+                chunk = self.chunk(part, sparse=True)
+                arrays = summary.G, summary.squares
+                add = partial(native.kernels.summarize_sparse, chunk, *arrays, stripes)
+                if not all(gather(add, range(stripes))):
+                    raise NotFinite
+            return summary
+
+        parts = self.cut(limits.SPARSE_COST * self.entries**2 / 2, sparse=True)
+        shared = self.n >= limits.SHARED_SUMMARY_COLUMNS
+        stripes = thread_count() if shared and len(parts) > 1 else 1
+        try:
+            return total(task, [parts] if shared else [[part] for part in parts])
+        except NotFinite:
+            return None
+
+    def measure(self) -> Summary:
+        """One pass for the squares and exponents alone."""
+        return self.take(np.arange(0), np.arange(self.n + self.k)).summarize()
+
+    def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
+        """AᵀWr above rᵀWr, in three words, for r = b − AX. If k is 0, b is zero."""
+        n, k = X.shape[:2]
+        # Each batch reads the rows again, which is dear if they have to be built.
+        viewed = all(isinstance(panel, np.ndarray) for panel in self.panels)
+        least = limits.LEAST_BATCH if viewed else limits.LEAST_BUILT_BATCH
+        batches = slices(k, max(least, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // n)))
+        if len(batches) > 1:
+            sums = gather(
+                lambda part: self.responses(part).gradient(
+                    np.concatenate([exponents[:n], exponents[n:][part]]), X[:, part].copy(), words
+                ),
+                batches,
+            )
+            return np.concatenate(sums, axis=1)
+        sparse = self.sparse and not np.count_nonzero(exponents)
+
+        def task(part: slice, threads: int = 0) -> Floats:
+            sums, chunk = np.empty((n + 1, k, 3)), self.chunk(part, sparse)
+            if sparse:
+                native.kernels.gradient_sparse(chunk, len(exponents), X, sums)
+            else:
+                native.kernels.gradient(chunk, exponents, X, words, sums, threads)
+            return sums
+
+        cost = limits.GRADIENT_COST * k * (limits.SPARSE_COST * self.entries if sparse else n)
+        if not sparse and (threads := self._team(cost)):
+            return task(slice(0, self.m), threads)
+        result = np.zeros((n + 1, k, 3))
+        run(task, self.cut(cost, sparse), lambda sums: native.kernels.accumulate(result, sums))
+        return result
+
+    def rss(self, exponents: Indices, X: Pairs) -> Floats:
+        return self.gradient(exponents, X, 2)[-1, :, 0]
+
+    def residuals(self, exponents: Indices, X: Pairs, words: int = 1) -> Floats:
+        """The transpose of b − AX, with a last axis of `words`. Weights play no part."""
+        result, X = np.empty((X.shape[1], self.m, words)), np.ascontiguousarray(X)
+        sparse = self.sparse and not np.count_nonzero(exponents)
+
+        def task(part: slice, threads: int = 0) -> None:
+            chunk = self.chunk(part, sparse)._replace(weights=None)
+            if sparse:
+                native.kernels.residuals_sparse(chunk, len(exponents), X, result[:, part])
+            else:
+                native.kernels.residuals(chunk, exponents, X, result[:, part], threads)
+
+        entries = limits.SPARSE_COST * self.entries if sparse else self.n
+        cost = limits.GRADIENT_COST / 2 * entries * X.shape[1]
+        if X.size and not sparse and (threads := self._team(cost)):
+            task(slice(0, self.m), threads)
+        else:
+            run(task, self.cut(cost, sparse))
+        return result
+
+    def dense(self, exponents: Indices, part: slice) -> Floats:
+        """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
+        result = np.empty((part.stop - part.start, self.n + self.k), order="F")
+        if result.size:
+            native.kernels.copy_rows(self.chunk(part), exponents, result)
+        return result
+
+
+def _is_identity(order: Indices) -> bool:
+    return not np.count_nonzero(order != np.arange(len(order)))
+
+
+def _add_stripe(chunk: Chunk, views: list[Summary], stripe: int) -> None:
+    summary, stripes = views[stripe], len(views)
+    arrays = summary.G, summary.squares, summary.exponents
+    if not native.kernels.summarize(chunk, *arrays, stripe, stripes):
+        raise NotFinite("the data holds NaN or inf, or a weight is negative")
+
+
+def total(
+    task: Callable[[Any], Summary], items: Sequence[Any], parallel: bool = True, short: bool = False
+) -> Summary | None:
+    """The sum of the summaries of the items, in their order.
+
+    A `short` sum needs no third word, and is built in the first summary.
+    """
+    result: Summary | None = None
+
+    def collect(summary: Summary) -> None:
+        nonlocal result
+        if result is None:
+            result = summary.extended() if len(items) > 1 and not short else summary
+        else:
+            result = result.absorb(summary)
+
+    run(task, items, collect, parallel)
+    return result
+
+
+def _side_by_side(parts: list[Summary]) -> Summary:
+    """Join summaries of the same A with different responses."""
+    first, n = parts[0], parts[0].n
+    G = [first.matrix()[:, :n]]
+    squares, exponents = [pairs.of_words(first.squares[:n])], [first.exponents[:n]]
+    for part in parts:
+        G.append(part.matrix()[:, n:])
+        squares.append(pairs.of_words(part.squares[n:]))
+        exponents.append(part.exponents[n:])
+    return Summary(np.hstack(G), np.vstack(squares), np.hstack(exponents), first.error)

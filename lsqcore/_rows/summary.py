@@ -1,0 +1,144 @@
+"""The summary of a least-squares problem: all that one pass over the rows has to keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core import limits, native, pairs
+from .._core.types import Floats, Indices, Pairs
+
+
+@dataclass(slots=True, eq=False)
+class Summary:
+    """The products of the columns of √W·[A b], column j divided by ``2**exponents[j]``.
+
+    Once made, a summary is never changed.
+
+    Attributes
+    ----------
+    G : (n, n + k, words)
+        AᵀW[A b]. Nothing below the diagonal is meaningful. One word is float64; two are
+        double-double; a third keeps long sums from drifting.
+    squares : (n + k, words)
+        The diagonal of [A b]ᵀW[A b]; for the columns of A, only to float64.
+    exponents : (n + k,)
+    error : float
+        A bound on the error of G, and of a Cholesky factor in its precision, relative to ‖G‖.
+    """
+
+    G: Floats
+    squares: Floats
+    exponents: Indices
+    error: float
+
+    @staticmethod
+    def zeros(n: int, k: int, words: int = 2) -> Summary:
+        error = limits.FLOAT_SUMMARY_ERROR if words == 1 else native.kernels.summary_error(n)
+        exponents = np.zeros(n + k, np.intc)
+        return Summary(np.zeros((n, n + k, words)), pairs.zeros(n + k), exponents, error)
+
+    @property
+    def n(self) -> int:
+        return len(self.G)
+
+    @property
+    def k(self) -> int:
+        return len(self.squares) - len(self.G)
+
+    @property
+    def precise(self) -> bool:
+        return self.error < limits.U
+
+    def __add__(self, other: Summary) -> Summary:
+        return self.extended().absorb(other)
+
+    def extended(self) -> Summary:
+        """A copy with room for a long sum: a third word, unless one is all that it has."""
+        G = np.zeros((*self.G.shape[:2], 1 if self.G.shape[2] == 1 else 3))
+        squares = np.zeros((len(self.squares), 3))
+        G[..., : self.G.shape[2]], squares[:, : self.squares.shape[1]] = self.G, self.squares
+        return Summary(G, squares, self.exponents, self.error)
+
+    def absorb(self, other: Summary) -> Summary:
+        """The sum, built in this summary's arrays, which must be private and have as many words."""
+        if self.exponents.tobytes() != other.exponents.tobytes():
+            exponents = np.where(self.sizes() >= other.sizes(), self.exponents, other.exponents)
+            self, other = self.rescaled(exponents), other.rescaled(exponents)
+        if self.G.shape[2] == 1:
+            np.add(self.G, other.G, out=self.G)
+        else:
+            native.kernels.accumulate(self.G, other.G, triangle=True)
+        native.kernels.accumulate(self.squares[None], other.squares[None])
+        return self
+
+    def sizes(self) -> Floats:
+        """The base-2 logarithms of the columns' lengths in the user's units."""
+        with np.errstate(divide="ignore"):
+            result: Floats = self.exponents + np.log2(self.squares[:, 0]) / 2
+        return result
+
+    def rescaled(self, exponents: Indices) -> Summary:
+        shift = self.exponents - exponents
+        if not np.count_nonzero(shift):
+            return self
+        G = pairs.ldexp(self.G, shift[: self.n, None] + shift)
+        return Summary(G, pairs.ldexp(self.squares, 2 * shift), exponents, self.error)
+
+    def with_penalty(self, ridge: Pairs | None) -> tuple[Summary, Pairs | None]:
+        """This summary and a ridge penalty, under exponents that suit their sum."""
+        if ridge is None:
+            return self, None
+        n, exponents = len(ridge), self.exponents.copy()
+        extreme = np.count_nonzero(ridge > 2.0**limits.RESCALE_BITS) or np.count_nonzero(exponents)
+        if not extreme and np.count_nonzero(self.squares[:n, 0]) == n:
+            return self, ridge
+        own = np.frexp(ridge[:, 0])[1] // 2
+        far = abs(own - exponents[:n]) > limits.RESCALE_BITS
+        moved = far & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
+        exponents[:n][moved] = own[moved]
+        return self.rescaled(exponents), pairs.ldexp(ridge, -2 * exponents[:n])
+
+    def matrix(self, penalty: Pairs | None = None) -> Pairs:
+        """A copy of G in pairs, with `penalty` added to the diagonal."""
+        G = pairs.of_words(self.G)
+        if penalty is not None:
+            diagonal = G.reshape(-1, 2)[:: G.shape[1] + 1][: self.n]
+            diagonal[:] = pairs.add(diagonal, penalty)
+        return G
+
+    def take(self, columns: Indices, responses: Indices) -> Summary:
+        """The summary of some columns of A, with any columns of [A b] as the responses."""
+        chosen = np.concatenate([columns, responses])
+        G = native.kernels.take_entries(self.G, chosen, len(columns))
+        squares = pairs.of_words(self.squares[chosen])
+        if self.precise and len(responses) and min(responses.tolist()) < self.n:
+            from_A = chosen < self.n
+            squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
+        return Summary(G, squares, self.exponents[chosen], self.error)
+
+    def transformed(self, B: Pairs, exponents: Indices) -> Summary:
+        """The summary with the scaled columns of A replaced by AB, which have these exponents."""
+        n = self.n
+        G = self.take(np.arange(n), np.arange(n, n + self.k)).matrix()
+        Bt = pairs.transpose(B)
+        G = pairs.matmul(Bt, np.hstack([pairs.matmul(G[:, :n], B), G[:, n:]]))
+        diagonal = np.maximum(np.diagonal(G[..., 0]), 0)
+        squares = np.vstack([pairs.of(diagonal), pairs.of_words(self.squares[n:])])
+        exponents = np.concatenate([exponents, self.exponents[n:]]).astype(np.intc)
+        return Summary(G, squares, exponents, self.error)
+
+    def times(self, factor: float) -> Summary:
+        """The summary with every weight multiplied by a positive factor."""
+        power = np.frexp(factor)[1] // 2
+        rest = pairs.of(np.ldexp(factor, -2 * power))
+        G, squares = (pairs.multiply(pairs.of_words(a), rest) for a in (self.G, self.squares))
+        moved = Summary(G, squares, (self.exponents + power).astype(np.intc), self.error)
+        sizes = np.nan_to_num(moved.sizes(), neginf=0)
+        return moved.rescaled(np.where(abs(sizes) < limits.RESCALE_BITS, 0, sizes).astype(np.intc))
+
+    def rss(self, exponents: Indices, X: Pairs) -> Floats:
+        """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""
+        self = self.rescaled(exponents)
+        return native.kernels.summary_rss(self.G, self.squares, X)

@@ -1,0 +1,212 @@
+"""`lstsq`, `nnls` and `factor`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from .._core.types import Array, Data
+from .._data.distributed import is_dask
+from .._rows.panels import aligned_copy
+from .blocks import solve_blocks
+from .constraints import Constraints, as_box, as_constraints, nonnegative
+from .options import TOLERANCES
+from .problem import Problem, solve_direct
+from .solution import Solution
+
+Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
+
+
+def lstsq(
+    A: Data,
+    b: Data,
+    *,
+    weights: Data = None,
+    weight_matrix: Data = None,
+    ridge: Data = 0.0,
+    bounds: Data = None,
+    eq: Data = None,
+    ineq: Data = None,
+    x0: Data = None,
+    method: Method = "auto",
+    refine: bool = True,
+    rank_tol: float | None = None,
+) -> Solution:
+    """Minimize Σ wᵢ·|Ax − b|ᵢ² + ridge·‖x‖², to the last digit.
+
+    Parameters
+    ----------
+    A : (..., m, n) array_like, sparse matrix or Dask collection
+        Real or complex, of any shape and rank. Leading axes make a stack of problems.
+    b : (..., m) or (..., m, k) array_like
+        One right-hand side, or k of them. Nothing is broadcast.
+    weights : (..., m) array_like, optional
+        Precisions (1/variance). A row of weight zero is absent, whatever it holds.
+    weight_matrix : (..., m, m) array_like, optional
+        A symmetric positive definite W, for the objective rᵀWr.
+    ridge : float or (n,) array_like, default 0
+        The penalty on the square of each entry of x.
+    bounds : (lo, hi), optional
+        Limits on x: numbers or (n,) arrays, with None or ±inf for no limit. They hold exactly.
+    eq : (C, d), optional
+        Constraints Cx = d.
+    ineq : (G, h), optional
+        Constraints Gx ≤ h. All constraints apply to each right-hand side and member of a stack.
+    x0 : array_like, optional
+        A guess at x, which need not be feasible. It only speeds up constrained problems.
+    method : {"auto", "cholesky", "qr", "svd"}, default "auto"
+        The factorization. "cholesky" and "qr" need full rank, and constraints need "auto" or
+        "cholesky".
+    refine : bool, default True
+        If false, a named method runs in its plain float64 form, and "auto" reads the rows once.
+    rank_tol : float, optional
+        With columns scaled to unit length, singular values below ``rank_tol`` times the largest
+        count as zero. By default that is 1e-13, and for float32 or float16 data so do those below
+        4 eps of the type. Values below 1e-14 act as 1e-14.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    ValueError
+        If shapes disagree, an entry is NaN, infinite or masked, or the problem is too large.
+    InfeasibleError
+        If no x satisfies the constraints.
+    TypeError
+        If an argument does not hold numbers.
+    numpy.linalg.LinAlgError
+        If a named method cannot solve the problem.
+
+    Examples
+    --------
+    >>> sol = lsq.lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])
+    >>> sol.x, sol.rss, sol.rank
+    (array([0.5, 2.5]), 1.5, 2)
+    """
+    constrained = bounds is not None or eq is not None or ineq is not None
+    plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
+    solution = None
+    if plain and type(ridge) is float and x0 is None and eq is None and ineq is None:
+        box = as_box(A.shape[-1], bounds) if constrained and _is_matrix(A) else None
+        if box or not constrained:  # The kernel declines all but small, clean problems.
+            solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, box)
+        if solution:
+            return solution
+    if is_dask(A, b, weights):
+        if weight_matrix is not None or method != "auto":
+            raise ValueError("weight_matrix and named methods are not supported with Dask")
+        return solve_blocks(
+            A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol
+        )
+    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    problem.direct &= solution is None
+    constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
+    return problem.solve(b, constraints, x0)
+
+
+def nnls(A: Data, b: Data, **options: Any) -> Solution:
+    """Solve a least-squares problem with x ≥ 0.
+
+    This is `lstsq` with ``bounds=(0, inf)``, and takes all its other options.
+
+    Examples
+    --------
+    >>> lsq.nnls([[1, 0], [1, 1], [1, 2]], [3, 2, 1]).x
+    array([2., 0.])
+    """
+    if options or not _is_matrix(A):
+        return lstsq(A, b, bounds=(0, None), **options)
+    return solve_matrix(A, b, nonnegative(A.shape[1]))
+
+
+def solve_matrix(A: Array, b: Data, constraints: Constraints) -> Solution:
+    """`lstsq` with its defaults, for constraints that are checked already."""
+    solution = solve_direct(A, b, None, None, TOLERANCES, constraints)
+    if solution:
+        return solution
+    if is_dask(b):
+        return lstsq(A, b, bounds=(constraints.lower, constraints.upper))
+    problem = Problem(A)
+    problem.direct = solution is None
+    return problem.solve(b, constraints)
+
+
+def _is_matrix(A: Data) -> bool:
+    return type(A) is np.ndarray and A.ndim == 2
+
+
+class Factorization:
+    """A factored matrix, made by `factor`. It holds its own copy of the matrix and the weights.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    rank, cond, null_space
+        As in `Solution`.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._first = problem.prepare()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._problem.A.shape)
+
+    @property
+    def rank(self) -> Any:
+        return self._first.rank
+
+    @property
+    def cond(self) -> Any:
+        return self._first.cond
+
+    @property
+    def null_space(self) -> Array:
+        return self._first.null_space
+
+    def solve(self, b: Data) -> Solution:
+        """Return what `lstsq` would for the right-hand side b."""
+        return self._problem.solve(b)
+
+    def __repr__(self) -> str:
+        return f"Factorization(shape={self.shape}, rank={self.rank})"
+
+
+def factor(
+    A: Data,
+    *,
+    weights: Data = None,
+    weight_matrix: Data = None,
+    ridge: Data = 0.0,
+    method: Method = "auto",
+    refine: bool = True,
+    rank_tol: float | None = None,
+) -> Factorization:
+    """Factor A once, to solve for right-hand sides that arrive later.
+
+    The parameters are those of `lstsq`, without constraints. Each solve reads A again, but takes
+    O(mn) time instead of O(mn²); tiny problems and stacks are simply solved afresh. Right-hand
+    sides known together are quicker as the columns of one b.
+
+    Returns
+    -------
+    Factorization
+
+    Examples
+    --------
+    >>> line = lsq.factor([[1, 0], [1, 1], [1, 2]])
+    >>> line.solve([1, 2, 6]).x
+    array([0.5, 2.5])
+    """
+    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
+    A, copies = problem.A, {}
+    if _is_matrix(A) and len(A) >= A.shape[1] > 0:
+        exact = A.dtype == np.int64 and -(2**53) < A.min() <= A.max() < 2**53
+        copies = {id(A): aligned_copy(A)} if exact or A.dtype == np.float64 else {}
+    return Factorization(copy.deepcopy(problem, copies))

@@ -1,0 +1,55 @@
+"""What a solver needs to know besides the data."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import limits
+from .._core.types import Floats, Pairs
+from .._data.checks import REAL
+
+METHODS = ("auto", "cholesky", "qr", "svd")
+
+
+class Tolerance(NamedTuple):
+    """A unit column's tolerance is the greater of `relative`·σ_max and `absolute`."""
+
+    relative: float
+    absolute: Any  # a number, or one for each column
+
+    @property
+    def most(self) -> float:
+        """The greatest absolute tolerance."""
+        return (
+            self.absolute if type(self.absolute) is float else float(self.absolute.max(initial=0))
+        )
+
+    def of_columns(self, n: int, largest: float) -> Floats:
+        return np.maximum(np.full(n, self.relative * largest), self.absolute)
+
+
+DEFAULT_TOLERANCE = Tolerance(limits.RANK_TOL, 0.0)
+TOLERANCES = dict.fromkeys(REAL, DEFAULT_TOLERANCE) | {
+    np.dtype(kind): Tolerance(limits.RANK_TOL, limits.SHORT_FLOAT_ULPS * float(np.finfo(kind).eps))
+    for kind in (np.float16, np.float32, np.complex64)
+}
+
+
+def tolerance_for(dtype: Any, rank_tol: float | None) -> Tolerance:
+    if rank_tol is None:
+        return TOLERANCES.get(dtype, DEFAULT_TOLERANCE)
+    if not isinstance(rank_tol, numbers.Real):
+        raise TypeError(f"rank_tol must be a number or None, not {type(rank_tol).__name__}")
+    if not 0 <= rank_tol < 1:
+        raise ValueError(f"rank_tol must be at least 0 and less than 1, not {rank_tol}")
+    return Tolerance(max(float(rank_tol), limits.LEAST_RANK_TOL), 0.0)
+
+
+class Options(NamedTuple):
+    tolerance: Tolerance = DEFAULT_TOLERANCE
+    ridge: Pairs | None = None  # one for each column, in the user's units
+    method: str = "auto"
+    refine: bool = True
+    free: int = 0  # Minimum norm leaves out this many leading columns: 1 for an intercept.
+    slowest: float = limits.SLOWEST_CONTRACTION  # that a float64 factor may have

@@ -1,0 +1,187 @@
+"""The result of `lstsq`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, native, pairs
+from .._core.record import Record, frozen
+from .._core.types import Array, Floats, Indices, Pairs
+from .._rows.rows import Rows
+from .._rows.summary import Summary
+from .dependence import Dependence
+from .ladder import Solved
+from .refinement import scaled_size
+
+
+class Multipliers(Record):
+    """Lagrange multipliers, with AᵀW(Ax − b) + ridge·x + Cᵀeq + Gᵀineq + bounds = 0.
+
+    Attributes
+    ----------
+    eq : ndarray
+    ineq : ndarray
+        Nonnegative.
+    bounds : ndarray
+        Negative at a lower bound, positive at an upper one.
+    """
+
+    eq: Array
+    ineq: Floats
+    bounds: Floats
+
+
+class Active(Record):
+    """The constraints that hold with equality.
+
+    Attributes
+    ----------
+    ineq : ndarray of bool
+    bounds : ndarray of int
+        −1 at the lower bound, +1 at the upper one, and 0 between.
+    """
+
+    ineq: Array
+    bounds: Array
+
+
+class Solution(Record):
+    """The solution of a least-squares problem.
+
+    With k right-hand sides, `x`, `rss` and `rel_error` have a last axis of length k. For a stack,
+    every attribute but `method` has the stack's axes in front.
+
+    Attributes
+    ----------
+    x : ndarray
+        The minimizer; below full rank, the one of least norm, or under constraints any one.
+    rss : float or ndarray
+        The weighted residual sum of squares, without the ridge penalty.
+    rank : int or ndarray
+        The rank of A, after weights and ridge, with its columns scaled to unit length.
+    cond : float or ndarray
+        An estimate of the condition number of the independent columns, scaled likewise.
+    rel_error : float or ndarray
+        An estimate from above of ‖x − x*‖/‖x*‖ in those scaled coordinates.
+    null_space : ndarray
+        An orthonormal basis of the null space, of shape (n, n − rank), computed when first asked
+        for. For a stack, an object array of such bases.
+    multipliers : Multipliers
+    active : Active
+        Both are empty or zero without constraints.
+    method : str
+        The route taken. It is a diagnostic, and may change between releases.
+    """
+
+    x: Array
+    rss: Any
+    _rank: Any  # or a function that computes it
+    rel_error: Any
+    method: str
+    _cond: Any  # likewise
+    _null_space: Callable[[], Array] | Floats | None = None  # or rows that span it
+    # For the bounds, the equalities and the inequalities, in that order along the axis of x.
+    _multipliers: Array | None = None
+    _active: Array | None = None
+    _equalities: int = 0
+
+    _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
+
+    @staticmethod
+    def of(fields: dict[str, Any]) -> Solution:
+        """Adopt fields whose arrays are read-only already, in a tenth of the constructor's time."""
+        solution = object.__new__(Solution)
+        object.__setattr__(solution, "__dict__", fields)
+        return solution
+
+    @cached_property
+    def rank(self) -> Any:
+        return self._rank() if callable(self._rank) else self._rank
+
+    @cached_property
+    def cond(self) -> Any:
+        return self._cond() if callable(self._cond) else self._cond
+
+    @cached_property
+    def null_space(self) -> Array:
+        if self._null_space is None:
+            return frozen(np.zeros((self.rank, 0), self.x.dtype))
+        space = self._null_space
+        return frozen(space() if callable(space) else orthonormal(space))
+
+    @cached_property
+    def multipliers(self) -> Multipliers:
+        bounds, eq, ineq = self._split(self._multipliers, float)
+        return Multipliers(eq, ineq.real, bounds.real)
+
+    @cached_property
+    def active(self) -> Active:
+        bounds, _, ineq = self._split(self._active, np.int8)
+        return Active(ineq != 0, bounds.astype(int))
+
+    def _split(self, values: Array | None, kind: type) -> list[Array]:
+        axis = np.ndim(self._cond)
+        n = self.x.shape[axis]
+        values = np.zeros(self.x.shape, kind) if values is None else values
+        return np.split(values, [n, n + self._equalities], axis)
+
+    def replace(self, **changes: Any) -> Solution:
+        fields = vars(self).copy()
+        for name in fields.keys() - self.__dataclass_fields__:  # what has been cached
+            del fields[name]
+        for name, value in changes.items():
+            fields[name] = frozen(value)
+        return Solution.of(fields)
+
+    def as_vector(self) -> Solution:
+        """Drop the last axis, which has one right-hand side."""
+        fields = vars(self).copy()
+        for name in ("x", "rss", "rel_error", "_multipliers", "_active"):
+            if (array := fields.get(name)) is not None:
+                fields[name] = array[..., 0] if array.ndim > 1 else array.item()
+        return Solution.of(fields)
+
+
+def report(solved: Solved, source: Rows | Summary) -> Solution:
+    """The solution in the user's units."""
+    n, factor, dependence = solved.n, solved.factor, solved.dependence
+    X, rss = solved.minimum_norm(source)
+    size = solved.basic.size if dependence is None else scaled_size(X, solved.norms)
+    x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
+    null_space: Callable[[], Floats] | None = None
+    if len(solved.kept) < n:
+        null_space = partial(np.eye, n) if dependence is None else partial(_basis, dependence)
+    return Solution(
+        x,
+        pairs.scale(rss, 2 * solved.exponents[n:]),
+        len(solved.kept),
+        native.kernels.relative_errors(solved.error(size) + lost, size),
+        "empty" if factor is None else factor.name if dependence is None else "minimum-norm",
+        1.0 if factor is None else factor.cond,
+        null_space,
+    )
+
+
+def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | float]:
+    """X·2**shift in float64, and the scaled norm of what that loses to underflow."""
+    if not np.count_nonzero(shift):
+        return X[..., 0] + 0.0, 0.0
+    if abs(shift).max() < limits.RESCALE_BITS:  # Nothing that matters can underflow.
+        return X[..., 0] * np.exp2(shift) + 0.0, 0.0
+    x = pairs.ldexp(X, shift)[..., 0] + 0.0
+    if not np.isfinite(x).all():
+        raise ValueError("the solution overflows float64; rescale A or b")
+    return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)
+
+
+def orthonormal(rows: Floats) -> Floats:
+    """Orthonormal columns with the span of some independent rows."""
+    return native.drivers.svd(rows.T)[0]
+
+
+def _basis(dependence: Dependence) -> Floats:
+    return orthonormal(dependence.null_vectors().T)
