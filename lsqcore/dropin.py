@@ -10,8 +10,10 @@ from numpy.linalg import lstsq as _numpy_lstsq
 
 from ._basis.basis import Built, words
 from ._core import limits, native
+from ._core.capacity import require_room
 from ._core.types import Array, Data, Floats
 from ._data import checks
+from ._data.arrays import as_array, as_real
 from ._rows.rows import NotFinite, Rows
 from ._solve import lstsq as solvers
 from ._solve.constraints import Constraints, nonnegative
@@ -37,7 +39,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     >>> lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])[:3]
     (array([0.5, 2.5]), array([1.5]), np.int32(2))
     """
-    A, B = checks.as_array("a", a), checks.as_array("b", b)
+    A, B = as_array("a", a), as_array("b", b)
     if A.ndim != 2 or B.ndim not in (1, 2):
         raise LinAlgError(f"a must have 2 dimensions and b 1 or 2, not {A.ndim} and {B.ndim}")
     m, n = A.shape
@@ -93,7 +95,7 @@ def nnls(
     >>> nnls([[1, 0], [1, 0], [0, 1]], [2, 1, -1])
     (array([1.5, 0. ]), 1.224744871391589)
     """
-    A, b = checks.as_array("A", A), checks.as_array("b", b)
+    A, b = as_array("A", A), as_array("b", b)
     if A.ndim != 2:
         raise ValueError(f"Expected a 2D array, but the shape of A is {A.shape}")
     if b.ndim != 1 and b.shape[1:] != (1,):
@@ -141,7 +143,7 @@ def polyfit(
     >>> polyfit([0, 1, 2, 3], [2, 4, 8, 14], 2)
     array([1., 1., 2.])
     """
-    x, y, n = checks.as_array("x", x), checks.as_array("y", y), int(deg) + 1
+    x, y, n = as_array("x", x), as_array("y", y), int(deg) + 1
     if n < 1:
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or not x.size:
@@ -150,7 +152,7 @@ def polyfit(
         raise TypeError("expected a 1D or 2D array for y, of the same length as x")
     weights, unit = None, 1.0
     if w is not None:
-        w = checks.as_real("w", w)
+        w = as_real("w", w)
         unit = 2.0 ** int(np.frexp(np.abs(w).max(initial=0))[1] - 1)  # keeps the squares in range
         weights = np.square(w / unit, dtype=np.float64)
         if weights.shape != x.shape:
@@ -206,7 +208,7 @@ def _fit_powers(
         )
         if found and found["_rank"] == n:
             return found
-    checks.require_room(n, n)
+    require_room(n, n)
     panel = Built((len(x), n, 2), lambda x: powers(words(x)), [x])
     rows = Rows([panel, y], n, weights)
     solved = solve_rows(rows, Options(tolerance, slowest=limits.INFERENCE_CONTRACTION))

@@ -20,6 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.types import Array, Data, Floats
+from ._data.arrays import REAL, as_matrix, as_real
 from ._data.labels import factorize
 from ._data.table import is_pandas_matrix
 from ._models.regression.coefficients import coefficients, compressed
@@ -58,7 +59,7 @@ class _Linear(BaseEstimator):
 
     def _sample(self, X: Data, y: Array, weights: Data) -> Sample:
         if weights is not None:
-            weights = checks.as_real("sample_weight", weights).astype(np.float64, copy=False)
+            weights = as_real("sample_weight", weights).astype(np.float64, copy=False)
             weights = weights if weights.ndim else np.full(len(y), weights)
             if weights.ndim > 1 or not weights.any():
                 raise ValueError("sample_weight must be a vector of weights that are not all zero")
@@ -73,7 +74,7 @@ class _Linear(BaseEstimator):
     def _decide(self, X: Data) -> Floats:
         check_is_fitted(self)
         X, n = self._validate(X, reset=False), self.n_features_in_
-        X, coef = checks.as_matrix("X", X), np.atleast_2d(self.coef_).T
+        X, coef = as_matrix("X", X), np.atleast_2d(self.coef_).T
         negated = np.zeros((n + 1, coef.shape[1], 2))
         negated[0, :, 0], negated[1:, :, 0] = -self.intercept_, -coef
         rows = Rows([ones(X.shape[0]), X], n + 1)
@@ -320,7 +321,7 @@ class RidgeClassifier(ClassifierMixin, _Linear):
 
 
 def _is_clean(array: Data, axes: tuple[int, ...]) -> bool:
-    plain = type(array) is np.ndarray and array.dtype in checks.REAL
+    plain = type(array) is np.ndarray and array.dtype in REAL
     return plain and array.ndim in axes and array.size > 0
 
 

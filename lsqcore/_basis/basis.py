@@ -12,9 +12,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._core import limits, pairs
+from .._core.capacity import require_room
 from .._core.threads import gather, slices
 from .._core.types import Array, Data, Floats
-from .._data.checks import as_real, require_finite, require_room
+from .._data.arrays import as_real
+from .._data.checks import require_finite
 from .._data.table import Table
 from .._rows.panels import Panel
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._core import limits, native
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Pairs
-from .._data.checks import as_real
+from .._data.arrays import as_real
 from .._data.table import Table
 from .._rows.panels import Panel
 from .._rows.rows import cut

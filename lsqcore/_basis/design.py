@@ -12,7 +12,7 @@ import numpy as np
 from .._core import limits, pairs
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Pairs
-from .._data.checks import is_sparse
+from .._data.arrays import is_sparse
 from .._data.table import Table
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core import limits, native
+from .._core import limits
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Indices
-from .checks import REAL, as_matrix, as_real, describe, find_fault, is_sparse, require_finite
+from .arrays import REAL, as_matrix, as_real, is_sparse, pick
+from .checks import describe, find_fault, require_finite
 from .labels import Text, is_missing
 
 
@@ -279,13 +280,6 @@ class Table:
 @lru_cache(maxsize=8)
 def _numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}{j}" for j in range(count)]
-
-
-def pick(array: Array, order: Indices) -> Array:
-    """Rows of an array, by positions that are known to be in range."""
-    if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):
-        return array[order]
-    return native.kernels.gather_rows(array, np.ascontiguousarray(order, np.intp))
 
 
 def _rows(array: Any, rows: slice | Indices) -> Any:

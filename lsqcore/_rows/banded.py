@@ -12,8 +12,8 @@ import numpy as np
 from .._core import limits, native
 from .._core.threads import slices
 from .._core.types import Array, Floats, Indices
+from .._data.arrays import pick
 from .._data.labels import sort_keys
-from .._data.table import pick
 from .panels import Panel, width
 from .rows import Chunk, NotFinite, Rows, cut, total
 from .summary import Summary

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core import pairs
 from .._core.types import Array
-from .._data.checks import is_sparse
+from .._data.arrays import is_sparse
 from .rows import Rows
 from .summary import Summary
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.threads import gather
 from .._core.types import Floats, Indices, Pairs
-from .._data.checks import require_room
 from .._rows.rows import Rows, cut
 from .._rows.summary import Summary
 from . import rank

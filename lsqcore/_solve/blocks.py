@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._core import pairs
+from .._core.capacity import require_room
 from .._core.types import Data
 from .._data import checks
+from .._data.arrays import as_array, as_matrix, as_real
 from .._data.distributed import reduce_blocks
 from .._rows.rows import NotFinite, Rows
 from .._rows.summary import Summary
@@ -22,11 +24,11 @@ def solve_blocks(
     if np.ndim(A) != 2:
         raise ValueError(f"with Dask, A must have 2 dimensions, not {np.ndim(A)}")
     n = len(A.columns) if hasattr(A, "columns") else np.shape(A)[1]
-    checks.require_room(n, n)
+    require_room(n, n)
     penalty = checks.as_ridge(ridge, n)
     constraints = limits and as_constraints(n, *limits)
     if constraints:
-        checks.as_real("eq", constraints.N)
+        as_real("eq", constraints.N)
     kinds = list(A.dtypes) if hasattr(A, "columns") else [getattr(A, "dtype", None)] * n
     tolerances = np.array([tolerance_for(kind, rank_tol) for kind in kinds]).reshape(n, 2)
     tolerance = tolerance_for(None, rank_tol)._replace(absolute=tolerances[:, 1])
@@ -37,7 +39,7 @@ def solve_blocks(
 
 
 def _summarize(A: Data, b: Data, weights: Data) -> Summary:
-    matrix, responses = checks.as_matrix("A", A), checks.as_array("b", b)
+    matrix, responses = as_matrix("A", A), as_array("b", b)
     if "c" in (matrix.dtype.kind, responses.dtype.kind):
         raise ValueError("complex data is not supported with Dask")
     m, n = matrix.shape

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.types import Array, Data, Floats
-from .._data.checks import as_array, as_real, require_finite
+from .._data.arrays import as_array, as_real
+from .._data.checks import require_finite
 from .._rows.complex import real_columns, real_matrix
 
 

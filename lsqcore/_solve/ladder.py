@@ -9,9 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.threads import spare_threads
 from .._core.types import Floats, Indices, Pairs
-from .._data.checks import require_room
 from .._rows.rows import NotFinite, Rows
 from .._rows.summary import Summary
 from . import rank

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import limits
 from .._core.types import Floats, Pairs
-from .._data.checks import REAL
+from .._data.arrays import REAL
 
 METHODS = ("auto", "cholesky", "qr", "svd")
 

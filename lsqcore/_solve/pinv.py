@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_output
 from .._core.types import Array, Data, Floats
-from .._data.checks import require_finite, require_output
+from .._data.checks import require_finite
 from .._rows.complex import complex_columns, real_matrix
 from .._rows.rows import NotFinite, Rows
 from .ladder import Solved, solve_rows

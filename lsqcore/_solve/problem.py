@@ -9,8 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.types import Array, Data
 from .._data import checks
+from .._data.arrays import as_array, as_matrix
 from .._rows import complex as embedding
 from .._rows.rows import NotFinite
 from . import working_set
@@ -116,14 +118,14 @@ class Problem:
     ) -> None:
         checks.require_choice("method", method, METHODS)
         self.given = A, weights
-        self.A = checks.as_matrix("A", A)
+        self.A = as_matrix("A", A)
         if self.A.ndim < 2:
             raise ValueError(
                 f"A must have at least 2 dimensions, but has shape {self.A.shape}; "
                 "for one column, pass A[:, None]"
             )
         m, n = self.A.shape[-2:]
-        checks.require_room(min(m, n), min(m, n))
+        require_room(min(m, n), min(m, n))
         self.weights = checks.as_weights(weights, self.A.shape[:-1])
         self.weight_matrix = checks.as_weight_matrix(weight_matrix, weights, self.A.shape[:-1])
         self.ridge = checks.as_ridge(ridge, n)
@@ -132,7 +134,7 @@ class Problem:
         self.system: System | None = None
 
     def solve(self, b: Data, constraints: Constraints | None = None, x0: Data = None) -> Solution:
-        array, shape = checks.as_array("b", b), self.A.shape[:-1]
+        array, shape = as_array("b", b), self.A.shape[:-1]
         if x0 is None and (solution := self._first_rung(array, constraints)):
             return solution
         vector = array.shape == shape
@@ -174,7 +176,7 @@ class Problem:
         return solve_direct(A, b, self.weights, self.ridge, tolerance, constraints, self.factor)
 
     def _as_start(self, x0: Data, k: int, vector: bool) -> Array:
-        start, (*stack, _, n) = checks.as_array("x0", x0), self.A.shape
+        start, (*stack, _, n) = as_array("x0", x0), self.A.shape
         if start.shape not in ((n,), (*stack, n), (*stack, n, k)):
             shape = (*stack, n) if vector else (*stack, n, k)
             raise ValueError(f"x0 must have the shape of x, {shape}, not {start.shape}")

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._core import limits
+from .._core.capacity import require_room
 from .._core.types import Array, Floats
-from .._data.checks import is_sparse, require_room
+from .._data.arrays import is_sparse
 from .._rows.complex import Embedded, summarize_embedded
 from .._rows.correlated import CorrelatedRows
 from .._rows.rows import NotFinite, Rows

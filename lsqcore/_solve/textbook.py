@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.types import Array, Floats
-from .._data.checks import require_room
 from .._rows.rows import Rows
 from .factors import Householder, lengths
 from .options import Options

@@ -16,8 +16,9 @@ import numpy as np
 import scipy.linalg
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.types import Array, Floats, Indices, Pairs
-from .._data.checks import is_sparse, require_room
+from .._data.arrays import is_sparse
 from .._rows.rows import Rows
 from . import rank
 from .factors import lengths

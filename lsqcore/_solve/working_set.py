@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.capacity import physical_memory
 from .._core.threads import gather
 from .._core.types import Array, Floats, Indices
-from .._data.checks import is_sparse, physical_memory
+from .._data.arrays import is_sparse
 from .._rows.rows import Rows, cut
 from .active_set import solve_constrained, solve_pairs
 from .constraints import Constraints

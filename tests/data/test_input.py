@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import lsqcore as lsq
-from lsqcore._data import checks
+from lsqcore._core import capacity
 
 import oracle
 
@@ -137,7 +137,7 @@ def test_errors_name_the_cause(changes, error, message):
 
 @pytest.mark.parametrize("shape", [(10**6, 10**5), (10**5, 10**6), (50_000, 50_000), (9000, 9000)])
 def test_huge_problems_are_refused_at_once(monkeypatch, shape):
-    monkeypatch.setattr(checks, "physical_memory", lambda: 2**30)
+    monkeypatch.setattr(capacity, "physical_memory", lambda: 2**30)
     start = time.perf_counter()
     for A in (np.broadcast_to(1.0, shape), scipy.sparse.coo_array(shape)):
         for call in (lambda a: lsq.lstsq(a, np.ones(shape[0])), lsq.pinv, lsq.factor):

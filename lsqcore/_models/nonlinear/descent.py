@@ -13,6 +13,7 @@ from scipy.linalg.blas import dnrm2
 from ..._core import limits
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._solve.lstsq import lstsq
 from ..._solve.solution import Solution
 
@@ -53,7 +54,7 @@ class Model:
 
     def evaluate(self, u: Data, theta: Floats | None = None) -> Array:
         values = self.f(_inputs(u), (self.theta if theta is None else theta).copy())
-        return checks.as_real("the result of f", values)
+        return as_real("the result of f", values)
 
     def values(self, u: Data, theta: Floats | None = None) -> Floats:
         return self.evaluate(u, theta).astype(float).ravel()
@@ -61,7 +62,7 @@ class Model:
     def __call__(self, u: Data, values: Floats | None = None) -> Floats:
         if self.jac is not None:
             J = self.jac(_inputs(u), self.theta.copy())
-            return checks.as_real("the result of jac", J).astype(float)
+            return as_real("the result of jac", J).astype(float)
         with np.errstate(all="ignore"):
             middle = self.values(u) if values is None else values
             known = np.isfinite(middle)

@@ -14,6 +14,7 @@ from ..._core import pairs
 from ..._core.record import frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._data.table import as_column, is_frame, require_same_index
 from ..._solve.constraints import as_constraints
 from ..regression.estimation import Settings
@@ -55,7 +56,7 @@ class NonlinearFit(Fit):
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
         require_same_index(X=X, y=y)
-        observed, fitted = checks.as_real("y", as_column("y", y)), self.predict(X)
+        observed, fitted = as_real("y", as_column("y", y)), self.predict(X)
         if observed.shape != fitted.shape:
             raise ValueError(f"y must have {len(fitted)} values, not {len(observed)}")
         return observed - fitted
@@ -117,7 +118,7 @@ def nonlinear(
     if not len(start):
         raise ValueError("theta0 must have at least one parameter")
     require_same_index(u=u, y=y, weights=weights)
-    observed = checks.as_real("y", as_column("y", y)).astype(np.float64)
+    observed = as_real("y", as_column("y", y)).astype(np.float64)
     m, n = len(observed), len(start)
     w = checks.as_weights(as_column("weights", weights) if is_frame(weights) else weights, (m,))
     checks.require_finite({"y": observed}, w)

@@ -8,8 +8,10 @@ import numpy as np
 
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
+from ..._core.capacity import require_output
 from ..._core.types import Data, Floats
-from ..._data.checks import as_ridge, is_sparse, require_output
+from ..._data.arrays import is_sparse
+from ..._data.checks import as_ridge
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
 from ..._solve.active_set import solve_constrained

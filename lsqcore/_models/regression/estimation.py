@@ -11,8 +11,10 @@ import numpy as np
 
 from ..._basis.design import Design
 from ..._core import limits, pairs
+from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._data.table import by_name
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
@@ -43,7 +45,7 @@ class Settings(NamedTuple):
         rank_tol: float | None = None,
     ) -> Settings:
         """Ridge and constraints are given for the coefficients after the intercept."""
-        checks.require_room(design.n, design.n)
+        require_room(design.n, design.n)
         free, count = design.intercept, design.n - design.intercept
         tolerance = tolerance_for(None, rank_tol)
         if rank_tol is None and np.count_nonzero(precision):
@@ -59,7 +61,7 @@ class Settings(NamedTuple):
         constraints = None
         if bounds is not None or eq is not None or ineq is not None:
             constraints = as_constraints(count, bounds, eq, ineq).after(free)
-            checks.as_real("eq", constraints.N)
+            as_real("eq", constraints.N)
         options = Options(tolerance, penalty, free=free, slowest=limits.INFERENCE_CONTRACTION)
         return Settings(options, constraints)
 

@@ -15,6 +15,7 @@ from ..._core.text import Report
 from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._data.table import Table, by_name, require_same_index
 from . import display
 from .part import Part
@@ -231,7 +232,7 @@ class Fit(Record):
         from names to multipliers.
         """
         c = by_name("c", c, self.names, complete=False)
-        given, n = checks.as_real("c", c), len(self.names)
+        given, n = as_real("c", c), len(self.names)
         if given.ndim not in (1, 2) or given.shape[-1] != n:
             raise ValueError(f"c must have shape ({n},) or (contrasts, {n}), not {given.shape}")
         checks.require_finite({"c": c})

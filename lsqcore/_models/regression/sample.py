@@ -15,6 +15,7 @@ from ..._core import limits
 from ..._core.threads import gather, slices
 from ..._core.types import Array, Data, Indices
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._data.table import Table, as_column, is_frame, require_same_index
 from ..._rows.rows import NotFinite, Rows
 
@@ -57,7 +58,7 @@ class Sample:
         self.weights = checks.as_weights(column, (self.m,))
         self.W = checks.as_weight_matrix(weight_matrix, weights, (self.m,))
         if self.W is not None:
-            checks.as_real("weight_matrix", self.W)
+            as_real("weight_matrix", self.W)
 
     @property
     def m(self) -> int:

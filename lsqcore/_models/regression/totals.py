@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._basis.basis import Basis, Context
 from ..._basis.design import Design
+from ..._core.capacity import require_room
 from ..._core.types import Data, Floats
-from ..._data.checks import require_room
 from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows

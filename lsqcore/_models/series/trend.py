@@ -15,6 +15,7 @@ from ..._core import pairs
 from ..._core.record import Record, frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
+from ..._data.arrays import as_real
 from ..._data.table import Table
 from ..regression.fit import Fit
 from ..regression.regress import regress
@@ -75,7 +76,7 @@ class Trend(Record):
 
     def predict(self, t: Data) -> Floats:
         """Return the fitted values at the times t, which must be whole if there is a period."""
-        times = checks.as_real("t", t)
+        times = as_real("t", t)
         checks.require_finite({"t": times})
         if self.period and (times % 1).any():
             raise ValueError("t must hold whole numbers, since there is a period")
