@@ -4,6 +4,7 @@ theme: readthedocs
 nav:
   - index.md
   - solving.md
+  - data.md
   - models.md
   - streaming.md
   - accuracy.md

@@ -50,7 +50,7 @@ print(curve.converged, line.forecast(1), memory.forecast(1), local[1].r2, confus
 
 with tempfile.TemporaryDirectory() as folder:
     (lsq.Gram().update(X, y).decay(0.5) + lsq.Gram.from_chunks([(X, y)])).save(Path(folder, "g"))
-    print(lsq.Gram.load(Path(folder, "g")).regress().stderr)
+    print(lsq.Gram.load(Path(folder, "g")).regress().params)
 
 print(dropin.lstsq(X, y)[0], dropin.nnls(X, y)[1], dropin.polyfit(X[:, 0], y, 1))
 print(

@@ -39,6 +39,7 @@ __all__ = [
     "Factorization",
     "Fit",
     "Fits",
+    "FormulaFit",
     "Forward",
     "Fourier",
     "Functions",

@@ -14,6 +14,9 @@ from ._core.capacity import require_room
 from ._core.types import Array, Data, Floats
 from ._data import checks
 from ._data.arrays import as_array, as_real
+from ._data.distributed import computed
+from ._data.matching import row_index
+from ._rows.complex import complex_columns, real_columns, real_matrix
 from ._rows.rows import NotFinite, Rows
 from ._solve import lstsq as solvers
 from ._solve.constraints import Constraints, nonnegative
@@ -30,8 +33,9 @@ _FINEST = Tolerance(limits.LEAST_RANK_TOL, 0.0)
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
     """Return ``x, residuals, rank, s`` as `numpy.linalg.lstsq` does.
 
-    By default the rank is that of `lsqcore.lstsq`, which does not depend on units. An explicit
-    `rcond` cuts off the unscaled singular values, as in NumPy.
+    By default the rank is that of `lsqcore.lstsq`, which does not depend on units. But a column
+    that NumPy discards, and that is as small as rounding, stays only if it explains more than
+    chance would. An explicit `rcond` cuts off the unscaled singular values, as in NumPy.
 
     Examples
     --------
@@ -39,6 +43,8 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     >>> lstsq([[1, 0], [1, 1], [1, 2]], [1, 2, 6])[:3]
     (array([0.5, 2.5]), array([1.5]), np.int32(2))
     """
+    if not type(a) is type(b) is np.ndarray:
+        a, b = computed(a=a, b=b)
     A, B = as_array("a", a), as_array("b", b)
     if A.ndim != 2 or B.ndim not in (1, 2):
         raise LinAlgError(f"a must have 2 dimensions and b 1 or 2, not {A.ndim} and {B.ndim}")
@@ -52,7 +58,8 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         work = min(work, limits.DIRECT_WORK)
     found = found or native.kernels.solve_direct(A, B, None, None, tolerance, work, threads, True)
     if not found:
-        problem = Problem(a, rank_tol=None if rcond is None else 0)
+        # As in NumPy, rows are matched by position whatever their index.
+        problem = Problem(a if row_index(a) is None else A, rank_tol=None if rcond is None else 0)
         problem.direct = False
         problem.options = problem.options._replace(slowest=limits.SINGULAR_VALUE_CONTRACTION)
         try:
@@ -72,12 +79,35 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL * s[0]
         if finer or (rank and s[rank - 1] <= cutoff):  # Only a truncated SVD means the same.
             return _numpy_lstsq(a, b, rcond)
-    residuals = np.array(found["rss"] if rank == n < m else (), ndmin=1)
+    rss = found["rss"]
+    if rcond is None and rank and s[rank - 1] <= 2 * limits.U * max(m, n) * s[0]:
+        x, rank = _without_rounding(A, B, s[0], x, rank)
+    residuals = np.array(rss if rank == n < m else (), ndmin=1)
     if A.dtype.char in "fF" and B.dtype.char in "fF":
         x, residuals, s = x.astype(np.result_type(A, B)), residuals.astype("f"), s.astype("f")
     if isinstance(b, np.matrix):
         x, residuals = np.asmatrix(x), np.asmatrix(residuals)
     return x, residuals, np.int32(rank), s
+
+
+def _without_rounding(A: Array, B: Array, largest: float, x: Array, rank: int) -> tuple[Array, int]:
+    """x and the rank, without the columns that NumPy discards and that the fit does not need."""
+    from ._models.regression.coefficients import needed_coefficients
+    from ._models.regression.rounding import short_columns
+    from ._models.regression.sample import Sample
+
+    cutoff, Y = limits.CUTOFF_MARGIN * 2 * limits.U * max(A.shape), B.reshape(len(B), -1)
+    is_complex = "c" in (A.dtype.kind, B.dtype.kind)
+    if is_complex:
+        A, Y = real_matrix(A), real_columns(Y)
+    sizes = Rows([A], 0).summarize().sizes()
+    suspects = short_columns(sizes, cutoff * 2 ** (np.log2(largest) - sizes.max()))
+    if not (len(suspects) and Y.size):
+        return x, rank
+    _, X, rank = needed_coefficients(Sample(A, Y), False, suspects)
+    if is_complex:
+        X, rank = complex_columns(X), -(-rank // 2)
+    return X.reshape(x.shape), rank
 
 
 def _singular_values(T: Array) -> Floats:
@@ -95,6 +125,8 @@ def nnls(
     >>> nnls([[1, 0], [1, 0], [0, 1]], [2, 1, -1])
     (array([1.5, 0. ]), 1.224744871391589)
     """
+    if not type(A) is type(b) is np.ndarray:
+        A, b = computed(A=A, b=b)
     A, b = as_array("A", A), as_array("b", b)
     if A.ndim != 2:
         raise ValueError(f"Expected a 2D array, but the shape of A is {A.shape}")
@@ -143,6 +175,7 @@ def polyfit(
     >>> polyfit([0, 1, 2, 3], [2, 4, 8, 14], 2)
     array([1., 1., 2.])
     """
+    x, y, w = computed(x=x, y=y, w=w)
     x, y, n = as_array("x", x), as_array("y", y), int(deg) + 1
     if n < 1:
         raise ValueError("expected deg >= 0")

@@ -19,12 +19,14 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.types import Array, Data, Floats
-from ._data.arrays import REAL, as_matrix, as_real
+from ._core.types import Array, Data, Floats, Indices
+from ._data.arrays import REAL, as_matrix, as_real, mask_of
+from ._data.distributed import computed
+from ._data.frames import is_pandas_matrix
 from ._data.labels import factorize
-from ._data.table import is_pandas_matrix
-from ._models.regression.coefficients import coefficients, compressed
+from ._models.regression.coefficients import coefficients, compressed, needed_coefficients
 from ._models.regression.estimation import Settings, estimate
+from ._models.regression.rounding import centred_sizes, fit_needed_columns, short_columns
 from ._models.regression.sample import Sample
 from ._models.regression.totals import Totals
 from ._models.validation.leave_one_out import ridge_path
@@ -47,7 +49,7 @@ class _Linear(BaseEstimator):
     def _validate(self, X: Data, *y: Data, **options: Any) -> Any:
         # The kernels find NaN as they read, which spares a pass; clean arrays need no check at all.
         for name, value in zip("Xy", (X, *y), strict=False):
-            if isinstance(value, np.ma.MaskedArray):
+            if mask_of(value) is not None:
                 checks.require_finite({name: value})
         arrays = [v.to_numpy() if is_pandas_matrix(v) else v for v in (X, *y)]
         axes = (1, 2) if options.get("multi_output") else (1,)
@@ -63,7 +65,7 @@ class _Linear(BaseEstimator):
             weights = weights if weights.ndim else np.full(len(y), weights)
             if weights.ndim > 1 or not weights.any():
                 raise ValueError("sample_weight must be a vector of weights that are not all zero")
-        return Sample(X, y, weights)
+        return Sample(as_matrix("X", X), as_real("y", y), weights)
 
     def _store(self, sample: Sample, intercept: Floats, coef: Floats) -> Self:
         flat = sample.y.vector if isinstance(self, LinearRegression) else sample.k == 1
@@ -86,6 +88,7 @@ class _Linear(BaseEstimator):
 
 class _Regressor(MultiOutputMixin, RegressorMixin, _Linear):
     def _read(self, X: Data, y: Data, weights: Data, reset: bool = True) -> Sample:
+        X, y, weights = computed(X=X, y=y, sample_weight=weights)
         X, y = self._validate(X, y, multi_output=True, y_numeric=True, reset=reset)
         return self._sample(X, y, weights)
 
@@ -107,8 +110,26 @@ class _Incremental(_Regressor):
         intercept, coef, rank = coefficients(
             sample, self.fit_intercept, alpha, self.positive, summary
         )
+        if not (alpha or self.positive) and len(suspects := self._suspects(sample)):
+            intercept, coef, rank = needed_coefficients(sample, self.fit_intercept, suspects)
         self.rank_ = rank - bool(self.fit_intercept)
         return self._store(sample, intercept, coef)
+
+    def _suspects(self, sample: Sample) -> Indices:
+        """The columns that scikit-learn's cutoff discards, and that may be rounding."""
+
+        def among(rows: Sample) -> Indices:
+            summary = Rows([ones(rows.m), rows.X.matrix], 1, rows.weights).summarize()
+            return _short(centred_sizes(summary, self.fit_intercept), sample.X.precision())
+
+        if self._totals:
+            sizes = centred_sizes(self._totals.summary, self.fit_intercept)
+            return _short(sizes, self._totals.precision)
+        # Rounding shows in any rows, so most data is cleared without a pass over it.
+        step = sample.m // limits.ROUNDING_SAMPLE
+        if step > 1 and sample.present is None and not len(among(sample[::step])):
+            return np.arange(0)
+        return among(sample)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and fit all the rows so far.
@@ -133,14 +154,21 @@ class _Incremental(_Regressor):
             design, totals.precision, alpha, (0, None) if self.positive else None
         )
         params = np.zeros((self.n_features_in_ + 1, sample.k))
-        for part in estimate(design, totals.summary_for(design), totals.size, settings):
-            params[-design.n :, part.responses] = part.params
-        self._totals, self.rank_ = totals, part.rank - design.intercept
+        problem = design, totals.summary_for(design), totals.size, settings
+        suspects = _short(centred_sizes(totals.summary, self.fit_intercept), totals.precision)
+        if settings.ordinary and len(suspects):
+            params[-design.n :], rank = fit_needed_columns(*problem, suspects + design.intercept)
+        else:
+            for part in estimate(*problem):
+                params[-design.n :, part.responses], rank = part.params, part.rank
+        self._totals, self.rank_ = totals, rank - design.intercept
         return self._store(sample, params[0], params[1:])
 
 
 class LinearRegression(_Incremental):
     """Ordinary least squares, as `sklearn.linear_model.LinearRegression`, with `partial_fit`.
+
+    A column as small as rounding gets a coefficient of 0, unless it explains more than chance.
 
     Parameters
     ----------
@@ -244,10 +272,10 @@ class RidgeCV(_Regressor):
             )
             search.fit(
                 sample.X.matrix,
-                y,
+                sample.y.matrix[:, 0] if sample.y.vector else sample.y.matrix,
                 **({} if sample.weights is None else {"sample_weight": sample.weights}),
             )
-            scores = search.cv_results_["mean_test_score"]
+            best, score = search.best_index_, search.best_score_
         elif self.scoring not in (None, "neg_mean_squared_error"):
             raise ValueError("leave-one-out scores the mean squared error; for another, give cv")
         elif sample.m < 2:
@@ -256,8 +284,11 @@ class RidgeCV(_Regressor):
             small = compressed(sample)
             design, precision = small.design(None, self.fit_intercept), small.X.precision()
             rms = ridge_path(design, small, alphas, partial(Settings.of, design, precision))[1]
-            scores = -np.mean(rms**2, axis=1) * sample.size().weight / sample.m
-        self.alpha_, self.best_score_ = float(alphas[scores.argmax()]), float(scores.max())
+            scores = -np.mean(rms**2, axis=1)
+            if self.scoring is None:  # scikit-learn then divides by the rows, not by their weight.
+                scores *= sample.size().weight / sample.m
+            best, score = scores.argmax(), scores.max()
+        self.alpha_, self.best_score_ = float(alphas[best]), float(score)
         return self._store(
             sample, *coefficients(sample, self.fit_intercept, self.alpha_, False)[:2]
         )
@@ -291,6 +322,7 @@ class RidgeClassifier(ClassifierMixin, _Linear):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit each class against the rest."""
+        X, y, sample_weight = computed(X=X, y=y, sample_weight=sample_weight)
         X, y = self._validate(X, y)
         if y.dtype.kind == "f":
             checks.require_finite({"y": y})
@@ -318,6 +350,10 @@ class RidgeClassifier(ClassifierMixin, _Linear):
         return self.classes_[
             (values > 0).astype(int) if values.ndim == 1 else values.argmax(axis=1)
         ]
+
+
+def _short(sizes: Floats, precision: Floats) -> Indices:
+    return short_columns(sizes, limits.SKLEARN_CUTOFF, bool(precision.any()))
 
 
 def _is_clean(array: Data, axes: tuple[int, ...]) -> bool:

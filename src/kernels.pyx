@@ -74,5 +74,6 @@ include "batch/batch.pxi"
 include "batch/windows.pxi"
 
 include "features/leverage.pxi"
+include "features/scores.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"

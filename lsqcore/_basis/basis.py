@@ -16,7 +16,7 @@ from .._core.capacity import require_room
 from .._core.threads import gather, slices
 from .._core.types import Array, Data, Floats
 from .._data.arrays import as_real
-from .._data.checks import require_finite
+from .._data.checks import as_count, require_finite
 from .._data.table import Table
 from .._rows.panels import Panel
 
@@ -133,7 +133,16 @@ class Basis:
         return [term for part in self for term in part.terms(context, part._inputs(context.table))]
 
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
-        return [self.term(context, j) for j in inputs]
+        terms, count = [], 0
+        for j in inputs:
+            terms.append(self.term(context, j))
+            count += len(terms[-1].names)
+            if count > limits.MOST_BUILT_COLUMNS:
+                raise ValueError(
+                    f"the problem is too large: {type(self).__name__} on {len(inputs)} inputs has "
+                    f"more than {limits.MOST_BUILT_COLUMNS} columns"
+                )
+        return terms
 
     def term(self, context: Context, j: int) -> Term:
         raise TypeError("Basis is abstract; to add your own functions, use Functions")
@@ -169,14 +178,6 @@ class Sum(Basis):
         return " + ".join(map(repr, self))
 
 
-def as_count(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)
-
-
 def as_width(name: str, value: Any) -> int:
     count = as_count(name, value, 0)
     require_room(count, count)
@@ -191,17 +192,26 @@ def as_points(name: str, value: Data) -> Floats:
     return points
 
 
+def as_positions(name: str, value: Data) -> Floats:
+    """`as_points` for values of an input, which may be dates or durations."""
+    table = Table(name, value)
+    return as_points(name, table.numbers(0) if table.vector and table.clocks([0]) else value)
+
+
 def as_domain(domain: Data) -> tuple[float, float] | None:
     if domain is None:
         return None
-    ends = as_points("domain", domain)
+    ends = as_positions("domain", domain)
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise ValueError(f"domain must be (low, high) with low < high, not {domain!r}")
     return float(ends[0]), float(ends[1])
 
 
 def words(x: Array) -> Floats:
-    """A column as float64, with a second word if its type needs one."""
+    """Rows of a panel of one column as float64, with a second word if they need one."""
+    if x.ndim == 3:
+        return x[:, 0]
+    x = x if x.ndim == 1 else x[:, 0]
     if x.dtype == np.float64 or x.itemsize < 8:
         return x.astype(np.float64, copy=False)[:, None]
     return pairs.of(x)
@@ -210,5 +220,6 @@ def words(x: Array) -> Floats:
 def as_float_matrix(*panels: Any) -> Floats:
     """A copy of some panels' rows as one float64 matrix in Fortran order."""
     dense = [p if isinstance(p, np.ndarray) else p.toarray() for p in panels]
+    dense = [p[..., 0] if p.ndim == 3 else p for p in dense]
     result = np.empty((len(dense[0]), sum(p.shape[1] for p in dense)), order="F")
     return np.concatenate(dense, axis=1, out=result, casting="unsafe")

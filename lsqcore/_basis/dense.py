@@ -16,7 +16,7 @@ from .._data.arrays import as_real
 from .._data.table import Table
 from .._rows.panels import Panel
 from .._rows.rows import cut
-from .basis import Basis, Built, Context, Term, as_float_matrix, as_points, as_width, words
+from .basis import Basis, Built, Context, Term, as_float_matrix, as_positions, as_width, words
 
 
 class Linear(Basis):
@@ -47,7 +47,7 @@ class Derived(Term):
         words: int = 1,
     ) -> None:
         self.inputs, self.names, self.function, self.words = inputs, names, function, words
-        self.keys = [(key, tuple(inputs), name) for name in names]
+        self.keys = [(key, tuple(inputs), i) for i in range(len(names))]
 
     def panels(self, table: Table) -> list[Panel]:
         shape = (table.m, len(self.names), 2)[: 1 + self.words]
@@ -60,29 +60,32 @@ class PiecewiseLinear(Basis):
     Parameters
     ----------
     knots : float or array_like
+        Dates, if the input holds dates.
     """
 
     parameters = ("knots",)
 
     def __init__(self, knots: Data) -> None:
-        self.knots = as_points("knots", knots)
+        self.knots = as_positions("knots", knots)
 
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
         terms: list[Term] = []
-        for j in inputs:
-            name = context.table.names[j]
-            names = [f"({name} {'+' if a < 0 else '-'} {abs(a):.15g})+" for a in self.knots]
-            hinges = Derived([j], names, self.knots.tobytes(), partial(_hinges, self.knots), 2)
-            terms += [Columns(context.table, [j]), hinges]
+        for hinges in super().terms(context, inputs):
+            terms += [Columns(context.table, hinges.inputs), hinges]
         return terms
+
+    def term(self, context: Context, j: int) -> Term:
+        name = context.table.names[j]
+        names = [f"({name} {'+' if a < 0 else '-'} {abs(a):.15g})+" for a in self.knots]
+        return Derived([j], names, self.knots.tobytes(), partial(_hinges, self.knots), 2)
 
 
 def _hinges(knots: Floats, x: Any) -> Pairs:
-    return native.kernels.hinges(words(_column(x)), knots)
+    return native.kernels.hinges(words(_dense(x)), knots)
 
 
-def _column(x: Any) -> Array:
-    return (x if isinstance(x, np.ndarray) else x.toarray())[:, 0]
+def _dense(x: Any) -> Array:
+    return x if isinstance(x, np.ndarray) else x.toarray()
 
 
 class Fourier(Basis):
@@ -92,16 +95,18 @@ class Fourier(Basis):
 
     Parameters
     ----------
-    period : float
+    period : float or duration
+        For an input of dates, a number counts days.
     harmonics : int
     """
 
     parameters = ("period", "harmonics")
 
-    def __init__(self, period: float, harmonics: int) -> None:
-        self.period, self.harmonics = float(period), as_width("harmonics", harmonics)
-        if not 0 < self.period < np.inf:
+    def __init__(self, period: Data, harmonics: int) -> None:
+        given = as_positions("period", period)
+        if len(given) != 1 or given[0] <= 0:
             raise ValueError(f"period must be positive and finite, not {period}")
+        self.period, self.harmonics = float(given[0]), as_width("harmonics", harmonics)
 
     def term(self, context: Context, j: int) -> Term:
         name, orders = context.table.names[j], range(1, self.harmonics + 1)
@@ -110,7 +115,7 @@ class Fourier(Basis):
 
 
 def _waves(period: float, harmonics: int, column: Any) -> Floats:
-    x = words(_column(column))
+    x = words(_dense(column))
     k = np.arange(1, harmonics + 1)[:, None]
     phase = k * np.fmod(x, period).sum(axis=1)
     quarters = np.rint(phase * (4 / period))
@@ -141,8 +146,11 @@ class Functions(Basis):
         if not functions or not all(map(callable, functions)):
             raise TypeError("Functions takes one or more functions")
         self.functions = functions
-        self.names = [getattr(f, "__name__", "<").strip("_") for f in functions]
-        self.names = [f"f{i}" if "<" in name else name for i, name in enumerate(self.names)]
+        names = [getattr(f, "__name__", "<").strip("_") for f in functions]
+        self.names = [
+            f"f{i}" if "<" in name else f"{name}{i}" if names.count(name) > 1 else name
+            for i, name in enumerate(names)
+        ]
         self.token = os.urandom(16)  # by which copies in other processes are known
 
     def __repr__(self) -> str:
@@ -154,18 +162,19 @@ class Functions(Basis):
         sample = table[rows].panels(inputs) if len(rows) else [np.ones((1, len(inputs)))]
         argument = ", ".join(table.names[j] for j in inputs) if len(inputs) < 4 else table.name
         terms: list[Term] = []
-        for function, name in zip(self.functions, self.names, strict=True):
+        for place, (function, name) in enumerate(zip(self.functions, self.names, strict=True)):
             call = partial(_call, function, name)
             with np.errstate(all="ignore"):
-                values, first = call(*sample), call(*(panel[:1] for panel in sample))
-            if not np.allclose(values[:1], first, rtol=1e-9, atol=0, equal_nan=True):
+                values = call(*(panel[:] for panel in sample))
+                ends = slice(0, 1), slice(len(values) - 1, None)
+                alone = [call(*(panel[end] for panel in sample)) for end in ends]
+            if not np.allclose(values[[0, -1]], np.vstack(alone), 1e-9, 0, equal_nan=True):
                 raise ValueError(
                     f"the function {name} must give each row's value from that row alone"
                 )
-            ends = [f"[{i}]" for i in range(values.shape[1])] if values.shape[1] != 1 else [""]
-            terms.append(
-                Derived(inputs, [f"{name}({argument}){e}" for e in ends], self.token, call)
-            )
+            suffixes = [f"[{i}]" for i in range(values.shape[1])] if values.shape[1] != 1 else [""]
+            names = [f"{name}({argument}){suffix}" for suffix in suffixes]
+            terms.append(Derived(inputs, names, (self.token, place), call))
         return terms
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._core import limits, pairs
+from .._core.record import cached_property
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Pairs
 from .._data.arrays import is_sparse
-from .._data.table import Table
+from .._data.dates import Clock, describe_days, require_same_clock
+from .._data.table import Table, as_table
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows
 from .._rows.panels import Panel, ones
@@ -22,7 +24,7 @@ from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
 from .dense import Columns, Linear
 from .polynomial import Polynomial, Powers
-from .sparse import BandTerm
+from .sparse import BandTerm, Indicators
 
 
 class Design:
@@ -37,9 +39,23 @@ class Design:
         self.names = ["intercept"] * self.intercept + [n for t in self.terms for n in t.names]
         self.n = len(self.names)
         self.needed = sorted({j for term in self.terms for j in term.inputs})
+        self._measured = [j for t in self.terms if not isinstance(t, Indicators) for j in t.inputs]
+        self.clocks = context.table.clocks(self._measured)  # of the inputs that hold times
 
     def read(self, X: Data, name: str = "X") -> Table:
-        return Table(name, X).aligned(self.inputs, self.named, self.needed)
+        """New inputs, matched to those that the design was bound to."""
+        table = as_table(name, X).aligned(self.inputs, self.named, self.needed)
+        if table.m:
+            self.require_clocks(table.clocks(self._measured), table.label)
+        return table
+
+    def require_clocks(self, clocks: dict[int, Clock], label: Callable[[int], str]) -> None:
+        for j in sorted({*clocks, *self.clocks}):
+            require_same_clock(label(j), clocks.get(j), self.clocks.get(j))
+
+    def notes(self) -> list[str]:
+        """What a reader of the coefficients has to know about the units of the inputs."""
+        return [describe_days(self.inputs[j], clock) for j, clock in self.clocks.items()]
 
     def rows(
         self,
@@ -61,7 +77,8 @@ class Design:
             else:  # With no column to carry NaN, a lone level has to be checked here.
                 term.explain(table, weights)
         if is_sparse(table.matrix) and len(self.terms) > 1:  # Rows take one sparse panel.
-            dense = [Built(p.shape, _toarray, [p]) if is_sparse(p) else p for p in dense]
+            dense = list(map(_densified, dense))
+        responses = list(map(_densified, responses))
         middle = [Banded(table.m, bands)] if bands else []
         panels = [*dense, *middle, *responses] or [np.empty((table.m, 0))]
         rows = Rows(panels, self.n, weights) if W is None else CorrelatedRows(panels, self.n, W)
@@ -165,6 +182,10 @@ class Design:
                 block, summary.exponents[rows, None] - exponents[columns]
             )
         return plain.convert(summary.transformed(B, exponents), target)
+
+
+def _densified(panel: Panel) -> Panel:
+    return Built(panel.shape, _toarray, [panel]) if is_sparse(panel) else panel
 
 
 def _toarray(matrix: Any) -> Array:

@@ -63,7 +63,7 @@ class Powers(Term):
         return Powers(self.inputs[0], self.name, self.degree, None, False)
 
     def panels(self, table: Table) -> list[Panel]:
-        x = table.numbers(self.inputs[0])
+        x = table.panel(self.inputs[0])
         return [Built((table.m, self.degree, 2), self._values, [x])] if self.degree else []
 
     def _values(self, x: Array) -> Pairs:
@@ -76,7 +76,7 @@ class Powers(Term):
         the data needs scaling or checking, or if the sums would cancel.
         """
         centre, factor = self.mapping or (0.0, 1.0)
-        x, d, k = table.numbers(self.inputs[0]), self.degree, sum(map(width, responses))
+        x, d, k = table.panel(self.inputs[0]), self.degree, sum(map(width, responses))
         rows = Rows([ones(table.m), *responses, x], 0, weights)
         rows.place = np.append(np.arange(k + 1), k + d)
 

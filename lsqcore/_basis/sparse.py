@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native
+from .._core.capacity import require_room
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
 from .._data.labels import Codes, encode, find_levels, is_missing
 from .._data.table import Table
-from .basis import Basis, Context, Term, as_domain, as_points, as_width
+from .basis import Basis, Context, Term, as_domain, as_positions, as_width
 
 
 class BandTerm(Term):
@@ -48,7 +49,7 @@ class Spline(Basis):
             raise TypeError(
                 "knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]"
             )
-        self.knots = np.sort(as_points("knots", knots))
+        self.knots = np.sort(as_positions("knots", knots))
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
 
     def term(self, context: Context, j: int) -> Term:
@@ -90,7 +91,8 @@ class OneHot(Basis):
     Parameters
     ----------
     levels : sequence, optional
-        The levels, in order. By default they are those in the data, sorted. A `Gram` needs them.
+        The levels, in order. By default they are those in the data: sorted, or if they are ordered
+        categories, in their own order. A `Gram` needs them.
     """
 
     parameters = ("levels",)
@@ -98,7 +100,9 @@ class OneHot(Basis):
     def __init__(self, levels: Data = None) -> None:
         self.levels = None
         if levels is not None:
-            listed = list(levels.tolist() if isinstance(levels, np.ndarray) else levels)
+            if isinstance(levels, range):
+                require_room(len(levels), len(levels))
+            listed = list(levels.tolist() if _has_plain_items(levels) else levels)
             if isinstance(levels, str) or not listed or len(set(listed)) < len(listed):
                 raise ValueError(f"levels must be a list of distinct labels, not {levels!r}")
             uniform = len(set(map(type, listed))) == 1 and not isinstance(listed[0], tuple)
@@ -110,6 +114,11 @@ class OneHot(Basis):
             context.require_data(self, "give levels=[...]")
             levels = find_levels(table.label(j), table.column(j), context.present)
         return Indicators(j, table.names[j], levels, context.drop_first)
+
+
+def _has_plain_items(levels: Data) -> bool:
+    """Whether `tolist` keeps the meaning of the labels. It can turn times into integers."""
+    return isinstance(levels, np.ndarray) and levels.dtype.kind not in "mM"
 
 
 class Indicators(BandTerm):

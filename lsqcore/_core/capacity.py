@@ -1,7 +1,8 @@
-"""What this machine can hold."""
+"""What this process can hold, and how many processors it may use."""
 
 import math
 import os
+from functools import cache
 
 from . import limits
 
@@ -27,9 +28,27 @@ def _require_memory(what: str, needed: int) -> None:
     if needed > limits.BUILT_CHUNK_BYTES and needed > (present := physical_memory()):
         raise MemoryError(
             f"the problem is too large: its {what} needs about {needed / 1e9:.1f} GB of memory, "
-            f"and this machine has {present / 1e9:.1f} GB"
+            f"and this process may use {present / 1e9:.1f} GB"
         )
 
 
+@cache
 def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """In bytes: the machine's memory, or a container's limit if that is less."""
+    import proclimits
+
+    budget = proclimits.get_memory_budget()
+    return budget.limit if budget else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def processors() -> int:
+    """Those that this process may run on, or a container's quota if that is less."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, _processor_quota())
+
+
+@cache
+def _processor_quota() -> int:
+    import proclimits
+
+    return math.ceil(proclimits.get_cpu_limit() or limits.MOST_THREADS)

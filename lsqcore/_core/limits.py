@@ -142,6 +142,11 @@ MOST_COLUMNS = 23_000
 MOST_ENTRIES = 2**31 - 1
 # A summary, its factor and the float64 triangle, for each entry of an n × n matrix.
 BYTES_PER_ENTRY = 48
+# Only a wide fit can use more columns than that. Beyond this many, a basis is not even listed.
+MOST_BUILT_COLUMNS = 200_000
+# Counts of rows, lags and windows stay far enough below 2⁶³ that their sums cannot overflow.
+MOST_COUNT = 2**60
+MOST_THREADS = 1024
 
 # The fixed cost of a run of rows that share a sparsity pattern, in terms for each product, and of
 # sorting and evaluating one row.
@@ -158,6 +163,13 @@ LAG_CROSSOVER = 12
 
 # A fold is fitted again from its rows if the error bound from summaries is above this.
 FOLD_ERROR = 1e-11
+# Up to this many folds, or this many bytes of their summaries, all are kept and one pass is enough.
+FEW_FOLDS = 16
+FOLD_BYTES = 1 << 24
+# The rss of a window or a group is taken from its rows again if its error bound is above this.
+LOCAL_RSS_ERROR = 1e-10
+# Subtracting a fit in float64 lowers the noise of an exact fit to about u times what it was.
+EXACT_FIT_NOISE = 1e-13
 # Leaving a row out divides by 1 − leverage, which below this has lost too many digits.
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.
@@ -168,3 +180,29 @@ REFINED_SQUARES = 1e-56
 INCREMENTAL_COLUMNS = 64
 # Leverages lose κu in float64, so up to this κ they keep 13 digits.
 FLOAT_WHITENING_COND = 100
+# A row leaves the row space if its product with a unit null vector exceeds this share of its
+# whitened length, and this many times what the relation's own misfit allows.
+LEAST_NULL_SHARE, MISFIT_MARGIN = 1e-12, 100
+# So does a contrast whose cosine with a null vector exceeds this, whatever the misfit.
+NULL_COSINE = 1e-3
+# A robust variance, or 1 − leverage, that cancels to this share of its terms has seven digits.
+LEAST_VARIANCE_SHARE = 1e-24
+# Below this share, 1 − leverage is computed in double-double.
+FLOAT_ROOM = 1e-3
+# Up to this many columns, a few rows are tried before a pass asks whether they span a constant.
+SAMPLED_COLUMNS = 32
+SAMPLED_MISFIT = 1e-2  # That rules it out even for float16.
+
+# A column may be rounding if its length is below eps^ROUNDING_POWER times that of the longest: in
+# float64 2e-10, which is the noise of sin(πt) near t = 10⁵. `regress` takes a column that is even
+# shorter than the least share to have small units. The fit needs such a column if chance would
+# explain its gain less often than the level.
+ROUNDING_POWER = 0.625
+LEAST_ROUNDING_SHARE = 1e-40
+CHANCE_LEVEL = 1e-5
+ROUNDING_SAMPLE = 256  # The rows that are tried first.
+# scikit-learn discards singular values below this share of the largest. A column may be somewhat
+# longer than the singular value that it causes.
+SKLEARN_CUTOFF = 1e-6
+CUTOFF_MARGIN = 10
+RESPONSE_ROUNDING = 16 * U  # A column that explains only this share of y is needless too.

@@ -1,7 +1,8 @@
 """The base of the results that users see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, Generic, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -12,6 +13,21 @@ def frozen(value: T) -> T:
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
     return value
+
+
+class cached_property(Generic[T]):
+    """`functools.cached_property` without the lock that it has in Python 3.11.
+
+    That lock is shared by all instances, and a child that is forked while it is held would hang.
+    """
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self.function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.function.__name__, self.function(instance))
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -3,29 +3,38 @@
 OpenMP is avoided because GCC's runtime hangs in a forked child and Apple's compiler has none.
 """
 
+from __future__ import annotations
+
 import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from . import limits
+from .capacity import processors
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _limit: int | None = None
-_pool: ThreadPoolExecutor
 _sharing = threading.local()
 
 
-def _new_pool() -> None:
+@cache
+def _pool() -> Executor:
     """Threads start only when there is work for them, so the bound need not be tight."""
-    global _pool
-    _pool = ThreadPoolExecutor(256, "lsqcore")
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(limits.MOST_THREADS, "lsqcore")
 
 
-_new_pool()
-os.register_at_fork(after_in_child=_new_pool)
+os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 class threads:
@@ -37,8 +46,9 @@ class threads:
     Parameters
     ----------
     n : int or None
-        The number of threads. None restores the default: the processors that this process may run
-        on, or ``OMP_NUM_THREADS`` if that is less. joblib and Dask set it in their workers.
+        The number of threads, at most 1024. None restores the default: the processors that this
+        process may run on, or a container's CPU quota or ``OMP_NUM_THREADS`` if that is less.
+        joblib and Dask set the latter in their workers.
 
     Examples
     --------
@@ -48,8 +58,11 @@ class threads:
 
     def __init__(self, n: int | None) -> None:
         global _limit
-        if n is not None and operator.index(n) < 1:
-            raise ValueError(f"the number of threads must be at least 1, not {n}")
+        if n is not None and not 1 <= operator.index(n) <= limits.MOST_THREADS:
+            raise ValueError(
+                f"the number of threads must be at least 1 and at most {limits.MOST_THREADS}, "
+                f"not {n}"
+            )
         self._before, _limit = _limit, n
 
     def __enter__(self) -> None:
@@ -66,9 +79,8 @@ class threads:
 def thread_count() -> int:
     if _limit is not None:
         return _limit
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(count or 1, int(asked))) if asked.isdecimal() else count or 1
+    return max(1, min(processors(), int(asked))) if asked.isdecimal() else processors()
 
 
 def spare_threads() -> int:
@@ -92,38 +104,59 @@ def run(
             collect(task(item))
         return
 
-    lock = threading.Lock()
+    changed = threading.Condition(threading.Lock())
     waiting: dict[int, Result] = {}
-    claimed = collected = 0
+    errors: list[BaseException] = []
+    claimed = collected = busy_helpers = 0
 
     def work() -> None:
         nonlocal claimed, collected
         _sharing.depth = getattr(_sharing, "depth", 0) + 1
         try:
             while True:
-                with lock:
+                with changed:
                     index, claimed = claimed, claimed + 1
                 if index >= len(items):
                     return
                 result = task(items[index])
-                with lock:
+                with changed:
                     waiting[index] = result
                     while collected in waiting:
                         collect(waiting.pop(collected))
                         collected += 1
         finally:
             _sharing.depth -= 1
-            with lock:
+            with changed:
                 claimed = len(items)  # After an error, the others stop too.
 
-    futures = [_pool.submit(work) for _ in range(helpers)]
+    def help_out() -> None:
+        nonlocal busy_helpers
+        with changed:
+            busy_helpers += 1
+        try:
+            work()
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            with changed:
+                busy_helpers -= 1
+                changed.notify()
+
+    futures = []
     try:
+        # Python refuses new work once the main thread has ended. The caller then works alone.
+        with suppress(RuntimeError):
+            for _ in range(helpers):
+                futures.append(_pool().submit(help_out))
         work()
     finally:
-        started = [future for future in futures if not future.cancel()]
-        wait(started)
-    for future in started:
-        future.result()
+        with changed:
+            claimed = len(items)
+            changed.wait_for(lambda: not busy_helpers)
+        for future in futures:
+            future.cancel()
+    if errors:
+        raise errors[0]
 
 
 def gather(

@@ -5,6 +5,7 @@ does `require_finite` look for it.
 """
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -99,6 +100,16 @@ def as_ridge(ridge: Data, n: int) -> float | Floats | None:
         raise ValueError(f"ridge must be a number or have shape ({n},), not {array.shape}")
     _scan("ridge", ridge, None, signed=False)
     return None if not np.count_nonzero(array) else array.reshape(n) if array.ndim else float(array)
+
+
+def as_count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    if int(value) > limits.MOST_COUNT:
+        raise ValueError(f"{name} is too large: {value}")
+    return int(value)
 
 
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from itertools import repeat
 from typing import Any
 
@@ -31,20 +32,48 @@ class Text:
         values[null] = None
         return values
 
+    def categories(self, ordered: bool = True) -> Array | None:
+        """The declared categories, if there are any and they are as `ordered` as is asked."""
+        import narwhals as nw
+
+        series, native = self.series, self.series.to_native()
+        if series.dtype == nw.Enum:  # pandas's ordered categories count as one too.
+            declared = list(series.dtype.categories)
+        elif series.dtype != nw.Categorical or series.implementation.is_polars():
+            return None
+        elif series.implementation.is_pandas_like():
+            declared = [] if ordered else list(getattr(native.dtype, "categories", ()))
+        else:
+            declared = native.combine_chunks().dictionary.to_pylist() if native.type.ordered else []
+        return np.fromiter(declared, object, len(declared)) if declared else None
+
 
 def is_missing(values: Array) -> Array:
     if values.dtype.kind == "O":
-        return np.fromiter(map(_is_absent, values), bool, len(values))
+        return np.fromiter(map(is_absent, values), bool, len(values))
     return values != values
 
 
-def _is_absent(value: Any) -> bool:
+def is_absent(value: Any) -> bool:
     same = value == value  # pandas's NA answers with itself.
     return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def find_levels(name: str, column: Any, present: Array | None = None) -> Array:
-    """The distinct labels in sorted order, without missing ones or those only in absent rows."""
+    """The distinct labels, without missing ones or those only in absent rows.
+
+    Ordered categories keep their order, and all other labels are sorted.
+    """
+    levels = sorted_levels(name, column, present)
+    return in_order(levels, column.categories()) if isinstance(column, Text) else levels
+
+
+def in_order(levels: Array, categories: Array | None) -> Array:
+    """Levels in the order that they have among declared categories, if there are any."""
+    return levels if categories is None else levels[np.argsort(encode(levels, categories))]
+
+
+def sorted_levels(name: str, column: Any, present: Array | None = None) -> Array:
     if isinstance(column, Text):
         series = column.series if present is None else column.series.filter(present.tolist())
         column, present = Text(series.unique()), None
@@ -87,6 +116,8 @@ def _distinct(values: Array) -> Array:
 def encode(values: Array, levels: Array) -> Indices:
     """The position of each value among the levels, or −1."""
     kinds = {values.dtype.kind, levels.dtype.kind}
+    if "O" in kinds and not kinds.isdisjoint("mM"):
+        values, levels = _times_as_objects(values), _times_as_objects(levels)
     if not len(levels) or "O" in kinds or (len(kinds) > 1 and not kinds <= set("biuf")):
         positions = {level: i for i, level in enumerate(levels.tolist())}
         return np.fromiter(map(positions.get, values.tolist(), repeat(-1)), np.intp, len(values))
@@ -97,6 +128,17 @@ def encode(values: Array, levels: Array) -> Indices:
     order = np.argsort(levels)
     codes = order[np.minimum(np.searchsorted(levels[order], values), len(levels) - 1)]
     return np.where(levels[codes] == values, codes, -1)
+
+
+def _times_as_objects(labels: Array) -> Array:
+    """Labels in which equal times are equal objects, whatever their resolution was."""
+    if labels.dtype.kind == "O":
+        return np.fromiter(map(_midnight, labels), object, len(labels))
+    return labels.astype(f"{labels.dtype.kind}8[us]").astype(object)
+
+
+def _midnight(label: Any) -> Any:
+    return datetime.combine(label, time()) if type(label) is date else label
 
 
 @dataclass(frozen=True)
@@ -127,7 +169,7 @@ class Codes:
 
 
 def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Array, Indices]:
-    """The sorted levels and each row's position among them, which is −1 only for absent rows."""
+    """The levels and each row's position among them, which is −1 only for absent rows."""
     levels, codes = find_levels(name, column, present), np.empty(len(column), np.intp)
     for part in slices(len(column), max(limits.MOST_CHUNK_ROWS, 2 * limits.REPEATS * len(levels))):
         codes[part] = Codes(column, levels)[part]
@@ -137,7 +179,7 @@ def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Arr
 
 
 def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, Indices, Indices]:
-    """The sorted levels, the present rows in that order, and where each level starts among them."""
+    """The levels, the present rows in that order, and where each level starts among them."""
     plain = present is None and isinstance(column, np.ndarray) and column.dtype == np.intp
     if plain and (ends := _compact(column, len(column))):  # Such labels are their own codes.
         return sort_keys(column, ends[1] + 1, ends[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,67 +12,48 @@ import numpy as np
 from .._core import limits
 from .._core.threads import run, slices
 from .._core.types import Array, Data, Floats, Indices
-from .arrays import REAL, as_matrix, as_real, is_sparse, pick
+from .arrays import REAL, as_matrix, as_numbers, as_real, as_values, is_sparse, pick, side_by_side
 from .checks import describe, find_fault, require_finite
+from .dates import Clock, Dates, Days, as_dates
+from .frames import as_frame, from_series, is_pandas_matrix
 from .labels import Text, is_missing
+from .matching import row_index
 
 
-def is_frame(value: Data) -> bool:
-    """Whether a value is for narwhals, which is imported only then."""
-    if value is None or isinstance(value, (np.ndarray, list, tuple, Mapping, float, int)):
-        return False
-    import narwhals as nw
-
-    return isinstance(
-        nw.from_native(value, allow_series=True, pass_through=True),
-        nw.DataFrame | nw.LazyFrame | nw.Series,
-    )
-
-
-def is_pandas_matrix(value: Data) -> bool:
-    """Whether a value is from pandas, of one numeric type, and quickest taken whole."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(value, (pandas.DataFrame, pandas.Series)):
-        return False
-    kinds = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
-    if len(kinds) != 1 or not kinds <= REAL:
-        return False
-    if 8 * value.size <= limits.SMALL_FRAME_BYTES:
-        return True
-    head = value.iloc[:1]  # A large one must be a single block, which is viewed and not copied.
-    return np.may_share_memory(head.to_numpy(), head.to_numpy())
+def as_table(name: str, value: Data) -> Table:
+    return value if isinstance(value, Table) else Table(name, value)
 
 
 def as_column(name: str, value: Data) -> Any:
-    """One column of any kind, as an array or as `Text`."""
+    """One column of any kind: an array, `Text` or `Dates`."""
+    if isinstance(value, Text | Dates):
+        return value
     table = Table(name, value)
     if len(table.names) != 1:
         raise ValueError(f"{name} must be one column, not {len(table.names)}")
     return table.column(0)
 
 
-def by_name(name: str, value: Data, names: Sequence[str], complete: bool = True) -> Data:
-    """A mapping, or a pandas series labelled with text, as a list in the order of `names`."""
-    labelled = isinstance(value, Mapping) or (hasattr(value, "iloc") and value.ndim == 1)
-    if not (labelled and any(isinstance(key, str) for key in value.keys())):  # noqa: SIM118
-        return value
-    for key in value.keys():  # noqa: SIM118
-        if names.count(key) != 1:
-            raise ValueError(f"{name} names {key!r}, which is not exactly one of {list(names)}")
-    if complete and len(value) < len(names):
-        raise ValueError(f"{name} must name every one of {list(names)}")
-    return [value.get(key, 0) for key in names]
+def as_labels(name: str, value: Data, m: int) -> Any:
+    """A column with a label for each of m rows."""
+    column = as_column(name, value)
+    if len(column) != m:
+        raise ValueError(f"{name} must have {m} labels, one a row, not {len(column)}")
+    return column
 
 
-def require_same_index(**named: Data) -> None:
-    """Rows are matched by position, which is a trap if pandas indexes say otherwise."""
-    indexed = [(name, v.index) for name, v in named.items() if hasattr(v, "iloc")]
-    for name, index in indexed[1:]:
-        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise ValueError(
-                f"the indexes of {indexed[0][0]} and {name} disagree; align them, "
-                "or pass arrays to match rows by position"
-            )
+def as_real_column(name: str, value: Data) -> Array:
+    return as_real(name, as_numbers(name, as_column(name, value)))
+
+
+def has_columns(name: str, value: Data) -> bool:
+    """Whether a value is a data frame or a mapping of columns."""
+    if type(value) is np.ndarray or is_sparse(value):
+        return False
+    if isinstance(value, Mapping):
+        return True
+    frame = as_frame(name, value)
+    return frame is not None and len(frame.shape) == 2
 
 
 class Table:
@@ -84,16 +64,17 @@ class Table:
     names : the columns' names, or made-up ones
     named : whether they are real, so that other tables are matched to this one by name
     vector : whether the argument had one axis
+    matrix : all the columns as one native array or CSR array, if that is how they came
+    row_index : the pandas index of the rows, if they have one
     """
 
     def __init__(self, name: str, value: Data) -> None:
         self.name, self.named, self.vector = name, False, False
         self.matrix: Any = None
+        self.row_index = row_index(value)
         self._columns: list[Any] = []
         labels: list[Any] = []
-        if hasattr(type(value), "from_codes"):  # a bare pandas Categorical
-            value = sys.modules["pandas"].Series(value)
-        if type(value) is np.ndarray:
+        if type(value) is np.ndarray or is_sparse(value):
             self._read_array(value)
         elif isinstance(value, Mapping):
             self.named, labels = True, list(value)
@@ -105,8 +86,11 @@ class Table:
             self._read_array(value.to_numpy())
             self.named = not self.vector
             labels = value.columns.tolist() if self.named else [value.name] * bool(value.name)
-        elif is_frame(value):
-            labels = self._read_frame(value)
+        elif (frame := as_frame(name, value)) is not None:
+            self.m, self.vector = len(frame), len(frame.shape) == 1
+            self.named = not self.vector
+            self._columns = [frame] if self.vector else list(frame.iter_columns())
+            labels = [series.name for series in self._columns if self.named or series.name]
         else:
             self._read_array(value)
         count = len(self._columns) if self.matrix is None else self.matrix.shape[1]
@@ -118,26 +102,19 @@ class Table:
         if labels and len(set(self.names)) < len(labels):
             raise ValueError(f"{name} has two columns of the same name: {self.names}")
 
-    def _read_frame(self, value: Data) -> list[Any]:
-        import narwhals as nw
-
-        frame = nw.from_native(value, allow_series=True)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError(f"{self.name} is a lazy frame; collect it first")
-        self.m, self.vector = len(frame), isinstance(frame, nw.Series)
-        self.named = not self.vector
-        self._columns = [frame] if self.vector else list(frame.iter_columns())
-        return [series.name for series in self._columns if self.named or series.name]
+    @staticmethod
+    def empty(names: list[str], named: bool) -> Table:
+        """A table of no rows, to which a design can be bound."""
+        table = Table("X", np.empty((0, len(names))))
+        table.names, table.named = names, named
+        return table
 
     def _read_array(self, value: Data) -> None:
-        if is_sparse(value) or type(value).__module__.startswith("numpy.ma"):
+        if is_sparse(value):
             array = as_matrix(self.name, value)
         else:
-            try:
-                array = np.asarray(value)
-            except ValueError as error:
-                raise ValueError(f"{self.name} is not a rectangular array: {error}") from None
-            if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
+            array = as_values(self.name, value)
+            if array.dtype.kind in "US" and isinstance(value, list | tuple):
                 array = np.array(value, object)  # NumPy would turn the numbers into text too.
         if array.ndim > 2:
             raise ValueError(f"{self.name} must have 1 or 2 dimensions, not shape {array.shape}")
@@ -151,44 +128,75 @@ class Table:
         return f"{self.name}[{self.names[j]!r}]" if self.named else f"{self.name}[:, {j}]"
 
     def column(self, j: int) -> Any:
-        """Column j, as an array or as `Text`."""
+        """Column j: an array, `Text` or `Dates`."""
         if self.matrix is not None:
             return (
                 self.matrix[:, [j]].toarray()[:, 0] if is_sparse(self.matrix) else self.matrix[:, j]
             )
         series = self._columns[j]
-        if not isinstance(series, np.ndarray | Text):
-            self._columns[j] = _from_series(series)
+        if not isinstance(series, np.ndarray | Text | Dates):
+            self._columns[j] = from_series(series)
         return self._columns[j]
 
     def is_text(self, j: int) -> bool:
         column = self.column(j)
-        if isinstance(column, Text) or column.dtype.kind in "UST":
-            return True
-        return column.dtype.kind == "O" and any(isinstance(value, str) for value in column)
+        if not isinstance(column, np.ndarray):
+            return isinstance(column, Text)
+        if column.dtype.kind == "O":
+            return any(isinstance(value, str) for value in column)
+        return column.dtype.kind in "UST"
+
+    def dates(self, j: int) -> Dates | None:
+        """Column j, if it holds dates or durations."""
+        return None if self._is_real() else as_dates(self.label(j), self.column(j))
+
+    def clocks(self, columns: Sequence[int]) -> dict[int, Clock]:
+        """Those of some columns that hold dates or durations, and how each counts time."""
+        found = {} if self._is_real() else {j: self.dates(j) for j in columns}
+        return {j: dates.clock for j, dates in found.items() if dates is not None}
+
+    def _is_real(self) -> bool:
+        return self.matrix is not None and self.matrix.dtype in REAL
 
     def numbers(self, j: int) -> Array:
-        column = self.column(j)
-        if isinstance(column, np.ndarray) and column.dtype.kind == "O":
-            column = np.where(is_missing(column), np.nan, column)
+        """Column j as real numbers. Times are days, rounded to float64."""
+        if (dates := self.dates(j)) is not None:
+            return Days(dates.values)[:][:, 0, 0]
         if self.is_text(j):
             raise TypeError(
                 f"{self.label(j)} holds text or categories, not numbers; "
                 "leave it out, or give it a basis such as lsq.OneHot().on(...)"
             )
-        return as_real(self.label(j), column)
+        return as_real(self.label(j), as_numbers(self.label(j), self.column(j)))
+
+    def panel(self, j: int) -> Array | Days:
+        """Column j without any rounding, for the kernels."""
+        dates = self.dates(j)
+        return self.numbers(j) if dates is None else Days(dates.values)
 
     def panels(self, columns: list[int] | None = None) -> list[Any]:
-        """Numeric columns, in as few pieces as their memory allows."""
+        """The same for several columns, in as few pieces as their memory allows."""
         everything = list(range(len(self.names)))
         whole = columns is None or columns == everything
         if is_sparse(self.matrix):
             if self.matrix.dtype.kind == "c":
                 raise TypeError(f"{self.name} must be real, not complex")
             return [self.matrix if whole else self.matrix[:, list(columns or ())]]
-        if whole and self.matrix is not None and self.matrix.dtype in REAL:
-            return [as_real(self.name, self.matrix)]
-        return _join([self.numbers(j) for j in (everything if columns is None else columns)])
+        if whole and self._is_real():
+            return [self.matrix]
+        return _join([self.panel(j) for j in (everything if columns is None else columns)])
+
+    def as_matrix(self) -> Any:
+        """All the columns as one matrix of real or complex numbers."""
+        if self.matrix is not None:
+            return as_matrix(self.name, self.matrix)
+        columns = range(len(self.names))
+        return side_by_side(self.m, [as_numbers(self.label(j), self.column(j)) for j in columns])
+
+    def require_no_times(self) -> None:
+        """Refuse dates and durations, where there would be no way to give them back."""
+        for j in self.clocks(range(len(self.names))):
+            as_numbers(self.label(j), self.dates(j))
 
     def precision(self) -> Floats:
         """The rank tolerance that each column's type calls for."""
@@ -217,8 +225,8 @@ class Table:
         return other
 
     def matched(self, names: Sequence[str]) -> Table:
-        """Responses in the order of earlier ones: by name if all the names are here."""
-        return self.aligned(names, set(names) <= set(self.names), range(len(names)))
+        """Responses in the order of earlier ones: by name, unless none of the names is here."""
+        return self.aligned(names, not set(names).isdisjoint(self.names), range(len(names)))
 
     def _split(self) -> list[Any]:
         return self._columns if self.matrix is None else list(self.matrix.T)
@@ -236,10 +244,11 @@ class Table:
         rows = slice(*rows.indices(self.m)) if isinstance(rows, slice) else rows
         other = copy.copy(self)
         other.m = len(range(self.m)[rows] if isinstance(rows, slice) else rows)
+        other.row_index = None
         if self.matrix is None:
-            other._columns = [None if c is None else _rows(c, rows) for c in self._columns]
+            other._columns = [None if c is None else take_rows(c, rows) for c in self._columns]
         else:
-            other.matrix = _rows(self.matrix, rows)
+            other.matrix = take_rows(self.matrix, rows)
         return other
 
     def missing(self, columns: Sequence[int]) -> Array:
@@ -277,44 +286,34 @@ class Table:
                 raise ValueError(f"{self.name}{where} is {fault}{remedy}; it must be finite")
 
 
+def take_rows(column: Any, rows: slice | Indices) -> Any:
+    """Some rows of a column or a matrix, in the same kind of container."""
+    if isinstance(column, Text):
+        return Text(column.series[rows])
+    if isinstance(column, Dates):
+        return Dates(column[rows], column.zone)
+    if isinstance(column, np.ndarray) and not isinstance(rows, slice):
+        return pick(column, rows)
+    return column[rows]
+
+
 @lru_cache(maxsize=8)
 def _numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}{j}" for j in range(count)]
 
 
-def _rows(array: Any, rows: slice | Indices) -> Any:
-    if isinstance(array, Text):
-        return Text(array.series[rows])
-    if isinstance(array, np.ndarray) and not isinstance(rows, slice):
-        return pick(array, rows)
-    return array[rows]
-
-
 def _precision(dtype: Any) -> float:
     name = dtype.char if isinstance(dtype, np.dtype) else str(dtype)
-    size = {"e": 2.0**-10, "Float16": 2.0**-10, "f": 2.0**-23, "Float32": 2.0**-23}.get(name, 0.0)
-    return limits.SHORT_FLOAT_ULPS * size
+    if name in ("e", "Float16"):
+        return limits.SHORT_FLOAT_ULPS * 2.0**-10
+    return limits.SHORT_FLOAT_ULPS * 2.0**-23 if name in ("f", "F", "Float32") else 0.0
 
 
-def _from_series(series: Any) -> Any:
-    import narwhals as nw
-
-    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        array = series.to_numpy()
-        if series.dtype.is_integer() and array.dtype.kind == "f" and (abs(array) >= 2**53).any():
-            whole = series.fill_null(0).to_numpy().astype(object)  # Floats would merge labels.
-            return np.where(np.isnan(array), np.array(None), whole)
-        return series.cast(nw.Float64).to_numpy() if array.dtype.kind == "O" else array
-    if series.dtype == nw.Object or series.dtype.is_temporal() or series.dtype == nw.Unknown:
-        return series.to_numpy()
-    return Text(series)
-
-
-def _join(columns: list[Array]) -> list[Array]:
+def _join(columns: list[Array | Days]) -> list[Array | Days]:
     """Turn runs of evenly spaced columns of one buffer back into matrices."""
-    runs: list[tuple[Array, int, int]] = []  # the first column, the count and the spacing
+    runs: list[tuple[Any, int, int]] = []  # the first column, the count and the spacing
     for column in columns:
-        if runs:
+        if runs and isinstance(column, np.ndarray) and isinstance(runs[-1][0], np.ndarray):
             first, count, spacing = runs[-1]
             offset = column.ctypes.data - first.ctypes.data
             same = first.base is not None and first.base is column.base
@@ -323,5 +322,9 @@ def _join(columns: list[Array]) -> list[Array]:
                 runs[-1] = first, count + 1, offset // count
                 continue
         runs.append((column, 1, 0))
-    view = np.lib.stride_tricks.as_strided
-    return [view(c, (len(c), n), (c.strides[0], step), writeable=False) for c, n, step in runs]
+    return [first if isinstance(first, Days) else _view(first, *rest) for first, *rest in runs]
+
+
+def _view(first: Array, count: int, spacing: int) -> Array:
+    shape, strides = (len(first), count), (first.strides[0], spacing)
+    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)

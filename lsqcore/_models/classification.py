@@ -13,8 +13,9 @@ from .._core import limits
 from .._core.record import Record
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
-from .._data.labels import Codes, encode, factorize, find_levels
-from .._data.table import Table, as_column, require_same_index
+from .._data.distributed import in_memory
+from .._data.labels import Codes, encode, factorize, sorted_levels
+from .._data.table import Table, as_column
 from .._rows.panels import ones
 from .._rows.rows import NotFinite
 from .._solve.system import dual_crossover
@@ -84,7 +85,7 @@ class Classifier(Record):
 
     def decision_function(self, X: Data) -> Floats:
         """Return the fitted ±1 targets: for the second of two classes, or for each class."""
-        return self._fit.predict(X)
+        return self._fit._predict_least_norm(X)
 
     def _codes(self, X: Data) -> Indices:
         values = self.decision_function(X)
@@ -96,11 +97,14 @@ class Classifier(Record):
 
     def confusion(self, X: Data, labels: Data) -> Confusion:
         """Count the predictions for X against the true labels."""
+        X, labels = in_memory(X=X, labels=labels)
         predicted = self._codes(X)
-        seen, codes = factorize("labels", _labels(X, labels, len(predicted)))
+        seen, codes = factorize("labels", _labels(labels, len(predicted)))
         classes = self.classes
         if (encode(seen, classes) < 0).any():
-            classes = find_levels("labels", np.append(classes.astype(object), seen.astype(object)))
+            classes = sorted_levels(
+                "labels", np.append(classes.astype(object), seen.astype(object))
+            )
         cells = (
             encode(seen, classes)[codes] * len(classes) + encode(self.classes, classes)[predicted]
         )
@@ -114,8 +118,9 @@ class Classifier(Record):
         With more than two classes, they are those of `label` against the rest; by default, each
         row's value for its own class against the best of its others.
         """
+        X, labels = in_memory(X=X, labels=labels)
         values = self.decision_function(X)
-        codes = encode(_labels(X, labels, len(values))[:], self.classes)
+        codes = encode(_labels(labels, len(values))[:], self.classes)
         if values.ndim == 1:
             groups, names = [values[codes == c] for c in (0, 1)], list(self.classes)
         elif label is None:
@@ -132,8 +137,7 @@ class Classifier(Record):
         return _plots.histograms(_plots.axes(ax, "decision value", "count"), groups, names)
 
 
-def _labels(X: Data, labels: Data, m: int) -> Any:
-    require_same_index(X=X, labels=labels)
+def _labels(labels: Data, m: int) -> Any:
     column = as_column("labels", labels)
     if len(column) != m:
         raise ValueError(f"X has {m} rows, but labels has {len(column)}")
@@ -179,11 +183,11 @@ def classify(
     >>> lsq.classify([1, 2, 6, 7], ["low", "low", "high", "high"]).predict([0, 5]).tolist()
     ['low', 'high']
     """
+    X, labels, weights = in_memory(X=X, labels=labels, weights=weights)
     table = Table("X", X)
-    column = _labels(X, labels, table.m)
-    require_same_index(X=X, weights=weights)
+    column = _labels(labels, table.m)
     sample = Sample(table, ones(table.m), weights)
-    classes = find_levels("labels", column, sample.present)
+    classes = sorted_levels("labels", column, sample.present)
     if len(classes) < 2:
         factorize("labels", column, sample.present)
         raise ValueError(f"labels must have at least two classes, but has {classes.tolist()}")
@@ -191,7 +195,8 @@ def classify(
     positive = np.arange(len(classes) == 2, len(classes))
     names, vector = list(map(str, classes[positive])), len(classes) == 2
     if design.n > dual_crossover(size.n) + limits.WIDE_EXTRA:
-        Y = _targets(factorize("labels", column, sample.present)[1], positive)
+        factorize("labels", column, sample.present)  # It names a missing label.
+        Y = _targets(Codes(column, classes)[:], positive)
         if part := wide_part(design, sample.replace(y=Table("y", Y.astype(np.float64))), ridge):
             return Classifier(classes, Fit([part], names, vector, ""))
     settings = Settings.of(design, table.precision(), ridge).bare()

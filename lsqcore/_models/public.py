@@ -5,6 +5,7 @@ from .._basis.dense import Fourier, Functions, Linear, PiecewiseLinear, RandomRe
 from .._basis.polynomial import Polynomial
 from .._basis.sparse import OneHot, Spline
 from .classification import Classifier, Confusion, classify
+from .formulas.fit import FormulaFit
 from .formulas.formula import formula
 from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
@@ -30,6 +31,7 @@ __all__ = [
     "CrossValidation",
     "Fit",
     "Fits",
+    "FormulaFit",
     "Forward",
     "Fourier",
     "Functions",

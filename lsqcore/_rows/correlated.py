@@ -52,8 +52,7 @@ class CorrelatedRows(Rows):
         self.log_det = 2 * float(np.log(np.diagonal(self.root)).sum() + np.log(2) * powers.sum())
 
         self.exponents = Rows(panels, n, diagonal).measure().exponents
-        whole = Rows(panels, n).chunk(slice(0, len(W))).panels
-        data = np.hstack([p if p.ndim == 3 else pairs.of(p.reshape(len(W), -1)) for p in whole])
+        data = Rows(panels, n).as_pairs(slice(0, len(W)))
         self.data = pairs.ldexp(data, powers[:, None] - self.exponents)
         super().__init__([self.data], n)
         self.weighted = pairs.transpose(pairs.matmul(pairs.transpose(self.data), self.W))

@@ -275,6 +275,11 @@ class Rows:
             run(task, self.cut(cost, sparse))
         return result
 
+    def as_pairs(self, part: slice) -> Pairs:
+        """Some rows of the panels, side by side, without weights or rounding."""
+        m, panels = part.stop - part.start, self.chunk(part).panels
+        return np.hstack([p if p.ndim == 3 else pairs.of(p.reshape(m, width(p))) for p in panels])
+
     def dense(self, exponents: Indices, part: slice) -> Floats:
         """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
         result = np.empty((part.stop - part.start, self.n + self.k), order="F")
@@ -315,11 +320,15 @@ def total(
 
 
 def _side_by_side(parts: list[Summary]) -> Summary:
-    """Join summaries of the same A with different responses."""
+    """Join summaries of the same A with different responses.
+
+    Each chose its own exponents for A, as it read the rows in blocks of its own depth.
+    """
     first, n = parts[0], parts[0].n
     G = [first.matrix()[:, :n]]
     squares, exponents = [pairs.of_words(first.squares[:n])], [first.exponents[:n]]
     for part in parts:
+        part = part.rescaled(np.concatenate([first.exponents[:n], part.exponents[n:]]))
         G.append(part.matrix()[:, n:])
         squares.append(pairs.of_words(part.squares[n:]))
         exponents.append(part.exponents[n:])

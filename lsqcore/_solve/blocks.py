@@ -1,15 +1,17 @@
 """`lstsq` on Dask collections: one pass, in which only summaries travel."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import pairs
 from .._core.capacity import require_room
-from .._core.types import Data
+from .._core.types import Data, Floats
 from .._data import checks
 from .._data.arrays import as_array, as_matrix, as_real
-from .._data.distributed import reduce_blocks
+from .._data.distributed import column_keys, reduce_blocks
+from .._data.matching import options_by_name, require_same_index
+from .._data.table import Table
 from .._rows.rows import NotFinite, Rows
 from .._rows.summary import Summary
 from .active_set import solve_one_pass
@@ -19,34 +21,54 @@ from .solution import Solution
 
 
 def solve_blocks(
-    A: Data, b: Data, weights: Data, ridge: Data, limits: Any, rank_tol: float | None
+    A: Data, b: Data, weights: Data, limits: tuple[Data, ...], rank_tol: float | None
 ) -> Solution:
-    if np.ndim(A) != 2:
+    """`limits` are the ridge, the bounds, the equalities and the inequalities."""
+    keys = column_keys(A)
+    if keys is None and np.ndim(A) != 2:
         raise ValueError(f"with Dask, A must have 2 dimensions, not {np.ndim(A)}")
-    n = len(A.columns) if hasattr(A, "columns") else np.shape(A)[1]
+    n = np.shape(A)[1] if keys is None else len(keys)
     require_room(n, n)
-    penalty = checks.as_ridge(ridge, n)
-    constraints = limits and as_constraints(n, *limits)
-    if constraints:
+    ridge, *given = limits if keys is None else options_by_name(list(map(str, keys)), *limits)
+    penalty, constraints = checks.as_ridge(ridge, n), None
+    if any(limit is not None for limit in given):
+        constraints = as_constraints(n, *given)
         as_real("eq", constraints.N)
-    kinds = list(A.dtypes) if hasattr(A, "columns") else [getattr(A, "dtype", None)] * n
-    tolerances = np.array([tolerance_for(kind, rank_tol) for kind in kinds]).reshape(n, 2)
-    tolerance = tolerance_for(None, rank_tol)._replace(absolute=tolerances[:, 1])
+    tolerance = tolerance_for(None, rank_tol)
+    summary, precision, vector = reduce_blocks(_summarize, {"A": A, "b": b, "weights": weights})
+    if rank_tol is None:
+        tolerance = tolerance._replace(absolute=precision)
     options = Options(tolerance, None if penalty is None else pairs.of(np.full(n, penalty)))
-    summary = reduce_blocks(_summarize, {"A": A, "b": b, "weights": weights})
     solution = solve_one_pass(summary, options, constraints)
-    return solution.as_vector() if np.ndim(b) == 1 else solution
+    return solution.as_vector() if vector else solution
 
 
-def _summarize(A: Data, b: Data, weights: Data) -> Summary:
-    matrix, responses = as_matrix("A", A), as_array("b", b)
-    if "c" in (matrix.dtype.kind, responses.dtype.kind):
+class Block(NamedTuple):
+    """What one pass keeps of some rows."""
+
+    summary: Summary
+    precision: Floats  # of the columns of A
+    vector: bool  # whether b is one
+
+    def __add__(self, other: Any) -> Any:
+        precision = np.maximum(self.precision, other.precision)
+        return Block(self.summary + other.summary, precision, self.vector)
+
+
+def _summarize(A: Data, b: Data, weights: Data) -> Block:
+    require_same_index(A=A, b=b, weights=weights)
+    inputs, responses = Table("A", A), Table("b", b)
+    given = {"A": inputs.as_matrix() if inputs.named else A, "b": b}
+    given["b"] = responses.as_matrix() if responses.named else b
+    A, b = as_matrix("A", given["A"]), as_array("b", given["b"])
+    if "c" in (A.dtype.kind, b.dtype.kind):
         raise ValueError("complex data is not supported with Dask")
-    m, n = matrix.shape
-    if len(responses) != m:
-        raise ValueError(f"A has {m} rows, but b has {len(responses)}")
+    m, n = A.shape
+    if len(b) != m:
+        raise ValueError(f"A has {m} rows, but b has {len(b)}")
     try:
-        return Rows([matrix, responses], n, checks.as_weights(weights, (m,))).summarize()
+        summary = Rows([A, b], n, checks.as_weights(weights, (m,))).summarize()
     except NotFinite:
-        checks.require_finite({"A": A, "b": b}, weights)
+        checks.require_finite(given, weights)
         raise
+    return Block(summary, inputs.precision(), responses.vector)

@@ -41,10 +41,10 @@ class Factor(ABC):
         inverse = native.drivers.solve_triangular(self.triangle, np.eye(len(self.norms)))
         return pairs.of(inverse / self.norms[:, None])
 
-    def rotate(self, X: Pairs) -> Floats:
+    def rotate(self, X: Pairs) -> Pairs:
         """RX: the fitted values in the orthonormal basis that the columns give, one by one."""
         R = np.triu(self.triangle[:, : len(X)]) * self.norms
-        return pairs.matmul(pairs.of(R), X)[..., 0]
+        return pairs.matmul(pairs.of(R), X)
 
     @property
     def cond(self) -> float:
@@ -81,11 +81,11 @@ class PreciseCholesky(Factor):
     def inverse_root(self) -> Pairs:
         return self.substitute(pairs.identity(len(self.norms)), False)
 
-    def rotate(self, X: Pairs) -> Floats:
+    def rotate(self, X: Pairs) -> Pairs:
         diagonal = np.diag_indices(len(X))
         R = self.R[:, : len(X)] * np.tri(len(X)).T[..., None]
         R[diagonal] = pairs.divide(pairs.of(1.0), R[diagonal])
-        return pairs.matmul(R, X)[..., 0]
+        return pairs.matmul(R, X)
 
     def substitute(self, g: Pairs, *transposes: bool) -> Pairs:
         """Apply R⁻ᵀ for each true argument and R⁻¹ for each false one, in turn."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.types import Array, Data
 from .._data.distributed import is_dask
+from .._data.matching import options_by_name
 from .._rows.panels import aligned_copy
 from .blocks import solve_blocks
 from .constraints import Constraints, as_box, as_constraints, nonnegative
@@ -38,8 +39,9 @@ def lstsq(
 
     Parameters
     ----------
-    A : (..., m, n) array_like, sparse matrix or Dask collection
-        Real or complex, of any shape and rank. Leading axes make a stack of problems.
+    A : (..., m, n) array_like, sparse matrix, data frame or Dask collection
+        Real or complex, of any shape and rank. Leading axes make a stack of problems. If its
+        columns have names, `ridge`, the constraints and `x0` may be labelled with them.
     b : (..., m) or (..., m, k) array_like
         One right-hand side, or k of them. Nothing is broadcast.
     weights : (..., m) array_like, optional
@@ -99,11 +101,11 @@ def lstsq(
     if is_dask(A, b, weights):
         if weight_matrix is not None or method != "auto":
             raise ValueError("weight_matrix and named methods are not supported with Dask")
-        return solve_blocks(
-            A, b, weights, ridge, (bounds, eq, ineq) if constrained else None, rank_tol
-        )
+        return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), rank_tol)
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
     problem.direct &= solution is None
+    if constrained and problem.names:
+        _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
     return problem.solve(b, constraints, x0)
 

@@ -66,7 +66,8 @@ def _pinv(A: Any, options: Options, small: bool, step: int = 1) -> Array | None:
     if A.dtype.kind == "c":
         real = _pinv(real_matrix(A), options, small, 2)
         return None if real is None else complex_columns(real)
-    if m > n and isinstance(A, np.ndarray) and n < limits.PINV_BY_COLUMNS:
+    one_type = np.ndim(options.tolerance.absolute) == 0
+    if one_type and m > n and isinstance(A, np.ndarray) and n < limits.PINV_BY_COLUMNS:
         found = native.kernels.solve_direct_wide(
             A.T, np.eye(n), None, None, options.tolerance, limits.DIRECT_WORK, 1
         )

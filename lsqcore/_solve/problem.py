@@ -13,6 +13,9 @@ from .._core.capacity import require_room
 from .._core.types import Array, Data
 from .._data import checks
 from .._data.arrays import as_array, as_matrix
+from .._data.distributed import computed, in_memory
+from .._data.matching import by_name, require_same_index
+from .._data.table import Table, has_columns
 from .._rows import complex as embedding
 from .._rows.rows import NotFinite
 from . import working_set
@@ -117,8 +120,12 @@ class Problem:
         rank_tol: float | None = None,
     ) -> None:
         checks.require_choice("method", method, METHODS)
-        self.given = A, weights
-        self.A = as_matrix("A", A)
+        A, weights, weight_matrix = in_memory(A=A, weights=weights, weight_matrix=weight_matrix)
+        table = Table("A", A) if has_columns("A", A) else None
+        self.A = as_matrix("A", A) if table is None else table.as_matrix()
+        self.names = table.names if table else None
+        self.row_index = require_same_index(A=A, weights=weights)
+        self.given = (self.A if table else A), weights
         if self.A.ndim < 2:
             raise ValueError(
                 f"A must have at least 2 dimensions, but has shape {self.A.shape}; "
@@ -128,12 +135,22 @@ class Problem:
         require_room(min(m, n), min(m, n))
         self.weights = checks.as_weights(weights, self.A.shape[:-1])
         self.weight_matrix = checks.as_weight_matrix(weight_matrix, weights, self.A.shape[:-1])
-        self.ridge = checks.as_ridge(ridge, n)
-        self.options = Options(tolerance_for(self.A.dtype, rank_tol), None, method, bool(refine))
+        self.ridge = checks.as_ridge(by_name("ridge", ridge, table.names) if table else ridge, n)
+        tolerance = tolerance_for(self.A.dtype, rank_tol)
         self.direct = method == "auto" and refine and weight_matrix is None
+        if table and rank_tol is None and self.A.dtype.kind != "c":
+            precision = table.precision()
+            # Each column keeps the tolerance of its own type. The compiled call takes only one.
+            if (precision != tolerance.most).any():
+                tolerance, self.direct = tolerance._replace(absolute=precision), False
+        self.options = Options(tolerance, None, method, bool(refine))
         self.system: System | None = None
 
     def solve(self, b: Data, constraints: Constraints | None = None, x0: Data = None) -> Solution:
+        if type(b) is not np.ndarray:
+            (b,) = computed(b=b)
+            require_same_index(A=self, b=b)
+            b = Table("b", b).as_matrix() if has_columns("b", b) else b
         array, shape = as_array("b", b), self.A.shape[:-1]
         if x0 is None and (solution := self._first_rung(array, constraints)):
             return solution
@@ -176,6 +193,7 @@ class Problem:
         return solve_direct(A, b, self.weights, self.ridge, tolerance, constraints, self.factor)
 
     def _as_start(self, x0: Data, k: int, vector: bool) -> Array:
+        x0 = by_name("x0", x0, self.names) if self.names and np.ndim(x0) < 2 else x0
         start, (*stack, _, n) = as_array("x0", x0), self.A.shape
         if start.shape not in ((n,), (*stack, n), (*stack, n, k)):
             shape = (*stack, n) if vector else (*stack, n, k)
@@ -235,7 +253,9 @@ class Problem:
         if untried and (solution := solve_direct(A, b, weights, ridge, tolerance, constraints)):
             return solution
         penalty = None if ridge is None else pairs.of(np.broadcast_to(ridge, A.shape[1]))
-        options = self.options._replace(ridge=penalty)
+        if np.ndim(tolerance.absolute) and len(tolerance.absolute) < A.shape[1]:  # It is embedded.
+            tolerance = tolerance._replace(absolute=embedding.twice(tolerance.absolute))
+        options = self.options._replace(ridge=penalty, tolerance=tolerance)
         if constraints is not None:
             boxed = W is None and ridge is None and not len(constraints.N)
             if boxed and options.method == "auto" and 0 < A.shape[0] < A.shape[1] and b.size:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.record import Record, frozen
+from .._core.record import Record, cached_property, frozen
 from .._core.types import Array, Floats, Indices, Pairs
 from .._rows.rows import Rows
 from .._rows.summary import Summary

@@ -210,6 +210,19 @@ cdef Py_ssize_t transpose_rows(
     return 0 if element is int64_t and vsum(excess) else vectors * LANES
 
 
+cdef void limit_to_one(
+    Block to, Py_ssize_t columns, Py_ssize_t rows, const Py_ssize_t* place,
+) noexcept nogil:
+    """Any nonzero byte is true, and some libraries store 255."""
+    cdef Py_ssize_t j, v, at
+    for j in range(columns):
+        at = (place[j] if place else j) * to.stride
+        if at < 0:
+            continue
+        for v in range(round_up(rows, LANES) // LANES):
+            to.hi[at + v] = vmin(to.hi[at + v], splat(1))
+
+
 cdef bint pack(
     const Panel* panel, char* p, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
@@ -239,7 +252,10 @@ cdef bint pack(
     if kind == cnp.NPY_LONG or kind == cnp.NPY_LONGLONG:
         return copy_columns(<int64_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_UBYTE or kind == cnp.NPY_BOOL:
-        return copy_columns(<uint8_t*>p, panel, rows, to, place)
+        copy_columns(<uint8_t*>p, panel, rows, to, place)
+        if kind == cnp.NPY_BOOL:
+            limit_to_one(to, panel.columns, rows, place)
+        return False
     if kind == cnp.NPY_USHORT:
         return copy_columns(<uint16_t*>p, panel, rows, to, place)
     if kind == cnp.NPY_UINT:

@@ -173,3 +173,64 @@ def test_instruction_set_can_be_chosen(name):
 
 def test_unknown_instruction_set():
     assert "LSQCORE_KERNELS is 'mmx'" in python("", LSQCORE_KERNELS="mmx")
+
+
+def test_solves_run_after_the_main_thread_has_ended():
+    output = python("""
+        import atexit, threading
+        A = np.random.default_rng(0).standard_normal((3000, 400))
+
+        def solve(when):
+            print(when, round(lsq.regress(A, A[:, 0]).coef[0], 9), flush=True)
+
+        def late():
+            threading.main_thread().join()
+            solve("late")
+
+        lsq.threads(2)
+        atexit.register(solve, "exit")
+        threading.Thread(target=late).start()
+    """)
+    assert output == "late 1.0\nexit 1.0\n"
+
+
+def test_fork_while_other_threads_are_inside_lsqcore():
+    output = python("""
+        import os, signal, threading
+        from lsqcore._models.regression.part import Part
+        from lsqcore._rows.summary import Summary
+
+        gram = lsq.Gram().update([0, 1, 2], [1, 3, 4])
+        fit, inside, parent = gram.regress(), threading.Barrier(3), os.getpid()
+
+        def stalled(function):
+            def call(*arguments):
+                if os.getpid() == parent:
+                    inside.wait()
+                    threading.Event().wait()
+                return function(*arguments)
+            return call
+
+        Summary.absorb, Part.errors = stalled(Summary.absorb), stalled(Part.errors)
+        for target in (lambda: gram.update([3], [8]), lambda: fit.stderr):
+            threading.Thread(target=target, daemon=True).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            errors = gram.update([3], [8]).regress().stderr
+            os._exit(int(errors.round(3).tolist() != [0.794, 0.424]))
+        print("status", os.waitpid(child, 0)[1])
+    """)
+    assert "status 0" in output
+
+
+def test_the_limits_of_a_container_are_respected():
+    output = python("""
+        import proclimits, types
+        proclimits.get_cpu_limit = lambda: 0.5
+        proclimits.get_memory_budget = lambda: types.SimpleNamespace(limit=10**8)
+        lsq.show_config()
+        lsq.lstsq(np.broadcast_to(1.0, (2000, 2000)), np.ones(2000))
+    """)
+    assert "threads  1\n" in output
+    assert "this process may use 0.1 GB" in output

@@ -102,8 +102,8 @@ def test_more_errors(columns):
         lsq.regress(data[["x", "count"]][:2], data.y[:2])
     with pytest.raises(ValueError, match="X has 40 rows, but y has 39"):
         lsq.regress(data.x, data.y[1:])
-    with pytest.raises(TypeError, match="datetime64"):
-        lsq.regress(pd.DataFrame({"day": pd.date_range("2025-01-01", periods=40)}), data.y)
+    with pytest.raises(TypeError, match="y holds dates"):
+        lsq.regress(data.x, pd.date_range("2025-01-01", periods=40))
     with pytest.raises(TypeError, match="must be real"):
         lsq.regress(data.x * 1j, data.y)
     with pytest.raises(ValueError, match="cov_type must be one of"):
@@ -185,8 +185,6 @@ def test_a_formula_remembers_what_was_a_category():
             model.predict({"g": [5]})
     with pytest.raises(TypeError, match="holds text"):
         lsq.formula("y ~ g", {"y": y, "g": range(6)}).predict({"g": ["a"]})
-    with pytest.raises(TypeError, match="datetime64"):
-        lsq.formula("y ~ t", {"y": y, "t": np.arange(6).astype("M8[s]")})
 
 
 @pytest.mark.parametrize(
@@ -241,7 +239,7 @@ TEXT = {
     "pandas objects": lambda values: pd.Series(values, dtype=object),
     "pandas categories": lambda values: pd.Series(pd.Categorical(values, list("zcba"))),
     "polars": pl.Series,
-    "polars enum": lambda values: pl.Series(values, dtype=pl.Enum(list("zcba"))),
+    "polars enum": lambda values: pl.Series(values, dtype=pl.Enum(list("zabc"))),
     "arrow": lambda values: pa.chunked_array([values[:99], values[99:]], pa.string()),
 }
 

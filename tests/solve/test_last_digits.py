@@ -1,5 +1,7 @@
 """Fourteen digits and an honest error estimate, against exact arithmetic."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import scipy.io
@@ -196,14 +198,21 @@ def test_condition_estimate(kernels, rng, cond, shape):
     assert true / 2 <= lsq.lstsq(A, A[:, 0]).cond <= true * 1.01
 
 
-@pytest.mark.parametrize("cond", [1e2, 1e11])
-@pytest.mark.parametrize("scale", [1, 1e200])
-def test_sparse(kernels, route, rng, cond, scale):
+@cache
+def sparse_problem(cond, scale):
+    """With its exact solution, which takes seconds at the larger scale."""
+    rng = np.random.default_rng(2027)
     A = np.zeros((600, 40))
     A[np.arange(600), rng.integers(0, 40, 600)] = rng.integers(1, 2**20, 600)
     A[:, 1] = A[:, 0] + A[:, 1] / cond
     b, weights = rng.standard_normal(600), rng.integers(0, 3, 600) / 3
-    exact = oracle.lstsq(A * scale, b, weights)
+    return A, b, weights, oracle.lstsq(A * scale, b, weights)
+
+
+@pytest.mark.parametrize("cond", [1e2, 1e11])
+@pytest.mark.parametrize("scale", [1, 1e200])
+def test_sparse(kernels, route, cond, scale):
+    A, b, weights, exact = sparse_problem(cond, scale)
     for method in METHODS:
         sparse = scipy.sparse.csc_matrix(A * scale)
         oracle.check(lsq.lstsq(sparse, b, weights=weights, method=method), exact)

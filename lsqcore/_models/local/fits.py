@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._basis.design import Design
-from ..._core import limits, native
+from ..._core import limits
 from ..._core.record import Record
 from ..._core.threads import slices
 from ..._core.types import Array, Data, Floats, Indices
+from ..._data.distributed import in_memory
 from ..._data.labels import Codes, is_missing
-from ..._data.table import Table, as_column, require_same_index
-from ..regression.estimation import Settings
-from ..regression.fit import Fit, RankWarning
-from ..regression.regress import fit_sample, warn
+from ..._data.table import Table, as_column
+from ..._rows.panels import ones
+from ..regression.constant import constant_of, may_span_constant
+from ..regression.estimation import Settings, solve
+from ..regression.fit import RankWarning
+from ..regression.regress import warn
 from ..regression.sample import Sample
+from .batches import Subsets, fit_subsets, subtract_fitted
+
+ESTIMATES = ("params", "stderr", "sigma", "r2")
 
 
 class Fits(Record):
@@ -46,23 +50,22 @@ class Fits(Record):
     _design: Design
     _responses: list[str]
     _lenient: bool  # whether missing values give missing residuals
+    _corrections: Floats | None  # to `params`, where their rounding would show in the residuals
 
-    def _residuals(self, X: Data, y: Data, rows: Indices | None) -> Floats:
-        require_same_index(X=X, y=y)
+    def _residuals(self, X: Data, y: Data, rows: Indices) -> Floats:
+        """The residuals of observations that belong to the given rows of the result, or to −1."""
         sample = Sample(self._design.read(X), Table("y", y).matched(self._responses))
+        if sample.m != len(rows):
+            raise ValueError(f"y must have {len(rows)} rows, not {sample.m}")
         params = self.params if self.params.ndim == 3 else self.params[..., None]
-        if sample.m != (expected := len(params if rows is None else rows)):
-            raise ValueError(f"y must have {expected} rows, not {sample.m}")
-        n, result = len(self.names), np.empty((sample.m, params.shape[2]))
-        source, exponents = sample.rows(self._design), np.zeros(n + sample.k, np.intc)
+        source, result = sample.rows(self._design), np.empty((sample.m, sample.k))
         if not self._lenient:
             with sample.explaining(self._design):
                 source.measure()
-        for part in slices(sample.m, 1 + limits.BUILT_CHUNK_BYTES // (8 * params[:1].size + 8)):
-            data, own = source.dense(exponents, part), params[part if rows is None else rows[part]]
-            result[part] = data[:, n:] - np.einsum("ij,ijk->ik", data[:, :n], own)
-        if rows is not None:
-            result[rows < 0] = np.nan
+        for part in slices(sample.m, 1 + limits.BUILT_CHUNK_BYTES // (16 * (source.n + source.k))):
+            data = source.as_pairs(part)
+            result[part] = subtract_fitted(data, params, rows[part], self._corrections)[..., 0]
+        result[rows < 0] = np.nan
         return result if self.params.ndim == 3 else result[:, 0]
 
 
@@ -71,17 +74,21 @@ class RollingFit(Fits):
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return each observation's residual under the window that ends there."""
-        return self._residuals(X, y, None)
+        X, y = in_memory(X=X, y=y)
+        return self._residuals(X, y, np.arange(len(self.params)))
 
 
 class GroupedFit(Fits):
-    """The result of `grouped`: a `Fits` with a row for each of the sorted labels in `groups`."""
+    """The result of `grouped`: a `Fits` with a row for each of the labels in `groups`.
+
+    They are sorted, or if they are ordered categories, in their own order.
+    """
 
     groups: Array
 
     def residuals(self, X: Data, y: Data, groups: Data) -> Floats:
         """Return each observation's residual under the fit of its group."""
-        require_same_index(X=X, y=y, groups=groups)
+        X, y, groups = in_memory(X=X, y=y, groups=groups)
         column = as_column("groups", groups)
         codes = Codes(column, self.groups)[:]
         unknown = column[:][codes < 0] if (codes < 0).any() else codes[:0]
@@ -91,54 +98,51 @@ class GroupedFit(Fits):
 
 
 def fit_all(
-    whole: Sample,
-    design: Design,
-    ridge: Data,
-    missing: str,
-    size: int,
-    least: int,
-    count: Callable[[Array | None], Indices],
-    feed: Callable[[Sample, Callable[[], Any]], None],
-    members: Callable[[int], slice | Indices],
-) -> tuple[Any, ...]:
-    """The fields of `Fits`: `feed` gives batches the summaries, and `members` the rows of one."""
+    whole: Sample, design: Design, ridge: Data, missing: str, subsets: Subsets, least: int
+) -> dict[str, Any]:
+    """The fields of `Fits`, for the sets that have at least `least` rows."""
     if not design.n:
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
-    settings, pieces = Settings.of(design, whole.X.precision(), ridge), []
-    for columns, sample in whole.complete(None, missing)[1]:
+    settings, columns, pieces = Settings.of(design, whole.X.precision(), ridge), [], []
+    for own, sample in whole.complete(None, missing)[1]:
         with sample.explaining(design):
             sample.rows(design).measure()
-        counts, rank = count(sample.present), np.zeros(size, np.intp)
-        params, stderr = np.empty((2, size, design.n, sample.k))
-        statistics = np.empty((2, size, sample.k))
-        outputs = least, counts, params, stderr, statistics, rank
-        feed(sample, partial(native.kernels.Batch, settings.options, *outputs))
+        centred = bool(design.intercept) or _spans_constant(design, sample, settings)
+        columns.append(own)
+        pieces.append(fit_subsets(sample, design, settings, subsets, least, centred))
+    order = np.argsort(np.concatenate(columns))
 
-        for i in np.flatnonzero(rank < 0).tolist():
-            fit = Fit(
-                fit_sample(design, sample[members(i)], settings, True), sample.y.names, False, ""
-            )
-            params[i], statistics[1, i], rank[i] = fit.params, fit.r2, fit.rank
-            stderr[i], statistics[0, i] = (
-                (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
-            )
-        shared = (np.broadcast_to(a[:, None], (size, sample.k)) for a in (counts, rank))
-        pieces.append((columns, [params, stderr, *statistics, *shared]))
+    def join(arrays: list[Array]) -> Array:
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, -1)[..., order]
 
-    arrays = pieces[0][1]
-    if len(pieces) > 1:
-        order = np.argsort(np.concatenate([columns for columns, _ in pieces]))
-        arrays = [
-            np.concatenate(a, -1)[..., order] for a in zip(*(p for _, p in pieces), strict=True)
-        ]
-    arrays = [a[..., 0] if whole.y.vector else a for a in arrays]
-    return tuple(design.names), *arrays, design, whole.y.names, missing == "drop"
+    fields = {name: join([getattr(p, name) for p in pieces]) for name in ESTIMATES}
+    fields["n"] = join([np.broadcast_to(p.counts[:, None], p.sigma.shape) for p in pieces])
+    fields["rank"] = join([np.broadcast_to(p.rank[:, None], p.sigma.shape) for p in pieces])
+    corrections = None
+    if any(p.corrections is not None for p in pieces):
+        corrections = join(
+            [np.zeros(p.params.shape) if p.corrections is None else p.corrections for p in pieces]
+        )
+    return {name: a[..., 0] if whole.y.vector else a for name, a in fields.items()} | {
+        "names": tuple(design.names),
+        "_design": design,
+        "_responses": whole.y.names,
+        "_lenient": missing == "drop",
+        "_corrections": corrections,
+    }
 
 
-def warn_of_rank(fields: tuple[Any, ...], what: str, labels: Array | None) -> None:
-    names, params, rank = fields[0], fields[1], fields[6]
-    short = rank < len(names)
-    short[short] = ~np.isnan(params[:, 0][short])
+def _spans_constant(design: Design, sample: Sample, settings: Settings) -> bool:
+    """Whether the columns fit a constant on all the rows, and so in every window or group."""
+    if not (settings.seeks_constant(design) and may_span_constant(design, sample)):
+        return False
+    rows = design.rows(sample.X, [ones(sample.m)], sample.weights)
+    return constant_of(solve(rows, settings.options), settings.options.tolerance) is not None
+
+
+def warn_of_rank(fits: Fits, what: str, labels: Array | None) -> None:
+    short = fits.rank < len(fits.names)
+    short[short] = ~np.isnan(fits.params[:, 0][short])
     if short.any():
         found = np.flatnonzero(short.reshape(len(short), -1).any(axis=1))
         first = (found[:5] if labels is None else labels[found[:5]]).tolist()

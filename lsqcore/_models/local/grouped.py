@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._basis.basis import as_count
 from ..._core import limits, native, pairs
 from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Indices, Pairs
+from ..._data.checks import as_count
+from ..._data.distributed import in_memory
 from ..._data.labels import is_missing, sort_labels
-from ..._data.table import as_column, require_same_index
-from ..._rows.rows import Chunk
+from ..._data.table import as_labels
+from ..._rows.rows import Chunk, Rows
 from ..regression.sample import Sample
+from .batches import Revisit, join_ranges
 from .fits import GroupedFit, fit_all, warn_of_rank
 
 
@@ -52,27 +55,45 @@ def grouped(
     (array(['a', 'b'], dtype=object), array([[1., 2.],
            [3., 1.]]))
     """
-    require_same_index(X=X, y=y, groups=groups)
-    whole, column = Sample(X, y, weights), as_column("groups", groups)
-    if len(column) != whole.m:
-        raise ValueError(f"groups must have {whole.m} labels, one a row, not {len(column)}")
-    labelled = None
+    X, y, groups, weights = in_memory(X=X, y=y, groups=groups, weights=weights)
+    whole, labelled = Sample(X, y, weights), None
+    column = as_labels("groups", groups, whole.m)
     if missing == "drop" and (unlabelled := is_missing(column[:])).any():
         whole, labelled = whole.without(unlabelled), ~unlabelled
     labels, order, starts = sort_labels("groups", column, labelled)
-    design = whole.design(None, intercept)
+    design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
+    fields = fit_all(whole, design, ridge, missing, Groups(order, starts), least)
+    fits = GroupedFit(**fields, groups=labels)
+    warn_of_rank(fits, "the groups", labels)
+    return fits
 
-    def count(present: Array | None) -> Indices:
+
+@dataclass(frozen=True)
+class Groups:
+    """Group g has the rows order[starts[g]:starts[g + 1]]."""
+
+    order: Indices
+    starts: Indices
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def members(self, g: int) -> Indices:
+        return self.order[self.starts[g] : self.starts[g + 1]]
+
+    def counts(self, present: Array | None) -> Indices:
         if present is None:
-            return np.diff(starts)
-        return np.add.reduceat(present[order], starts[:-1], dtype=np.intp)
+            return np.diff(self.starts)
+        return np.add.reduceat(present[self.order], self.starts[:-1], dtype=np.intp)
 
-    def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
-        n, k = design.n, sample.k
+    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
+        order, starts, empty = self.order, self.starts, read(slice(0, 0))
+        n, k = empty.n, empty.k
         height = 1 + limits.BUILT_CHUNK_BYTES // (16 * (n + k))
 
         def chunk(rows: Indices) -> Chunk:
-            return sample[rows].rows(design).chunk(slice(0, len(rows)))
+            return read(rows).chunk(slice(0, len(rows)))
 
         def item(rows: Indices) -> Pairs:
             items = pairs.zeros(1, n + 1, n + k)
@@ -94,11 +115,8 @@ def grouped(
         edges = np.union1d(edges, np.flatnonzero(np.diff(starts) > height))
         run(task, list(map(slice, edges[:-1], edges[1:])))
 
-    def members(g: int) -> Indices:
-        return order[starts[g] : starts[g + 1]]
-
-    least = as_count("min_periods", min_periods, 1)
-    fields = fit_all(whole, design, ridge, missing, len(labels), least, count, feed, members)
-    warn_of_rank(fields, "the groups", labels)
-    fields += (labels,)
-    return GroupedFit(*fields)
+    def revisit(self, chosen: Indices) -> Revisit:
+        """Each group is a run of its own."""
+        places, starts = join_ranges(self.starts[chosen], self.starts[chosen + 1])
+        each, again = np.arange(len(chosen)), Groups(np.arange(len(places)), starts)
+        return Revisit(self.order[places], starts, chosen, each, again, each)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._basis.basis import as_count
 from ..._core import limits, native, pairs
 from ..._core.threads import run
 from ..._core.types import Array, Data, Indices
-from ..._rows.rows import cut
+from ..._data.checks import as_count
+from ..._data.matching import require_same_index, require_time_order
+from ..._rows.rows import Rows, cut
 from ..regression.sample import Sample
+from .batches import Revisit, join_ranges
 from .fits import RollingFit, fit_all, warn_of_rank
 
 
@@ -30,6 +33,7 @@ def rolling(
     """Regress y on X in a moving window, at a cost that does not depend on its length.
 
     Nothing is ever subtracted, so an observation that has left the window leaves no trace.
+    The oldest row must come first, and an index of dates that says otherwise raises an error.
 
     Parameters
     ----------
@@ -55,23 +59,39 @@ def rolling(
            [ 3.,  1.]])
     """
     whole = Sample(X, y, weights)
+    require_time_order(require_same_index(X=whole.X, y=whole.y, weights=weights), "rolling")
     m, design = whole.m, whole.design(None, intercept)
     length = m + limits.WINDOW_BLOCK if window is None else as_count("window", window, 1)
     least = design.n if window is None else length
     least = least if min_periods is None else as_count("min_periods", min_periods, 1)
     if window is not None and least > length:
         raise ValueError(f"min_periods is {least}, more than the window of {length}")
-    length = min(length, m + limits.WINDOW_BLOCK)
-    block = min(length, limits.WINDOW_BLOCK)
+    windows = Windows(m, min(length, m + limits.WINDOW_BLOCK))
+    fits = RollingFit(**fit_all(whole, design, ridge, missing, windows, least))
+    warn_of_rank(fits, "the windows that end at rows", None)
+    return fits
 
-    def count(present: Array | None) -> Indices:
+
+@dataclass(frozen=True)
+class Windows:
+    """The runs of `length` rows that end at each of `size` rows; shorter at the start."""
+
+    size: int
+    length: int
+
+    def members(self, t: int) -> slice:
+        return slice(max(0, t - self.length + 1), t + 1)
+
+    def counts(self, present: Array | None) -> Indices:
+        m, length = self.size, self.length
         total = np.arange(1, m + 1) if present is None else np.cumsum(present)
         total[length:] = length if present is None else total[length:] - total[: max(m - length, 0)]
         return total
 
-    def feed(sample: Sample, new_batch: Callable[[], Any]) -> None:
-        chunk, n, k = sample.rows(design).chunk(slice(0, m)), design.n, sample.k
-        middles = None
+    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
+        m, length, block = self.size, self.length, min(self.length, limits.WINDOW_BLOCK)
+        source, middles = read(slice(None)), None
+        chunk, n, k = source.chunk(slice(0, m)), source.n, source.k
         if length >= 2 * block:
             starts = np.append(np.arange(0, m, block), m)
             items = np.zeros((len(starts), n + 1, n + k, 2))
@@ -82,20 +102,20 @@ def rolling(
                 cut(len(starts) - 1, block * n * (n + k), unit=1),
             )
             middles = pairs.window_sums(items, length // block - 1)
+        cost = limits.MEMBER_COST + 3 * n * (n + k) * (n + 30)
         run(
             lambda p: native.kernels.fit_windows(
                 new_batch(), chunk, p.start, p.stop, length, block, middles
             ),
-            cut(m, _fit_cost(n, k), unit=block, most=limits.WINDOW_CHUNK_ROWS),
+            cut(m, cost, unit=block, most=limits.WINDOW_CHUNK_ROWS),
         )
 
-    def members(t: int) -> slice:
-        return slice(max(0, t - length + 1), t + 1)
-
-    fields = fit_all(whole, design, ridge, missing, m, least, count, feed, members)
-    warn_of_rank(fields, "the windows that end at rows", None)
-    return RollingFit(*fields)
-
-
-def _fit_cost(n: int, k: int) -> float:
-    return limits.MEMBER_COST + 3 * n * (n + k) * (n + 30)
+    def revisit(self, chosen: Indices) -> Revisit:
+        """A run holds the windows that end within half a length, or all the short ones."""
+        keys = np.where(chosen < self.length, 0, chosen // max(self.length // 2, 1))
+        _, firsts, runs = np.unique(keys, return_index=True, return_inverse=True)
+        lasts = chosen[np.append(firsts[1:], len(chosen)) - 1]
+        begins = np.maximum(chosen[firsts] - self.length + 1, 0)
+        rows, starts = join_ranges(begins, lasts + 1)
+        positions = chosen - begins[runs] + starts[runs]
+        return Revisit(rows, starts, lasts, runs, Windows(len(rows), self.length), positions)

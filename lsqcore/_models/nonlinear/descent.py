@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from ..._core import limits
+from ..._core.record import cached_property
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real

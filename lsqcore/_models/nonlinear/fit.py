@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._basis.basis import as_points
 from ..._core import pairs
-from ..._core.record import frozen
+from ..._core.record import cached_property, frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
-from ..._data.arrays import as_real
-from ..._data.table import as_column, is_frame, require_same_index
+from ..._data.distributed import in_memory
+from ..._data.table import Table, as_real_column
 from ..._solve.constraints import as_constraints
 from ..regression.estimation import Settings
 from ..regression.fit import Contrast, Fit
-from ..regression.regress import cluster_codes, finish, fit_sample, warn
-from ..regression.robust import Cluster, CovType, is_robust, sum_scores, with_scores
+from ..regression.regress import finish, fit_sample, warn
+from ..regression.robust import CovType, cluster_ids, is_robust, sum_scores, with_scores
 from ..regression.sample import Sample
 from .descent import Model, minimize
 
@@ -37,13 +36,16 @@ class NonlinearFit(Fit):
 
     converged: bool = True
     active: Array = None  # type: ignore[assignment]
+    _model: Model = None  # type: ignore[assignment]
 
     _shown = (*Fit._shown, "converged", "active")  # type: ignore[assignment]
 
-    @property
-    def _model(self) -> Model:
-        assert isinstance(self._encoder, Model)
-        return self._encoder
+    def _read(self, X: Data) -> Table:
+        return self._design.read(self._model(X))
+
+    def _curve_input(self, X: Data) -> tuple[Table, int] | None:
+        table = Table("X", X)
+        return (table, 0) if len(table.names) == 1 else None
 
     @cached_property
     def params(self) -> Floats:
@@ -55,8 +57,8 @@ class NonlinearFit(Fit):
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
-        require_same_index(X=X, y=y)
-        observed, fitted = as_real("y", as_column("y", y)), self.predict(X)
+        X, y = in_memory(X=X, y=y)
+        observed, fitted = as_real_column("y", y), self.predict(X)
         if observed.shape != fitted.shape:
             raise ValueError(f"y must have {len(fitted)} values, not {len(observed)}")
         return observed - fitted
@@ -117,10 +119,10 @@ def nonlinear(
     robust, start = is_robust(cov_type), as_points("theta0", theta0)
     if not len(start):
         raise ValueError("theta0 must have at least one parameter")
-    require_same_index(u=u, y=y, weights=weights)
-    observed = as_real("y", as_column("y", y)).astype(np.float64)
+    u, y, weights, ids = in_memory(u=u, y=y, weights=weights, ids=cluster_ids(cov_type))
+    observed = as_real_column("y", y).astype(np.float64)
     m, n = len(observed), len(start)
-    w = checks.as_weights(as_column("weights", weights) if is_frame(weights) else weights, (m,))
+    w = checks.as_weights(weights, (m,))
     checks.require_finite({"y": observed}, w)
     rows = slice(None) if w is None else w != 0
     root = 1.0 if w is None else np.sqrt(w[rows], dtype=np.float64)
@@ -144,19 +146,20 @@ def nonlinear(
 
     # The residuals, regressed on the Jacobian, have coefficients of zero and the right errors.
     values = model.values(u)
-    sample = Sample(model(u, values), observed - values, w)
+    sample = Sample(model(u, values), observed - values, w, clusters=ids)
     sample.X.names = [f"theta{j}" for j in range(n)]
     design, held = sample.design(None, False), ~free | (active != 0)
     pinned = np.where(held, 0, [[-np.inf], [np.inf]]) if held.any() else None
     settings = Settings.of(design, np.zeros(n), bounds=pinned, rank_tol=model.rank_tol)
+    settings = (settings.precise() if robust else settings)._replace(reported=False)
     (part,) = fit_sample(design, sample, settings, True)
     if robust:
-        ids = cluster_codes(cov_type.ids, sample) if isinstance(cov_type, Cluster) else None
-        part = with_scores(part, cov_type, sum_scores(part, cov_type, sample, ids))
+        scores = sum_scores(part, cov_type, sample, sample.cluster_codes())
+        part = with_scores(part, cov_type, scores)
     mean = np.average(observed[rows], weights=None if w is None else root**2)
     squares = weigh(observed - mean), weigh(sample.y.numbers(0))
     tss, rss = (np.array([np.sum(pairs.scale(r, -part.shift) ** 2)]) for r in squares)
     X = pairs.ldexp(pairs.of(model.theta[:, None]), part.exponents[:n, None] - part.shift)
-    part = replace(part, X=X, rss=rss, tss=tss, on_inequality=bool(active.any()))
+    part = replace(part, X=X, rss=rss, tss=tss, centred=True, on_inequality=bool(active.any()))
     fit = finish([part], ["y"], True, cov_type)
-    return NonlinearFit(fit._parts, ["y"], True, fit.cov_type, False, model, converged, active)
+    return NonlinearFit(fit._parts, ["y"], True, fit.cov_type, False, converged, active, model)

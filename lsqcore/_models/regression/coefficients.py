@@ -9,7 +9,7 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
-from ..._core.types import Data, Floats
+from ..._core.types import Data, Floats, Indices
 from ..._data.arrays import is_sparse
 from ..._data.checks import as_ridge
 from ..._rows.rows import NotFinite, Rows
@@ -23,6 +23,7 @@ from ..._solve.system import System
 from ..._solve.wide import Dual, solve_by_columns
 from .estimation import Settings
 from .part import Part
+from .rounding import fit_needed_columns
 from .sample import Sample
 
 
@@ -65,6 +66,24 @@ def coefficients(
             options = Settings.of(design, precision, ridge).bare().options
             solution = report(solve_rows(rows, options), rows)
     return solution.x[0], solution.x[1:], solution.rank
+
+
+def needed_coefficients(
+    sample: Sample, intercept: bool, suspects: Indices
+) -> tuple[Floats, Floats, int]:
+    """`coefficients` without a penalty, and with zero for the suspects that are only rounding."""
+    X, size = sample.X.matrix, sample.size()
+    params = np.zeros((1 + X.shape[1], sample.k))
+    if size.n <= X.shape[1] + intercept:  # No rows are left over to judge by.
+        kept = np.delete(np.arange(X.shape[1]), suspects)
+        fewer = Sample(X[:, kept], sample.y, sample.weights)
+        params[0], params[1 + kept], rank = coefficients(fewer, intercept, 0.0, False)
+    else:
+        design = sample.design(None, intercept)
+        settings, rows = Settings.of(design, sample.X.precision()), sample.rows(design)
+        found = fit_needed_columns(design, rows, size, settings, suspects + design.intercept)
+        params[-design.n :], rank = found
+    return params[0], params[1:], rank
 
 
 def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ... import _plots
-from ..._basis.sparse import Indicators
 from ..._core.text import Report, cell
 from ..._core.types import Data
+from ..._data.dates import Dates
 from ..._data.table import Table
 
 if TYPE_CHECKING:
@@ -62,21 +62,13 @@ def summary(fit: Fit) -> Report:
 def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
     if len(fit._responses) > 1:
         raise ValueError("plot draws one response; fit it by itself")
-    name, design = fit._responses[0], fit._design
-    fitted, r = fit.predict(X).ravel(), fit.residuals(X, y).ravel()
+    name = fit._responses[0]
+    fitted, r = (values.ravel() for values in fit._fitted_and_residuals(X, y))
     shown = np.isfinite(r)
     fitted, r = fitted[shown], r[shown]
 
-    if kind == "fit":
-        table = Table("X", X) if fit._encoder else fit._read(X)
-        inputs = range(len(table.names)) if fit._encoder else design.needed
-        if fit._encoder and table.named:
-            inputs = [j for j in inputs if table.names[j] in getattr(fit._encoder, "inputs", ())]
-        categories = any(isinstance(term, Indicators) for term in design.terms) or getattr(
-            fit._encoder, "levelled", False
-        )
-        if len(inputs) == 1 and not categories:
-            return _curve(fit, table, inputs[0], shown, fitted + r, ax)
+    if kind == "fit" and (found := fit._curve_input(X)):
+        return _curve(fit, *found, shown, fitted + r, ax)
     if kind == "residuals":
         return _plots.against_line(_plots.axes(ax, f"fitted {name}", "residual"), fitted, r, 0)
     if kind == "qq":
@@ -89,10 +81,14 @@ def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
 
 
 def _curve(fit: Fit, table: Table, j: int, shown: Any, y: Any, ax: Any) -> Any:
-    x = table.numbers(j)[shown]
-    grid = np.linspace(x.min(), x.max(), 500)
-    if table.named:
-        X: Any = {table.names[j]: grid}
+    dates = table.dates(j)
+    x = (table.numbers(j) if dates is None else dates.values)[shown]
+    x = x.astype(np.float64) if dates is None else x
+    grid = np.minimum(x.min() + (x.max() - x.min()) * np.linspace(0, 1, 500), x.max())
+    if dates is not None:
+        X: Any = dict.fromkeys(table.names, Dates(grid, dates.zone))
+    elif table.named:
+        X = {table.names[j]: grid}
     else:
         X = grid if table.vector else np.repeat(grid[:, None], len(table.names), axis=1)
     try:

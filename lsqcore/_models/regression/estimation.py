@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
-from ..._data.table import by_name
+from ..._data.matching import options_by_name
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
 from ..._solve.active_set import solve_pairs
@@ -25,6 +26,8 @@ from ..._solve.options import Options, Tolerance, tolerance_for
 from .geometry import Geometry
 from .part import Part
 from .sample import Size
+
+Group = TypeVar("Group")
 
 
 class Settings(NamedTuple):
@@ -50,10 +53,7 @@ class Settings(NamedTuple):
         tolerance = tolerance_for(None, rank_tol)
         if rank_tol is None and np.count_nonzero(precision):
             tolerance = Tolerance(tolerance.relative, design.precision(precision))
-        if not isinstance(ridge, float):
-            ridge = by_name("ridge", ridge, design.names[free:])
-        if isinstance(bounds, tuple | list):
-            bounds = [by_name("bounds", end, design.names[free:]) for end in bounds]
+        ridge, bounds, eq, ineq = options_by_name(design.names[free:], ridge, bounds, eq, ineq)
         penalty, given = None, checks.as_ridge(ridge, count)
         if given is not None and count:
             penalty = pairs.zeros(design.n)
@@ -71,9 +71,32 @@ class Settings(NamedTuple):
             self.options._replace(slowest=limits.SLOWEST_CONTRACTION), self.constraints, False
         )
 
+    def precise(self) -> Settings:
+        """For robust errors, which need the factor in double-double."""
+        return self._replace(options=self.options._replace(slowest=0))
+
     @property
     def ordinary(self) -> bool:
         return self.options.ridge is None and self.constraints is None
+
+    def seeks_constant(self, design: Design) -> bool:
+        """Whether R² depends on the columns spanning a constant, for want of an intercept."""
+        return self.reported and self.ordinary and design.n > 0 and not design.intercept
+
+    def has_enough_rows(self, design: Design, size: Size) -> bool:
+        return size.n >= max(design.n if self.ordinary else 1, 1)
+
+
+def fittable(
+    groups: list[tuple[Indices, Group]],
+    size: Callable[[Group], Size],
+    design: Design,
+    settings: Settings,
+) -> list[tuple[Indices, Group]]:
+    """The groups of responses that have enough rows; if none has, the first, to be refused."""
+    if len(groups) == 1:
+        return groups
+    return [g for g in groups if settings.has_enough_rows(design, size(g[1]))] or groups[:1]
 
 
 def solve(source: Rows | Summary, options: Options) -> Solved:
@@ -93,7 +116,7 @@ def best_attempt(
 
     It does for ridge and constraints, and for minimum norm, unless plain powers lose rank.
     """
-    if not size.n or (size.n < design.n and settings.ordinary and not wide):
+    if not (size.n if wide else settings.has_enough_rows(design, size)):
         raise ValueError(
             f"too few rows: {size.n} for {design.n} parameters; use a smaller model or ridge"
         )
@@ -110,16 +133,19 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     options, constraints, reported = settings
     n, k = design.n, source.k
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
+    new_part = partial(Part, design, np.arange(k), centred=bool(design.intercept))
     if constraints is None:
         solved = solve(source, options)
         (X, rss), exponents = solved.minimum_norm(source), solved.exponents
         apart = reported and options.ridge is not None
         tss = _total_squares(design, source, exponents, floor) if apart else None
         penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
-        geometry = Geometry(solved, penalty)
-        return [
-            Part(design, np.arange(k), exponents, X, rss, tss, size, geometry, geometry.rank, floor)
-        ]
+        unpenalized = None
+        if apart:
+            unpenalized = source.summarize(words=1) if isinstance(source, Rows) else source
+            unpenalized = unpenalized.rescaled(exponents)
+        geometry = Geometry(solved, penalty, unpenalized)
+        return [new_part(exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
 
     summary = source.summarize() if isinstance(source, Rows) else source
     solution, x = solve_pairs(source, options, constraints)
@@ -129,7 +155,7 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     if exponents[n:].any():  # In the user's units it may be out of range.
         rss = source.rss(exponents, X)
     tss = _total_squares(design, source, exponents, floor)
-    whole = Part(design, np.arange(k), exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
+    whole = new_part(exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
     rows, parts = np.vstack([np.eye(n), constraints.N]), []
     patterns, labels = np.unique(np.asarray(solution._active) != 0, axis=1, return_inverse=True)
     for label, tight in enumerate(patterns.T):

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from ..._basis.design import Design
-from ..._core import limits, native, pairs
-from ..._core.record import Record, frozen
+from ..._basis.sparse import Indicators
+from ..._core import limits, pairs
+from ..._core.record import Record, cached_property, frozen
 from ..._core.text import Report
 from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
-from ..._data.table import Table, by_name, require_same_index
+from ..._data.distributed import in_memory
+from ..._data.matching import by_name
+from ..._data.table import Table
 from . import display
 from .part import Part
 from .sample import Sample
@@ -77,7 +79,7 @@ class Fit(Record):
     intercept, coef
         The two parts of `params`. Without an intercept, the first is 0.
     stderr, cov : ndarray
-        NaN for a coefficient that cannot be estimated. Under ridge they leave out the bias, and
+        NaN where the data gives no estimate. Under ridge they leave out the bias, and
         under inequalities they treat the active ones as equalities.
     tvalues, pvalues : ndarray
         Two-sided tests of zero. Under ridge or an active inequality they raise an error, and
@@ -85,7 +87,8 @@ class Fit(Record):
     rss, rms, sigma
         The weighted sum of squared residuals, the root of their weighted mean, and √(rss/df_resid).
     r2, r2_adj, fvalue
-        About the mean if there is an intercept, and about zero if not. NaN for a constant response.
+        About the mean if the model can fit a constant freely, by an intercept or as a full set of
+        dummies does, and otherwise about zero. NaN for a constant response.
     aic, bic
         For Gaussian errors, counting the coefficients but not σ.
     n, df_resid, rank
@@ -98,7 +101,6 @@ class Fit(Record):
     _vector: bool
     cov_type: str
     _lenient: bool = False  # whether missing inputs give missing predictions
-    _encoder: Callable[[Data], Any] | None = None  # from what users pass to what the design reads
 
     _shown = ("names", "params", "n", "rms", "r2")
 
@@ -106,17 +108,18 @@ class Fit(Record):
     def _design(self) -> Design:
         return self._parts[0].design
 
-    def _collect(self, function: Callable[[Part], Any]) -> Any:
-        """Join the parts' values, which have a last axis of responses or are single numbers."""
-        values = [np.asarray(function(part)) for part in self._parts]
-        if len(values) > 1 or not values[0].ndim:
-            joined = np.empty(
-                (*values[0].shape[:-1], len(self._responses)), np.result_type(*values)
-            )
+    def _collect(self, function: Callable[[Part], Any], absent: float = np.nan) -> Any:
+        """Join the parts' values, which have a last axis of responses or are single numbers.
+
+        A response with too few rows has no part, and gets the `absent` value.
+        """
+        values, k = [np.asarray(function(part)) for part in self._parts], len(self._responses)
+        joined = values[0]
+        if len(self._parts[0].responses) < k or not joined.ndim:
+            joined = np.full((*joined.shape[:-1], k), absent, np.result_type(absent, *values))
             for part, value in zip(self._parts, values, strict=True):
                 joined[..., part.responses] = value
-            values = [joined]
-        result = values[0][..., 0] if self._vector else values[0]
+        result = joined[..., 0] if self._vector else joined
         return result if result.ndim else result.item()
 
     def _statistic(self, function: Callable[[Part], Any]) -> Any:
@@ -125,8 +128,25 @@ class Fit(Record):
 
     def _count(self, function: Callable[[Part], Any]) -> Any:
         """One number if the responses agree on it."""
-        values = {function(part) for part in self._parts}
-        return values.pop() if len(values) == 1 else self._statistic(function)
+        counts = np.ravel(self._collect(function, 0))
+        return counts[0].item() if (counts == counts[0]).all() else frozen(counts)
+
+    def _require_precisions(self) -> None:
+        if self._parts[0].size.decayed:
+            raise ValueError(
+                "errors and tests do not hold after decay, whose weights forget old rows rather "
+                "than measure their noise"
+            )
+
+    def _require_noise(self, even_if_known: bool = False) -> None:
+        """Refuse what rests on an estimate of the noise, if no response has one."""
+        self._require_precisions()
+        first = self._parts[0]
+        if (even_if_known or not first.known) and all(p.df_resid <= 0 for p in self._parts):
+            raise ValueError(
+                f"too few rows to estimate the noise: {first.size.n} rows leave no degrees of "
+                f"freedom after {first.geometry.rank} parameters"
+            )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -146,10 +166,12 @@ class Fit(Record):
 
     @cached_property
     def stderr(self) -> Floats:
+        self._require_noise()
         return self._statistic(lambda p: p.errors(*p.whiten_contrasts(None)))
 
     @cached_property
     def cov(self) -> Floats:
+        self._require_noise()
         return self._statistic(Part.covariance)
 
     @property
@@ -182,6 +204,7 @@ class Fit(Record):
 
     @property
     def sigma(self) -> Any:
+        self._require_noise(even_if_known=True)
         return self._statistic(lambda p: pairs.scale(np.sqrt(p.variance), p.shift))
 
     @property
@@ -190,24 +213,28 @@ class Fit(Record):
 
     @property
     def r2_adj(self) -> Any:
+        self._require_noise(even_if_known=True)
         return self._statistic(
-            lambda p: 1 - p.variance * (p.size.n - p.design.intercept) / (p.explained + p.rss)
+            lambda p: 1 - p.variance * (p.size.n - p.centred) / (p.explained + p.rss)
         )
 
     @property
     def fvalue(self) -> Any:
-        """The F statistic for all of `coef` being zero; with robust errors, Wald's."""
+        """The F statistic against the baseline of `r2`; with robust errors, Wald's."""
         if any(part.tss is not None for part in self._parts):
             raise ValueError("the F test needs a linear model without ridge or constraints")
-        return self._statistic(_f_statistic)
+        self._require_noise()
+        return self._statistic(Part.f_statistic)
 
     @property
     def aic(self) -> Any:
-        return self._statistic(lambda p: deviance(p) + 2 * p.geometry.freedom)
+        self._require_precisions()
+        return self._statistic(lambda p: p.deviance() + 2 * p.geometry.freedom)
 
     @property
     def bic(self) -> Any:
-        return self._statistic(lambda p: deviance(p) + np.log(p.size.n) * p.geometry.freedom)
+        self._require_precisions()
+        return self._statistic(lambda p: p.deviance() + np.log(p.size.n) * p.geometry.freedom)
 
     def _test(self, value: Any, stderr: Any) -> Contrast:
         objection = None
@@ -236,34 +263,46 @@ class Fit(Record):
         if given.ndim not in (1, 2) or given.shape[-1] != n:
             raise ValueError(f"c must have shape ({n},) or (contrasts, {n}), not {given.shape}")
         checks.require_finite({"c": c})
+        self._require_noise()
         C, rows = pairs.of(np.atleast_2d(given)), 0 if given.ndim == 1 else slice(None)
         value = self._collect(lambda p: p.combine(C)[rows])
         return self._test(value, self._collect(lambda p: p.errors(*p.whiten_contrasts(C))[rows]))
 
     def _read(self, X: Data) -> Table:
-        return self._design.read(self._encoder(X) if self._encoder else X)
+        return self._design.read(X)
 
     def _checked(self, table: Table, values: Array) -> Any:
-        first = values[:, 0] if values.ndim == 2 else values  # A bad input spoils every response.
+        # A bad input spoils every response, so one is enough to look at.
+        first = values[:, self._parts[0].responses[0]] if values.ndim == 2 else values
         if np.count_nonzero(np.isfinite(first)) < len(first):
             complete = ~table.missing(self._design.needed) if self._lenient else None
             self._design.explain(table, complete)
         return values
 
     def predict(self, X: Data) -> Floats:
-        """Return the fitted values for new inputs. Named columns are matched by name."""
+        """Return the fitted values for new inputs. Named columns are matched by name.
+
+        A value is NaN if the data does not determine it, as in an empty cell of two categories.
+        """
+        table = self._read(X)
+        return self._checked(
+            table, self._collect(lambda p: _determined(p, table, p.predict(table)))
+        )
+
+    def _predict_least_norm(self, X: Data) -> Floats:
+        """`predict` with the coefficients as they are, whether or not others fit as well."""
         table = self._read(X)
         return self._checked(table, self._collect(lambda p: p.predict(table)))
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y less the fitted values, unweighted, and accurate however small they are."""
-        require_same_index(X=X, y=y)
+        X, y = in_memory(X=X, y=y)
         sample = Sample(self._read(X), y)
         table, responses = sample.X, sample.y.matched(self._responses)
 
         def residuals(part: Part) -> Floats:
             r = part.residuals(table, responses.select(part.responses.tolist()).panels())
-            return pairs.scale(r.T, part.shift)
+            return _determined(part, table, pairs.scale(r.T, part.shift))
 
         values = self._checked(table, self._collect(residuals))
         if not self._lenient and not np.isfinite(values).all():
@@ -284,10 +323,22 @@ class Fit(Record):
         return self._checked(table, self._collect(evaluate))
 
     def leverage(self, X: Data, *, weights: Data = None) -> Floats:
-        """Return w·aᵀ(AᵀWA + ridge)⁻¹a for each row: for the fitted rows, the hat diagonal."""
+        """Return w·aᵀ(AᵀWA + ridge)⁻¹a for each row, where the `weights` w are 1 by default.
+
+        For the fitted rows and their weights, this is the diagonal of the hat matrix.
+        """
+        X, weights = in_memory(X=X, weights=weights)
         table = self._read(X)
-        w = _row_weights(weights, table.m, self._vector)
-        return w * self._by_rows(table, lambda _, Q: np.einsum("ij,ij->i", Q, Q)[:, None])
+        squares = self._by_rows(table, lambda _, Q: (Q[..., 0] ** 2).sum(axis=1, keepdims=True))
+        return self._row_weights(weights, table.m) * squares
+
+    def _row_weights(self, weights: Data, m: int) -> Any:
+        if weights is None:
+            return 1.0
+        given = as_real("weights", weights)
+        w = np.asarray(checks.as_weights(given if given.ndim else np.full(m, given), (m,)), float)
+        checks.require_finite({}, np.where(np.isnan(w) & self._lenient, 0, w))
+        return w if self._vector else w[:, None]
 
     def interval(
         self,
@@ -303,14 +354,14 @@ class Fit(Record):
         the data does not determine the mean.
         """
         checks.require_choice("kind", kind, ("prediction", "mean"))
+        self._require_noise()
+        X, weights = in_memory(X=X, weights=weights)
         table = self._read(X)
         stderr = self._by_rows(table, Part.errors)
         if kind == "prediction":
             sigma = 1.0 if self._parts[0].known else self.sigma
             with np.errstate(divide="ignore"):
-                stderr = np.hypot(
-                    stderr, sigma / _row_weights(weights, table.m, self._vector) ** 0.5
-                )
+                stderr = np.hypot(stderr, sigma / self._row_weights(weights, table.m) ** 0.5)
         return self._test(self.predict(X), stderr).conf_int(level=level)
 
     def summary(self) -> Report:
@@ -318,7 +369,21 @@ class Fit(Record):
         return display.summary(self)
 
     def _notes(self) -> list[str]:
-        return []
+        notes = self._design.notes()
+        if not all(part.centred for part in self._parts):
+            notes.append("r2 is uncentred: it compares the fit with zero, not with the mean.")
+        return notes
+
+    def _fitted_and_residuals(self, X: Data, y: Data) -> tuple[Floats, Floats]:
+        X, y = in_memory(X=X, y=y)
+        return self.predict(X), self.residuals(X, y)
+
+    def _curve_input(self, X: Data) -> tuple[Table, int] | None:
+        """The table and the column of the one input, if the fit is a curve over it."""
+        design = self._design
+        if len(design.needed) != 1 or any(isinstance(t, Indicators) for t in design.terms):
+            return None
+        return self._read(X), design.needed[0]
 
     def _repr_html_(self) -> str:
         return self.summary().html
@@ -339,33 +404,6 @@ class Fit(Record):
         return display.plot(self, X, y, kind, ax)
 
 
-def deviance(part: Part) -> Floats:
-    """−2 times the Gaussian log-likelihood."""
-    n = part.size.n
-    return (
-        n * (np.log(2 * np.pi * part.rss / n) + np.log(4) * part.shift + 1) - part.size.log_weight
-    )
-
-
-def _f_statistic(part: Part) -> Floats:
-    free = part.design.intercept
-    count = part.rank - free
-    if part.known:
-        return pairs.scale(part.explained / count, 2 * part.shift)
-    if part.meats is None or not count:
-        return part.explained / (count * part.variance) + (0 if count else np.nan)
-    values = []
-    for z, meat in zip(part.rotated[free:].T, part.meats, strict=True):
-        U, s, _ = native.drivers.svd(meat[free:, free:])
-        values.append(
-            ((z[:, None] * U).sum(axis=0) ** 2 / s).sum() if s[-1] > 1e-14 * s[0] else np.nan
-        )
-    return np.array(values) / count
-
-
-def _row_weights(weights: Data, m: int, vector: bool) -> Any:
-    if weights is None:
-        return 1.0
-    checks.require_finite({}, weights)
-    w = checks.as_weights(np.full(m, weights) if np.ndim(weights) == 0 else weights, (m,))
-    return np.asarray(w, np.float64).reshape((m,) if vector else (m, 1))
+def _determined(part: Part, table: Table, values: Floats) -> Floats:
+    values[part.undetermined(table)] = np.nan
+    return values

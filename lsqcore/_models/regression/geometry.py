@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from ..._core import native, pairs
-from ..._core.types import Floats, Pairs
+from ..._core import limits, native, pairs
+from ..._core.record import cached_property
+from ..._core.types import Array, Floats, Pairs
 from ..._rows.summary import Summary
 from ..._solve.factors import lengths
 from ..._solve.ladder import Solved, solve_summary
@@ -24,8 +24,15 @@ class Geometry:
     null : the directions, of unit length, that the data does not determine
     """
 
-    def __init__(self, solved: Solved, penalty: Pairs | None, free: Pairs | None = None) -> None:
-        self.solved, self.penalty, self.free = solved, penalty, free
+    def __init__(
+        self,
+        solved: Solved,
+        penalty: Pairs | None,
+        summary: Summary | None = None,
+        free: Pairs | None = None,
+    ) -> None:
+        """Under ridge, errors need the `summary` without the penalty, scaled as `solved` is."""
+        self.solved, self.penalty, self.summary, self.free = solved, penalty, summary, free
         self.norms, self.rank = solved.norms, len(solved.kept)
 
     @staticmethod
@@ -50,7 +57,8 @@ class Geometry:
         limit = max(options.tolerance.relative, options.tolerance.most)
         flat = reduced.squares[:, 0] <= (limit * np.hypot.reduce(Z[..., 0].T * norms, axis=1)) ** 2
         reduced.G[flat] = reduced.G[:, flat] = reduced.squares[flat] = 0
-        geometry = Geometry(solve_summary(reduced, Options(Tolerance(limit, 0.0))), penalty, Z)
+        solved = solve_summary(reduced, Options(Tolerance(limit, 0.0)))
+        geometry = Geometry(solved, penalty, None if penalty is None else summary, Z)
         geometry.norms = norms
         return geometry
 
@@ -79,18 +87,24 @@ class Geometry:
         """Under ridge, LᵀAᵀWAL, so that the covariance is L·shrinkage·Lᵀ."""
         if self.penalty is None:
             return None
-        weighted = pairs.multiply(self.root, self.penalty[:, None])
-        identity = pairs.identity(self.rank)
-        return pairs.subtract_product(identity, pairs.transpose(self.root), weighted)[..., 0]
+        assert self.summary is not None
+        G = self.summary.take(np.arange(self.summary.n), np.arange(0)).matrix()
+        return pairs.matmul(pairs.transpose(self.root), pairs.matmul(G, self.root))[..., 0]
+
+    @property
+    def noise(self) -> float:
+        """A bound on the relative error of the products of whitened rows."""
+        return self.solved.factor.contraction if self.solved.factor else 0.0
 
     @property
     def freedom(self) -> float:
         """The degrees of freedom that the fit uses: the trace of the hat matrix."""
         return self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
 
-    def undetermined(self, whitened: Floats, along_null: Floats) -> Floats:
+    def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
         dependence = self.solved.dependence
         misfit = 0 if dependence is None else dependence.misfit.max()
-        limit = max(1e-12, 100 * misfit) * np.hypot.reduce(whitened, axis=1, initial=0)
+        share = max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * misfit)
+        limit = share * np.hypot.reduce(whitened, axis=1, initial=0)
         return (abs(along_null) > limit[:, None]).any(axis=1)

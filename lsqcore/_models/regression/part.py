@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,11 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.pairs import times
-from ..._core.types import Floats, Indices, Pairs
+from ..._core.record import cached_property
+from ..._core.types import Array, Floats, Indices, Pairs
 from ..._data.table import Table
 from .geometry import Geometry
+from .meat import Meat
 from .sample import Sample, Size
 
 
@@ -35,7 +36,9 @@ class Part:
     rank: int
     floor: float  # Sums of squares below this share of bᵀWb are rounding.
     on_inequality: bool = False
-    meats: list[Floats] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
+    centred: bool = False  # whether the fit is compared with the mean, rather than with zero
+    constant: Pairs | None = None  # the whitened coefficients of 1, unless there is an intercept
+    meats: list[Meat] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
     known: bool = False  # whether σ is known to be 1
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
 
@@ -68,33 +71,62 @@ class Part:
 
     @cached_property
     def variance(self) -> Floats:
-        if self.df_resid <= 0:
-            raise ValueError(
-                f"too few rows to estimate the noise: {self.size.n} rows leave no degrees of "
-                f"freedom after {self.geometry.rank} parameters"
-            )
-        return self.rss / self.df_resid
+        return self.rss / (self.df_resid if self.df_resid > 0 else np.nan)
 
     @cached_property
-    def rotated(self) -> Floats:
+    def rotated(self) -> Pairs:
         """The fitted values in an orthonormal basis that starts with the intercept."""
         solved = self.geometry.solved
-        return solved.factor.rotate(solved.basic.X) if solved.factor else self.X[:0, :, 0]
+        return solved.factor.rotate(solved.basic.X) if solved.factor else self.X[:0]
+
+    def slopes(self) -> Pairs:
+        """Independent rows, in that basis, whose products with a constant fit are zero."""
+        rows = pairs.identity(len(self.rotated))
+        if self.constant is None:
+            return rows[self.design.intercept :]
+        pivot = abs(self.constant[:, 0, 0]).argmax()
+        rows[:, pivot] = -pairs.divide(self.constant[:, 0], self.constant[pivot, 0])
+        return np.delete(rows, pivot, axis=0)
 
     @cached_property
     def explained(self) -> Floats:
         """The total sum of squares less rss, or NaN where the response is constant."""
         if self.tss is not None:
             return np.where(self.tss > 0, self.tss - self.rss, np.nan)
-        squares = self.rotated**2
-        explained = squares[self.design.intercept :].sum(axis=0)
-        return np.where(explained + self.rss > self.floor * squares.sum(axis=0), explained, np.nan)
+        varying, one = self.rotated[self.design.intercept :], self.constant
+        if one is not None:
+            products = pairs.matmul(pairs.transpose(one), np.hstack([varying, one]))
+            means = pairs.divide(products[:, :-1], products[:, -1:])
+            varying = pairs.subtract_product(varying, one, means)
+        explained, fitted = ((z[..., 0] ** 2).sum(axis=0) for z in (varying, self.rotated))
+        return np.where(explained + self.rss > self.floor * fitted, explained, np.nan)
+
+    def f_statistic(self) -> Floats:
+        """For the hypothesis that the fit is constant, or if it is not centred, zero."""
+        count = self.rank - self.centred
+        if self.known:
+            return pairs.scale(self.explained / count, 2 * self.shift)
+        if self.meats is None or not count:
+            return self.explained / (count * self.variance) + (0 if count else np.nan)
+        slopes = self.slopes()
+        values = [meat.wald(slopes, self.rotated[:, c]) for c, meat in enumerate(self.meats)]
+        return np.array(values) / count
+
+    def deviance(self) -> Floats:
+        """−2 times the Gaussian log-likelihood."""
+        n = self.size.n
+        log_variance = np.log(2 * np.pi * self.rss / n) + np.log(4) * self.shift
+        return n * (log_variance + 1) - self.size.log_weight
 
     def multiply(self, table: Table, X: Pairs) -> Floats:
         """The transpose of the table's scaled design matrix times X."""
+        return self.multiply_precisely(table, X, 1)[..., 0]
+
+    def multiply_precisely(self, table: Table, X: Pairs, words: int = 2) -> Floats:
+        """The same, with a last axis of words."""
         if not X.size:
-            return np.zeros((X.shape[1], table.m))
-        return self.design.rows(table).residuals(self.exponents[: len(X)], -X)[..., 0]
+            return np.zeros((X.shape[1], table.m, words))
+        return self.design.rows(table).residuals(self.exponents[: len(X)], -X, words)
 
     def orthogonalize(self, table: Table) -> Floats:
         """The table's rows times the root, in float64 if its error of κu is small enough."""
@@ -109,6 +141,17 @@ class Part:
     def predict(self, table: Table) -> Floats:
         values = self.multiply(table, self.X).T
         return pairs.scale(values, self.shift)
+
+    def undetermined(self, table: Table) -> Indices:
+        """The rows whose fitted values depend on which of the many solutions is taken."""
+        geometry = self.geometry
+        if geometry.rank == geometry.solved.n:
+            return np.arange(0)
+        # One whitened column already clears most rows, at a fraction of the cost of them all.
+        along_null = self.multiply(table, geometry.null).T
+        first = self.multiply(table, geometry.root[:, :1]).T
+        rows = np.flatnonzero(geometry.undetermined(first, along_null))
+        return rows[geometry.undetermined(self.orthogonalize(table[rows]), along_null[rows])]
 
     def residuals(self, table: Table, responses: list[Any]) -> Floats:
         """The scaled residuals, a row for each response."""
@@ -131,28 +174,33 @@ class Part:
         return (root if M is None else pairs.matmul(M, root))[..., 0]
 
     def whiten(self, table: Table) -> Floats:
-        """The table's rows times the root; NaN for those that the data does not determine."""
-        return self._screen(self.orthogonalize(table), self.multiply(table, self.geometry.null).T)
+        """The table's rows times the root; NaN for those that the data does not determine.
 
-    def whiten_contrasts(self, C: Pairs | None) -> tuple[Floats, Indices]:
+        A last axis has one word, or two for robust errors.
+        """
+        if self.meats is None:
+            whitened = self.orthogonalize(table)[..., None]
+        else:
+            whitened = self.multiply_precisely(table, self.geometry.root).swapaxes(0, 1)
+        along_null = self.multiply(table, self.geometry.null).T
+        if not along_null.size:
+            return whitened
+        return _blanked(whitened, self.geometry.undetermined(whitened[..., 0], along_null))
+
+    def whiten_contrasts(self, C: Pairs | None) -> tuple[Pairs, Indices]:
         """The same for combinations of the reported coefficients, each divided by a power of 2."""
-        C, exponents = self._internal(C), self.exponents[: self.design.n]
-        root, null, shift = self.geometry.root, self.geometry.null, -exponents
+        C, exponents, geometry = self._internal(C), self.exponents[: self.design.n], self.geometry
+        root, null, shift = geometry.root, geometry.null, -exponents
+        lengths = 1 / geometry.norms
         if C is not None:
             columns, shift = pairs.normalized(pairs.transpose(C), -exponents)
             root, null = (pairs.matmul(pairs.transpose(columns), X) for X in (root, null))
-        return self._screen(root[..., 0], null[..., 0]), shift
-
-    def _screen(self, whitened: Floats, along_null: Floats) -> Floats:
-        if not along_null.size:
-            return whitened
-        lost = self.geometry.undetermined(whitened, along_null)
-        return np.where(
-            lost[:, None], np.nan, np.pad(whitened, ((0, 0), (0, int(not whitened.size))))
-        )
-
-    def _middle(self, c: int) -> Floats | None:
-        return self.geometry.shrinkage if self.meats is None else self.meats[c]
+            lengths = np.hypot.reduce(columns[..., 0].T * lengths, axis=1, initial=0)
+        if not null.size:
+            return root, shift
+        # Without a gap in the singular values, only the angle shows what rests on a null vector.
+        steep = (abs(null[..., 0]) > limits.NULL_COSINE * lengths[:, None]).any(axis=1)
+        return _blanked(root, steep | geometry.undetermined(root[..., 0], null[..., 0])), shift
 
     def _factors(self) -> tuple[Floats, Indices]:
         """What multiplies each response's covariance: a number, and the square of a power of 2."""
@@ -164,23 +212,31 @@ class Part:
     def errors(self, whitened: Floats, shift: Indices | int = 0) -> Floats:
         """The standard errors of whitened rows, a column for each response."""
         factors, powers = self._factors()
-        top = np.frexp(abs(whitened).max(axis=1, initial=0))[1]
-        Q = np.ldexp(whitened, -top[:, None])
-        squares = np.empty((len(Q), 1 if self.meats is None else len(factors)))
-        for c in range(squares.shape[1]):
-            S = self._middle(c)
-            squares[:, c] = np.einsum("ij,ij->i", Q if S is None or not S.size else times(Q, S), Q)
+        top = np.frexp(abs(whitened[..., 0]).max(axis=1, initial=0))[1]
+        Q = np.ldexp(whitened, -top[:, None, None])
+        if self.meats is not None and self.geometry.rank:
+            squares = np.column_stack([meat.variances(Q) for meat in self.meats])
+        else:
+            Q, S = Q[..., 0], self.geometry.shrinkage
+            shrunk = Q if S is None or not S.size else times(Q, S)
+            squares = np.einsum("ij,ij->i", shrunk, Q)[:, None]
         return pairs.scale(
             np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers
         )
 
     def covariance(self) -> Floats:
         (Q, shift), (factors, powers) = self.whiten_contrasts(None), self._factors()
-        product, matrices = native.drivers.product, []
-        for c in range(len(factors) if self.meats else 1):
-            S = self._middle(c)
-            matrix = product(Q if S is None or not S.size else product(Q, S), Q.T)
-            matrices.append((matrix + matrix.T) / 2)
-        return pairs.scale(
-            np.dstack(matrices) * factors, np.add.outer(shift, shift)[..., None] + 2 * powers
-        )
+        if self.meats is not None and self.geometry.rank:
+            matrices = np.dstack([meat.covariance(Q) for meat in self.meats])
+        else:
+            Q, S, product = Q[..., 0], self.geometry.shrinkage, native.drivers.product
+            matrices = product(Q if S is None or not S.size else product(Q, S), Q.T)[..., None]
+        symmetric = (matrices + matrices.swapaxes(0, 1)) / 2
+        return pairs.scale(symmetric * factors, np.add.outer(shift, shift)[..., None] + 2 * powers)
+
+
+def _blanked(whitened: Floats, lost: Array) -> Floats:
+    """NaN in the rows that are lost. At rank zero, that takes a column to hold it."""
+    if not whitened.shape[1]:
+        whitened = np.zeros((len(whitened), 1, whitened.shape[2]))
+    return np.where(lost[:, None, None], np.nan, whitened)

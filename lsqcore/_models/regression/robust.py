@@ -1,8 +1,9 @@
 """Covariances that allow for unequal or correlated errors.
 
-Each is L·meat·Lᵀ, where the meat sums products of the scores wᵢ·rᵢ·aᵢL. Whitening the rows by L in
-double-double first makes float64 enough for the rest. The sums for adjacent blocks of rows merge by
-addition, so threads and Dask use the same code.
+Each is L·meat·Lᵀ, where the meat sums products of the scores wᵢ·rᵢ·aᵢL. The variance of a quiet
+part of the data is what remains of sums that a noisy part dominates, so the scores and the meat are
+in double-double. The sums for adjacent blocks of rows merge by addition, so threads and Dask use
+the same code. Arrays of scores have the shape (responses, rank, rows, 2).
 """
 
 from __future__ import annotations
@@ -14,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._basis.basis import as_count
-from ..._core import limits, pairs
+from ..._core import limits, native, pairs
 from ..._core.threads import run, slices
-from ..._core.types import Array, Data, Floats
-from ..._data.checks import require_choice
+from ..._core.types import Array, Data, Floats, Indices, Pairs
+from ..._data.checks import as_count, require_choice
 from ..._data.labels import factorize
 from ..._rows.rows import Rows
+from .meat import Meat
 from .part import Part
 from .sample import Sample
 
@@ -33,6 +34,7 @@ class HAC:
     Parameters
     ----------
     lags : int
+        Fewer than the rows.
     """
 
     def __init__(self, lags: int) -> None:
@@ -46,7 +48,7 @@ class Cluster:
     """Errors that allow any correlation within a cluster, and none between clusters.
 
     For G clusters the correction is G/(G − 1)·(n − 1)/df_resid, and tests have G − 1 degrees of
-    freedom.
+    freedom. One parameter needs two clusters, and several need at least three.
 
     Parameters
     ----------
@@ -70,14 +72,32 @@ def is_robust(cov_type: CovType) -> bool:
     return cov_type not in ("classical", "known")
 
 
-def _products(U: Floats) -> Floats:
-    """UᵀU for each response, from scores of shape (rows, responses, r)."""
-    result = np.zeros((U.shape[1], U.shape[2], U.shape[2]))
-    for c in range(U.shape[1] if U.size else 0):
-        summary = Rows([U[:, c]], U.shape[2]).summarize()
-        G = pairs.scale(summary.G[..., 0], np.add.outer(summary.exponents, summary.exponents))
-        result[c] = np.triu(G) + np.triu(G, 1).T
+def cluster_ids(cov_type: CovType) -> Data:
+    if isinstance(cov_type, Cluster) and cov_type.ids is None:
+        raise TypeError("Cluster needs a label for each row, not None")
+    return cov_type.ids if isinstance(cov_type, Cluster) else None
+
+
+def _products(U: Pairs) -> Pairs:
+    """The matrix of products of the scores, for each response."""
+    k, rank = U.shape[:2]
+    result = pairs.zeros(k, rank, rank)
+    for c in range(k if U.size else 0):
+        summary = Rows([U[c].swapaxes(0, 1)], rank).summarize()
+        whole = summary.take(np.arange(rank), np.arange(0)).matrix()
+        result[c] = pairs.ldexp(whole, np.add.outer(summary.exponents, summary.exponents))
     return result
+
+
+def _by_column(kernel: Any, U: Pairs, *arguments: Any) -> Pairs:
+    """Apply a kernel to the scores of all responses at once."""
+    k, rank, m = U.shape[:3]
+    result = kernel(np.ascontiguousarray(U).reshape(k * rank, m, 2), *arguments)
+    return result.reshape(k, rank, result.shape[1], 2)
+
+
+def _join(*scores: Pairs) -> Pairs:
+    return np.concatenate(scores, axis=2)
 
 
 @dataclass(frozen=True)
@@ -85,29 +105,26 @@ class Moving:
     """Products of the sums of lags + 1 adjacent scores, and the scores at both ends."""
 
     lags: int
-    inner: Floats
-    head: Floats
-    tail: Floats
+    inner: Pairs
+    head: Pairs
+    tail: Pairs
 
     @staticmethod
-    def of(U: Floats, lags: int) -> Moving:
-        sums = U
-        if lags:
-            running = np.cumsum(np.concatenate([np.zeros((1, *U.shape[1:])), U]), axis=0)
-            sums = running[lags + 1 :] - running[: -lags - 1]
-        return Moving(lags, _products(sums), U[:lags].copy(), U[max(0, len(U) - lags) :].copy())
+    def of(U: Pairs, lags: int) -> Moving:
+        sums = _by_column(native.kernels.moving_sums, U, lags + 1) if lags else U
+        last = max(0, U.shape[2] - lags)
+        return Moving(lags, _products(sums), U[:, :, :lags].copy(), U[:, :, last:].copy())
 
     def __add__(self, other: Moving) -> Moving:
-        lags, seam = self.lags, Moving.of(np.concatenate([self.tail, other.head]), self.lags)
-        head = np.concatenate([self.head, other.head])[:lags]
-        tail = np.concatenate([self.tail, other.tail])
-        return Moving(
-            lags, self.inner + seam.inner + other.inner, head, tail[max(0, len(tail) - lags) :]
-        )
+        lags, seam = self.lags, Moving.of(_join(self.tail, other.head), self.lags)
+        head, tail = _join(self.head, other.head), _join(self.tail, other.tail)
+        inner = pairs.add(pairs.add(self.inner, seam.inner), other.inner)
+        return Moving(lags, inner, head[:, :, :lags], tail[:, :, max(0, tail.shape[2] - lags) :])
 
-    def meats(self) -> Floats:
-        edge = Moving.of(np.zeros((self.lags, *self.head.shape[1:])), self.lags)
-        return (edge + self + edge).inner / (self.lags + 1)
+    def products(self) -> Pairs:
+        """Those of all the windows that hold any score: lags + 1 times Bartlett's sum."""
+        edge = Moving.of(pairs.zeros(*self.head.shape[:2], self.lags), self.lags)
+        return (edge + self + edge).inner
 
 
 @dataclass(frozen=True)
@@ -115,54 +132,106 @@ class Clustered:
     """The sum of the scores in each cluster."""
 
     ids: Array
-    sums: Array
+    sums: Pairs
 
     @staticmethod
-    def of(U: Floats, ids: Array) -> Clustered:
+    def of(U: Pairs, ids: Array) -> Clustered:
         levels, codes = factorize("ids", ids)
-        columns = U.reshape(len(U), U.shape[1] * U.shape[2]).T
-        sums = np.array([np.bincount(codes, column, len(levels)) for column in columns])
-        return Clustered(levels, sums.T.reshape(len(levels), *U.shape[1:]))
+        return Clustered(levels, _by_column(native.kernels.sum_by_code, U, codes, len(levels)))
 
     def __add__(self, other: Clustered) -> Clustered:
         if not (len(self.ids) and len(other.ids)):
             return self if len(self.ids) else other
-        return Clustered.of(np.concatenate([self.sums, other.sums]), np.append(self.ids, other.ids))
+        return Clustered.of(_join(self.sums, other.sums), np.append(self.ids, other.ids))
 
 
-def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Moving | Clustered:
-    """One pass over a sample that holds the part's responses."""
+@dataclass(frozen=True)
+class Scores:
+    """What a pass keeps of the scores of some rows."""
 
-    def task(rows: slice) -> Moving | Clustered:
-        present, Q, r = part.weighted_rows(sample[rows])
-        if cov_type in ("hc2", "hc3"):  # A row of leverage 1 has no residual to inflate.
-            room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
-            r = r / np.where(room > 1e-13, room, np.inf) ** (0.5 if cov_type == "hc2" else 1)
-        U = r[:, :, None] * Q[:, None, :]
-        if isinstance(cov_type, Cluster):
-            return Clustered.of(U, ids[rows][present])
-        return Moving.of(U, cov_type.lags if isinstance(cov_type, HAC) else 0)
+    sums: Any  # Moving or Clustered
+    lengths: Floats  # of the columns of scores, before anything cancels; responses × rank
+    unit_leverage: Pairs  # the whitened rows whose noise no residual shows; rows × rank
+
+    def __add__(self, other: Scores) -> Scores:
+        rows = np.concatenate([self.unit_leverage, other.unit_leverage])
+        return Scores(self.sums + other.sums, np.hypot(self.lengths, other.lengths), rows)
+
+
+def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Scores:
+    """One pass over a sample that holds the part's responses. `ids` are sliced like an array."""
+    lags = cov_type.lags if isinstance(cov_type, HAC) else 0
+    if lags >= part.size.n:
+        raise ValueError(
+            f"{cov_type} needs more rows than lags, but there are {part.size.n}; residuals sum to "
+            "zero over the whole series, so the errors would be far too small"
+        )
+
+    def task(rows: slice) -> Scores:
+        piece = sample[rows]
+        present = slice(None) if piece.present is None else np.flatnonzero(piece.present)
+        Q = part.multiply_precisely(piece.X, part.geometry.root)[:, present]
+        w = pairs.ONE if piece.weights is None else pairs.of(piece.weights[present])
+        r = part.residuals(piece.X, piece.y.panels())[:, present] * w[..., 0]
+        lone = np.arange(0)
+        if cov_type in ("hc2", "hc3"):
+            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:]))
+            lone = np.flatnonzero(room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise))
+            room[lone] = np.inf
+            r = r / (np.sqrt(room) if cov_type == "hc2" else room)
+        U = pairs.multiply(Q, pairs.of(r)[:, None])
+        lengths = np.sqrt(np.einsum("cji,cji->cj", U[..., 0], U[..., 0]))
+        clustered = isinstance(cov_type, Cluster)
+        sums = Clustered.of(U, ids[rows][present]) if clustered else Moving.of(U, lags)
+        return Scores(sums, lengths, Q[:, lone].swapaxes(0, 1))
 
     # Merging neighbours of like size keeps the cost of many clusters near linear.
-    stack: list[tuple[int, Any]] = []
+    stack: list[tuple[int, Scores]] = []
 
-    def collect(sums: Any, level: int = 0) -> None:
+    def collect(scores: Scores, level: int = 0) -> None:
         while stack and stack[-1][0] == level:
-            sums, level = stack.pop()[1] + sums, level + 1
-        stack.append((level, sums))
+            scores, level = stack.pop()[1] + scores, level + 1
+        stack.append((level, scores))
 
     height = limits.BUILT_CHUNK_BYTES // (8 * (1 + part.design.n) * sample.k)
-    height = max(height, limits.BLOCK_ROWS, getattr(cov_type, "lags", 0))
-    run(task, slices(sample.m, height) or [slice(0, 0)], collect)
-    return reduce(add, [sums for _, sums in stack])
+    run(task, slices(sample.m, max(height, limits.BLOCK_ROWS, lags)) or [slice(0, 0)], collect)
+    return reduce(add, [scores for _, scores in stack])
 
 
-def with_scores(part: Part, cov_type: CovType, sums: Moving | Clustered) -> Part:
-    n, spare = part.size.n, max(part.df_resid, 1)
-    if isinstance(sums, Moving):
-        return replace(part, meats=list(sums.meats() * (n / spare if cov_type == "hc1" else 1)))
-    count = len(sums.ids)
-    if count < 2:
-        raise ValueError("Cluster needs at least two clusters")
-    meats = _products(sums.sums) * (count / (count - 1) * (n - 1) / spare)
-    return replace(part, meats=list(meats), quantile_freedom=count - 1)
+def _one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
+    """1 − wᵢ‖qᵢ‖² for the columns qᵢ of Q, in double-double where float64 would cancel."""
+    weighted = Q[..., 0] * np.sqrt(w[:, 0])
+    room = 1 - np.einsum("ji,ji->i", weighted, weighted)
+    near: Indices = np.flatnonzero(room < limits.FLOAT_ROOM)
+    if len(near):
+        leverage = pairs.column_dots(pairs.multiply(Q[:, near], w[near]), Q[:, near])
+        room[near] = pairs.add(pairs.ONE, -leverage)[:, 0]
+    return room
+
+
+def with_scores(part: Part, cov_type: CovType, scores: Scores) -> Part:
+    """The part with the meats that its scores give."""
+    n, spare, freedom = part.size.n, max(part.df_resid, 1), None
+    if isinstance(scores.sums, Moving):
+        products = scores.sums.products()
+        factor = (n / spare if cov_type == "hc1" else 1) / (scores.sums.lags + 1)
+    else:
+        count, least = len(scores.sums.ids), 2 if part.geometry.rank < 2 else 3
+        if count < least:
+            raise ValueError(
+                f"Cluster needs at least {least} clusters for this model, but there are {count}; "
+                "errors come from how the clusters differ, which so few cannot show"
+            )
+        products, freedom = _products(scores.sums.sums), count - 1
+        factor = count / (count - 1) * (n - 1) / spare
+    meats = []
+    for matrix, lengths, rss in zip(products, scores.lengths, part.rss, strict=True):
+        scale = factor if rss else 0.0  # In an exact fit the residuals are rounding.
+        matrix, lengths = pairs.multiply(matrix, pairs.of(scale)), lengths * np.sqrt(scale)
+        meats.append(Meat(matrix, lengths, scores.unit_leverage, part.geometry.noise))
+    if freedom and part.df_resid > 0 and any(meat.has_vanished() for meat in meats):
+        raise ValueError(
+            "Cluster cannot estimate any error: the model fits each cluster by itself, so the "
+            "residuals cancel within every one; use smaller clusters, or a smaller model"
+        )
+    return replace(part, meats=meats, quantile_freedom=freedom)

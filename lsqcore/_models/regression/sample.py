@@ -16,7 +16,9 @@ from ..._core.threads import gather, slices
 from ..._core.types import Array, Data, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
-from ..._data.table import Table, as_column, is_frame, require_same_index
+from ..._data.distributed import in_memory
+from ..._data.labels import factorize, is_missing
+from ..._data.table import as_labels, as_table, take_rows
 from ..._rows.rows import NotFinite, Rows
 
 
@@ -27,15 +29,15 @@ class Size:
     n: int
     weight: float
     log_weight: float = 0.0
+    decayed: bool = False  # whether the weights forget old rows, and so are no precisions
 
     def __add__(self, other: Size) -> Size:
-        return Size(
-            self.n + other.n, self.weight + other.weight, self.log_weight + other.log_weight
-        )
+        weight, log_weight = self.weight + other.weight, self.log_weight + other.log_weight
+        return Size(self.n + other.n, weight, log_weight, self.decayed or other.decayed)
 
 
 class Sample:
-    """Checked inputs X, responses y and weights. A row of weight zero is absent."""
+    """Checked inputs X, responses y, weights and clusters. A row of weight zero is absent."""
 
     _rows: tuple[Design, Rows] | None = None
 
@@ -46,16 +48,19 @@ class Sample:
         weights: Data = None,
         weight_matrix: Data = None,
         names: Sequence[str] = "Xy",
+        clusters: Data = None,
     ) -> None:
-        require_same_index(**{names[0]: X, names[1]: y}, weights=weights)
-        self.X = X if isinstance(X, Table) else Table(names[0], X)
-        self.y = y if isinstance(y, Table) else Table(names[1], y)
+        X, y, weights, weight_matrix, clusters = in_memory(
+            **{names[0]: X, names[1]: y}, weights=weights, weight_matrix=weight_matrix, ids=clusters
+        )
+        self.X, self.y = as_table(names[0], X), as_table(names[1], y)
         if self.y.m != self.m:
             raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
         if not self.k:
             raise ValueError(f"{names[1]} has no columns")
-        column = as_column("weights", weights) if is_frame(weights) else weights
-        self.weights = checks.as_weights(column, (self.m,))
+        self.y.require_no_times()
+        self.clusters = None if clusters is None else as_labels("ids", clusters, self.m)
+        self.weights = checks.as_weights(weights, (self.m,))
         self.W = checks.as_weight_matrix(weight_matrix, weights, (self.m,))
         if self.W is not None:
             as_real("weight_matrix", self.W)
@@ -108,7 +113,11 @@ class Sample:
 
     def __getitem__(self, rows: slice | Indices) -> Sample:
         weights = None if self.weights is None else self.weights[rows]
-        return self.replace(X=self.X[rows], y=self.y[rows], weights=weights)
+        clusters = None if self.clusters is None else take_rows(self.clusters, rows)
+        return self.replace(X=self.X[rows], y=self.y[rows], weights=weights, clusters=clusters)
+
+    def cluster_codes(self) -> Indices | None:
+        return None if self.clusters is None else factorize("ids", self.clusters, self.present)[1]
 
     def without(self, absent: Array) -> Sample:
         """The sample with some rows given weight zero."""
@@ -130,6 +139,8 @@ class Sample:
         absent = self.X.missing(inputs)
         if self.weights is not None:
             absent |= np.isnan(self.weights)
+        if self.clusters is not None:
+            absent |= is_missing(self.clusters[:])
         patterns: dict[bytes, list[int]] = {}
         for c in range(self.k):
             patterns.setdefault(np.packbits(absent | self.y.missing([c])).tobytes(), []).append(c)

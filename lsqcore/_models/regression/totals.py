@@ -10,11 +10,13 @@ import numpy as np
 from ..._basis.basis import Basis, Context
 from ..._basis.design import Design
 from ..._core.capacity import require_room
-from ..._core.types import Data, Floats
+from ..._core.types import Data, Floats, Indices
 from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
+from ..._solve.ladder import solve_summary
+from .constant import with_constant
 from .estimation import Settings, best_attempt, estimate
 from .part import Part
 from .sample import Sample, Size
@@ -49,7 +51,7 @@ class Totals:
                     f"{sample.X.name} must have {len(design.inputs)} columns, as before, "
                     f"not {len(sample.X.names)}"
                 )
-            sample.X = sample.X.aligned(design.inputs, design.named, design.needed)
+            sample.X = design.read(sample.X)
             sample.y = sample.y.aligned(like.responses, like.named_responses, range(like.summary.k))
         with sample.explaining(design):
             summary = sample.rows(design).summarize()
@@ -62,6 +64,7 @@ class Totals:
         n, k = self.summary.n, self.summary.k
         if not (
             self.basis is None
+            and not self.design.clocks
             and type(A) is type(b) is np.ndarray
             and A.dtype == b.dtype == np.float64
             and A.flags.aligned & b.flags.aligned
@@ -89,11 +92,21 @@ class Totals:
             ]:
                 if mine != theirs:
                     raise ValueError(f"the {what} differ: {mine} and {theirs}")
+            if self.size.n and other.size.n:  # Rows that are not there have no type to go by.
+                self.design.require_clocks(other.design.clocks, self.design.inputs.__getitem__)
         precision = self.precision
         if precision is not other.precision and len(precision) == len(other.precision):
             precision = np.maximum(precision, other.precision)
         summary, size = self.summary + other.summary, self.size + other.size
-        return Totals(self.basis, self.design, summary, size, *self._responses, precision)
+        design = self.design if self.size.n else other.design
+        return Totals(self.basis, design, summary, size, *self._responses, precision)
+
+    def select(self, responses: Indices) -> Totals:
+        """The totals for some of the responses."""
+        if len(responses) == self.summary.k:
+            return self
+        summary = self.summary.take(np.arange(self.summary.n), self.summary.n + responses)
+        return replace(self, summary=summary, responses=[self.responses[c] for c in responses])
 
     def decayed(self, factor: float) -> Totals:
         n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
@@ -101,12 +114,14 @@ class Totals:
             return replace(
                 self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0)
             )
-        size = Size(n, weight * factor, log_weight + n * float(np.log(factor)))
+        decayed = self.size.decayed or (n > 0 and factor < 1)
+        size = Size(n, weight * factor, log_weight + n * float(np.log(factor)), decayed)
         return replace(self, summary=self.summary.times(factor), size=size)
 
     def design_for(self, intercept: bool) -> Design:
-        table = empty_table(self.design.inputs, self.design.named)
+        table = Table.empty(self.design.inputs, self.design.named)
         design = Design(self.basis, Context(table, intercept, intercept, streaming=True))
+        design.clocks = self.design.clocks
         return design if intercept else design.plain()
 
     def summary_for(self, design: Design) -> Summary:
@@ -117,15 +132,15 @@ class Totals:
     def estimate(self, intercept: bool, limits: dict[str, Any]) -> list[Part]:
         design = self.design_for(intercept)
         settings = Settings.of(design, self.precision, **limits)
-        return best_attempt(
+        parts = best_attempt(
             lambda design: estimate(design, self.summary_for(design), self.size, settings),
             design,
             self.size,
             settings,
         )
-
-
-def empty_table(names: list[str], named: bool) -> Table:
-    table = Table("X", np.empty((0, len(names))))
-    table.names, table.named = names, named
-    return table
+        if not settings.seeks_constant(design):
+            return parts
+        ones_as_response = self.summary.take(np.arange(self.summary.n), np.array([0]))
+        summary = replace(self, summary=ones_as_response).summary_for(parts[0].design)
+        solved = solve_summary(summary, settings.options)
+        return [with_constant(parts[0], solved, settings.options.tolerance)]

@@ -8,14 +8,16 @@ from typing import Any, Literal
 import numpy as np
 
 from ... import _plots
-from ..._basis.basis import Context, as_count
+from ..._basis.basis import Context
 from ..._basis.design import Design
 from ..._core import pairs
 from ..._core.record import Record
 from ..._core.text import Report
 from ..._core.types import Array, Data, Floats, Indices
 from ..._data import checks
-from ..._data.table import Table, require_same_index
+from ..._data.checks import as_count
+from ..._data.distributed import in_memory
+from ..._data.table import Table
 from ..._rows.lags import lag_rows
 from ..._rows.rows import Rows
 from ..._solve.ladder import solve_summary
@@ -23,8 +25,7 @@ from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
 from ..regression.sample import Size
-from ..regression.totals import empty_table
-from .spacing import as_series
+from .spacing import as_horizon, as_series
 
 
 class Autoregression(Record):
@@ -87,7 +88,7 @@ class Autoregression(Record):
 
     def predict(self, z: Data, exog: Data = None) -> Floats:
         """Return the one-step predictions of z, for all but its first max(lags) values."""
-        require_same_index(z=z, exog=exog)
+        z, exog = in_memory(z=z, exog=exog)
         z, part = as_series("z", z), self._fit._parts[0]
         _require_length(z, np.array(self.lags, int), 1)
         rows = _rows(z, np.array(self.lags, int), part.design.intercept, self._inputs(exog, len(z)))
@@ -108,7 +109,7 @@ class Autoregression(Record):
 
     def forecast(self, h: int, exog: Data = None) -> Floats:
         """Return the next h values of the fitted series, given h rows of future `exog`."""
-        drive = np.full(as_count("h", h, 0), self._fit.intercept)
+        drive = np.full(as_horizon(h), self._fit.intercept)
         if inputs := self._inputs(exog, h):
             for j, coefficient in enumerate(self.params[len(self.names) - len(inputs.names) :]):
                 drive += coefficient * inputs.numbers(j)
@@ -149,7 +150,7 @@ def autoregress(
     intercept : bool, default True
     exog : (T,) or (T, inputs) array_like or data frame, optional
     criterion : {"aic", "bic"}, optional
-        Compare the first 1, 2, ... lags on the same rows, then fit the best on all that it can use.
+        Compare the first 0, 1, ... lags on the same rows, then fit the best on all that it can use.
 
     Returns
     -------
@@ -162,7 +163,7 @@ def autoregress(
     (array([1., 1.]), array([13., 21.]))
     """
     checks.require_choice("criterion", criterion, (None, "aic", "bic"))
-    require_same_index(z=z, exog=exog)
+    z, exog = in_memory(z=z, exog=exog)
     z, counted = as_series("z", z), isinstance(order, numbers.Number)
     if counted:
         order = as_count("order", order, 0)
@@ -179,7 +180,7 @@ def autoregress(
     _require_length(z, lags, max(1, free + len(lags) + len(extra) + bool(criterion)))
 
     def prepare(lags: Indices) -> tuple[Design, Rows, Settings]:
-        table = empty_table([f"lag{j}" for j in lags] + extra, False)
+        table = Table.empty([f"lag{j}" for j in lags] + extra, False)
         design = Design(None, Context(table, intercept, intercept))
         precision = np.append(
             np.repeat(Table("z", z).precision(), len(lags)), inputs.precision() if inputs else []
@@ -189,6 +190,8 @@ def autoregress(
     if criterion and len(lags):
         lags = lags[: _best_count(*prepare(lags), len(lags), criterion)]
     design, rows, settings = prepare(lags)
+    if inputs:
+        design.clocks = {len(lags) + j: c for j, c in inputs.clocks(range(len(extra))).items()}
     fit = finish(estimate(design, rows, Size(rows.m, rows.m), settings), ["z"], True, "classical")
     chosen, last = tuple(lags.tolist()), z[rows.m :].astype(np.float64)
     layout = Design(None, Context(inputs, False, False)) if inputs else None
@@ -228,10 +231,10 @@ def _best_count(design: Design, rows: Rows, settings: Settings, most: int, crite
 
     full = solve(most)
     if full.dependence is None and full.factor:  # Each lag adds one component to the fit.
-        gains = full.factor.rotate(full.basic.X)[n - most + 1 :, 0] ** 2
+        gains = full.factor.rotate(full.basic.X)[n - most :, 0, 0] ** 2
         rss = full.basic.rss + np.append(np.cumsum(gains[::-1])[::-1], 0)
     else:
-        rss = np.array([solve(count).basic.rss[0] for count in range(1, most + 1)])
+        rss = np.array([solve(count).basic.rss[0] for count in range(most + 1)])
     rss = np.maximum(rss, 100 * summary.error * summary.squares[n, 0] or 1)
     penalty = 2 if criterion == "aic" else np.log(m)
-    return int(np.argmin(m * np.log(rss) + penalty * np.arange(most))) + 1
+    return int(np.argmin(m * np.log(rss) + penalty * np.arange(most + 1)))

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.capacity import require_output
 from ..._core.types import Array, Data
 from ..._data import checks
+from ..._data.checks import as_count
+from ..._data.dates import Dates
+from ..._data.matching import index_dates
 from ..._data.table import Table
 
 
@@ -16,13 +20,12 @@ def as_series(name: str, value: Data) -> Array:
     table = Table(name, value)
     if len(table.names) != 1:
         raise ValueError(f"{name} must be one series, not {len(table.names)} columns")
+    table.require_no_times()
     values = table.numbers(0)
     for (t,) in filter(None, [checks.find_fault(values, None)]):
         raise ValueError(f"{name} has a gap: {name}[{t}] is {checks.describe(values[t])}")
-    index: Any = getattr(value, "index", None)
-    if hasattr(index, "to_timestamp"):
-        index = index.to_timestamp()
-    if hasattr(index, "tz_localize") and len(values) > 2 and (t := _skip(index)):
+    index, dates = table.row_index, index_dates(table.row_index)
+    if dates is not None and len(values) > 1 and (t := _skip(index, dates)):
         raise ValueError(
             f"{name} has a gap or is out of order: its index goes from {index[t - 1]} to "
             f"{index[t]}; if the steps are meant to count as equal, pass {name}.to_numpy()"
@@ -30,13 +33,22 @@ def as_series(name: str, value: Data) -> Array:
     return values
 
 
-def _skip(index: Any) -> int:
+def as_horizon(h: int) -> int:
+    """The number of steps of a forecast, which takes a few arrays of that length."""
+    require_output(as_count("h", h, 0), 8)
+    return int(h)
+
+
+def _skip(index: Any, dates: Dates) -> int:
     """The first position whose step is far from the usual one and is no weekend; or else 0."""
-    steps, days = np.diff(index.asi8), index.tz_localize(None).to_numpy().astype("M8[D]")
-    if index.freq and steps[0] > 0:
+    steps: Array = np.diff(dates.values.view(np.int64))
+    if getattr(index, "freq", None) and index.dtype.kind in "mM" and steps[0] > 0:
         return 0
-    if np.is_busday(days).all() and np.median(np.diff(days.view(np.int64))) >= 1:
-        steps = np.busday_count(days[:-1], days[1:])
-    usual = np.median(steps)
+    if dates.clock != "durations":
+        local = index.tz_localize(None).to_numpy() if getattr(index, "tz", None) else dates.values
+        days = local.astype("M8[D]")
+        if np.is_busday(days).all() and np.median(np.diff(days.view(np.int64))) >= 1:
+            steps = np.busday_count(days[:-1], days[1:])
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
     odd = (steps <= 0) | (abs(steps - usual) > usual / 2)
     return int(odd.argmax()) + 1 if odd.any() else 0

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ... import _plots
-from ..._basis.basis import Built, as_count
+from ..._basis.basis import Built
 from ..._basis.dense import Linear
 from ..._basis.sparse import OneHot
 from ..._core import pairs
-from ..._core.record import Record, frozen
+from ..._core.record import Record, cached_property, frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
+from ..._data.checks import as_count
 from ..._data.table import Table
 from ..regression.fit import Fit
 from ..regression.regress import regress
-from .spacing import as_series
+from .spacing import as_horizon, as_series
 
 
 class Trend(Record):
@@ -89,7 +89,7 @@ class Trend(Record):
 
     def forecast(self, h: int) -> Floats:
         """Return the fitted values for the h times after the series."""
-        return self.predict(self._fit.n + 1 + np.arange(as_count("h", h, 0)))
+        return self.predict(self._fit.n + 1 + np.arange(as_horizon(h)))
 
     def plot(self, y: Data, *, ax: Any = None) -> Any:
         """Draw the series and the fit, and return the axes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -11,15 +12,28 @@ from ..._basis.basis import Basis
 from ..._core import pairs
 from ..._core.record import frozen
 from ..._core.types import Data, Floats
+from ..._data.distributed import is_dask
 from ..._solve.active_set import solve_one_pass
 from ..._solve.solution import Solution
+from ..regression.blocks import summarize_blocks
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
-from ..regression.regress import finish
+from ..regression.regress import finish, warn_of_rounding
 from ..regression.robust import CovType, is_robust
 from ..regression.sample import Sample
 from ..regression.totals import Totals
 from . import storage
+
+_alive: weakref.WeakSet[Gram] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child has none of the threads that held locks. No update is ever half made."""
+    for gram in _alive:
+        gram._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_all)
 
 
 class Gram:
@@ -53,6 +67,7 @@ class Gram:
         self._basis = basis
         self._totals: Totals | None = None
         self._lock = threading.Lock()
+        _alive.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Gram._of, (self._basis, self._totals)
@@ -66,17 +81,24 @@ class Gram:
     def update(self, A: Data, b: Data, weights: Data = None) -> Self:
         """Add any number of rows, and return this summary. Named columns are matched by name."""
         like = self._totals
-        new = like.of_arrays(A, b) if like and weights is None else None
+        new = self._summarize(A, b, weights, like)
         if new is None:
-            sample = Sample(A, b, weights, names="Ab")
-            if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
-                return self
-            new = Totals.of(self._basis, sample, like)
+            return self
         with self._lock:
             if like is None and self._totals is not None:  # Another thread has set the columns.
-                new = Totals.of(self._basis, sample, self._totals)
+                new = self._summarize(A, b, weights, self._totals) or new
             self._totals = new if self._totals is None else self._totals + new
         return self
+
+    def _summarize(self, A: Data, b: Data, weights: Data, like: Totals | None) -> Totals | None:
+        if like and weights is None and (totals := like.of_arrays(A, b)):
+            return totals
+        if is_dask(A, b, weights):
+            return summarize_blocks({"X": A, "y": b, "weights": weights}, self._basis, like)
+        sample = Sample(A, b, weights, names="Ab")
+        if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
+            return None
+        return Totals.of(self._basis, sample, like)
 
     @classmethod
     def from_chunks(
@@ -112,8 +134,8 @@ class Gram:
     def decay(self, factor: float) -> Self:
         """Multiply the weights of all rows so far by a factor from 0 to 1; return this summary.
 
-        The rows still count in `n`, and weights are precisions. So `regress` then takes old rows to
-        be noisier, and its standard errors are too small if they were not.
+        The rows still count in `n`. Such weights forget rows rather than measure their noise, so
+        `regress` then gives coefficients and predictions, but refuses errors and tests.
         """
         if not 0 <= factor <= 1:
             raise ValueError(f"factor must lie between 0 and 1, not {factor}")
@@ -183,7 +205,9 @@ class Gram:
             raise ValueError(f"cov_type={cov_type!r} needs the rows, which a Gram does not keep")
         totals = self._require()
         limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
-        return finish(totals.estimate(intercept, limits), totals.responses, totals.vector, cov_type)
+        parts = totals.estimate(intercept, limits)
+        warn_of_rounding(parts)
+        return finish(parts, totals.responses, totals.vector, cov_type)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load` reads. It replaces an older file whole or not at all."""

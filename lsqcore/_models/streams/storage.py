@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import stat
 import struct
 import zlib
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from pathlib import Path
 from typing import Any
@@ -19,12 +21,15 @@ from ..._basis.design import Design
 from ..._basis.polynomial import Polynomial
 from ..._basis.sparse import OneHot, Spline
 from ..._core import native
+from ..._core.types import Array
+from ..._data.dates import CLOCKS
+from ..._data.table import Table
 from ..._rows.summary import Summary
 from ..regression.sample import Size
-from ..regression.totals import Totals, empty_table
+from ..regression.totals import Totals
 
 MAGIC = b"\x89LSQGRAM"
-VERSION = 1
+VERSION = 2
 PREFIX = struct.Struct("<8sIIQQ")  # magic, version, checksum, bytes of JSON, bytes of numbers
 BASES: dict[str, Any] = {
     kind.__name__: kind for kind in (Linear, Polynomial, PiecewiseLinear, Spline, Fourier, OneHot)
@@ -43,38 +48,56 @@ def save(path: str | os.PathLike[str], basis: Basis | None, totals: Totals | Non
             "named_responses": totals.named_responses,
             "vector": totals.vector,
             "rows": size.n,
+            "decayed": size.decayed,
+            "clocks": [totals.design.clocks.get(j) for j in range(len(totals.design.inputs))],
             "columns": summary.n,
             "exponents": summary.exponents.tolist(),
         }
         arrays = [size.weight, size.log_weight], totals.precision, summary.squares, summary.G
         numbers = np.concatenate(arrays, axis=None, dtype="<f8").tobytes()
-    try:
-        text = json.dumps(header, allow_nan=False).encode()
-    except (TypeError, ValueError):
-        raise ValueError("to be saved, the levels of OneHot must be text or numbers") from None
+    text = json.dumps(header, allow_nan=False).encode()
     checksum = zlib.crc32(numbers, zlib.crc32(text))
+    prefix = PREFIX.pack(MAGIC, VERSION, checksum, len(text), len(numbers))
+    _replace(Path(path).resolve(), [prefix, text, numbers])
 
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+
+def _replace(target: Path, pieces: list[bytes]) -> None:
+    """Write a file whole or not at all, and never with wider permissions than it had."""
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    temporary = target.with_name(f".{os.urandom(8).hex()}.gram.tmp")
     try:
-        with open(temporary, "xb") as file:
-            file.writelines(
-                [PREFIX.pack(MAGIC, VERSION, checksum, len(text), len(numbers)), text, numbers]
-            )
+        opener = partial(os.open, mode=0o666 if mode is None else mode)
+        with open(temporary, "xb", opener=opener) as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)  # The umask may have narrowed it.
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # Until then, a crash could undo the renaming.
+    finally:
+        os.close(folder)
 
 
 def _describe(basis: Basis) -> dict[str, Any]:
     name = type(basis).__name__
     if BASES.get(name) is not type(basis):
         raise ValueError(f"a Gram with a {name} basis cannot be saved, as the file holds no code")
+    if isinstance(basis, OneHot) and basis.levels is not None and not _are_plain(basis.levels):
+        raise ValueError("to be saved, the levels of OneHot must be text or finite numbers")
     return {"kind": name, "arguments": basis.arguments(), "on": basis.columns}
+
+
+def _are_plain(levels: Array) -> bool:
+    """Whether JSON gives some labels back as they are."""
+    return levels.dtype.kind not in "mM" and all(
+        isinstance(level, str | int) or (isinstance(level, float) and math.isfinite(level))
+        for level in levels.tolist()
+    )
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Basis | None, Totals | None]:
@@ -115,7 +138,7 @@ def _parse(header: dict[str, Any], numbers: Any) -> tuple[Basis | None, Totals |
     counts = [getattr(part, name, 0) for part in basis or () for name in ("degree", "harmonics")]
     if max(counts, default=0) > n:
         raise ValueError("the basis does not fit the header")
-    table = empty_table(inputs, bool(header["named_inputs"]))
+    table = Table.empty(inputs, bool(header["named_inputs"]))
     design = Design(basis, Context(table, True, False, streaming=True))
     if design.n != n:
         raise ValueError("the basis does not fit the header")
@@ -123,7 +146,12 @@ def _parse(header: dict[str, Any], numbers: Any) -> tuple[Basis | None, Totals |
     exponents = np.array(header["exponents"], np.intc).reshape(n + k)
     error = native.kernels.summary_error(n)
     summary = Summary(G.reshape(n, n + k, 3), squares.reshape(n + k, 3), exponents, error)
-    size = Size(int(header["rows"]), *weights.tolist())
+    # Version 1 has neither of these.
+    decayed, clocks = bool(header.get("decayed")), header.get("clocks", [None] * len(inputs))
+    if len(clocks) != len(inputs) or not set(clocks) <= {None, *CLOCKS}:
+        raise ValueError("the clocks do not fit the header")
+    design.clocks = {j: clock for j, clock in enumerate(clocks) if clock}
+    size = Size(int(header["rows"]), float(weights[0]), float(weights[1]), decayed)
     flags = bool(header["vector"]), bool(header["named_responses"])
     return basis, Totals(basis, design, summary, size, responses, *flags, precision)
 

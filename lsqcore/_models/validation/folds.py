@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._basis.basis import as_count
 from ..._basis.design import Design
 from ..._core import limits, pairs
 from ..._core.threads import gather, slices
 from ..._core.types import Data, Floats, Indices
+from ..._data.checks import as_count
 from ..._data.labels import sort_labels
+from ..._data.matching import require_same_index, require_time_order
 from ..._data.table import as_column
 from ..._rows.rows import NotFinite, Rows, total
 from ..._rows.summary import Summary
@@ -67,6 +70,8 @@ class Folds:
                 raise ValueError(f"there are more folds than rows: {count} blocks for {m} rows")
             if rng is not None and self.forward:
                 raise ValueError("Forward folds keep the rows in order, so rng has no use")
+            if self.forward:
+                require_time_order(require_same_index(X=sample.X, y=sample.y), "Forward")
             if rng is not None:
                 rows = np.random.default_rng(rng).permutation(m if rows is None else rows)
             starts = np.arange(count + 1) * (m // count) + np.minimum(
@@ -82,33 +87,37 @@ class Folds:
         parts = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
         self.blocks: list[Any] = parts if rows is None else [np.sort(rows[part]) for part in parts]
         self.sizes = [self._size(block) for block in self.blocks]
-        self._known: list[tuple[Design, list[Summary], list[Summary]]] = []
 
     def _size(self, block: slice | Indices) -> Size:
         w = self.sample.weights
         count = block.stop - block.start if isinstance(block, slice) else len(block)
         return Size(count, count if w is None else float(w[block].sum(dtype=np.float64)))
 
-    def _others(self, values: list[Any]) -> list[Any]:
-        """For each tested block, the sum over its training blocks. Nothing is subtracted."""
-        before = list(accumulate(values[:-1]))
-        if self.forward:
-            return before
-        after = list(accumulate(values[:0:-1]))[::-1]
-        return [after[0], *(a + b for a, b in zip(before, after[1:], strict=False)), before[-1]]
+    def _others(self, values: list[Any], outside: Any = None) -> Iterator[Any]:
+        """For each value, `outside` plus the other values that it is trained on, or None.
 
-    def _summaries(self, design: Design) -> list[list[Summary]]:
-        """The training and the test summaries, from an earlier pass if it had these columns."""
-        for known, *sides in self._known:
-            if known.keys == design.keys:
-                return sides
-            if set(design.keys) <= set(known.keys):
-                return [[known.convert(s, design) for s in side] for side in sides]  # type: ignore[misc]
+        Nothing is subtracted.
+        """
+        later: list[Any] = [] if self.forward else list(accumulate(values[:0:-1]))
+        for value in values:
+            yield _add(outside, later.pop() if later else None)
+            outside = _add(outside, value)
 
+    def _summaries(self, design: Design, k: int) -> Iterator[tuple[Summary | None, Summary]]:
+        """The training and the test summary of each block.
+
+        If there are too many to keep, a first pass sums groups of √count blocks, and a second goes
+        through one group at a time.
+        """
+        count, summarize = len(self.blocks), partial(self._summarize, design)
         long = self.sizes[0].n * (design.n + 4) ** 2 > limits.PYTHON_COST
-        blocks = gather(partial(self._summarize, design), range(len(self.blocks)), long)
-        self._known.append((design, self._others(blocks), blocks[self.forward :]))
-        return list(self._known[-1][1:])
+        groups, outsides = [range(count)], iter([None])
+        if count > limits.FEW_FOLDS and 48 * count * design.n * (design.n + k) > limits.FOLD_BYTES:
+            groups = [range(count)[part] for part in slices(count, math.isqrt(count))]
+            outsides = self._others([total(summarize, group, long) for group in groups])
+        for group, outside in zip(groups, outsides, strict=True):
+            blocks = gather(summarize, group, long)
+            yield from zip(self._others(blocks, outside), blocks, strict=True)
 
     def _summarize(self, design: Design, i: int) -> Any:
         block = self.blocks[i]
@@ -120,17 +129,25 @@ class Folds:
         with self.sample.explaining(design):
             return total(lambda rows: self.sample[rows].rows(design).summarize(), pieces)
 
-    def score(self, design: Design, settings: Settings) -> Scores:
-        design = design if settings.ordinary else design.plain()
-        training, testing = self._summaries(design)
-        results = []
-        for i, size in enumerate(self._others(self.sizes)):
-            tested, held = self.sizes[i + self.forward], testing[i]
-            parts = estimate(design, training[i], size, settings.bare())
-            result = _from_summaries(parts, training[i], held, tested)
-            results.append(result or self._refit(i + self.forward, design, settings))
+    def score(self, candidates: Sequence[tuple[Design, Settings]]) -> list[Scores]:
+        """The scores of some models. Those whose columns are among another's share its pass."""
+        designs = [d if settings.ordinary else d.plain() for d, settings in candidates]
+        results: list[list[Any]] = [[] for _ in candidates]
+        sizes, todo = list(self._others(self.sizes)), list(range(len(candidates)))
+        while todo:
+            host = max((designs[c] for c in todo), key=lambda design: design.n)
+            keys = set(host.keys)
+            guests = [c for c in todo if keys.issuperset(designs[c].keys)]
+            todo = [c for c in todo if c not in guests]
+            for i, summaries in enumerate(self._summaries(host, self.sample.k)):
+                for c in guests if i >= self.forward else ():
+                    design, settings = designs[c], candidates[c][1]
+                    training, held = (_narrowed(summary, host, design) for summary in summaries)
+                    parts = estimate(design, training, sizes[i], settings.bare())
+                    result = _from_summaries(parts, training, held, self.sizes[i])
+                    results[c].append(result or self._refit(i, design, settings))
         weights = np.array([size.weight for size in self.sizes[self.forward :]], float)
-        return Scores(*map(np.array, zip(*results, strict=True)), weights)  # type: ignore[call-arg]
+        return [Scores(*map(np.array, zip(*own, strict=True)), weights) for own in results]  # type: ignore[call-arg]
 
     def _refit(self, i: int, design: Design, settings: Settings) -> tuple[Floats, ...]:
         absent = np.zeros(self.sample.m, bool)
@@ -143,7 +160,7 @@ class Holdout(Folds):
     """One fit of a whole sample, tested on another."""
 
     def __init__(self, sample: Sample, test: Sample) -> None:
-        self.samples, self.forward, self._known = [sample, test], True, []
+        self.sample, self.samples, self.forward = sample, [sample, test], True
         self.blocks, self.sizes = [slice(None)] * 2, [sample.size(), test.size()]
         if not (self.sizes[0].n and self.sizes[1].n):
             raise ValueError("too few rows: the data and the test set must both have some")
@@ -154,6 +171,14 @@ class Holdout(Folds):
 
     def _refit(self, i: int, design: Design, settings: Settings) -> tuple[Floats, ...]:
         return refit(design, self.samples[0], self.samples[1], settings)
+
+
+def _add(a: Any, b: Any) -> Any:
+    return b if a is None else a if b is None else a + b
+
+
+def _narrowed(summary: Any, host: Design, design: Design) -> Summary:
+    return summary if design is host else host.convert(summary, design)  # type: ignore[return-value]
 
 
 def _from_summaries(

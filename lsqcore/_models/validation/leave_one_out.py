@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
+from ..._core.capacity import require_output
 from ..._core.threads import gather, slices
 from ..._core.types import Floats
 from ..regression.estimation import Settings
@@ -40,6 +41,7 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
     if settings.constraints is not None:
         raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
     _check(sample)
+    require_output(sample.m, design.n, sample.k)
     (part,) = fit_sample(design, sample, settings, wide=True)
     n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
     reported = part.reported_root()

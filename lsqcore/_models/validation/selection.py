@@ -15,7 +15,8 @@ from ..._basis.design import Design
 from ..._basis.polynomial import Polynomial
 from ..._core.text import Report, Tabulated
 from ..._core.types import Array, Data, Floats
-from ..._data.table import Table, require_same_index
+from ..._data.distributed import in_memory
+from ..._data.table import Table
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
 from ..regression.regress import finish, fit_sample
@@ -117,11 +118,8 @@ def _overall(rms: Any) -> float:
     return float(np.hypot.reduce(np.ravel(rms)) / np.sqrt(np.size(rms)))
 
 
-def _prepare(
-    X: Data, y: Data, weights: Data, folds: Data, bases: Sequence[Any], missing: str
-) -> Sample:
+def _prepare(X: Data, y: Data, weights: Data, bases: Sequence[Any], missing: str) -> Sample:
     """Under missing="drop", a row must be complete for every candidate and every response."""
-    require_same_index(X=X, y=y, folds=folds)
     sample = Sample(X, y, weights)
     for basis in bases:
         for _, group in sample.complete(basis, missing)[1]:
@@ -138,11 +136,11 @@ def _holdout(
 ) -> Sample:
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise ValueError("test must be (X, y) or (X, y, weights)")
-    require_same_index(X=test[0], y=test[1])
-    needed = sorted({j for design in designs for j in design.needed})
-    table = Table("test X", test[0]).aligned(designs[0].inputs, designs[0].named, needed)
-    responses = Table("test y", test[1]).matched(sample.y.names)
-    return _prepare(table, responses, test[2] if len(test) > 2 else None, None, bases, missing)
+    X, y, weights = in_memory(X=test[0], y=test[1], weights=test[2] if len(test) > 2 else None)
+    table = Table("test X", X)
+    for design in designs:
+        aligned = design.read(table)
+    return _prepare(aligned, Table("test y", y).matched(sample.y.names), weights, bases, missing)
 
 
 def cross_validate(
@@ -162,8 +160,9 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit without each fold in turn and test on it, all from one pass over the data.
 
-    A basis takes its levels, domain and scaling from all of X. A level that only the test fold has
-    gets the coefficient of least norm.
+    A basis takes its levels, domain and scaling from all of X. Every test row is predicted: where
+    the training rows leave coefficients open, as for a level that they lack, by those of least
+    norm.
 
     Parameters
     ----------
@@ -186,7 +185,8 @@ def cross_validate(
     >>> lsq.cross_validate([0, 1, 2, 3], [1, 3, 4, 8], 2).test_rms.round(2)
     array([4.12, 1.  ])
     """
-    sample = _prepare(X, y, weights, folds, [basis], missing)
+    X, y, weights, folds = in_memory(X=X, y=y, weights=weights, folds=folds)
+    sample = _prepare(X, y, weights, [basis], missing)
     design = sample.design(basis, intercept)
     settings = Settings.of(design, sample.X.precision(), ridge, bounds, eq, ineq)
     if isinstance(folds, str) and folds == "loo":
@@ -194,7 +194,7 @@ def cross_validate(
         labels = np.arange(sample.m) if sample.present is None else np.flatnonzero(sample.present)
     else:
         split = Folds(sample, folds, rng)
-        scores, labels = split.score(design, settings), split.labels
+        (scores,), labels = split.score([(design, settings)]), split.labels
     train, test, params, rms = (
         a[..., 0] if sample.y.vector else a
         for a in (scores.train, scores.test, scores.params, scores.pooled())
@@ -248,7 +248,8 @@ def select(
     ridges = as_points("ridge", ridge)
     if not (many_bases or many_ridges) or not (bases and len(ridges)):
         raise ValueError("give the candidates as a list in basis= or ridge=")
-    sample = _prepare(X, y, weights, folds, bases, missing)
+    X, y, weights, folds = in_memory(X=X, y=y, weights=weights, folds=folds)
+    sample = _prepare(X, y, weights, bases, missing)
     designs = [sample.design(candidate, intercept) for candidate in bases]
     split: Folds | None = None
     if test is not None:
@@ -256,21 +257,17 @@ def select(
     elif not (isinstance(folds, str) and folds == "loo"):
         split = Folds(sample, folds, rng)
 
-    errors = np.empty((2, len(bases), len(ridges), sample.k))
-    for i in sorted(range(len(bases)), key=lambda i: -designs[i].n):
-        settings = partial(Settings.of, designs[i], sample.X.precision())
-        if split is None:
-            errors[:, i] = ridge_path(designs[i], sample, ridges, settings)
-            continue
-        for j in range(len(ridges)):
-            scores = split.score(designs[i], settings(ridges[j]))
-            errors[:, i, j] = scores.pooled(scores.train), scores.pooled()
+    settings = [partial(Settings.of, design, sample.X.precision()) for design in designs]
+    models = list(zip(designs, settings, strict=True))
+    if split is None:
+        errors = np.stack([ridge_path(d, sample, ridges, own) for d, own in models], axis=1)
+    else:
+        scores = split.score([(d, own(value)) for d, own in models for value in ridges])
+        errors = np.array([[s.pooled(s.train) for s in scores], [s.pooled() for s in scores]])
     train, rms = np.hypot.reduce(errors, axis=-1).reshape(2, -1) / np.sqrt(sample.k)
 
     i, j = divmod(int(rms.argmin()), len(ridges))
-    parts = fit_sample(
-        designs[i], sample, Settings.of(designs[i], sample.X.precision(), ridges[j]), True
-    )
+    parts = fit_sample(designs[i], sample, settings[i](ridges[j]), True)
     fit = finish(parts, sample.y.names, sample.y.vector, "classical", missing)
     values = ridges.tolist()
     candidates = (

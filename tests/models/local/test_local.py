@@ -20,10 +20,14 @@ def check_row(fits, i, X, y, rtol=1e-10, **options):
         fit = lsq.regress(X, y, **options)
     assert np.all(fits.rank[i] == fit.rank)
     assert np.all(fits.n[i] == fit.n)
-    for name in ("params", "stderr", "sigma", "r2"):
-        assert_allclose(
-            getattr(fits, name)[i], getattr(fit, name), rtol, 1e-14 * (name == "r2"), err_msg=name
-        )
+    for name in ("params", "stderr", "sigma"):
+        assert_allclose(getattr(fits, name)[i], getattr(fit, name), rtol, err_msg=name)
+    r2 = fit.r2
+    if not options.get(
+        "intercept", True
+    ):  # R² is uncentred even where an input happens to be flat.
+        r2 = 1 - fit.rss / (options.get("weights", np.ones(len(y))) @ y**2)
+    assert_allclose(fits.r2[i], r2, rtol, 1e-14)
 
 
 @pytest.mark.parametrize("window", [15, 255, 256, 257, 511, 512, 513, 900, 5000, None])

@@ -97,6 +97,7 @@ MEATS = {
 def test_timestamps_against_exact_arithmetic(kernels, rng, name, step):
     X = np.column_stack([1.76e9 + step * np.arange(60), rng.standard_normal(60) * 1e-16])
     y, w = 20 + 0.01 * np.arange(60) + rng.normal(0, 0.1, 60), rng.uniform(1, 2, 60)
+    y += 1e16 * X[:, 1]
     fit, exact = (
         lsq.regress(X, y, weights=w, cov_type=COVARIANCES[name][0]),
         oracle.regress(X, y, w, meat=MEATS[name]),

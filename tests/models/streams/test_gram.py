@@ -110,7 +110,8 @@ def test_solve_products_and_decay(rng, capsys):
     oracle.check(gram.solve(ridge=2), oracle.lstsq(A, b, w, ridge=2))
     limits = {"bounds": (0, 1), "eq": (np.ones((1, 3)), [1])}
     oracle.check(gram.solve(**limits), oracle.constrained(A, b, weights=w, **limits))
-    same_fit(gram.regress(), lsq.regress(A, b, weights=w))
+    for name in ("params", "rms", "r2"):
+        assert_allclose(getattr(gram.regress(), name), getattr(lsq.regress(A, b, weights=w), name))
     before = gram.solve().x
     for _ in range(50):
         gram.decay(1e-30)
@@ -205,6 +206,60 @@ def test_version_1_still_opens(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["both"]
 
 
+def decayed_rows():
+    days = np.arange(20_000, 20_012).astype("M8[D]")
+    return {"day": days, "x": np.arange(12) % 5}, np.arange(12) ** 2 % 7
+
+
+def test_version_2_still_opens():
+    X, y = decayed_rows()
+    fit = lsq.Gram.load(Path(__file__).with_name("version2.gram")).regress()
+    assert_allclose(fit.predict(X), lsq.regress(X, y).predict(X), 1e-15)
+    assert "do not hold after decay" in fit.summary()
+    assert "day counts days" in fit.summary()
+
+
+def test_inference_is_refused_after_decay(tmp_path, rng):
+    gram = lsq.Gram()
+    for x, y in rng.standard_normal((30, 2, 5)):
+        gram.decay(0.9).update(x, y)
+    gram.save(tmp_path / "g")
+    fresh = lsq.Gram().decay(0.5).update(x, y).decay(1)
+    assert fresh.regress().stderr.all()
+    for same in (gram, lsq.Gram.load(tmp_path / "g"), fresh + gram):
+        for fit in (same.regress(), same.regress(cov_type="known")):
+            for name in ("stderr", "cov", "pvalues", "sigma", "fvalue", "r2_adj", "aic"):
+                with pytest.raises(ValueError, match="after decay"):
+                    getattr(fit, name)
+            with pytest.raises(ValueError, match="after decay"):
+                fit.interval([0])
+    assert gram.decay(0).update(x, y).regress().stderr.all()
+
+
+@pytest.mark.parametrize(
+    "levels", [[(1, 2), (3, 4)], [b"a"], np.arange(2).astype("M8[ns]"), [None]]
+)
+def test_levels_that_would_not_come_back_are_not_saved(tmp_path, levels):
+    with pytest.raises(ValueError, match="text or finite numbers"):
+        lsq.Gram(lsq.OneHot(levels)).save(tmp_path / "g")
+    assert not list(tmp_path.iterdir())
+
+
+def test_saving_keeps_permissions_and_syncs_the_folder(tmp_path, monkeypatch):
+    path, gram, modes = tmp_path / ("界" * 80), lsq.Gram().update([1], [1]), []
+    gram.save(path)
+    path.chmod(0o600)
+
+    def spy(function):
+        return lambda fd, *rest: modes.append(os.fstat(fd).st_mode) or function(fd, *rest)
+
+    monkeypatch.setattr(os, "fchmod", spy(os.fchmod))
+    monkeypatch.setattr(os, "fsync", spy(os.fsync))
+    gram.save(path)
+    assert [*modes, path.stat().st_mode] == [0o100600] * 2 + [tmp_path.stat().st_mode, 0o100600]
+    assert lsq.Gram.load(path).n == 1
+
+
 def test_damaged_files(tmp_path):
     path = tmp_path / "g"
     lsq.Gram().update([[1, 2], [3, 5]], [1, 2]).save(path)
@@ -221,7 +276,7 @@ def test_damaged_files(tmp_path):
         (good + b"\0", "corrupt"),
         (lying, "corrupt"),
         (pickle.dumps(np.eye(3)), "not a Gram file"),
-        (good[:8] + b"\2" + good[9:], "version 2, newer"),
+        (good[:8] + b"\3" + good[9:], "version 3, newer"),
         (good[:24] + struct.pack("<Q", 2**60) + good[32:], "truncated"),
     ]
     tracemalloc.start()

@@ -1,5 +1,6 @@
 """Every shortcut equals the plain refit; and the classifiers."""
 
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
+from lsqcore._core import limits
 
 M = 43
 LEVELS = ["a", "b", "c"]
@@ -42,7 +44,10 @@ def refits(X, y, name, weights=None, **options):
         train = np.arange(test[0]) if name == "forward" else np.delete(np.arange(M), test)
         with warnings.catch_warnings(action="ignore", category=lsq.RankWarning):
             fit = lsq.regress(X.iloc[train], y.iloc[train], weights=w[train], **options)
-        squares.append([w[test] @ fit.residuals(X.iloc[test], y.iloc[test]) ** 2, w[test].sum()])
+        r = fit.residuals(X.iloc[test], y.iloc[test])
+        if np.isnan(r).any():  # A level that the fit never saw has its coefficient of least norm.
+            r = y.iloc[test].to_numpy() - fit._predict_least_norm(X.iloc[test])
+        squares.append([w[test] @ r**2, w[test].sum()])
         rows.append([*fit.params, fit.rms, np.divide(*squares[-1]) ** 0.5])
     return np.array(rows), np.divide(*np.sum(squares, axis=0)) ** 0.5
 
@@ -194,3 +199,22 @@ def test_dead_and_duplicated_features(rng, capsys):
     plain = lsq.classify(X, labels)
     assert_allclose(model.decision_function(padded), plain.decision_function(X), atol=1e-14)
     assert_allclose(model.params[1:4], plain.params[1:4] / 2, 1e-14)
+
+
+def test_many_folds_keep_few_summaries(rng):
+    X, y, folds = rng.standard_normal((2000, 60)), rng.standard_normal(2000), np.arange(2000) % 500
+    tracemalloc.start()
+    result = lsq.cross_validate(X, y, folds)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6  # The summaries of all the folds take 30 MB, and their sums twice that.
+    for fold in (0, 21, 22, 499):
+        fit = lsq.regress(X[folds != fold], y[folds != fold])
+        assert_allclose(result.params[fold], fit.params, 1e-14)
+
+
+def test_forward_folds_in_two_passes(monkeypatch, rng):
+    X, y = rng.standard_normal((400, 2)), rng.standard_normal(400)
+    expected = lsq.select(X, y, ridge=[0, 9], folds=lsq.Forward(30)).rms
+    monkeypatch.setattr(limits, "FOLD_BYTES", 0)
+    assert_allclose(lsq.select(X, y, ridge=[0, 9], folds=lsq.Forward(30)).rms, expected, 1e-14)

@@ -1,0 +1,104 @@
+"""Matching rows by their index, and entries by their names, where position would be a trap."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.types import Data
+from .arrays import is_sparse
+from .dates import Dates, as_dates
+from .frames import as_frame, from_series, is_instance
+
+
+def row_index(value: Data) -> Any:
+    """The pandas index that labels the rows of a container, or None if it has none."""
+    if value is None or type(value) is np.ndarray:
+        return None
+    if is_instance(value, "pandas", "DataFrame", "Series"):
+        return value.index
+    if is_instance(value, "xarray", "DataArray"):
+        return value.indexes.get(value.dims[0]) if value.ndim else None
+    if isinstance(value, Mapping) and not is_sparse(value):
+        return require_same_index(**{repr(key): value[key] for key in value})
+    return getattr(value, "row_index", None)
+
+
+def require_same_index(**named: Data) -> Any:
+    """Rows are matched by position, so their indexes must agree. Returns that index, or None."""
+    first_name, first = "", None
+    for name, value in named.items():
+        index = row_index(value)
+        if index is None or index is first:
+            continue
+        if first is None:
+            first_name, first = name, index
+        elif len(index) == len(first) and not index.equals(first):
+            raise ValueError(
+                f"the indexes of {first_name} and {name} disagree; align them, "
+                "or pass arrays to match rows by position"
+            )
+    return first
+
+
+def index_dates(index: Any) -> Dates | None:
+    """The times in a pandas index, or None if it holds something else."""
+    if index is None or index.dtype.kind in "biuf" or index.nlevels > 1:
+        return None
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
+    return as_dates("the index", from_series(as_frame("the index", index)))
+
+
+def require_time_order(index: Any, task: str) -> None:
+    """Refuse rows whose index shows that they are not oldest first."""
+    dates = index_dates(index)
+    if dates is None:
+        return
+    for t in np.flatnonzero(dates.values[1:] < dates.values[:-1])[:1]:
+        raise ValueError(
+            f"{task} needs the oldest row first, but the index goes from {index[t]} back to "
+            f"{index[t + 1]}; sort the rows, or pass arrays to take them as they are"
+        )
+
+
+def by_name(name: str, value: Data, names: Sequence[str], complete: bool = True) -> Data:
+    """Entries that are labelled with text, as a list or a frame in the order of `names`.
+
+    The labels are the keys of a mapping, the index of a pandas series, or the columns of a data
+    frame. Unless they have to be `complete`, those left out are zero.
+    """
+    if is_sparse(value):
+        return value
+    is_frame = is_instance(value, "pandas", "DataFrame")
+    if not (is_frame or isinstance(value, Mapping) or is_instance(value, "pandas", "Series")):
+        return value
+    entries = dict(value.items())
+    if not any(isinstance(key, str) for key in entries):
+        return value
+    for key in entries:
+        if names.count(key) != 1:
+            raise ValueError(f"{name} names {key!r}, which is not exactly one of {list(names)}")
+    if complete and len(entries) < len(names):
+        raise ValueError(f"{name} must name every one of {list(names)}")
+    if is_frame:
+        return value.reindex(columns=list(names), fill_value=0)
+    return [entries.get(key, 0) for key in names]
+
+
+def options_by_name(
+    names: Sequence[str], ridge: Data, bounds: Data, eq: Data, ineq: Data
+) -> tuple[Data, Data, Data, Data]:
+    """`by_name` for the ridge and the constraints of some coefficients."""
+
+    def system(name: str, pair: Data) -> Data:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            return pair
+        return by_name(name, pair[0], names, complete=False), pair[1]
+
+    if not isinstance(ridge, float):
+        ridge = by_name("ridge", ridge, names)
+    if isinstance(bounds, tuple | list):
+        bounds = [by_name("bounds", end, names) for end in bounds]
+    return ridge, bounds, system("eq", eq), system("ineq", ineq)

@@ -1,0 +1,183 @@
+"""One factor of a formula, evaluated by formulaic on the whole frame."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from ..._core.extras import require
+from ..._core.types import Array
+from ..._data.dates import Dates
+from ..._data.frames import is_instance
+from ..._data.labels import Text, is_missing
+from ..._data.table import Table
+from .expressions import Expression
+from .inputs import Input, Scope, align, fingerprint, is_row_variable
+from .transforms import Category, stand_ins
+
+# Values on a few rows count as those on the whole frame if they agree to this share of the largest.
+PROBE_TOLERANCE = 1e-9
+
+
+class Reach(Enum):
+    """The rows that the value of a factor in one row depends on."""
+
+    ROW = "that row"
+    NEIGHBOURS = "some near it, as for a lag; where they are absent the value is missing"
+    FRAME = "all of them, as for x - x.mean(), so that it means something else on other data"
+
+
+class Factor:
+    """A name or a Python expression in a formula, with all that it learned from the fitted data."""
+
+    def __init__(self, factor: Any, table: Table, scope: Mapping[str, Any]) -> None:
+        self.code: str = factor.expr
+        self.is_name = factor.eval_method.value == "lookup"
+        name = Expression(frozenset([self.code]), frozenset(), True)
+        expression = name if self.is_name else Expression.of(self.code)
+        self.inputs = [Input.of(table, n) for n in table.names if n in expression.values]
+        others = expression.values - set(table.names)
+        functions = {n for n in expression.functions if callable(scope.get(n))}
+        self.scope = Scope({n: scope[n] for n in others | functions if n in scope})
+        if self.is_name and not self.inputs:
+            if not self.scope:
+                raise ValueError(f"data has no column {self.code!r}; it has {table.names}")
+            value = self.scope[self.code]
+            self.scope[self.code] = np.asarray(value) if isinstance(value, list | tuple) else value
+        self.outside = [n for n, value in self.scope.items() if is_row_variable(value, table.m)]
+        self.is_plain = expression.plain and not functions
+        self.state: dict[str, Any] = {}  # of formulaic's transforms
+        self.reach, self.fitted = Reach.ROW, b""
+
+    def learn(self, table: Table) -> Any:
+        """The values for the data that is being fitted."""
+        if self.is_name:
+            return self._look_up(table)
+        frame, scope = self._arguments(table)
+        values = self._evaluate(frame, scope, self.state)
+        if not self.is_plain:
+            self.reach = self._probe(frame, scope, values)
+        if self.reach is Reach.FRAME:
+            self.fitted = fingerprint(frame)
+        return values
+
+    def __call__(self, table: Table) -> Any:
+        """The values for later data."""
+        if self.is_name:
+            return self._look_up(table)
+        frame, scope = self._arguments(table)
+        if self.reach is Reach.FRAME and fingerprint(frame) != self.fitted:
+            raise ValueError(
+                f"the term {self.code} depends on the whole frame, so on other data it would mean "
+                "something else; use a transform that remembers, such as center(x) or scale(x), "
+                "write the number itself, or make the term a column"
+            )
+        return self._evaluate(frame, scope, copy.deepcopy(self.state))
+
+    def _look_up(self, table: Table) -> Any:
+        if self.inputs or self.code in table.names:
+            return table.aligned([self.code], True, [0]).column(0)
+        frame, scope = self._arguments(table)
+        return align(self.code, scope[self.code], frame.index)
+
+    def _arguments(self, table: Table) -> tuple[Any, dict[str, Any]]:
+        """The factor's columns as a pandas frame with the data's index, and its other variables."""
+        pandas, scope, index = require("pandas", "formula"), dict(self.scope), table.row_index
+        names = [column.name for column in self.inputs]
+        own = table.aligned(names, True, range(len(names)))
+        as_labels = self.code.startswith("C(")
+        columns = {column.name: column.read(own, as_labels) for column in self.inputs}
+        for name in self.outside:
+            if name in table.names:
+                columns[name] = Input.of(table, name).read(table, as_labels)
+                del scope[name]
+            elif len(scope[name]) != table.m:
+                raise ValueError(f"data has no column {name!r}; it has {table.names}")
+            elif is_instance(scope[name], "pandas", "Series", "DataFrame"):
+                index = scope[name].index if index is None else index
+                if index.isin(scope[name].index).all():  # Otherwise it may be a table to look in.
+                    scope[name] = align(name, scope[name], index)
+        index = pandas.RangeIndex(table.m) if index is None else index
+        return pandas.DataFrame(columns, index, copy=False), scope
+
+    def _evaluate(self, frame: Any, scope: dict[str, Any], state: dict[str, Any]) -> Any:
+        """formulaic runs the expression inside a call that takes its values unencoded."""
+        formulaic = require("formulaic", "formula")
+        types, taken = require("formulaic.parser.types", "formula"), list[Any]()
+        term = types.Term([types.Factor(f"_take({self.code})", eval_method="python")])
+        spec = formulaic.ModelSpec(
+            formulaic.SimpleFormula([term]), output="numpy", transform_state=state
+        )
+        context = stand_ins() | scope | {"_take": taken.append}
+        try:
+            with np.errstate(all="ignore"):
+                state.update(spec.get_model_matrix(frame, context).model_spec.transform_state)
+        except require("formulaic.errors", "formula").FactorEvaluationError as error:
+            cause = error.__cause__
+            raise ValueError(
+                f"cannot evaluate {self.code}: {type(cause).__name__}: {cause}"
+            ) from cause
+        if isinstance(taken[0], Category):
+            return taken[0]._replace(labels=align(self.code, taken[0].labels, frame.index))
+        return align(self.code, taken[0], frame.index)
+
+    def _probe(self, frame: Any, scope: dict[str, Any], values: Any) -> Reach:
+        """Evaluate on some runs of rows alone, and see whether their values change."""
+        reach, whole = Reach.ROW, _comparable(values)
+        for rows in _telling_rows(frame):
+            few = {name: getattr(scope[name], "iloc", scope[name])[rows] for name in self.outside}
+            try:
+                alone = self._evaluate(frame.iloc[rows], scope | few, copy.deepcopy(self.state))
+                found = _comparable(alone)
+            except ValueError:
+                return Reach.FRAME
+            if len(found) != len(whole):
+                return Reach.FRAME
+            for column, own in zip(whole, found, strict=True):
+                if len(own) != len(column[rows]) or not _agree(column, rows, own):
+                    return Reach.FRAME
+                if (is_missing(own) & ~is_missing(column[rows])).any():
+                    reach = Reach.NEIGHBOURS
+        return reach
+
+
+def _telling_rows(frame: Any) -> list[slice]:
+    """Short runs at the ends, and around the extremes and the first gap of each column."""
+    m, centres = len(frame), set()
+    for _, column in frame.items():
+        gaps = column.isna().to_numpy()
+        centres.update(np.flatnonzero(gaps)[:1].tolist())
+        if column.dtype.kind in "fiumM" and not gaps.all():
+            centres.update((int(column.argmin()), int(column.argmax())))
+    runs = [slice(max(centre - 1, 0), centre + 2) for centre in sorted(centres)]
+    return [slice(0, 2), slice(m - 1, m), slice(m // 2, m // 2 + 256), *runs] if m else []
+
+
+def _comparable(values: Any) -> list[Array]:
+    """The values of a factor as plain columns."""
+    values = values.labels if isinstance(values, Category) else values
+    table = values_table(values)
+    return [table.column(j)[:] for j in range(len(table.names))]
+
+
+def values_table(values: Any) -> Table:
+    """The values of a factor, of one column or of several, without formulaic's wrapper."""
+    values = getattr(values, "__wrapped__", values)
+    if isinstance(values, Mapping):
+        values = {key: v for key, v in values.items() if not str(key).startswith("__")}
+    elif isinstance(values, Text | Dates):
+        values = {"x": values}
+    return Table("the term", values)
+
+
+def _agree(column: Array, rows: slice, alone: Array) -> bool:
+    known = ~is_missing(alone)
+    expected, found = column[rows][known], alone[known]
+    if column.dtype.kind != "f" or alone.dtype.kind != "f":
+        return bool(not is_missing(expected).any() and (expected == found).all())
+    size = np.max(abs(expected), where=np.isfinite(expected), initial=0)
+    return bool(np.isclose(found, expected, 0, PROBE_TOLERANCE * size).all())

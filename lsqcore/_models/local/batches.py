@@ -1,0 +1,199 @@
+"""Fitting every window or group from its summary, and from its rows where that falls short.
+
+A summary gives rss only to about 1e-29·‖y‖². Where the noise is smaller than that allows, as in
+timestamps with a little jitter, a second pass fits what a nearby fit leaves of y, to inputs that
+are shifted towards zero. That changes no residual, but removes what dwarfed them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, native, pairs
+from ..._core.capacity import require_output
+from ..._core.types import Array, Floats, Indices, Pairs
+from ..._rows.rows import Rows
+from ..._solve.options import Options
+from ..regression.estimation import Settings
+from ..regression.fit import Fit
+from ..regression.regress import fit_sample
+from ..regression.sample import Sample
+
+# The rank of a fit that the kernel leaves to the general solver.
+UNSOLVED = -1
+
+
+class Subsets(Protocol):
+    """Sets of rows, each of which gets a fit: windows or groups."""
+
+    @property
+    def size(self) -> int: ...
+
+    def members(self, i: int, /) -> slice | Indices: ...
+
+    def counts(self, present: Array | None) -> Indices: ...
+
+    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
+        """Give batches the summary of each set. `read` makes a source of some of the rows."""
+
+    def revisit(self, chosen: Indices) -> Revisit:
+        """The rows for a second pass over some of the sets."""
+
+
+class Revisit(NamedTuple):
+    """Runs of rows, one after another. The sets within a run have nearly the same fit."""
+
+    rows: Indices
+    starts: Indices  # of each run in `rows`, and then their end
+    references: Indices  # for each run, one of its sets
+    runs: Indices  # for each chosen set, its run
+    subsets: Subsets  # of `rows`
+    positions: Indices  # of the chosen sets among those
+
+
+def join_ranges(begins: Indices, ends: Indices) -> tuple[Indices, Indices]:
+    """The integers of some ranges one after another, and where each range starts among them."""
+    starts = np.append(0, np.cumsum(ends - begins))
+    return np.arange(starts[-1]) + np.repeat(begins - starts[:-1], ends - begins), starts
+
+
+class Estimates(NamedTuple):
+    """The fits of all the sets, with a last axis of responses but for `counts` and `rank`."""
+
+    params: Floats
+    stderr: Floats  # The kernel's are for σ or for `noise`, whichever is greater.
+    sigma: Floats
+    r2: Floats
+    noise: Floats  # the σ that the rounding of a summary could mimic
+    counts: Indices
+    rank: Indices
+    corrections: Floats | None = None  # to `params`, where their rounding would show in residuals
+
+    def is_doubtful(self) -> Array:
+        return self.noise > limits.LOCAL_RSS_ERROR**0.5 * self.sigma
+
+
+def fit_subsets(
+    sample: Sample, design: Design, settings: Settings, subsets: Subsets, least: int, centred: bool
+) -> Estimates:
+    """Fit each set that has at least `least` rows. R² is about the mean if it is `centred`."""
+
+    def read(rows: Any) -> Rows:
+        return sample[rows].rows(design)
+
+    counts, shape = subsets.counts(sample.present), (design.n, sample.k)
+    found = _from_summaries(subsets, read, settings.options, shape, counts, least)
+    doubtful = np.flatnonzero(found.is_doubtful().any(axis=1) & (found.rank > 0))
+    if not settings.ordinary:  # A shift of y would change what the penalty does.
+        found.rank[doubtful] = UNSOLVED
+    elif len(doubtful):
+        found = _measure_again(found, doubtful, subsets.revisit(doubtful), read, settings.options)
+    for i in np.flatnonzero(found.rank == UNSOLVED).tolist():
+        _fit_alone(found, i, sample[subsets.members(i)], design, settings)
+    if centred and settings.ordinary and (len(doubtful) or not design.intercept):
+        _centre_r2(found, sample, subsets, least)
+    return found
+
+
+def _from_summaries(
+    subsets: Subsets,
+    read: Callable[[Any], Rows],
+    options: Options,
+    shape: tuple[int, int],
+    counts: Indices,
+    least: int,
+) -> Estimates:
+    require_output(2, subsets.size, *shape)
+    params, stderr = np.empty((2, subsets.size, *shape))
+    statistics, rank = np.empty((3, subsets.size, shape[1])), np.zeros(subsets.size, np.intp)
+    outputs = least, counts, params, stderr, statistics, rank
+    subsets.feed(read, partial(native.kernels.Batch, options, *outputs))
+    return Estimates(params, stderr, statistics[0], statistics[1], statistics[2], counts, rank)
+
+
+def _measure_again(
+    found: Estimates, chosen: Indices, revisit: Revisit, read: Any, options: Options
+) -> Estimates:
+    """Take σ for the chosen sets from a second pass, or else mark them as unsolved."""
+    source, lengths = read(revisit.rows), np.diff(revisit.starts)
+    n, k, free = source.n, source.k, options.free
+    data, weights = source.as_pairs(slice(0, source.m)), source.weights
+    references = found.params[revisit.references]
+    data[:, n:] = subtract_fitted(data, references, np.repeat(np.arange(len(lengths)), lengths))
+    origins = np.zeros((len(lengths), n))
+    if free:  # Any row of the run that is present will do as its origin.
+        inputs = data[:, 1:n, 0]
+        inputs = inputs if weights is None else np.where(weights[:, None], inputs, np.nan)
+        origins[:, 1:] = np.fmin.reduceat(inputs, revisit.starts[:-1])
+        data[:, :n] = pairs.add(data[:, :n], pairs.of(-np.repeat(origins, lengths, axis=0)))
+
+    def read_shifted(rows: Any) -> Rows:
+        return Rows([data[rows]], n, None if weights is None else weights[rows])
+
+    counts = np.zeros(revisit.subsets.size, np.intp)
+    counts[revisit.positions] = found.counts[chosen]
+    again = _from_summaries(revisit.subsets, read_shifted, options, (n, k), counts, 1)
+    at = revisit.positions
+    noise, before = again.noise[at], found.noise[chosen]
+    # If the noise has fallen this far and still hides σ, the fit is exact.
+    exact = noise <= limits.EXACT_FIT_NOISE * before
+    settled = (exact | ~again.is_doubtful()[at]).all(axis=1) & (
+        again.rank[at] == found.rank[chosen]
+    )
+    sigma = np.where(again.sigma[at] > np.maximum(noise, limits.U * before), again.sigma[at], 0)
+    used = np.maximum(found.sigma[chosen], before)
+    found.stderr[chosen] *= (sigma / np.where(used, used, 1))[:, None]
+    found.sigma[chosen] = sigma
+    found.rank[chosen[~settled]] = UNSOLVED
+
+    steps = pairs.of(again.params[at])
+    for j in range(1, n if free else 0):
+        origin = pairs.of(-origins[revisit.runs, j, None])
+        steps[:, 0] = pairs.multiply_add(origin, steps[:, j], steps[:, 0])
+    precise = pairs.add(steps, pairs.of(references[revisit.runs]))
+    corrections = np.zeros(found.params.shape)
+    low = pairs.add(precise, pairs.of(-found.params[chosen]))[..., 0]
+    corrections[chosen[settled]] = low[settled]
+    return found._replace(corrections=corrections)
+
+
+def subtract_fitted(
+    data: Pairs, params: Floats, which: Indices, corrections: Floats | None = None
+) -> Pairs:
+    """y − Ax for rows [A y] in pairs, where row i has the coefficients params[which[i]]."""
+    n = params.shape[1]
+    residuals = data[:, n:]
+    for j in range(n):
+        x = pairs.of(-params[which, j])
+        if corrections is not None:
+            x = pairs.add(x, pairs.of(-corrections[which, j]))
+        residuals = pairs.multiply_add(data[:, j, None], x, residuals)
+    return residuals
+
+
+def _fit_alone(
+    found: Estimates, i: int, sample: Sample, design: Design, settings: Settings
+) -> None:
+    (part,) = fit_sample(design, sample, settings, wide=True)
+    # A constant that the columns span only here must not change the meaning of R².
+    part = replace(part, centred=bool(design.intercept), constant=None)
+    fit = Fit([part], sample.y.names, False, "")
+    found.params[i], found.r2[i], found.rank[i] = fit.params, fit.r2, fit.rank
+    found.stderr[i], found.sigma[i] = (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
+
+
+def _centre_r2(found: Estimates, sample: Sample, subsets: Subsets, least: int) -> None:
+    """Set R² from σ and from that of the mean alone."""
+    alone = sample.replace(X=sample.X.select([]))
+    mean = alone.design(None, True)
+    spread = fit_subsets(alone, mean, Settings.of(mean, np.zeros(0)), subsets, least, False).sigma
+    counts, left = found.counts[:, None], (found.counts - found.rank)[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = (np.where(left > 0, found.sigma, 0) / spread) ** 2 * left / (counts - 1)
+    found.r2[:] = np.where(spread > 0, 1 - share, np.nan)

@@ -1,0 +1,101 @@
+"""Columns that may be nothing but rounding, such as sin(πt) on whole t.
+
+The rank rule scales every column to unit length, so it takes such a column for data, and fits it a
+huge coefficient. Size alone cannot tell it from a column in small units. The response can: a
+column stays if the fit gains more from it than chance explains.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, pairs
+from ..._core.types import Array, Floats, Indices
+from ..._rows.rows import Rows
+from ..._rows.summary import Summary
+from ..._solve.options import Tolerance
+from .estimation import Settings, estimate, solve
+from .part import Part
+from .sample import Size
+
+
+def short_columns(sizes: Floats, cutoff: float, short_type: bool = False) -> Indices:
+    """The columns that are below a `cutoff` relative to the longest, and may be rounding.
+
+    `sizes` are the base-2 logarithms of their lengths. A column of zeros does no harm.
+    """
+    eps = np.finfo(np.float32 if short_type else np.float64).eps
+    limit = sizes.max(initial=-np.inf) + np.log2(min(cutoff, float(eps) ** limits.ROUNDING_POWER))
+    return np.flatnonzero((-np.inf < sizes) & (sizes <= limit))
+
+
+def centred_sizes(summary: Summary, centre: bool) -> Floats:
+    """`Summary.sizes` for the columns after the first, which is a constant; about their means."""
+    n = summary.n
+    squares = pairs.of_words(summary.squares[1:] if n == 1 else np.diagonal(summary.G).T[1:])
+    if centre:
+        sums = pairs.of_words(summary.G[0, : 1 + len(squares)])
+        spread = pairs.multiply_add(-pairs.divide(sums[1:], sums[0]), sums[1:], squares)
+        squares = np.where(spread[:, :1] > summary.error * squares[:, :1], spread, 0)
+    with np.errstate(divide="ignore"):
+        return summary.exponents[1 : 1 + len(squares)] + np.log2(squares[:, 0]) / 2
+
+
+def suspected_columns(part: Part) -> Indices:
+    """The columns of a fit that are as short as rounding beside the median one, and needless."""
+    sizes = (np.log2(part.geometry.norms) + part.exponents[: part.design.n]).tolist()
+    median = sorted(sizes)[len(sizes) // 2] if sizes else 0
+    least = median + math.log2(limits.LEAST_ROUNDING_SHARE)
+    most = median + math.log2(2 * limits.U) * limits.ROUNDING_POWER
+    short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
+    if not short:
+        return np.arange(0)
+    suspects = np.array(short)
+    suspects = suspects[part.geometry.root[suspects].any(axis=(1, 2))]  # Zeros are not rounding.
+    return suspects[_are_needless(part, suspects).all(axis=1)]
+
+
+def fit_needed_columns(
+    design: Design, source: Rows | Summary, size: Size, settings: Settings, suspects: Indices
+) -> tuple[Floats, int]:
+    """The coefficients, with zero for the suspects that a response does not need, and the rank."""
+    (part,) = estimate(design, source, size, settings._replace(reported=False))
+    n, params, rank = design.n, part.params.copy(), 0
+    patterns, labels = np.unique(_are_needless(part, suspects), axis=1, return_inverse=True)
+    for label, needless in enumerate(patterns.T):
+        own, kept = np.flatnonzero(labels == label), np.delete(np.arange(n), suspects[needless])
+        relative, absolute = settings.options.tolerance
+        tolerance = Tolerance(relative, np.broadcast_to(absolute, n)[kept])
+        smaller = source.take(kept, n + own)
+        solved = solve(smaller, settings.options._replace(tolerance=tolerance))
+        (X, rss), exponents = solved.minimum_norm(smaller), solved.exponents
+        # Columns that can stand in for each other may be needed together, though not one by one.
+        gain = pairs.scale(rss, 2 * (exponents[len(kept) :] - part.shift[own])) - part.rss[own]
+        lost = max(part.rank - len(solved.kept), 1)
+        dropped = _is_chance(part, own, gain, lost)
+        params[:, own[dropped]] = 0
+        x = pairs.scale(X[..., 0], exponents[len(kept) :] - exponents[: len(kept), None])
+        params[np.ix_(kept, own[dropped])] = x[:, dropped]
+        rank = max(rank, len(solved.kept) if dropped.all() else part.rank)
+    return params, rank
+
+
+def _are_needless(part: Part, suspects: Indices) -> Array:
+    """For each suspect and response, whether chance explains what the column adds to the others."""
+    spread = np.hypot.reduce(part.geometry.root[suspects, :, 0], axis=1, initial=0)
+    gain = (part.X[suspects, :, 0] / np.where(spread, spread, 1)[:, None]) ** 2
+    return _is_chance(part, np.arange(len(part.rss)), gain, 1)
+
+
+def _is_chance(part: Part, responses: Indices, gain: Floats, count: int) -> Array:
+    """An F test of the fall in rss that is due to `count` columns."""
+    from scipy.special import fdtri
+
+    if part.df_resid <= 0:  # Any column at all would complete the fit.
+        return np.ones(gain.shape, bool)
+    critical = fdtri(count, part.df_resid, 1 - limits.CHANCE_LEVEL)
+    rounding = limits.RESPONSE_ROUNDING**2 * (part.rotated[:, responses, 0] ** 2).sum(axis=0)
+    return gain <= critical * count * part.variance[responses] + rounding
