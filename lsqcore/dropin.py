@@ -27,6 +27,7 @@ from ._solve.solution import report
 
 __all__ = ["lstsq", "nnls", "polyfit"]
 
+_EPS = 2 * limits.U
 _FINEST = Tolerance(limits.LEAST_RANK_TOL, 0.0)
 
 
@@ -79,10 +80,9 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL * s[0]
         if finer or (rank and s[rank - 1] <= cutoff):  # Only a truncated SVD means the same.
             return _numpy_lstsq(a, b, rcond)
-    rss = found["rss"]
-    if rcond is None and rank and s[rank - 1] <= 2 * limits.U * max(m, n) * s[0]:
+    if rcond is None and rank and s.item(rank - 1) <= _EPS * max(m, n) * s.item(0):
         x, rank = _without_rounding(A, B, s[0], x, rank)
-    residuals = np.array(rss if rank == n < m else (), ndmin=1)
+    residuals = np.array(found["rss"] if rank == n < m else (), ndmin=1)
     if A.dtype.char in "fF" and B.dtype.char in "fF":
         x, residuals, s = x.astype(np.result_type(A, B)), residuals.astype("f"), s.astype("f")
     if isinstance(b, np.matrix):
@@ -96,7 +96,7 @@ def _without_rounding(A: Array, B: Array, largest: float, x: Array, rank: int) -
     from ._models.regression.rounding import short_columns
     from ._models.regression.sample import Sample
 
-    cutoff, Y = limits.CUTOFF_MARGIN * 2 * limits.U * max(A.shape), B.reshape(len(B), -1)
+    cutoff, Y = limits.CUTOFF_MARGIN * _EPS * max(A.shape), B.reshape(len(B), -1)
     is_complex = "c" in (A.dtype.kind, B.dtype.kind)
     if is_complex:
         A, Y = real_matrix(A), real_columns(Y)
@@ -175,7 +175,8 @@ def polyfit(
     >>> polyfit([0, 1, 2, 3], [2, 4, 8, 14], 2)
     array([1., 1., 2.])
     """
-    x, y, w = computed(x=x, y=y, w=w)
+    if not (type(x) is type(y) is np.ndarray and w is None):
+        x, y, w = computed(x=x, y=y, w=w)
     x, y, n = as_array("x", x), as_array("y", y), int(deg) + 1
     if n < 1:
         raise ValueError("expected deg >= 0")

@@ -22,16 +22,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.types import Array, Data, Floats, Indices
 from ._data.arrays import REAL, as_matrix, as_real, mask_of
 from ._data.distributed import computed
-from ._data.frames import is_pandas_matrix
+from ._data.frames import whole_matrix
 from ._data.labels import factorize
 from ._models.regression.coefficients import coefficients, compressed, needed_coefficients
 from ._models.regression.estimation import Settings, estimate
-from ._models.regression.rounding import centred_sizes, fit_needed_columns, short_columns
+from ._models.regression.rounding import (
+    centred_sizes,
+    fit_needed_columns,
+    is_balanced,
+    short_columns,
+)
 from ._models.regression.sample import Sample
 from ._models.regression.totals import Totals
 from ._models.validation.leave_one_out import ridge_path
 from ._rows.panels import ones
 from ._rows.rows import Rows
+from ._rows.summary import Summary
 
 __all__ = ["LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier"]
 
@@ -48,10 +54,7 @@ class _Linear(BaseEstimator):
 
     def _validate(self, X: Data, *y: Data, **options: Any) -> Any:
         # The kernels find NaN as they read, which spares a pass; clean arrays need no check at all.
-        for name, value in zip("Xy", (X, *y), strict=False):
-            if mask_of(value) is not None:
-                checks.require_finite({name: value})
-        arrays = [v.to_numpy() if is_pandas_matrix(v) else v for v in (X, *y)]
+        arrays = list(map(_unwrapped, "Xy", (X, *y)))
         axes = (1, 2) if options.get("multi_output") else (1,)
         clean = _is_clean(arrays[0], (2,))
         clean = clean and all(_is_clean(v, axes) and len(v) == len(X) for v in arrays[1:])
@@ -120,11 +123,10 @@ class _Incremental(_Regressor):
 
         def among(rows: Sample) -> Indices:
             summary = Rows([ones(rows.m), rows.X.matrix], 1, rows.weights).summarize()
-            return _short(centred_sizes(summary, self.fit_intercept), sample.X.precision())
+            return _short(summary, self.fit_intercept, sample.X.precision())
 
         if self._totals:
-            sizes = centred_sizes(self._totals.summary, self.fit_intercept)
-            return _short(sizes, self._totals.precision)
+            return _short(self._totals.summary, self.fit_intercept, self._totals.precision)
         # Rounding shows in any rows, so most data is cleared without a pass over it.
         step = sample.m // limits.ROUNDING_SAMPLE
         if step > 1 and sample.present is None and not len(among(sample[::step])):
@@ -155,7 +157,7 @@ class _Incremental(_Regressor):
         )
         params = np.zeros((self.n_features_in_ + 1, sample.k))
         problem = design, totals.summary_for(design), totals.size, settings
-        suspects = _short(centred_sizes(totals.summary, self.fit_intercept), totals.precision)
+        suspects = _short(totals.summary, self.fit_intercept, totals.precision)
         if settings.ordinary and len(suspects):
             params[-design.n :], rank = fit_needed_columns(*problem, suspects + design.intercept)
         else:
@@ -352,8 +354,22 @@ class RidgeClassifier(ClassifierMixin, _Linear):
         ]
 
 
-def _short(sizes: Floats, precision: Floats) -> Indices:
+def _short(summary: Summary, centre: bool, precision: Floats) -> Indices:
+    """The suspects among the inputs of a summary that starts with a constant."""
+    if is_balanced(summary, len(precision), centre, limits.SKLEARN_CUTOFF):
+        return np.arange(0)
+    sizes = centred_sizes(summary, centre)
     return short_columns(sizes, limits.SKLEARN_CUTOFF, bool(precision.any()))
+
+
+def _unwrapped(name: str, value: Data) -> Data:
+    """The array inside a frame of one type. scikit-learn would ignore a mask, so it is checked."""
+    if type(value) is np.ndarray:
+        return value
+    if mask_of(value) is not None:
+        checks.require_finite({name: value})
+    whole = whole_matrix(value)
+    return value if whole is None else whole
 
 
 def _is_clean(array: Data, axes: tuple[int, ...]) -> bool:

@@ -45,8 +45,9 @@ class Design:
     def read(self, X: Data, name: str = "X") -> Table:
         """New inputs, matched to those that the design was bound to."""
         table = as_table(name, X).aligned(self.inputs, self.named, self.needed)
-        if table.m:
-            self.require_clocks(table.clocks(self._measured), table.label)
+        clocks = table.clocks(self._measured)
+        if table.m and clocks != self.clocks:
+            self.require_clocks(clocks, table.label)
         return table
 
     def require_clocks(self, clocks: dict[int, Clock], label: Callable[[int], str]) -> None:

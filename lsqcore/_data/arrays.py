@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,13 +11,11 @@ import numpy as np
 from .._core import native
 from .._core.types import Array, Data, Indices
 from .dates import Dates
-from .frames import as_frame, from_series, is_pandas_matrix
+from .frames import LONG_INTEGER, as_frame, from_series, whole_matrix
 from .labels import is_missing
 
 REAL = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdg")
 NUMERIC = REAL | set(map(np.dtype, "FDG"))
-# Integers from this size on are not all float64 numbers.
-LONG_INTEGER = 2**53
 
 
 def is_sparse(value: object) -> bool:
@@ -32,8 +30,10 @@ def as_array(name: str, value: Data) -> Array:
     """
     if type(value) is np.ndarray and value.dtype in NUMERIC and value.flags.aligned:
         return value
-    if is_pandas_matrix(value):
-        value = value.to_numpy()
+    if type(value) in (int, float) and abs(value) < LONG_INTEGER:
+        return np.asarray(value)
+    if (whole := whole_matrix(value, copy=True)) is not None:
+        value = whole
     elif (frame := as_frame(name, value)) is not None:
         if len(frame.shape) == 1:
             return as_numbers(name, from_series(frame))
@@ -60,8 +60,8 @@ def as_real(name: str, value: Data) -> Array:
 
 def as_values(name: str, value: Data) -> Array:
     """A native, aligned array of any type. What a mask hid is NaN, NaT or None."""
-    if isinstance(value, Mapping) and not is_sparse(value):
-        raise TypeError(f"{name} must be an array, not a mapping")
+    if type(value) is np.ndarray and value.dtype in NUMERIC and value.flags.aligned:
+        return value
     try:
         array = np.asarray(value.toarray() if is_sparse(value) else value)
     except ValueError as error:
@@ -85,7 +85,8 @@ def mask_of(value: Data) -> Array | None:
     if type(value) is np.ndarray:
         return None
     if isinstance(value, list | tuple):
-        if not any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value))):
+        kinds = set(map(type, value)) - {list, tuple, float, int}
+        if not (kinds and any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)):
             return None
         value = np.ma.array(value)
     mask = np.ma.getmask(value) if isinstance(value, np.ndarray) else np.ma.nomask

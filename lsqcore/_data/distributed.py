@@ -37,7 +37,7 @@ def is_dask(*values: Data) -> bool:
 
 
 def _is_lazy(value: Data) -> bool:
-    if value is None or type(value) is np.ndarray:
+    if value is None or type(value) in (np.ndarray, list):
         return False
     if _is_mapping(value):
         return any(map(_is_lazy, value.values()))
@@ -66,9 +66,10 @@ def select_columns(value: Data, keys: Sequence[Any]) -> Data:
 
 def in_memory(**named: Data) -> list[Data]:
     """The arguments of a call that needs all rows at once, checked to have the same rows."""
-    values = computed(**named)
-    require_same_index(**dict(zip(named, values, strict=True)))
-    return values
+    if is_dask(*named.values()):
+        named = dict(zip(named, computed(**named), strict=True))
+    require_same_index(**named)
+    return list(named.values())
 
 
 def computed(**named: Data) -> list[Data]:

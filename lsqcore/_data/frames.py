@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._core import limits
-from .._core.types import Data
+from .._core.types import Array, Data
 from .dates import Dates
 from .labels import Text
 
+# Integers from this size on are not all float64 numbers.
+LONG_INTEGER = 2**53
 # What is certain to be no data frame, so that narwhals need not be imported to ask.
-PLAIN = (np.ndarray, np.generic, list, tuple, range, Mapping, float, int, complex)
+PLAIN = (np.ndarray, list, tuple, float, int, np.generic, range, complex, Mapping)
 
 
 def is_instance(value: object, library: str, *classes: str) -> bool:
     """`isinstance` for the classes of a library, which is not imported just to ask."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, c, ()) for c in classes))
+    kind: type = type(value)
+    return library in sys.modules and _is_subclass(kind, library, classes)
+
+
+@lru_cache(maxsize=256)
+def _is_subclass(kind: type, library: str, classes: tuple[str, ...]) -> bool:
+    return issubclass(kind, tuple(getattr(sys.modules[library], name, ()) for name in classes))
 
 
 def as_frame(name: str, value: Data) -> Any:
@@ -52,31 +60,59 @@ def _wrappable(value: Data) -> Data:
     return value
 
 
-def is_pandas_matrix(value: Data) -> bool:
-    """Whether a value is from pandas, of one numeric type, and quickest taken whole."""
-    if not is_instance(value, "pandas", "DataFrame", "Series"):
-        return False
-    kinds = set(value.dtypes.tolist()) if value.ndim == 2 else {value.dtype}
-    kind = kinds.pop() if len(kinds) == 1 else None
-    if not isinstance(kind, np.dtype) or kind.kind not in "biuf":
-        return False
-    if 8 * value.size <= limits.SMALL_FRAME_BYTES:
-        return True
-    head = value.iloc[:1]  # A large one must be a single block, which is viewed and not copied.
-    return np.may_share_memory(head.to_numpy(), head.to_numpy())
+def whole_matrix(value: Data, copy: bool = False) -> Array | None:
+    """The values of a pandas or Polars object as one array, if that loses nothing about a column.
+
+    This is much quicker than taking the columns one by one. Without leave to `copy`, the result is
+    None for a frame of several types, and for a large one that is not one block of memory.
+    """
+    if is_instance(value, "polars", "DataFrame"):
+        kinds, (m, n) = set(value.dtypes), value.shape
+        one_type = len(kinds) == 1 and all(kind.is_float() for kind in kinds)
+        doubles = all(kind.is_integer() or str(kind) == "Float64" for kind in kinds)
+        doubles = doubles and any(kind.is_float() for kind in kinds)
+    elif is_instance(value, "pandas", "DataFrame"):
+        m, n = value.shape
+        if m * n <= limits.FEW_OBJECTS and _is_one_block(value):
+            array = value.to_numpy()
+            return array if _is_numeric(array.dtype) else None
+        kinds = set(value.dtypes.tolist())
+        one_type = len(kinds) == 1 and all(map(_is_numeric, kinds))
+        doubles = all(_is_numeric(k) and (k.kind in "iu" or k == np.float64) for k in kinds)
+    else:
+        is_series = is_instance(value, "pandas", "Series")
+        return value.to_numpy() if is_series and _is_numeric(value.dtype) else None
+    if one_type:
+        small = 8 * m * n <= limits.SMALL_FRAME_BYTES
+        viewed = not (copy or small) and hasattr(value, "iloc") and _is_one_block(value.iloc[:1])
+        return value.to_numpy() if copy or small or viewed else None
+    if not (copy and doubles and m * n):
+        return None
+    array = value.to_numpy()
+    return array if max(-array.min(), array.max()) < LONG_INTEGER else None
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _is_one_block(frame: Any) -> bool:
+    return np.may_share_memory(frame.to_numpy(), frame.to_numpy())
 
 
 def from_series(series: Any) -> Any:
     """A narwhals series as an array, as `Text`, or as `Dates` if it has a time zone."""
     import narwhals as nw
 
+    if (array := whole_matrix(series.to_native())) is not None:
+        return array
     dtype = series.dtype
     if dtype == nw.Decimal:  # Floats would merge labels.
         return np.array(series.to_list(), object)
     if dtype.is_numeric() or dtype == nw.Boolean:
         array = series.to_numpy()
         if dtype.is_integer() and array.dtype.kind == "f":  # It has nulls.
-            if not (abs(array) >= np.float64(2**53)).any():
+            if not (abs(array) >= np.float64(LONG_INTEGER)).any():
                 return series.cast(nw.Float64).to_numpy()
             whole = series.fill_null(0).to_numpy().astype(object)
             return np.where(np.isnan(array), np.array(None), whole)

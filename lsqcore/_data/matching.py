@@ -15,7 +15,7 @@ from .frames import as_frame, from_series, is_instance
 
 def row_index(value: Data) -> Any:
     """The pandas index that labels the rows of a container, or None if it has none."""
-    if value is None or type(value) is np.ndarray:
+    if value is None or type(value) in (np.ndarray, list):
         return None
     if is_instance(value, "pandas", "DataFrame", "Series"):
         return value.index
@@ -30,7 +30,7 @@ def require_same_index(**named: Data) -> Any:
     """Rows are matched by position, so their indexes must agree. Returns that index, or None."""
     first_name, first = "", None
     for name, value in named.items():
-        index = row_index(value)
+        index = None if value is None or type(value) is np.ndarray else row_index(value)
         if index is None or index is first:
             continue
         if first is None:
@@ -69,7 +69,7 @@ def by_name(name: str, value: Data, names: Sequence[str], complete: bool = True)
     The labels are the keys of a mapping, the index of a pandas series, or the columns of a data
     frame. Unless they have to be `complete`, those left out are zero.
     """
-    if is_sparse(value):
+    if value is None or isinstance(value, np.ndarray | float | int) or is_sparse(value):
         return value
     is_frame = is_instance(value, "pandas", "DataFrame")
     if not (is_frame or isinstance(value, Mapping) or is_instance(value, "pandas", "Series")):

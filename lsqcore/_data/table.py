@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,7 +14,7 @@ from .._core.types import Array, Data, Floats, Indices
 from .arrays import REAL, as_matrix, as_numbers, as_real, as_values, is_sparse, pick, side_by_side
 from .checks import describe, find_fault, require_finite
 from .dates import Clock, Dates, Days, as_dates
-from .frames import as_frame, from_series, is_pandas_matrix
+from .frames import as_frame, from_series, is_instance, whole_matrix
 from .labels import Text, is_missing
 from .matching import row_index
 
@@ -48,12 +47,11 @@ def as_real_column(name: str, value: Data) -> Array:
 
 def has_columns(name: str, value: Data) -> bool:
     """Whether a value is a data frame or a mapping of columns."""
-    if type(value) is np.ndarray or is_sparse(value):
+    if type(value) in (np.ndarray, list) or is_sparse(value):
         return False
-    if isinstance(value, Mapping):
-        return True
-    frame = as_frame(name, value)
-    return frame is not None and len(frame.shape) == 2
+    if is_instance(value, "xarray", "DataArray"):
+        return as_frame(name, value) is not None
+    return hasattr(type(value), "columns") or isinstance(value, Mapping)
 
 
 class Table:
@@ -68,7 +66,8 @@ class Table:
     row_index : the pandas index of the rows, if they have one
     """
 
-    def __init__(self, name: str, value: Data) -> None:
+    def __init__(self, name: str, value: Data, copy: bool = False) -> None:
+        """With `copy`, a frame becomes one matrix whatever its size, if that loses nothing."""
         self.name, self.named, self.vector = name, False, False
         self.matrix: Any = None
         self.row_index = row_index(value)
@@ -82,10 +81,10 @@ class Table:
             if len({len(column) for column in self._columns}) > 1:
                 raise ValueError(f"the columns of {name} differ in length")
             self.m = len(self._columns[0]) if labels else 0
-        elif is_pandas_matrix(value):
-            self._read_array(value.to_numpy())
+        elif (whole := whole_matrix(value, copy)) is not None:
+            self._read_array(whole)
             self.named = not self.vector
-            labels = value.columns.tolist() if self.named else [value.name] * bool(value.name)
+            labels = _column_labels(value) if self.named else [value.name] * bool(value.name)
         elif (frame := as_frame(name, value)) is not None:
             self.m, self.vector = len(frame), len(frame.shape) == 1
             self.named = not self.vector
@@ -152,7 +151,9 @@ class Table:
 
     def clocks(self, columns: Sequence[int]) -> dict[int, Clock]:
         """Those of some columns that hold dates or durations, and how each counts time."""
-        found = {} if self._is_real() else {j: self.dates(j) for j in columns}
+        if self._is_real():
+            return {}
+        found = {j: self.dates(j) for j in columns}
         return {j: dates.clock for j, dates in found.items() if dates is not None}
 
     def _is_real(self) -> bool:
@@ -219,7 +220,7 @@ class Table:
         found = dict(zip(self.names, self._split(), strict=True))
         if missing := [names[j] for j in needed if names[j] not in found]:
             raise ValueError(f"{self.name} has no column {missing[0]!r}; it has {self.names}")
-        other = copy.copy(self)
+        other = self._copy()
         other.names, other.matrix = list(names), None
         other._columns = [found.get(name) for name in names]
         return other
@@ -228,11 +229,16 @@ class Table:
         """Responses in the order of earlier ones: by name, unless none of the names is here."""
         return self.aligned(names, not set(names).isdisjoint(self.names), range(len(names)))
 
+    def _copy(self) -> Table:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     def _split(self) -> list[Any]:
         return self._columns if self.matrix is None else list(self.matrix.T)
 
     def select(self, columns: Sequence[int]) -> Table:
-        other = copy.copy(self)
+        other = self._copy()
         other.names = [self.names[j] for j in columns]
         if self.matrix is None:
             other._columns = [self._columns[j] for j in columns]
@@ -242,7 +248,7 @@ class Table:
 
     def __getitem__(self, rows: slice | Indices) -> Table:
         rows = slice(*rows.indices(self.m)) if isinstance(rows, slice) else rows
-        other = copy.copy(self)
+        other = self._copy()
         other.m = len(range(self.m)[rows] if isinstance(rows, slice) else rows)
         other.row_index = None
         if self.matrix is None:
@@ -295,6 +301,11 @@ def take_rows(column: Any, rows: slice | Indices) -> Any:
     if isinstance(column, np.ndarray) and not isinstance(rows, slice):
         return pick(column, rows)
     return column[rows]
+
+
+def _column_labels(frame: Any) -> list[Any]:
+    labels = frame.columns
+    return labels if type(labels) is list else labels.tolist()
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from .._core.capacity import require_room
 from .._core.types import Array, Data
 from .._data import checks
 from .._data.arrays import as_array, as_matrix
-from .._data.distributed import computed, in_memory
+from .._data.distributed import computed
 from .._data.matching import by_name, require_same_index
 from .._data.table import Table, has_columns
 from .._rows import complex as embedding
@@ -120,11 +120,13 @@ class Problem:
         rank_tol: float | None = None,
     ) -> None:
         checks.require_choice("method", method, METHODS)
-        A, weights, weight_matrix = in_memory(A=A, weights=weights, weight_matrix=weight_matrix)
-        table = Table("A", A) if has_columns("A", A) else None
+        table, self.row_index = None, None
+        if not (type(A) is np.ndarray and weights is weight_matrix is None):
+            A, weights, weight_matrix = computed(A=A, weights=weights, weight_matrix=weight_matrix)
+            self.row_index = require_same_index(A=A, weights=weights, weight_matrix=weight_matrix)
+            table = Table("A", A, copy=True) if has_columns("A", A) else None
         self.A = as_matrix("A", A) if table is None else table.as_matrix()
         self.names = table.names if table else None
-        self.row_index = require_same_index(A=A, weights=weights)
         self.given = (self.A if table else A), weights
         if self.A.ndim < 2:
             raise ValueError(
@@ -138,7 +140,7 @@ class Problem:
         self.ridge = checks.as_ridge(by_name("ridge", ridge, table.names) if table else ridge, n)
         tolerance = tolerance_for(self.A.dtype, rank_tol)
         self.direct = method == "auto" and refine and weight_matrix is None
-        if table and rank_tol is None and self.A.dtype.kind != "c":
+        if table and table.matrix is None and rank_tol is None and self.A.dtype.kind != "c":
             precision = table.precision()
             # Each column keeps the tolerance of its own type. The compiled call takes only one.
             if (precision != tolerance.most).any():
@@ -150,7 +152,7 @@ class Problem:
         if type(b) is not np.ndarray:
             (b,) = computed(b=b)
             require_same_index(A=self, b=b)
-            b = Table("b", b).as_matrix() if has_columns("b", b) else b
+            b = Table("b", b, copy=True).as_matrix() if has_columns("b", b) else b
         array, shape = as_array("b", b), self.A.shape[:-1]
         if x0 is None and (solution := self._first_rung(array, constraints)):
             return solution

@@ -40,7 +40,7 @@ class Subsets(Protocol):
     def counts(self, present: Array | None) -> Indices: ...
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        """Give batches the summary of each set. `read` makes a source of some of the rows."""
+        """Give batches the summary of each set. `read` takes some rows, or None for all."""
 
     def revisit(self, chosen: Indices) -> Revisit:
         """The rows for a second pass over some of the sets."""
@@ -85,7 +85,7 @@ def fit_subsets(
     """Fit each set that has at least `least` rows. R² is about the mean if it is `centred`."""
 
     def read(rows: Any) -> Rows:
-        return sample[rows].rows(design)
+        return (sample if rows is None else sample[rows]).rows(design)
 
     counts, shape = subsets.counts(sample.present), (design.n, sample.k)
     found = _from_summaries(subsets, read, settings.options, shape, counts, least)
@@ -134,6 +134,7 @@ def _measure_again(
         data[:, :n] = pairs.add(data[:, :n], pairs.of(-np.repeat(origins, lengths, axis=0)))
 
     def read_shifted(rows: Any) -> Rows:
+        rows = slice(None) if rows is None else rows
         return Rows([data[rows]], n, None if weights is None else weights[rows])
 
     counts = np.zeros(revisit.subsets.size, np.intp)

@@ -110,14 +110,18 @@ def fit_all(
         centred = bool(design.intercept) or _spans_constant(design, sample, settings)
         columns.append(own)
         pieces.append(fit_subsets(sample, design, settings, subsets, least, centred))
-    order = np.argsort(np.concatenate(columns))
 
     def join(arrays: list[Array]) -> Array:
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, -1)[..., order]
+        if len(arrays) == 1:
+            return arrays[0]
+        return np.concatenate(arrays, -1)[..., np.argsort(np.concatenate(columns))]
+
+    def shared(counts: Indices, k: int) -> Indices:
+        return counts[:, None] if k == 1 else np.broadcast_to(counts[:, None], (len(counts), k))
 
     fields = {name: join([getattr(p, name) for p in pieces]) for name in ESTIMATES}
-    fields["n"] = join([np.broadcast_to(p.counts[:, None], p.sigma.shape) for p in pieces])
-    fields["rank"] = join([np.broadcast_to(p.rank[:, None], p.sigma.shape) for p in pieces])
+    fields["n"] = join([shared(p.counts, p.sigma.shape[1]) for p in pieces])
+    fields["rank"] = join([shared(p.rank, p.sigma.shape[1]) for p in pieces])
     corrections = None
     if any(p.corrections is not None for p in pieces):
         corrections = join(

@@ -88,8 +88,8 @@ class Groups:
         return np.add.reduceat(present[self.order], self.starts[:-1], dtype=np.intp)
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        order, starts, empty = self.order, self.starts, read(slice(0, 0))
-        n, k = empty.n, empty.k
+        order, starts, whole = self.order, self.starts, read(None)
+        n, k = whole.n, whole.k
         height = 1 + limits.BUILT_CHUNK_BYTES // (16 * (n + k))
 
         def chunk(rows: Indices) -> Chunk:

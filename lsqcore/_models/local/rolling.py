@@ -90,7 +90,7 @@ class Windows:
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
         m, length, block = self.size, self.length, min(self.length, limits.WINDOW_BLOCK)
-        source, middles = read(slice(None)), None
+        source, middles = read(None), None
         chunk, n, k = source.chunk(slice(0, m)), source.n, source.k
         if length >= 2 * block:
             starts = np.append(np.arange(0, m, block), m)

@@ -7,8 +7,6 @@ column stays if the fit gains more from it than chance explains.
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ..._basis.design import Design
@@ -32,6 +30,14 @@ def short_columns(sizes: Floats, cutoff: float, short_type: bool = False) -> Ind
     return np.flatnonzero((-np.inf < sizes) & (sizes <= limit))
 
 
+def is_balanced(summary: Summary, count: int, centre: bool, cutoff: float) -> bool:
+    """Whether float64 alone shows that none of the `centred_sizes` is below the cutoff."""
+    sums, squares = summary.G[0, : 1 + count, 0].tolist(), summary.squares[: 1 + count, 0].tolist()
+    share = centre / sums[0]
+    spreads = [squares[j] - share * sums[j] ** 2 for j in range(1, len(sums))]
+    return min(spreads) > 2 * cutoff**2 * max(squares[1:]) and not any(summary.exponents.tolist())
+
+
 def centred_sizes(summary: Summary, centre: bool) -> Floats:
     """`Summary.sizes` for the columns after the first, which is a constant; about their means."""
     n = summary.n
@@ -46,10 +52,10 @@ def centred_sizes(summary: Summary, centre: bool) -> Floats:
 
 def suspected_columns(part: Part) -> Indices:
     """The columns of a fit that are as short as rounding beside the median one, and needless."""
-    sizes = (np.log2(part.geometry.norms) + part.exponents[: part.design.n]).tolist()
+    sizes = pairs.scale(part.geometry.norms, part.exponents[: part.design.n]).tolist()
     median = sorted(sizes)[len(sizes) // 2] if sizes else 0
-    least = median + math.log2(limits.LEAST_ROUNDING_SHARE)
-    most = median + math.log2(2 * limits.U) * limits.ROUNDING_POWER
+    least = median * limits.LEAST_ROUNDING_SHARE
+    most = median * (2 * limits.U) ** limits.ROUNDING_POWER
     short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
     if not short:
         return np.arange(0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,9 +49,9 @@ class Sample:
         names: Sequence[str] = "Xy",
         clusters: Data = None,
     ) -> None:
-        X, y, weights, weight_matrix, clusters = in_memory(
-            **{names[0]: X, names[1]: y}, weights=weights, weight_matrix=weight_matrix, ids=clusters
-        )
+        if not (type(X) is type(y) is np.ndarray and weights is weight_matrix is clusters is None):
+            named = {names[0]: X, names[1]: y, "weights": weights, "weight_matrix": weight_matrix}
+            X, y, weights, weight_matrix, clusters = in_memory(**named, ids=clusters)
         self.X, self.y = as_table(names[0], X), as_table(names[1], y)
         if self.y.m != self.m:
             raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
@@ -87,8 +86,8 @@ class Sample:
         return self._rows[1]
 
     def replace(self, **changes: Any) -> Sample:
-        other = copy.copy(self)
-        vars(other).update(changes, _rows=None)
+        other = object.__new__(Sample)
+        vars(other).update(vars(self), **changes, _rows=None)
         return other
 
     def responses(self, columns: list[int]) -> Sample:
