@@ -11,9 +11,10 @@ from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
-from .regression.fit import Contrast, Fit, RankWarning
+from .regression.fit import Fit, RankWarning
 from .regression.regress import regress
 from .regression.robust import HAC, Cluster
+from .regression.statistics import Contrast
 from .series.autoregression import Autoregression, autoregress
 from .series.trend import Trend, trend
 from .streams.gram import Gram

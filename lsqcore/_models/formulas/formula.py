@@ -77,7 +77,8 @@ def _parse(spec: str, table: Table) -> tuple[Any, Any]:
         available = {"__formulaic_variables_available__": table.names}
         parsed = formulaic.Formula.from_spec(spec, context=available)
     except (errors.FormulaicError, SyntaxError) as error:
-        raise ValueError(f"cannot read the formula {spec!r}: {error}") from None
+        reason = str(error).partition("\n")[0]  # The rest is coloured for a terminal.
+        raise ValueError(f"cannot read the formula {spec!r}: {reason}") from None
     if not hasattr(parsed, "lhs"):
         raise ValueError(f"the formula needs a response on the left of '~', but is {spec!r}")
     if isinstance(parsed.lhs, tuple) or isinstance(parsed.rhs, tuple):

@@ -17,10 +17,11 @@ from ..._data.distributed import in_memory
 from ..._data.table import Table, as_real_column
 from ..._solve.constraints import as_constraints
 from ..regression.estimation import Settings
-from ..regression.fit import Contrast, Fit
+from ..regression.fit import Fit
 from ..regression.regress import finish, fit_sample, warn
 from ..regression.robust import CovType, cluster_ids, is_robust, sum_scores, with_scores
 from ..regression.sample import Sample
+from ..regression.statistics import Contrast
 from .descent import Model, minimize
 
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ... import _plots
 from ..._core.text import Report, cell
-from ..._core.types import Data
+from ..._core.types import Array, Data, Floats
 from ..._data.dates import Dates
 from ..._data.table import Table
-
-if TYPE_CHECKING:
-    from .fit import Fit
+from .statistics import Statistics
 
 
-def summary(fit: Fit) -> Report:
+def summary(fit: Statistics) -> Report:
     refusals: dict[str, None] = {}
 
     def offered(get: Any) -> Any:
@@ -59,16 +57,8 @@ def summary(fit: Fit) -> Report:
     return Report.stack(reports)
 
 
-def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
-    if len(fit._responses) > 1:
-        raise ValueError("plot draws one response; fit it by itself")
-    name = fit._responses[0]
-    fitted, r = (values.ravel() for values in fit._fitted_and_residuals(X, y))
-    shown = np.isfinite(r)
-    fitted, r = fitted[shown], r[shown]
-
-    if kind == "fit" and (found := fit._curve_input(X)):
-        return _curve(fit, *found, shown, fitted + r, ax)
+def diagnostic(kind: str, name: str, fitted: Floats, r: Floats, ax: Any) -> Any:
+    """Draw the residuals r, their quantiles, or else the observed against the fitted values."""
     if kind == "residuals":
         return _plots.against_line(_plots.axes(ax, f"fitted {name}", "residual"), fitted, r, 0)
     if kind == "qq":
@@ -80,7 +70,8 @@ def plot(fit: Fit, X: Data, y: Data, kind: str, ax: Any) -> Any:
     return _plots.against_line(_plots.axes(ax, f"fitted {name}", name), fitted, fitted + r, 1)
 
 
-def _curve(fit: Fit, table: Table, j: int, shown: Any, y: Any, ax: Any) -> Any:
+def curve_grid(table: Table, j: int, shown: Array) -> tuple[Array, Array, Data]:
+    """The shown values of input j, an even grid over them, and that grid in the table's form."""
     dates = table.dates(j)
     x = (table.numbers(j) if dates is None else dates.values)[shown]
     x = x.astype(np.float64) if dates is None else x
@@ -91,9 +82,4 @@ def _curve(fit: Fit, table: Table, j: int, shown: Any, y: Any, ax: Any) -> Any:
         X = {table.names[j]: grid}
     else:
         X = grid if table.vector else np.repeat(grid[:, None], len(table.names), axis=1)
-    try:
-        band = [limit.ravel() for limit in fit.interval(X, kind="mean")]
-    except ValueError:  # The interval would mislead.
-        band = None
-    ax = _plots.axes(ax, table.names[j], fit._responses[0])
-    return _plots.curve(ax, x, y, grid, fit.predict(X).ravel(), band)
+    return x, grid, X
