@@ -21,9 +21,8 @@ def imports():
     for module, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level:
-                base = module[: -node.level] + (
-                    tuple(node.module.split(".")) if node.module else ()
-                )
+                inner = tuple(node.module.split(".")) if node.module else ()
+                base = module[: -node.level] + inner
                 named = [base, *((*base, alias.name) for alias in node.names)]
                 graph[module].update(target for target in named if target in paths)
             elif isinstance(node, ast.Import | ast.ImportFrom) and module != ("_core", "native"):
