@@ -102,9 +102,9 @@ def _without_rounding(A: Array, B: Array, largest: float, x: Array, rank: int) -
         A, Y = real_matrix(A), real_columns(Y)
     sizes = Rows([A], 0).summarize().sizes()
     suspects = short_columns(sizes, cutoff * 2 ** (np.log2(largest) - sizes.max()))
-    if not (len(suspects) and Y.size):
+    if not Y.size or not (len(suspects) or len(A) > A.shape[1]):
         return x, rank
-    _, X, rank = needed_coefficients(Sample(A, Y), False, suspects)
+    _, X, rank, _ = needed_coefficients(Sample(A, Y), False, suspects)
     if is_complex:
         X, rank = complex_columns(X), -(-rank // 2)
     return X.reshape(x.shape), rank

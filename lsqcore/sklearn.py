@@ -22,14 +22,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.types import Array, Data, Floats, Indices
 from ._data.arrays import REAL, as_matrix, as_real, mask_of
 from ._data.distributed import computed
-from ._data.frames import whole_matrix
+from ._data.frames import loaded, whole_matrix
 from ._data.labels import factorize
-from ._models.regression.coefficients import coefficients, compressed, needed_coefficients
+from ._models.regression.coefficients import (
+    Coefficients,
+    coefficients,
+    compressed,
+    needed_coefficients,
+)
 from ._models.regression.estimation import Settings, estimate
 from ._models.regression.rounding import (
     centred_sizes,
     fit_needed_columns,
     is_balanced,
+    may_cancel,
     short_columns,
 )
 from ._models.regression.sample import Sample
@@ -78,7 +84,7 @@ class _Linear(BaseEstimator):
 
     def _decide(self, X: Data) -> Floats:
         check_is_fitted(self)
-        X, n = self._validate(X, reset=False), self.n_features_in_
+        X, n = self._validate(loaded(X), reset=False), self.n_features_in_
         X, coef = as_matrix("X", X), np.atleast_2d(self.coef_).T
         negated = np.zeros((n + 1, coef.shape[1], 2))
         negated[0, :, 0], negated[1:, :, 0] = -self.intercept_, -coef
@@ -89,7 +95,14 @@ class _Linear(BaseEstimator):
         return values[:, 0] if self.coef_.ndim == 1 else values
 
 
-class _Regressor(MultiOutputMixin, RegressorMixin, _Linear):
+class _Scored:
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return scikit-learn's score: R² for a regressor, and the accuracy for a classifier."""
+        X, y, sample_weight = computed(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
+
+
+class _Regressor(_Scored, MultiOutputMixin, RegressorMixin, _Linear):
     def _read(self, X: Data, y: Data, weights: Data, reset: bool = True) -> Sample:
         X, y, weights = computed(X=X, y=y, sample_weight=weights)
         X, y = self._validate(X, y, multi_output=True, y_numeric=True, reset=reset)
@@ -110,28 +123,9 @@ class _Incremental(_Regressor):
         narrow = self.n_features_in_ <= limits.INCREMENTAL_COLUMNS
         self._totals = Totals.of(None, sample) if narrow else None
         summary = self._totals.summary if self._totals else None
-        intercept, coef, rank = coefficients(
-            sample, self.fit_intercept, alpha, self.positive, summary
-        )
-        if not (alpha or self.positive) and len(suspects := self._suspects(sample)):
-            intercept, coef, rank = needed_coefficients(sample, self.fit_intercept, suspects)
-        self.rank_ = rank - bool(self.fit_intercept)
-        return self._store(sample, intercept, coef)
-
-    def _suspects(self, sample: Sample) -> Indices:
-        """The columns that scikit-learn's cutoff discards, and that may be rounding."""
-
-        def among(rows: Sample) -> Indices:
-            summary = Rows([ones(rows.m), rows.X.matrix], 1, rows.weights).summarize()
-            return _short(summary, self.fit_intercept, sample.X.precision())
-
-        if self._totals:
-            return _short(self._totals.summary, self.fit_intercept, self._totals.precision)
-        # Rounding shows in any rows, so most data is cleared without a pass over it.
-        step = sample.m // limits.ROUNDING_SAMPLE
-        if step > 1 and sample.present is None and not len(among(sample[::step])):
-            return np.arange(0)
-        return among(sample)
+        found = _fit(sample, self.fit_intercept, alpha, self.positive, summary)
+        self.rank_ = found.rank - bool(self.fit_intercept)
+        return self._store(sample, found.intercepts, found.slopes)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and fit all the rows so far.
@@ -157,12 +151,15 @@ class _Incremental(_Regressor):
         )
         params = np.zeros((self.n_features_in_ + 1, sample.k))
         problem = design, totals.summary_for(design), totals.size, settings
-        suspects = _short(totals.summary, self.fit_intercept, totals.precision)
-        if settings.ordinary and len(suspects):
-            params[-design.n :], rank = fit_needed_columns(*problem, suspects + design.intercept)
-        else:
-            for part in estimate(*problem):
-                params[-design.n :, part.responses], rank = part.params, part.rank
+        for part in estimate(*problem):
+            params[-design.n :, part.responses], rank = part.params, part.rank
+        if settings.ordinary:
+            suspects = _short(totals.summary, self.fit_intercept, totals.precision)
+            factor = part.geometry.solved.factor
+            if len(suspects) or (factor and may_cancel(factor.cond)):
+                params[-design.n :], rank = fit_needed_columns(
+                    *problem, suspects + design.intercept
+                )
         self._totals, self.rank_ = totals, rank - design.intercept
         return self._store(sample, params[0], params[1:])
 
@@ -291,12 +288,10 @@ class RidgeCV(_Regressor):
                 scores *= sample.size().weight / sample.m
             best, score = scores.argmax(), scores.max()
         self.alpha_, self.best_score_ = float(alphas[best]), float(score)
-        return self._store(
-            sample, *coefficients(sample, self.fit_intercept, self.alpha_, False)[:2]
-        )
+        return self._store(sample, *_fit(sample, self.fit_intercept, self.alpha_, False)[:2])
 
 
-class RidgeClassifier(ClassifierMixin, _Linear):
+class RidgeClassifier(_Scored, ClassifierMixin, _Linear):
     """A classifier that fits targets of ±1, as `sklearn.linear_model.RidgeClassifier`.
 
     Parameters
@@ -339,7 +334,7 @@ class RidgeClassifier(ClassifierMixin, _Linear):
         if self.class_weight is not None:
             shares = compute_sample_weight(self.class_weight, y)
             sample.weights = shares if sample.weights is None else shares * sample.weights
-        found = coefficients(sample, self.fit_intercept, _as_alpha(self.alpha), self.positive)
+        found = _fit(sample, self.fit_intercept, _as_alpha(self.alpha), self.positive)
         return self._store(sample, *found[:2])
 
     def decision_function(self, X: Data) -> Floats:
@@ -352,6 +347,34 @@ class RidgeClassifier(ClassifierMixin, _Linear):
         return self.classes_[
             (values > 0).astype(int) if values.ndim == 1 else values.argmax(axis=1)
         ]
+
+
+def _fit(
+    sample: Sample, intercept: bool, alpha: float, positive: bool, summary: Summary | None = None
+) -> Coefficients:
+    """`coefficients`, without the rounding that scikit-learn discards and y does not need."""
+    found = coefficients(sample, intercept, alpha, positive, summary)
+    if alpha or positive:
+        return found
+    if summary is None:
+        suspects = _suspects(sample, intercept)
+    else:
+        suspects = _short(summary, intercept, sample.X.precision())
+    if len(suspects) or may_cancel(found.cond):
+        return needed_coefficients(sample, intercept, suspects)
+    return found
+
+
+def _suspects(sample: Sample, centre: bool) -> Indices:
+    def among(rows: Sample) -> Indices:
+        summary = Rows([ones(rows.m), rows.X.matrix], 1, rows.weights).summarize()
+        return _short(summary, centre, sample.X.precision())
+
+    # Rounding shows in any rows, so most data is cleared without a pass over it.
+    step = sample.m // limits.ROUNDING_SAMPLE
+    if step > 1 and sample.present is None and not len(among(sample[::step])):
+        return np.arange(0)
+    return among(sample)
 
 
 def _short(summary: Summary, centre: bool, precision: Floats) -> Indices:

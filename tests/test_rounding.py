@@ -8,7 +8,7 @@ from sklearn import linear_model
 
 import lsqcore as lsq
 from lsqcore import dropin
-from lsqcore.sklearn import LinearRegression, Ridge, RidgeCV
+from lsqcore.sklearn import LinearRegression, Ridge, RidgeClassifier, RidgeCV
 
 import oracle
 
@@ -53,6 +53,27 @@ def test_a_centred_constant(rng, n):
     assert_allclose(LinearRegression(fit_intercept=False).fit(X, y).coef_, expected, 1e-14)
     X[:, -1] = 1 + 1e-12 * rng.standard_normal(999)  # The estimator centres it.
     assert LinearRegression().fit(X, y).coef_[-1] == 0
+
+
+@pytest.mark.parametrize(("start", "period", "count"), [(19_000, 7, 4), (1000, 12, 7)])
+def test_harmonics_that_are_aliases_up_to_rounding(rng, start, period, count):
+    def waves(t):
+        angles = 2 * np.pi * np.outer(t, np.arange(1, count + 1)) / period
+        return np.c_[np.sin(angles), np.cos(angles)]
+
+    t, y = start + np.arange(365.0), rng.standard_normal(365)
+    X, clean = waves(t), np.round(waves(t % period), 14)
+    expected = lsq.lstsq(clean - clean.mean(axis=0), y, rank_tol=1e-9).x
+    for model in (LinearRegression().fit(X, y), LinearRegression().partial_fit(X, y)):
+        assert_allclose(model.coef_, expected, atol=1e-9)
+        assert model.rank_ == period - 1
+    assert abs(RidgeClassifier(0).fit(X, y > 0).coef_).max() < 1
+
+
+def test_a_large_mean_is_not_rounding(rng):
+    t, y = 1.76e12 + np.arange(50.0), rng.standard_normal(50)
+    model = LinearRegression().fit(t[:, None], y)
+    assert_allclose([model.intercept_, *model.coef_], oracle.regress(t, y).params, 1e-15)
 
 
 def test_small_units_stay_for_the_responses_that_need_them(rng):

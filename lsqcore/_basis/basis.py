@@ -17,6 +17,7 @@ from .._core.threads import gather, slices
 from .._core.types import Array, Data, Floats
 from .._data.arrays import as_real
 from .._data.checks import as_count, require_finite
+from .._data.dates import Clock, are_compatible
 from .._data.table import Table
 from .._rows.panels import Panel
 
@@ -93,6 +94,7 @@ class Basis:
     """
 
     columns: tuple[str | int, ...] | None = None
+    clocks: tuple[Clock, ...] = ()  # of its knots and its domain, if they were given as times
     parameters: ClassVar[tuple[str, ...]] = ()
 
     def on(self, columns: str | int | Sequence[str | int], *more: str | int) -> Self:
@@ -135,6 +137,7 @@ class Basis:
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
         terms, count = [], 0
         for j in inputs:
+            self._require_clock(context.table, j)
             terms.append(self.term(context, j))
             count += len(terms[-1].names)
             if count > limits.MOST_BUILT_COLUMNS:
@@ -143,6 +146,16 @@ class Basis:
                     f"more than {limits.MOST_BUILT_COLUMNS} columns"
                 )
         return terms
+
+    def _require_clock(self, table: Table, j: int) -> None:
+        """Positions that are times must count as the input does. Numbers are taken for days."""
+        for clock in self.clocks if table.m else ():
+            own = table.clocks([j]).get(j)
+            if not are_compatible(own, clock):
+                raise TypeError(
+                    f"{type(self).__name__} was given {clock}, but {table.label(j)} holds "
+                    f"{own or 'numbers'}"
+                )
 
     def term(self, context: Context, j: int) -> Term:
         raise TypeError("Basis is abstract; to add your own functions, use Functions")
@@ -194,8 +207,13 @@ def as_points(name: str, value: Data) -> Floats:
 
 def as_positions(name: str, value: Data) -> Floats:
     """`as_points` for values of an input, which may be dates or durations."""
-    table = Table(name, value)
-    return as_points(name, table.numbers(0) if table.vector and table.clocks([0]) else value)
+    return as_points(name, Table(name, value).numbers(0) if clocks_of(value) else value)
+
+
+def clocks_of(*positions: Data) -> tuple[Clock, ...]:
+    """How those of some arguments of a basis that are times count them."""
+    tables = [Table("a position", value) for value in positions if value is not None]
+    return tuple(clock for table in tables if table.vector for clock in table.clocks([0]).values())
 
 
 def as_domain(domain: Data) -> tuple[float, float] | None:

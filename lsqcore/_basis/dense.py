@@ -16,7 +16,17 @@ from .._data.arrays import as_real
 from .._data.table import Table
 from .._rows.panels import Panel
 from .._rows.rows import cut
-from .basis import Basis, Built, Context, Term, as_float_matrix, as_positions, as_width, words
+from .basis import (
+    Basis,
+    Built,
+    Context,
+    Term,
+    as_float_matrix,
+    as_positions,
+    as_width,
+    clocks_of,
+    words,
+)
 
 
 class Linear(Basis):
@@ -66,7 +76,7 @@ class PiecewiseLinear(Basis):
     parameters = ("knots",)
 
     def __init__(self, knots: Data) -> None:
-        self.knots = as_positions("knots", knots)
+        self.knots, self.clocks = as_positions("knots", knots), clocks_of(knots)
 
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
         terms: list[Term] = []
@@ -107,8 +117,12 @@ class Fourier(Basis):
         if len(given) != 1 or given[0] <= 0:
             raise ValueError(f"period must be positive and finite, not {period}")
         self.period, self.harmonics = float(given[0]), as_width("harmonics", harmonics)
+        self.needs_times = bool(clocks_of(period))
 
     def term(self, context: Context, j: int) -> Term:
+        table = context.table
+        if self.needs_times and table.m and not table.clocks([j]):
+            raise TypeError(f"the period is a duration, but {table.label(j)} holds numbers")
         name, orders = context.table.names[j], range(1, self.harmonics + 1)
         names = [f"{wave}{k}({name})" for k in orders for wave in ("cos", "sin")]
         return Derived([j], names, self.period, partial(_waves, self.period, self.harmonics))

@@ -17,7 +17,7 @@ from .._data.table import Table
 from .._rows.panels import Panel, ones, width
 from .._rows.rows import NotFinite, Rows, cut, total
 from .._rows.summary import Summary
-from .basis import Basis, Built, Context, Term, as_domain, as_width, words
+from .basis import Basis, Built, Context, Term, as_domain, as_width, clocks_of, words
 
 
 class Polynomial(Basis):
@@ -40,6 +40,7 @@ class Polynomial(Basis):
 
     def __init__(self, degree: int, domain: Data = None) -> None:
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
+        self.clocks = clocks_of(domain)
 
     def term(self, context: Context, j: int) -> Term:
         low, high = self.domain or context.span(self, j)

@@ -10,9 +10,9 @@ from .._core import limits, native
 from .._core.capacity import require_room
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
-from .._data.labels import Codes, encode, find_levels, is_missing
+from .._data.labels import Codes, encode, find_levels, is_missing, label_at
 from .._data.table import Table
-from .basis import Basis, Context, Term, as_domain, as_positions, as_width
+from .basis import Basis, Context, Term, as_domain, as_positions, as_width, clocks_of
 
 
 class BandTerm(Term):
@@ -51,6 +51,7 @@ class Spline(Basis):
             )
         self.knots = np.sort(as_positions("knots", knots))
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
+        self.clocks = clocks_of(knots, domain)
 
     def term(self, context: Context, j: int) -> Term:
         name, (low, high) = context.table.names[j], self.domain or context.span(self, j)
@@ -145,6 +146,6 @@ class Indicators(BandTerm):
                 if is_missing(values)[row]:
                     raise ValueError(f"{label} is missing in row {part.start + row}")
                 raise ValueError(
-                    f"{label} has the unseen level {values[row : row + 1].tolist()[0]!r} in row "
+                    f"{label} has the unseen level {label_at(values, row)!r} in row "
                     f"{part.start + row}; the known levels are {self.levels[:20].tolist()}"
                 )

@@ -11,7 +11,7 @@ import numpy as np
 from .._core import native
 from .._core.types import Array, Data, Indices
 from .dates import Dates
-from .frames import LONG_INTEGER, as_frame, from_series, whole_matrix
+from .frames import LONG_INTEGER, as_frame, from_series, loaded, whole_matrix
 from .labels import is_missing
 
 REAL = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdg")
@@ -32,6 +32,7 @@ def as_array(name: str, value: Data) -> Array:
         return value
     if type(value) in (int, float) and abs(value) < LONG_INTEGER:
         return np.asarray(value)
+    value = loaded(value)
     if (whole := whole_matrix(value, copy=True)) is not None:
         value = whole
     elif (frame := as_frame(name, value)) is not None:
@@ -124,7 +125,7 @@ def has_long_integers(array: Array) -> bool:
 
 def as_matrix(name: str, value: Data) -> Any:
     """As `as_array`, but a sparse matrix becomes a CSR array without duplicate entries."""
-    if type(value) is np.ndarray or not is_sparse(value) or value.ndim != 2:
+    if type(value) is np.ndarray or not is_sparse(value := loaded(value)) or value.ndim != 2:
         return as_array(name, value)
     csr_array = sys.modules["scipy.sparse"].csr_array
     matrix = value if type(value) is csr_array else csr_array(value)

@@ -120,16 +120,22 @@ def describe_days(name: str, clock: Clock) -> str:
     return f"{name} counts days since 1970-01-01{'' if clock == 'naive dates' else ' UTC'}."
 
 
-def require_same_clock(name: str, given: Clock | None, before: Clock | None) -> None:
-    """Refuse a column that does not count time as an earlier one did. None stands for numbers.
+def are_compatible(first: Clock | None, second: Clock | None) -> bool:
+    """Whether two columns count time alike. None stands for numbers.
 
     Dates without a zone agree with those in UTC. Beside any other zone they could mean its wall
-    clock or UTC, so they are refused.
+    clock or UTC.
     """
-    clocks = {given, before}
-    if len(clocks) == 1 or clocks in ({"naive dates", "UTC dates"}, {"UTC dates", "zoned dates"}):
+    return first == second or {first, second} in (
+        {"naive dates", "UTC dates"},
+        {"UTC dates", "zoned dates"},
+    )
+
+
+def require_same_clock(name: str, given: Clock | None, before: Clock | None) -> None:
+    """Refuse a column that does not count time as an earlier one did."""
+    if are_compatible(given, before):
         return
-    remedy = ""
-    if clocks == {"naive dates", "zoned dates"}:
-        remedy = "; give both a time zone, or neither"
+    only_zones = {given, before} == {"naive dates", "zoned dates"}
+    remedy = "; give both a time zone, or neither" if only_zones else ""
     raise TypeError(f"{name} holds {given or 'numbers'}, but held {before or 'numbers'}{remedy}")

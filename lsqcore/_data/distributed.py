@@ -154,16 +154,26 @@ def _require_stable_order(leaves: dict[Path, Data]) -> None:
     if len(lazy) < 2 or all(map(_is_frame, lazy.values())):
         return
 
-    def shuffles(leaf: Any) -> frozenset[str]:
-        names = {str(key[0] if isinstance(key, tuple) else key) for key in leaf.__dask_graph__()}
-        return frozenset(name for name in names if name.startswith(UNSTABLE_TASKS))
-
-    if len(set(map(shuffles, lazy.values()))) > 1:
+    if len(set(map(_shuffles, lazy.values()))) > 1:
         names = " and ".join(dict.fromkeys(name for name, _ in lazy))
         raise ValueError(
             f"{names} come from separate runs of a Dask shuffle or join, so their rows would not "
             "match; pass the columns of the data frame instead of arrays made from them"
         )
+
+
+def require_repeatable(name: str, value: Data) -> None:
+    """Refuse rows that must match those of an earlier call, but come in a new order each time."""
+    if any(_is_lazy(leaf) and _shuffles(leaf) for leaf in _leaves({name: value}).values()):
+        raise ValueError(
+            f"{name} comes from a Dask shuffle or join, whose rows are in another order each time; "
+            "compute or persist the whole frame first"
+        )
+
+
+def _shuffles(collection: Any) -> frozenset[str]:
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.__dask_graph__()}
+    return frozenset(name for name in names if name.startswith(UNSTABLE_TASKS))
 
 
 def _partitions(frames: dict[Path, Any]) -> list[Any]:
@@ -173,15 +183,32 @@ def _partitions(frames: dict[Path, Any]) -> list[Any]:
     counts = {name: frame.npartitions for (name, _), frame in frames.items()}
     for name, count in counts.items():
         _require_count(name, count, next(iter(counts.values())))
+    keys = [column_keys(frame) for frame in frames.values()]
+    # The optimizer takes the columns that a step gives for those that it needs.
+    needed = dict.fromkeys(key for own in keys for key in own or ())
+    meta = sys.modules["pandas"].DataFrame(columns=list(needed))
     joint = dd.map_partitions(
         _in_order,
         *frames.values(),
-        keys=[column_keys(frame) for frame in frames.values()],
-        meta=(None, object),
+        keys=keys,
+        meta=meta,
         enforce_metadata=False,
         align_dataframes=False,
     )
-    return list(joint.to_delayed())
+    # Around a step that it cannot see through, it may still give each argument its own copy of a
+    # read or a shuffle. It is then better to read every column than to lose the pairing.
+    paired = len(frames) == 1 or _count_origins(joint.optimize(fuse=False).expr) <= _count_origins(
+        joint.expr.lower_completely()
+    )
+    return list(joint.to_delayed(optimize_graph=paired))
+
+
+def _count_origins(expression: Any) -> int:
+    """The steps of an expression that decide which rows a partition has, and in what order."""
+    return sum(
+        not step.dependencies() or type(step).__name__.lower() in UNSTABLE_TASKS
+        for step in expression.walk()
+    )
 
 
 def _in_order(*partitions: Any, keys: list[list[Any] | None]) -> tuple[Any, ...]:

@@ -31,14 +31,19 @@ def _is_subclass(kind: type, library: str, classes: tuple[str, ...]) -> bool:
     return issubclass(kind, tuple(getattr(sys.modules[library], name, ()) for name in classes))
 
 
+def loaded(value: Data) -> Data:
+    """A Dask collection as what it computes to, which may be masked or sparse; else the value."""
+    lazy = is_instance(value, "dask.array", "Array")
+    lazy = lazy or is_instance(value, "dask.dataframe", "DataFrame", "Series")
+    return value.compute() if lazy else value
+
+
 def as_frame(name: str, value: Data) -> Any:
     """A narwhals data frame or series, or None if the value is neither."""
     if value is None or isinstance(value, PLAIN):
         return None
     import narwhals as nw
 
-    if is_instance(value, "dask.dataframe", "DataFrame", "Series"):
-        value = value.compute()
     frame = nw.from_native(_wrappable(value), allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; collect it first")
@@ -48,7 +53,11 @@ def as_frame(name: str, value: Data) -> Any:
 def _wrappable(value: Data) -> Data:
     """Containers that narwhals does not know, as relatives that it does."""
     if is_instance(value, "pyarrow", "RecordBatch"):
-        return sys.modules["pyarrow"].Table.from_batches([value])
+        value = sys.modules["pyarrow"].Table.from_batches([value])
+    if is_instance(value, "pyarrow", "Table"):  # pandas leaves its unnamed index in a column.
+        indexes = (value.schema.pandas_metadata or {}).get("index_columns", ())
+        hidden = [name for name in value.column_names if name.startswith("__") and name in indexes]
+        return value.drop_columns(hidden)
     if is_instance(value, "pyarrow", "Array"):
         return sys.modules["pyarrow"].chunked_array([value])
     if is_instance(value, "pandas", "Index") or is_instance(
@@ -107,7 +116,9 @@ def from_series(series: Any) -> Any:
     if (array := whole_matrix(series.to_native())) is not None:
         return array
     dtype = series.dtype
-    if dtype == nw.Decimal:  # Floats would merge labels.
+    if dtype.is_nested():
+        raise TypeError(f"the column {series.name!r} holds {dtype}; give each value its own column")
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):  # Floats would merge labels.
         return np.array(series.to_list(), object)
     if dtype.is_numeric() or dtype == nw.Boolean:
         array = series.to_numpy()

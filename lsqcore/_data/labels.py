@@ -130,6 +130,11 @@ def encode(values: Array, levels: Array) -> Indices:
     return np.where(levels[codes] == values, codes, -1)
 
 
+def label_at(values: Array, row: int) -> Any:
+    """One label as a user would write it."""
+    return str(values[row]) if values.dtype.kind in "mM" else values[row : row + 1].tolist()[0]
+
+
 def _times_as_objects(labels: Array) -> Array:
     """Labels in which equal times are equal objects, whatever their resolution was."""
     if labels.dtype.kind == "O":

@@ -51,15 +51,16 @@ def index_dates(index: Any) -> Dates | None:
     return as_dates("the index", from_series(as_frame("the index", index)))
 
 
-def require_time_order(index: Any, task: str) -> None:
-    """Refuse rows whose index shows that they are not oldest first."""
+def require_time_order(index: Any, task: str, either_way: bool = False) -> None:
+    """Refuse rows whose index shows that they are not oldest first, or if allowed, newest first."""
     dates = index_dates(index)
-    if dates is None:
+    if dates is None or (either_way and index.is_monotonic_decreasing):
         return
     for t in np.flatnonzero(dates.values[1:] < dates.values[:-1])[:1]:
         raise ValueError(
-            f"{task} needs the oldest row first, but the index goes from {index[t]} back to "
-            f"{index[t + 1]}; sort the rows, or pass arrays to take them as they are"
+            f"{task} needs the rows in time order, oldest row first, but the index goes from "
+            f"{index[t]} back to {index[t + 1]}; sort the rows, or pass arrays to take them as "
+            "they are"
         )
 
 

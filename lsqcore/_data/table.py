@@ -14,7 +14,7 @@ from .._core.types import Array, Data, Floats, Indices
 from .arrays import REAL, as_matrix, as_numbers, as_real, as_values, is_sparse, pick, side_by_side
 from .checks import describe, find_fault, require_finite
 from .dates import Clock, Dates, Days, as_dates
-from .frames import as_frame, from_series, is_instance, whole_matrix
+from .frames import as_frame, from_series, is_instance, loaded, whole_matrix
 from .labels import Text, is_missing
 from .matching import row_index
 
@@ -70,6 +70,7 @@ class Table:
         """With `copy`, a frame becomes one matrix whatever its size, if that loses nothing."""
         self.name, self.named, self.vector = name, False, False
         self.matrix: Any = None
+        value = value if type(value) is np.ndarray else loaded(value)
         self.row_index = row_index(value)
         self._columns: list[Any] = []
         labels: list[Any] = []

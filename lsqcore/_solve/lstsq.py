@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._core.types import Array, Data
-from .._data.distributed import is_dask
+from .._data.distributed import is_dask, require_repeatable
 from .._data.matching import options_by_name
 from .._rows.panels import aligned_copy
 from .blocks import solve_blocks
@@ -173,6 +173,8 @@ class Factorization:
 
     def solve(self, b: Data) -> Solution:
         """Return what `lstsq` would for the right-hand side b."""
+        if is_dask(b):
+            require_repeatable("b", b)
         return self._problem.solve(b)
 
     def __repr__(self) -> str:

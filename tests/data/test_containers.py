@@ -46,6 +46,7 @@ def test_every_mask_holds():
     y = Column([1, 3, -999, 7], [0, 0, 1, 0])
     A, b = np.column_stack([np.ones(4), np.arange(4)]), [1, 3, 5, 7]
     rows = [np.ma.masked_equal(row, 2) for row in A]
+    lazy = da.ma.masked_equal(da.from_array(y.data, chunks=2), -999)
     for call in (
         lambda: lsq.lstsq(A, y),
         lambda: lsq.lstsq(rows, b),
@@ -54,6 +55,9 @@ def test_every_mask_holds():
         lambda: lsq.formula("y ~ x", {"x": A[:, 1], "y": y}),
         lambda: estimators.Ridge().fit(A, y),
         lambda: dropin.polyfit(A[:, 1], y, 1),
+        lambda: lsq.regress(b, b).predict(lazy),
+        lambda: lsq.trend(lazy),
+        lambda: estimators.Ridge().fit(A[:, 1:], b).predict(lazy[:, None]),
     ):
         with pytest.raises(ValueError, match=r"masked|NaN|missing"):
             call()
@@ -186,3 +190,15 @@ def test_ordered_categories_keep_their_order():
         assert_allclose(fit.params, [0, 1, 2], atol=1e-30)
         assert lsq.grouped(range(6), y, given).groups.tolist() == order[1:]
         assert lsq.classify(y, given).classes.tolist() == ["high", "low", "mid"]
+
+
+def test_a_pandas_index_in_an_arrow_table_is_no_input():
+    frame = pd.DataFrame({"x": [1.0, 2, 4]}, [7, 3, 8])
+    assert lsq.regress(pa.table(frame), [3, 5, 9]).params.tolist() == [1, 2]
+
+
+def test_unusual_polars_columns():
+    wide = pl.Series([1, 2, 4], dtype=pl.Int128)
+    assert lsq.regress(wide, [3, 5, 9]).params.tolist() == [1, 2]
+    with pytest.raises(TypeError, match="its own column"):
+        lsq.regress(pl.Series(np.eye(3)), [3, 5, 9], missing="drop")

@@ -35,7 +35,7 @@ def files(tmp_path_factory):
     return lambda name: dd.read_parquet(folder / name)
 
 
-@pytest.fixture(scope="module", params=["threads", "processes"])
+@pytest.fixture(scope="class", params=["threads", "processes"])
 def scheduler(request):
     if request.param == "threads":
         yield
@@ -58,17 +58,29 @@ PIPELINES = {
 }
 
 
-@pytest.mark.parametrize("name", PIPELINES)
-def test_rows_stay_paired(scheduler, files, name):
-    p = PIPELINES[name](files)
-    local = p.compute()
-    options = {"weights": p.w, "cov_type": lsq.Cluster(p.id)}
-    fit = lsq.regress(p[["b", "a"]], p.y, **options)
-    assert fit.params.tolist() == [1, 3, 2]
-    options = {"weights": local.w, "cov_type": lsq.Cluster(local.id)}
-    assert_allclose(fit.stderr, lsq.regress(local[["b", "a"]], local.y, **options).stderr, 1e-12)
-    assert lsq.lstsq({"a": p.a, "b": p.b}, p.y - 1).x.tolist() == [2, 3]
-    assert estimators.LinearRegression().fit(p[["a", "b"]], p.y).coef_.tolist() == [2, 3]
+@pytest.mark.usefixtures("scheduler")
+class TestOnEachScheduler:
+    @pytest.mark.parametrize("name", PIPELINES)
+    def test_rows_stay_paired(self, files, name):
+        p = PIPELINES[name](files)
+        local = p.compute()
+        options = {"weights": p.w, "cov_type": lsq.Cluster(p.id)}
+        fit = lsq.regress(p[["b", "a"]], p.y, **options)
+        assert fit.params.tolist() == [1, 3, 2]
+        options = {"weights": local.w, "cov_type": lsq.Cluster(local.id)}
+        assert_allclose(
+            fit.stderr, lsq.regress(local[["b", "a"]], local.y, **options).stderr, 1e-12
+        )
+        assert lsq.lstsq({"a": p.a, "b": p.b}, p.y - 1).x.tolist() == [2, 3]
+        assert estimators.LinearRegression().fit(p[["a", "b"]], p.y).coef_.tolist() == [2, 3]
+
+    def test_arrays_from_separate_shuffles_are_refused(self, files):
+        p = join(files)
+        for X in (p[["a", "b"]], p[["a", "b"]].values):
+            with pytest.raises(ValueError, match="separate runs"):
+                lsq.regress(X, p.y.values)
+        whole = p[["a", "b", "y"]].values
+        assert lsq.regress(whole[:, :2], whole[:, 2]).params.tolist() == [1, 2, 3]
 
 
 def test_calls_in_memory_compute_their_arguments_together(files):
@@ -78,13 +90,17 @@ def test_calls_in_memory_compute_their_arguments_together(files):
     assert (lsq.grouped(p.a, p.y - 3 * p.b, p.w).params == [1, 2]).all()
 
 
-def test_arrays_from_separate_shuffles_are_refused(scheduler, files):
-    p = join(files)
-    for X in (p[["a", "b"]], p[["a", "b"]].values):
-        with pytest.raises(ValueError, match="separate runs"):
-            lsq.regress(X, p.y.values)
-    whole = p[["a", "b", "y"]].values
-    assert lsq.regress(whole[:, :2], whole[:, 2]).params.tolist() == [1, 2, 3]
+@pytest.mark.parametrize("name", ["read", "join"])
+def test_a_whole_frame_stays_paired_with_its_columns(files, name):
+    p = PIPELINES[name](files)
+    assert lsq.formula("y ~ a + b", p, weights=p.a).params.tolist() == [1, 2, 3]
+    assert set(lsq.formula("y ~ a + b", p).residuals(p, p.y)) == {-1, 1}
+    opaque = p.map_partitions(lambda part: pd.DataFrame({"u": part.a, "v": part.b}))
+    assert lsq.regress(opaque, p.y).params.tolist() == [1, 2, 3]
+    assert estimators.Ridge().fit(opaque, p.y).score(opaque, p.y) > 0.999
+    if name != "read":
+        with pytest.raises(ValueError, match="another order each time"):
+            lsq.factor(opaque).solve(p.y)
 
 
 def test_only_the_columns_in_use_are_read(files, monkeypatch):
@@ -101,7 +117,10 @@ def test_only_the_columns_in_use_are_read(files, monkeypatch):
     with dask.config.set(scheduler="threads"):
         lsq.lstsq(p[["a", "b"]], p.y)
         fit = lsq.regress(p, p.y, basis=lsq.Linear().on("a", 2), cov_type="hc1")
-    assert {name for name in read if not name.startswith("__")} == {"a", "b", "y"}
+        assert {name for name in read if not name.startswith("__")} == {"a", "b", "y"}
+        joined = join(files)
+        lsq.regress(joined, joined.y, basis=lsq.Linear().on("a", "b"))
+    assert {name for name in read if not name.startswith("__")} == {"a", "b", "y", "key"}
     assert fit.predict({"b": [1], "a": [10]}).tolist() == [24]
 
 

@@ -146,3 +146,23 @@ def test_an_index_of_any_kind_of_date_shows_gaps_and_order():
                 call(series[::-1])
     with pytest.raises(ValueError, match="out of order"):
         lsq.trend(pd.Series([1.0, 2], days[1::-1]))
+
+
+def test_knots_count_time_as_the_input_does(y):
+    tokyo, knot = TIMES.tz_localize("Asia/Tokyo"), TIMES[[9]]
+    for make in (lsq.PiecewiseLinear, lsq.Spline, lambda at: lsq.Polynomial(2, TIMES[[0, -1]])):
+        for t in (tokyo, np.arange(30)):
+            with pytest.raises(TypeError, match="was given naive dates"):
+                lsq.regress(t, y, basis=make(knot))
+    with pytest.raises(TypeError, match="period is a duration"):
+        lsq.regress(y, y, basis=lsq.Fourier(pd.Timedelta(days=7), 1))
+
+
+def test_hac_needs_sorted_dates(y):
+    data, options = pd.DataFrame({"x": np.arange(30), "y": y}, TIMES), {"cov_type": lsq.HAC(3)}
+    assert_allclose(*(lsq.formula("y ~ x", d, **options).stderr for d in (data, data[::-1])))
+    shuffled = data.sort_values("y")
+    with pytest.raises(ValueError, match="time order"):
+        lsq.formula("y ~ x", shuffled, **options)
+    with pytest.raises(ValueError, match="time order"):
+        lsq.regress(shuffled.x, shuffled.y, **options)

@@ -1,4 +1,4 @@
-"""What the Python expressions in a formula refer to."""
+"""The Python expressions in a formula: what they refer to, and their integers."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ ROW_WISE = {
     *("exp", "exp2", "exp10", "log", "log2", "log10"),
     *("Diff", "Helmert", "Poly", "Sum", "Treatment"),
 }
+MULTIPLYING_METHODS = ("cumprod", "dot", "mul", "multiply", "pow", "prod")
+PLACEHOLDER = "_in_backticks_"
 BACKTICKS = re.compile(r"`([^`]*)`")
 
 
@@ -45,6 +47,32 @@ class Expression:
                 values.update(str(c.value) for c in call.args[:1] if isinstance(c, ast.Constant))
         plain = functions <= ROW_WISE and not any(map(_may_mix_rows, nodes))
         return Expression(frozenset(values), frozenset(functions), plain)
+
+
+def without_overflow(code: str) -> str:
+    """The expression with `_as_real` around all that is multiplied or passed to a function.
+
+    Elsewhere integers stay integers, so they can still be indices, bits or text.
+    """
+    quoted = BACKTICKS.findall(code)
+    tree = ast.parse(BACKTICKS.sub(PLACEHOLDER, code).strip(), mode="eval")
+    for node in list(ast.walk(tree)):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Pow | ast.MatMult):
+            node.left, node.right = _real(node.left), _real(node.right)
+        elif isinstance(node, ast.Call) and not isinstance(node.func, ast.Attribute):
+            node.args = list(map(_real, node.args))
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr in MULTIPLYING_METHODS:
+                node.func.value = _real(node.func.value)
+            elif ast.unparse(node.func.value) in ("np", "numpy"):
+                node.args = list(map(_real, node.args))
+    return re.sub(PLACEHOLDER, lambda _: f"`{quoted.pop(0)}`", ast.unparse(tree))
+
+
+def _real(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Constant | ast.Starred):
+        return node
+    return ast.Call(ast.Name("_as_real"), [node], [])
 
 
 def _may_mix_rows(node: ast.AST) -> bool:

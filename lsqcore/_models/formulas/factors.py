@@ -15,12 +15,13 @@ from ..._data.dates import Dates
 from ..._data.frames import is_instance
 from ..._data.labels import Text, is_missing
 from ..._data.table import Table
-from .expressions import Expression
+from .expressions import Expression, without_overflow
 from .inputs import Input, Scope, align, fingerprint, is_row_variable
 from .transforms import Category, stand_ins
 
 # Values on a few rows count as those on the whole frame if they agree to this share of the largest.
 PROBE_TOLERANCE = 1e-9
+PROBE_ROWS = 256
 
 
 class Reach(Enum):
@@ -42,7 +43,7 @@ class Factor:
         self.inputs = [Input.of(table, n) for n in table.names if n in expression.values]
         others = expression.values - set(table.names)
         functions = {n for n in expression.functions if callable(scope.get(n))}
-        self.scope = Scope({n: scope[n] for n in others | functions if n in scope})
+        self.scope = Scope.of(others | functions, scope)
         if self.is_name and not self.inputs:
             if not self.scope:
                 raise ValueError(f"data has no column {self.code!r}; it has {table.names}")
@@ -50,6 +51,9 @@ class Factor:
             self.scope[self.code] = np.asarray(value) if isinstance(value, list | tuple) else value
         self.outside = [n for n, value in self.scope.items() if is_row_variable(value, table.m)]
         self.is_plain = expression.plain and not functions
+        self.is_category = self.code.startswith("C(")  # Its levels keep their type.
+        exempt = self.is_name or self.is_category
+        self.safe_code = self.code if exempt else without_overflow(self.code)
         self.state: dict[str, Any] = {}  # of formulaic's transforms
         self.reach, self.fitted = Reach.ROW, b""
 
@@ -89,11 +93,10 @@ class Factor:
         pandas, scope, index = require("pandas", "formula"), dict(self.scope), table.row_index
         names = [column.name for column in self.inputs]
         own = table.aligned(names, True, range(len(names)))
-        as_labels = self.code.startswith("C(")
-        columns = {column.name: column.read(own, as_labels) for column in self.inputs}
+        columns = {column.name: column.read(own, self.is_category) for column in self.inputs}
         for name in self.outside:
             if name in table.names:
-                columns[name] = Input.of(table, name).read(table, as_labels)
+                columns[name] = Input.of(table, name).read(table, self.is_category)
                 del scope[name]
             elif len(scope[name]) != table.m:
                 raise ValueError(f"data has no column {name!r}; it has {table.names}")
@@ -108,7 +111,7 @@ class Factor:
         """formulaic runs the expression inside a call that takes its values unencoded."""
         formulaic = require("formulaic", "formula")
         types, taken = require("formulaic.parser.types", "formula"), list[Any]()
-        term = types.Term([types.Factor(f"_take({self.code})", eval_method="python")])
+        term = types.Term([types.Factor(f"_take({self.safe_code})", eval_method="python")])
         spec = formulaic.ModelSpec(
             formulaic.SimpleFormula([term]), output="numpy", transform_state=state
         )
@@ -127,8 +130,22 @@ class Factor:
 
     def _probe(self, frame: Any, scope: dict[str, Any], values: Any) -> Reach:
         """Evaluate on some runs of rows alone, and see whether their values change."""
-        reach, whole = Reach.ROW, _comparable(values)
-        for rows in _telling_rows(frame):
+        m, whole, centres = len(frame), _comparable(values), _telling_rows(frame)
+        short = [slice(0, 2), slice(m - 1, m), slice(m // 2, m // 2 + PROBE_ROWS)] if m else []
+        short += [slice(max(row - 1, 0), row + 2) for row in centres]
+        reach = self._compare(frame, scope, whole, short)
+        if reach is not Reach.NEIGHBOURS:
+            return reach
+        # A long window may have hidden the rest of the term, so long runs are tried too.
+        long = [slice(row + 1, m) if 2 * row < m else slice(0, row) for row in {0, *centres}]
+        hidden = self._compare(frame, scope, whole, long) is Reach.FRAME
+        return Reach.FRAME if hidden else reach
+
+    def _compare(
+        self, frame: Any, scope: dict[str, Any], whole: list[Array], runs: list[slice]
+    ) -> Reach:
+        reach = Reach.ROW
+        for rows in runs:
             few = {name: getattr(scope[name], "iloc", scope[name])[rows] for name in self.outside}
             try:
                 alone = self._evaluate(frame.iloc[rows], scope | few, copy.deepcopy(self.state))
@@ -145,16 +162,15 @@ class Factor:
         return reach
 
 
-def _telling_rows(frame: Any) -> list[slice]:
-    """Short runs at the ends, and around the extremes and the first gap of each column."""
-    m, centres = len(frame), set()
+def _telling_rows(frame: Any) -> list[int]:
+    """Those with the extremes and the first gap of each column."""
+    centres = set()
     for _, column in frame.items():
         gaps = column.isna().to_numpy()
         centres.update(np.flatnonzero(gaps)[:1].tolist())
         if column.dtype.kind in "fiumM" and not gaps.all():
             centres.update((int(column.argmin()), int(column.argmax())))
-    runs = [slice(max(centre - 1, 0), centre + 2) for centre in sorted(centres)]
-    return [slice(0, 2), slice(m - 1, m), slice(m // 2, m // 2 + 256), *runs] if m else []
+    return sorted(centres)
 
 
 def _comparable(values: Any) -> list[Array]:

@@ -14,7 +14,7 @@ from ..._data import checks
 from ..._data.distributed import in_memory
 from ..._data.table import Table
 from ..regression.regress import regress
-from ..regression.robust import Cluster, cluster_ids
+from ..regression.robust import Cluster, cluster_ids, require_order
 from .fit import FormulaFit
 from .model import Model, as_data, column_of
 from .sides import Side
@@ -25,7 +25,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
 
     The language is formulaic's, and the model matrix is built whole. Terms see the whole frame with
     its index, and only afterwards does ``missing="drop"`` leave out the rows in which a term is
-    missing. Integers are computed with as floats, so powers do not overflow. A level that was not
+    missing. Integers are multiplied as floats, so powers do not overflow. A level that was not
     seen in the fit raises an error.
 
     Parameters
@@ -54,6 +54,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
         data=data, weights=options.pop("weights", None), ids=cluster_ids(cov_type)
     )
     table, caller = as_data(data), sys._getframe(1)
+    require_order(cov_type, table)
     scope = ChainMap(caller.f_locals, caller.f_globals)
     left, right = (Side(terms, table, scope) for terms in _parse(spec, table))
     model = Model(left, right, missing == "drop", weights, ids)

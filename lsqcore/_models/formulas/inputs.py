@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
@@ -14,6 +16,7 @@ from ..._core.extras import require
 from ..._core.types import Array, Data
 from ..._data.arrays import has_long_integers
 from ..._data.dates import Clock, Dates, require_same_clock
+from ..._data.distributed import is_dask
 from ..._data.frames import is_instance
 from ..._data.labels import Text, encode, is_missing
 from ..._data.table import Table
@@ -28,6 +31,7 @@ class Input:
     categories: Array | None
     clock: Clock | None
     zone: Any
+    resolution: Any
 
     @staticmethod
     def of(table: Table, name: str) -> Input:
@@ -35,10 +39,14 @@ class Input:
         column, dates = table.column(j), table.dates(j)
         categories = column.categories(ordered=False) if isinstance(column, Text) else None
         clock, zone = (None, None) if dates is None else (dates.clock, dates.zone)
-        return Input(name, table.is_text(j), categories, clock, zone)
+        resolution = None if dates is None else dates.values.dtype
+        return Input(name, table.is_text(j), categories, clock, zone, resolution)
 
-    def read(self, table: Table, as_labels: bool) -> Any:
-        """The column as pandas holds it. Integers are floats, unless they are read as labels."""
+    def read(self, table: Table, as_labels: bool = False) -> Any:
+        """The column as pandas holds it, with integers widened to 64 bits.
+
+        Decimals become floats, unless they are read as labels.
+        """
         pandas, j = require("pandas", "formula"), table.names.index(self.name)
         column = table.column(j)
         if self.text:
@@ -52,12 +60,10 @@ class Input:
             require_same_clock(table.label(j), dates.clock if dates else None, self.clock)
         if dates is not None:
             return self._read_dates(dates)
-        if as_labels and not table.is_text(j):
-            return column
         values = table.numbers(j)
-        if values.dtype.kind in "iu":  # Their products would overflow.
-            return values.astype(np.longdouble if has_long_integers(values) else np.float64)
-        return values
+        if values.dtype.kind in "iu" and not has_long_integers(values):
+            return values.astype(np.int64, copy=False)
+        return column if as_labels and column.dtype.kind == "O" else values
 
     def _read_text(self, labels: Array) -> Any:
         pandas = require("pandas", "formula")
@@ -68,13 +74,26 @@ class Input:
         return pandas.Categorical(labels, [*self.categories, *new], ordered=True)
 
     def _read_dates(self, dates: Dates) -> Any:
-        """In the zone of the fit, so that hours and days mean what they did."""
-        times = require("pandas", "formula").Index(dates.values)
+        """In the zone of the fit and if possible its resolution, so that terms mean the same."""
+        values = dates.values.astype(self.resolution)
+        exact = np.array_equal(values, dates.values, equal_nan=True)
+        times = require("pandas", "formula").Index(values if exact else dates.values)
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
 
 
 class Scope(dict[str, Any]):
     """The caller's variables that a formula names. A module is pickled as its name."""
+
+    @staticmethod
+    def of(names: Iterable[str], scope: Mapping[str, Any]) -> Scope:
+        """Containers are copied, so that later changes to them do not reach the fit."""
+        found = Scope({name: scope[name] for name in names if name in scope})
+        for name, value in found.items():
+            if is_dask(value):
+                raise TypeError(f"{name} is a Dask collection; make it a column of data")
+            if isinstance(value, list | dict | np.ndarray) or hasattr(type(value), "iloc"):
+                found[name] = copy.deepcopy(value)
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}

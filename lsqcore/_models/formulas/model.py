@@ -134,5 +134,5 @@ class Model:
     def _fingerprint(self, table: Table) -> bytes:
         names = self.right.inputs
         own = table.aligned(names, True, range(len(names)))
-        columns = {name: Input.of(own, name).read(own, False) for name in names}
+        columns = {name: Input.of(own, name).read(own) for name in names}
         return fingerprint(require("pandas", "formula").DataFrame(columns, range(table.m)))

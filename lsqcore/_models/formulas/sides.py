@@ -14,7 +14,7 @@ import numpy as np
 from ..._core.extras import require
 from ..._core.types import Array
 from ..._data.dates import Clock, require_same_clock
-from ..._data.labels import Codes, Text, in_order, is_missing, sorted_levels
+from ..._data.labels import Codes, Text, in_order, is_missing, label_at, sorted_levels
 from ..._data.table import Table
 from .factors import Factor, values_table
 from .transforms import Category
@@ -118,7 +118,7 @@ class Side:
         codes = Codes(column, levels)[:]
         for row in np.flatnonzero((codes < 0) & present & ~own.missing)[:1]:
             raise ValueError(
-                f"{code} has the unseen level {column[row : row + 1].tolist()[0]!r} in row {row}; "
+                f"{code} has the unseen level {label_at(column[:], row)!r} in row {row}; "
                 f"the known levels are {levels[:20].tolist()}"
             )
         labels = pandas.Series(pandas.Categorical.from_codes(np.maximum(codes, 0), list(levels)))

@@ -1,4 +1,4 @@
-"""Stand-ins for some of formulaic's transforms. They mean the same, but allow for missing rows."""
+"""Stand-ins for some of formulaic's transforms. They also take missing rows and times."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._basis.basis import as_positions, clocks_of
 from ..._core.extras import require
+from ..._data.arrays import has_long_integers
+from ..._data.table import Table
+
+MEANS = ("center", "scale", "standardize")
+CURVES = ("poly", "bs", "cc", "cr", "cs")
 
 
 class Category(NamedTuple):
@@ -22,16 +28,34 @@ class Category(NamedTuple):
 @cache
 def stand_ins() -> dict[str, Any]:
     transforms = require("formulaic.transforms", "formula")
-    learners = ("center", "scale", "standardize")
-    return {"C": Category} | {name: _on_finite_rows(transforms, name) for name in learners}
+    learners = {name: _learner(transforms, name) for name in MEANS + CURVES}
+    return {"C": Category, "_as_real": as_real} | learners
 
 
-def _on_finite_rows(transforms: Any, name: str) -> Any:
-    """A transform that learns from the rows that have values. One NaN would spoil its mean."""
+def as_real(value: Any) -> Any:
+    """Arrays of integers as floats, whose products cannot overflow; anything else as it is."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind not in ("i", "u") or not value.ndim:
+        return value
+    if hasattr(value, "isna") and value.isna().any():
+        return value.astype(np.float64)
+    return value.astype(np.longdouble if has_long_integers(np.asarray(value)) else np.float64)
+
+
+def _as_days(value: Any) -> Any:
+    """Dates and durations as days, whatever their resolution; anything else as it is."""
+    return as_positions("a time", value) if clocks_of(value) else value
+
+
+def _learner(transforms: Any, name: str) -> Any:
+    """A transform that takes times, and in which one NaN does not spoil a mean."""
     original = transforms.TRANSFORMS[name]
 
     def transform(data: Any, *arguments: Any, _state: Any, **options: Any) -> Any:
-        if not _state:
+        table = Table(name, data)
+        data = table.numbers(0) if table.vector and table.clocks([0]) else data
+        options = {key: _as_days(value) for key, value in options.items()}
+        if name in MEANS and not _state:
             values = np.asarray(data)
             finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
             original(values[finite], *arguments, _state=_state, **options)

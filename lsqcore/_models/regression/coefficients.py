@@ -1,8 +1,10 @@
 """Coefficients alone, without the cost of inference, for a matrix of any shape."""
 
+from __future__ import annotations
+
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from ..._solve.active_set import solve_constrained
 from ..._solve.ladder import direct_limits, solve_rows
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Options, Tolerance, tolerance_for
-from ..._solve.solution import report
+from ..._solve.solution import Solution, report
 from ..._solve.system import System
 from ..._solve.wide import Dual, solve_by_columns
 from .estimation import Settings
@@ -27,10 +29,24 @@ from .rounding import fit_needed_columns
 from .sample import Sample
 
 
+class Coefficients(NamedTuple):
+    intercepts: Floats
+    slopes: Floats  # n × k
+    rank: int
+    cond: float = 1.0  # an estimate for a tall problem; a wide one does not compute it
+
+    @staticmethod
+    def of(solution: Solution, intercept: bool, tall: bool) -> Coefficients:
+        x, cond = solution.x, solution.cond if tall else 1.0
+        if intercept:
+            return Coefficients(x[0], x[1:], solution.rank, cond)
+        return Coefficients(np.zeros(x.shape[1]), x, solution.rank, cond)
+
+
 def coefficients(
     sample: Sample, intercept: bool, ridge: float, positive: bool, summary: Summary | None = None
-) -> tuple[Floats, Floats, int]:
-    """The intercepts, the n × k coefficients and the rank, for a sample that holds a matrix.
+) -> Coefficients:
+    """The fit of a sample that holds a matrix.
 
     `summary` is that of a constant and the sample, if it is at hand.
     """
@@ -38,17 +54,17 @@ def coefficients(
     (m, n), bounds = X.shape, (0, None) if positive else None
     if not intercept:
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
-        return np.zeros(sample.k), solution.x, solution.rank
+        return Coefficients.of(solution, False, m > n and not positive)
     small = native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
     if small and m >= n and not (positive or is_sparse(X)):
         A = np.ones((m, n + 1), X.dtype)
         A[:, 1:] = X
         solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
         if solution.rank > n:
-            return solution.x[0], solution.x[1:], solution.rank
+            return Coefficients.of(solution, True, True)
     with suppress(NotFinite):  # The general route names the entry.
         if m < n and not positive and (found := _wide(sample, X, ridge)):
-            return found
+            return Coefficients(*found)
 
     design = sample.design(None, True)
     rows = sample.rows(design)
@@ -65,25 +81,23 @@ def coefficients(
         else:
             options = Settings.of(design, precision, ridge).bare().options
             solution = report(solve_rows(rows, options), rows)
-    return solution.x[0], solution.x[1:], solution.rank
+    return Coefficients.of(solution, True, m > n and not positive)
 
 
-def needed_coefficients(
-    sample: Sample, intercept: bool, suspects: Indices
-) -> tuple[Floats, Floats, int]:
-    """`coefficients` without a penalty, and with zero for the suspects that are only rounding."""
+def needed_coefficients(sample: Sample, intercept: bool, suspects: Indices) -> Coefficients:
+    """`coefficients` without a penalty, and without the rounding that it does not need."""
     X, size = sample.X.matrix, sample.size()
     params = np.zeros((1 + X.shape[1], sample.k))
     if size.n <= X.shape[1] + intercept:  # No rows are left over to judge by.
         kept = np.delete(np.arange(X.shape[1]), suspects)
         fewer = Sample(X[:, kept], sample.y, sample.weights)
-        params[0], params[1 + kept], rank = coefficients(fewer, intercept, 0.0, False)
+        params[0], params[1 + kept], rank, _ = coefficients(fewer, intercept, 0.0, False)
     else:
         design = sample.design(None, intercept)
         settings, rows = Settings.of(design, sample.X.precision()), sample.rows(design)
         found = fit_needed_columns(design, rows, size, settings, suspects + design.intercept)
         params[-design.n :], rank = found
-    return params[0], params[1:], rank
+    return Coefficients(params[0], params[1:], rank)
 
 
 def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:

@@ -22,7 +22,7 @@ from .constant import may_span_constant, with_constant
 from .estimation import Settings, best_attempt, estimate, fittable
 from .fit import Fit, RankWarning
 from .part import Part
-from .robust import CovType, cluster_ids, is_robust, sum_scores, with_scores
+from .robust import CovType, cluster_ids, is_robust, require_order, sum_scores, with_scores
 from .rounding import suspected_columns
 from .sample import Sample, Size
 
@@ -96,6 +96,7 @@ def regress(
         return finish(parts, names, vector, cov_type, missing)
 
     whole = Sample(X, y, weights, weight_matrix, clusters=cluster_ids(cov_type))
+    require_order(cov_type, whole.X, whole.y)
     used, groups = whole.complete(basis, missing)
     design = used.design(basis, intercept)
     settings = Settings.of(design, whole.X.precision(), **limits)

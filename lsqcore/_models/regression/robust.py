@@ -20,6 +20,8 @@ from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Floats, Indices, Pairs
 from ..._data.checks import as_count, require_choice
 from ..._data.labels import factorize
+from ..._data.matching import require_time_order
+from ..._data.table import Table
 from ..._rows.rows import Rows
 from .meat import Meat
 from .part import Part
@@ -76,6 +78,12 @@ def cluster_ids(cov_type: CovType) -> Data:
     if isinstance(cov_type, Cluster) and cov_type.ids is None:
         raise TypeError("Cluster needs a label for each row, not None")
     return cov_type.ids if isinstance(cov_type, Cluster) else None
+
+
+def require_order(cov_type: CovType, *tables: Table) -> None:
+    """Refuse HAC errors for rows whose index shows that they are not in time order."""
+    for table in tables if isinstance(cov_type, HAC) and cov_type.lags else ():
+        require_time_order(table.row_index, "HAC", either_way=True)
 
 
 def _products(U: Pairs) -> Pairs:

@@ -14,10 +14,13 @@ from ..._core import limits, pairs
 from ..._core.types import Array, Floats, Indices
 from ..._rows.rows import Rows
 from ..._rows.summary import Summary
-from ..._solve.options import Tolerance
+from ..._solve.options import Options, Tolerance
+from ..._solve.solution import Solution, report
 from .estimation import Settings, estimate, solve
 from .part import Part
 from .sample import Size
+
+ROUNDING_SHARE = (2 * limits.U) ** limits.ROUNDING_POWER
 
 
 def short_columns(sizes: Floats, cutoff: float, short_type: bool = False) -> Indices:
@@ -38,6 +41,11 @@ def is_balanced(summary: Summary, count: int, centre: bool, cutoff: float) -> bo
     return min(spreads) > 2 * cutoff**2 * max(squares[1:]) and not any(summary.exponents.tolist())
 
 
+def may_cancel(cond: float) -> bool:
+    """Whether an estimate of κ leaves room for a combination of columns as short as rounding."""
+    return cond * ROUNDING_SHARE * limits.CUTOFF_MARGIN > 1
+
+
 def centred_sizes(summary: Summary, centre: bool) -> Floats:
     """`Summary.sizes` for the columns after the first, which is a constant; about their means."""
     n = summary.n
@@ -55,7 +63,7 @@ def suspected_columns(part: Part) -> Indices:
     sizes = pairs.scale(part.geometry.norms, part.exponents[: part.design.n]).tolist()
     median = sorted(sizes)[len(sizes) // 2] if sizes else 0
     least = median * limits.LEAST_ROUNDING_SHARE
-    most = median * (2 * limits.U) ** limits.ROUNDING_POWER
+    most = median * ROUNDING_SHARE
     short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
     if not short:
         return np.arange(0)
@@ -67,26 +75,49 @@ def suspected_columns(part: Part) -> Indices:
 def fit_needed_columns(
     design: Design, source: Rows | Summary, size: Size, settings: Settings, suspects: Indices
 ) -> tuple[Floats, int]:
-    """The coefficients, with zero for the suspects that a response does not need, and the rank."""
+    """The coefficients and the rank, without the rounding that a response does not need.
+
+    That is a suspect, whose coefficient becomes zero, or a combination of columns that cancels to
+    as little, as two harmonics do that are aliases of each other.
+    """
     (part,) = estimate(design, source, size, settings._replace(reported=False))
-    n, params, rank = design.n, part.params.copy(), 0
-    patterns, labels = np.unique(_are_needless(part, suspects), axis=1, return_inverse=True)
-    for label, needless in enumerate(patterns.T):
-        own, kept = np.flatnonzero(labels == label), np.delete(np.arange(n), suspects[needless])
+    n, params, ranks = design.n, part.params.copy(), np.full(source.k, part.rank)
+    needless = np.vstack([np.zeros(source.k, bool), _are_needless(part, suspects)])
+    patterns, labels = np.unique(needless, axis=1, return_inverse=True)
+    for label, pattern in enumerate(patterns[1:].T):
+        own, kept = np.flatnonzero(labels == label), np.delete(np.arange(n), suspects[pattern])
         relative, absolute = settings.options.tolerance
         tolerance = Tolerance(relative, np.broadcast_to(absolute, n)[kept])
         smaller = source.take(kept, n + own)
-        solved = solve(smaller, settings.options._replace(tolerance=tolerance))
-        (X, rss), exponents = solved.minimum_norm(smaller), solved.exponents
-        # Columns that can stand in for each other may be needed together, though not one by one.
-        gain = pairs.scale(rss, 2 * (exponents[len(kept) :] - part.shift[own])) - part.rss[own]
-        lost = max(part.rank - len(solved.kept), 1)
-        dropped = _is_chance(part, own, gain, lost)
-        params[:, own[dropped]] = 0
-        x = pairs.scale(X[..., 0], exponents[len(kept) :] - exponents[: len(kept), None])
-        params[np.ix_(kept, own[dropped])] = x[:, dropped]
-        rank = max(rank, len(solved.kept) if dropped.all() else part.rank)
-    return params, rank
+        options = settings.options._replace(tolerance=tolerance)
+        for solution in (report(solve(smaller, options), smaller), _coarsely(smaller, options)):
+            # Columns that stand in for each other may be needed together, though not one by one.
+            gain = pairs.scale(solution.rss, -2 * part.shift[own]) - part.rss[own]
+            lost = part.rank - solution.rank
+            chosen = _is_chance(part, own, gain, max(lost, 1)) & (solution.rank < ranks[own])
+            params[:, own[chosen]] = 0
+            params[np.ix_(kept, own[chosen])] = solution.x[:, chosen]
+            ranks[own[chosen]] = solution.rank
+    return params, int(ranks.max())
+
+
+def _coarsely(source: Rows | Summary, options: Options) -> Solution:
+    """The solution with every direction discarded that is as short as rounding.
+
+    Beside an intercept the columns are centred first, so that their means decide nothing.
+    """
+    summary = source.summarize() if isinstance(source, Rows) else source
+    n, exponents, B = summary.n, summary.exponents[: summary.n], pairs.identity(summary.n)
+    if options.free:
+        sums = pairs.of_words(summary.G[0, :n])
+        B[0, 1:] = -pairs.divide(sums[1:], sums[0])
+    centred = summary.transformed(B, exponents)
+    flat = np.flatnonzero(centred.squares[:n, 0] <= limits.RANK_TOL**2 * summary.squares[:n, 0])
+    centred.G[flat] = centred.G[:, flat] = centred.squares[flat] = 0
+    tolerance = options.tolerance._replace(relative=ROUNDING_SHARE)
+    solution = report(solve(centred, options._replace(tolerance=tolerance)), centred)
+    B = pairs.ldexp(B, exponents - exponents[:, None])
+    return solution.replace(x=pairs.matmul(B, pairs.of(solution.x))[..., 0])
 
 
 def _are_needless(part: Part, suspects: Indices) -> Array:

@@ -217,3 +217,51 @@ def test_an_empty_cell_has_no_prediction():
         with pytest.warns(lsq.RankWarning):
             fit = lsq.formula(spec, data)
         assert_allclose(fit.predict({"a": list("pqpq"), "b": list("uuvv")}), [2, 6, 10, np.nan])
+
+
+@pytest.mark.parametrize("term", ["poly(t, 2)", "bs(t, df=4)", "cr(t, df=3) - 1", "scale(t)"])
+def test_transforms_of_dates_count_days(data, term):
+    data.loc[5, "t"] = pd.NaT
+    days = data.assign(t=(data.t - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1))
+    fit, plain = (lsq.formula(f"y ~ {term}", given, missing="drop") for given in (data, days))
+    assert fit.n == 59
+    for unit in ("s", "ns"):
+        assert_allclose(fit.predict({"t": data.t.dt.as_unit(unit)}), plain.predict(days), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(t.dt.day_of_year**5)",
+        "I(day * day**4)",
+        "np.power(day, 5)",
+        "t.dt.day_of_year.pow(5)",
+        "I(`the day`**5)",
+    ],
+)
+def test_integers_from_anywhere_do_not_overflow(data, term):
+    day = data.t.dt.day_of_year
+    assert day.dtype == np.int32
+    fit = lsq.formula(f"y ~ {term}", data.assign(**{"the day": day}))
+    assert (fit.params == lsq.regress(day.astype(float) ** 5, data.y).params).all()
+
+
+@pytest.mark.parametrize(
+    "term", ["I(count & 1)", "I(np.array([0, 1])[count % 2])", "I((count % 2).astype(str) == '1')"]
+)
+def test_integers_are_still_integers(data, term):
+    fit = lsq.formula(f"y ~ {term}", data)
+    assert (fit.params == lsq.regress(data["count"] % 2, data.y).params).all()
+
+
+@pytest.mark.parametrize("term", ["I(lag(x, 40) - x.mean())", "I(x.rolling(40).sum() / x.max())"])
+def test_a_long_window_does_not_hide_a_term_of_the_whole_frame(data, term):
+    with pytest.raises(ValueError, match="whole frame"):
+        lsq.formula(f"y ~ {term}", data, missing="drop").predict(data[5:])
+
+
+def test_a_fit_keeps_its_own_copy_of_variables(data):
+    knots = [3.0]
+    fit = lsq.formula("y ~ np.maximum(x - knots[0], 0)", data)
+    before, knots[0] = fit.predict({"x": [5]}), 4.0
+    assert fit.predict({"x": [5]}) == before
