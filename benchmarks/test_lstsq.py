@@ -39,6 +39,24 @@ def test_hard(race, rng, kind):
     assert close(sol.x, theirs[0], 1e-3 if kind == "ill-conditioned" else 1e-9)
 
 
+def test_blur(race):
+    t = np.linspace(0, 1, 400)
+    K, bump = np.exp(-(((t[:, None] - t) / 0.03) ** 2) / 2), np.exp(-(((t - 0.5) / 0.1) ** 2))
+    b = K @ bump
+    sol, theirs = race(lambda: lsq.lstsq(K, b), lambda: np.linalg.lstsq(K, b), 0.7, 1.5)
+    assert close(sol.x, bump, 2e-4)
+    assert close(sol.x, theirs[0], 1e-3)
+
+
+def test_tanh_features(race, rng):
+    points = rng.uniform(-1, 1, (4000, 2))
+    A = np.tanh(points @ rng.standard_normal((2, 1000)) + rng.standard_normal(1000))
+    b = np.sin(3 * points[:, 0]) * np.cos(2 * points[:, 1])
+    sol, theirs = race(lambda: lsq.lstsq(A, b), lambda: np.linalg.lstsq(A, b), 1, 3)
+    assert sol.rank < 1000
+    assert np.linalg.norm(A @ sol.x - b) <= np.linalg.norm(A @ theirs[0] - b)
+
+
 def test_plain_qr(race, rng):
     A, b = rng.standard_normal((1_000_000, 20)), rng.standard_normal(1_000_000)
     sol, theirs = race(

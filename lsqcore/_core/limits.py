@@ -12,6 +12,30 @@ RANK_TOL = 1e-13
 LEAST_RANK_TOL = 1e-14
 SHORT_FLOAT_ULPS = 4
 
+# The truncated SVD. This is the error of a float64 triangle and its SVD along one singular vector,
+# relative to σ_max; a tenth of it is usual.
+SUBSPACE_ERROR = 4 * U
+# Truncating in the user's units may take this many tolerances from a column, which is always enough
+# for columns whose lengths differ by less.
+TRUNCATION_LOSS = 16
+# With no gap, weights may push a singular value below the tolerance from this many times above it,
+# which at the default leaves the light rows a fit of seven digits.
+HIDDEN_TOLERANCES = 1e6
+# A relation between unit columns that refinement finds exact misses by less than this.
+EXACT_MISFIT = 1e-25
+# The passes that the SVD's own factor takes for a response, beyond those of a precise one.
+SEMINORMAL_PASSES = 4
+# A matrix is likely to be singular if an ill-conditioned float64 factor kept less than this share,
+# as the factor sees 6 of the 13 digits. In a sample of columns, a greater share says as much.
+KEPT_SHARE, SAMPLE_KEPT_SHARE = 0.4, 0.7
+# That sample is every third column, unless a few adjacent ones are well-conditioned. The
+# fixed cost of the first sample is small beside a summary from this mn² on.
+SAMPLE_STEP = 3
+FIRST_SAMPLE_COLUMNS, FIRST_SAMPLE_COND = 32, 100
+SAMPLED_WORK = 4e7
+# Up to this many rows a column, pivoting the rows is as quick as reducing them to a triangle first.
+DIRECT_PIVOTING_RATIO = 2
+
 # A ridge penalty whose root is this many bits from its column's scale sets the scale itself.
 RESCALE_BITS = 140
 # A scaled solution whose square overflows is at least this many bits too large.
@@ -136,6 +160,8 @@ BROAD_QR_ROWS = 2048
 # Reflections that LAPACK applies at once: for the few, too few to wake the threads of the BLAS.
 NARROW_QR_PANEL = 4
 BROAD_QR_PANEL = 32
+# The first block has up to this many rows a column, and so the memory of a few n × n matrices.
+FIRST_QR_RATIO, FIRST_QR_PANEL = 6, 64
 
 # The SVD's workspace of 4n² + 7n entries must be indexable by a 32-bit LAPACK integer.
 MOST_COLUMNS = 23_000

@@ -20,6 +20,7 @@ from .ladder import floats_pay, solve_summary, unsolvable
 from .options import Options
 from .refinement import TABLE_ROWS
 from .solution import Solution, report
+from .stiffness import require_visible_rank
 
 INFEASIBLE, UNFINISHED = 1, 2
 
@@ -58,6 +59,8 @@ def _solve(
     found = n
     if factor is not None and not factor.is_clear(options.tolerance):
         found = len(rank.columns_of_summary(summary, penalty, options))
+        if isinstance(source, Rows):
+            require_visible_rank(source, found, options.tolerance)
     if found < n and options.method == "cholesky":
         raise unsolvable("cholesky")
     smallest, largest = 0.0, float(n) ** 0.5

@@ -11,10 +11,11 @@ import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.threads import slices
-from .._core.types import Floats, Indices, Pairs
+from .._core.types import Array, Floats, Indices, Pairs
 from .._rows.summary import Summary
-from .factors import Factor, PreciseCholesky
+from .factors import Factor, PreciseCholesky, lengths
 from .refinement import Estimate, first_estimate, scaled_size
+from .svd import orthonormal
 
 
 class Dependence:
@@ -25,6 +26,8 @@ class Dependence:
     misfit : how far each dropped unit column is from the range of the kept ones; 0 if exactly in it
     error : an estimate of the relative error of the entries of W
     """
+
+    name = "minimum-norm"
 
     def __init__(
         self,
@@ -42,10 +45,9 @@ class Dependence:
         r, d = len(kept), len(dropped)
         self.exponents = np.empty(r + d, np.intc)
         self.exponents[np.concatenate([kept, dropped])] = summary.exponents[: r + d]
-        squares = summary.squares[r : r + d, 0]
-        norms = np.where(squares > 0, np.sqrt(squares), 1)
-        exact = relations.final & (np.sqrt(relations.rss) <= 4 * relations.error)
-        self.misfit = np.where(exact, 0, np.sqrt(relations.rss) / norms)
+        self.norms = norms = lengths(summary.squares[r : r + d, 0], None)
+        self.misfit = misfit(relations, norms)
+        exact = _is_exact(relations)
         self.noise = 2.0**-80 if exact.all() else float(tolerances.max())
 
         self.W = relations.X.copy()
@@ -72,17 +74,45 @@ class Dependence:
         order = np.concatenate([self.kept, self.dropped])
         return native.kernels.minimum_norm(W, order, self.exponents, self.free, self.noise)
 
-    def null_vectors(self) -> Floats:
-        """A well-conditioned basis of the null space in the user's units, if nothing is `free`."""
+    def moves_fit(self, X: Pairs, rss: Floats) -> bool:
+        """Whether X may fit otherwise than the solution on the kept columns, whose rss is given."""
+        moved = (abs(X[self.dropped, :, 0]) * (self.misfit * self.norms)[:, None]).sum(axis=0)
+        return bool((moved > limits.RSS_DRIFT * np.sqrt(rss)).any())
+
+    def error_bound(self, factor: Factor, basic: Estimate, size: Floats) -> Floats:
+        """A bound on ‖x − x*‖ with unit columns, for solutions of least norm and of this `size`."""
+        # Where columns are only nearly dependent, the truncated problem is defined no better.
+        reach = size + np.sqrt(basic.rss) / factor.smallest
+        defined = float(np.hypot.reduce(self.misfit)) / factor.smallest * reach
+        return 2 * (basic.error / factor.smallest + self.error * (size + basic.size) + defined)
+
+    def triangle(self, factor: Factor) -> Floats:
+        """rank × n, with the singular values of the matrix of scaled columns."""
+        T = np.empty((len(self.kept), len(self.exponents)))
+        T[:, self.kept] = R = factor.scaled_triangle()
+        T[:, self.dropped] = native.drivers.product(R, self.W[..., 0])
+        return T
+
+    def null_space(self) -> Floats:
+        """An orthonormal basis of the null space in the user's units, if nothing is `free`."""
         _, T, rows, columns = self._exchange(self.W[:, :0])
         N = np.zeros((len(self.exponents), len(columns)))
         N[rows], N[columns, np.arange(len(columns))] = -T, 1
-        return N
+        return orthonormal(N.T)
 
     def scaled_null_vectors(self) -> Pairs:
         N = pairs.zeros(len(self.exponents), len(self.dropped))
         N[self.kept], N[self.dropped] = -self.W, pairs.identity(len(self.dropped))
         return N
+
+
+def misfit(relations: Estimate, norms: Floats) -> Floats:
+    """How far dropped columns of these lengths, made unit, are from the range of the kept ones."""
+    return np.where(_is_exact(relations), 0, np.sqrt(relations.rss) / norms)
+
+
+def _is_exact(relations: Estimate) -> Array:
+    return relations.final & (np.sqrt(relations.rss) <= 4 * relations.error)
 
 
 def _contributions(factor: Factor, W: Pairs) -> Floats:

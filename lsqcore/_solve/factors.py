@@ -43,8 +43,11 @@ class Factor(ABC):
 
     def rotate(self, X: Pairs) -> Pairs:
         """RX: the fitted values in the orthonormal basis that the columns give, one by one."""
-        R = np.triu(self.triangle[:, : len(X)]) * self.norms
-        return pairs.matmul(pairs.of(R), X)
+        return pairs.matmul(pairs.of(self.scaled_triangle()), X)
+
+    def scaled_triangle(self) -> Floats:
+        """R in float64, for the scaled columns."""
+        return np.triu(self.triangle[:, : len(self.norms)]) * self.norms
 
     @property
     def cond(self) -> float:
@@ -112,6 +115,31 @@ class Triangular(Factor):
     def solve(self, g: Pairs) -> Pairs:
         y = native.drivers.solve_triangular(self.triangle, g[..., 0] / self.norms[:, None], True)
         return pairs.of(native.drivers.solve_triangular(self.triangle, y) / self.norms[:, None])
+
+
+class Restricted(Triangular):
+    """A float64 factor of AZ, where the columns of Z have unit length once those of A have.
+
+    The columns of AZ are not scaled again, so `smallest` estimates σ_min of A on the span of Z.
+    `largest` is σ_max of A.
+    """
+
+    name = "svd"
+
+    def __init__(self, triangle: Floats, largest: float) -> None:
+        self.norms, self.triangle, self.largest = np.ones(len(triangle)), triangle, largest
+        self.smallest = native.kernels.extreme_singular_values(triangle)[0]
+        self.contraction = limits.QR_ERROR * self.cond
+
+
+class PreciseRestricted(PreciseCholesky):
+    """The same in double-double, from G = ZᵀAᵀWAZ, whose `error` is relative to AᵀWA."""
+
+    def __init__(self, G: Pairs, largest: float, error: float) -> None:
+        self.R, norms, triangle, _, _ = native.kernels.factor_summary(G, None)
+        self.norms, self.triangle, self.largest = np.ones(len(G)), triangle * norms, largest
+        self.smallest = native.kernels.extreme_singular_values(self.triangle)[0]
+        self.contraction = error * self.cond * self.cond
 
 
 class FloatCholesky(Triangular):
@@ -186,7 +214,14 @@ class Householder(Triangular):
             parts = cut(rows.m, n * columns, unit=limits.BLOCK_ROWS * (1 + n // 32))
             run(reduce, max(parts, rows.cut(0), key=len), lambda found: append(*found))
         else:
-            for part in slices(rows.m, limits.BROAD_QR_ROWS):
+            first = min(rows.m, limits.FIRST_QR_RATIO * n) if rows.k < n <= rows.m else 0
+            if first:  # With no triangle to update yet, LAPACK has a quicker routine.
+                block = rows.dense(self.scales.exponents, slice(0, first))
+                native.drivers.triangularize(block, limits.FIRST_QR_PANEL)
+                R[:], self.rss = np.triu(block[:n]), (np.triu(block[n:columns, n:]) ** 2).sum(0)
+                del block
+            for start in range(first, rows.m, limits.BROAD_QR_ROWS):
+                part = slice(start, min(start + limits.BROAD_QR_ROWS, rows.m))
                 append(rows.dense(self.scales.exponents, part))
         if penalty is not None:
             append(np.eye(n, columns, order="F") * np.sqrt(penalty[:, :1]))

@@ -76,6 +76,7 @@ def lstsq(
     ------
     ValueError
         If shapes disagree, an entry is NaN, infinite or masked, or the problem is too large.
+        Also if the weights are so unequal that they lower the rank.
     InfeasibleError
         If no x satisfies the constraints.
     TypeError

@@ -6,13 +6,14 @@ import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.capacity import require_output
-from .._core.types import Array, Data, Floats
+from .._core.types import Array, Data, Floats, Indices
 from .._data.checks import require_finite
 from .._rows.complex import complex_columns, real_matrix
 from .._rows.rows import NotFinite, Rows
 from .ladder import Solved, solve_rows
 from .options import Options
 from .problem import Problem
+from .truncation import Truncation
 from .wide import Dual, multiply_out, solve_normal
 
 
@@ -89,6 +90,11 @@ def _multiply_out(solved: Solved, rows: Rows, accuracy: float, wanted: Rows) -> 
     """M(AᵀA)⁻¹Aᵀ for the `wanted` rows, where M takes kept columns to the minimum norm."""
     if solved.factor is None:
         return np.zeros((rows.n, wanted.m))
+    if isinstance(solved.dependence, Truncation):
+        # A⁺ = L(AL)ᵀ, where the columns of AL are orthonormal and so can be rounded.
+        L = solved.expand(solved.factor.inverse_root())
+        Qt = wanted.residuals(solved.exponents, -L)[..., 0]
+        return _unscaled(native.drivers.product(L[..., 0], Qt), -solved.exponents)
     M, shift = pairs.identity(len(solved.kept)), np.zeros(rows.n, np.intc)
     if solved.dependence is not None:
         M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[solved.kept])
@@ -96,7 +102,11 @@ def _multiply_out(solved: Solved, rows: Rows, accuracy: float, wanted: Rows) -> 
     shift = shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
         return multiply_out(solved, wanted, pairs.ldexp(Y, shift))[..., 0]
-    result: Floats = pairs.ldexp(multiply_out(solved, wanted, Y), shift[:, None])[..., 0]
+    return _unscaled(multiply_out(solved, wanted, Y)[..., 0], shift)
+
+
+def _unscaled(P: Floats, shift: Indices) -> Floats:
+    result = pairs.scale(P, shift[:, None])
     if not np.isfinite(result).all():
         raise ValueError("the pseudoinverse overflows float64; rescale A")
     return result

@@ -13,9 +13,9 @@ from .._core.record import Record, cached_property, frozen
 from .._core.types import Array, Floats, Indices, Pairs
 from .._rows.rows import Rows
 from .._rows.summary import Summary
-from .dependence import Dependence
 from .ladder import Solved
 from .refinement import scaled_size
+from .svd import orthonormal
 
 
 class Multipliers(Record):
@@ -58,7 +58,8 @@ class Solution(Record):
     Attributes
     ----------
     x : ndarray
-        The minimizer; below full rank, the one of least norm, or under constraints any one.
+        The minimizer; below full rank, the one of least norm, or under constraints any one. If the
+        singular values have no gap at the rank, it is the solution of the truncated SVD.
     rss : float or ndarray
         The weighted residual sum of squares, without the ridge penalty.
     rank : int or ndarray
@@ -154,13 +155,13 @@ def report(solved: Solved, source: Rows | Summary) -> Solution:
     x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
     null_space: Callable[[], Floats] | None = None
     if len(solved.kept) < n:
-        null_space = partial(np.eye, n) if dependence is None else partial(_basis, dependence)
+        null_space = partial(np.eye, n) if dependence is None else dependence.null_space
     return Solution(
         x,
         pairs.scale(rss, 2 * solved.exponents[n:]),
         len(solved.kept),
         native.kernels.relative_errors(solved.error(size) + lost, size),
-        "empty" if factor is None else factor.name if dependence is None else "minimum-norm",
+        "empty" if factor is None else (dependence or factor).name,
         1.0 if factor is None else factor.cond,
         null_space,
     )
@@ -176,12 +177,3 @@ def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | f
     if not np.isfinite(x).all():
         raise ValueError("the solution overflows float64; rescale A or b")
     return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)
-
-
-def orthonormal(rows: Floats) -> Floats:
-    """Orthonormal columns with the span of some independent rows."""
-    return native.drivers.svd(rows.T)[0]
-
-
-def _basis(dependence: Dependence) -> Floats:
-    return orthonormal(dependence.null_vectors().T)

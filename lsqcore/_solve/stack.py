@@ -13,7 +13,8 @@ from .._core.types import Array
 from .._rows.rows import cut
 from .constraints import Constraints
 from .options import Tolerance
-from .solution import Solution, orthonormal
+from .solution import Solution
+from .svd import orthonormal
 
 
 def solve_stack(

@@ -18,6 +18,7 @@ from .._rows.rows import NotFinite, Rows
 from .ladder import Solved, solve_rows
 from .options import Options
 from .solution import Solution, report
+from .stiffness import require_visible_rank
 from .textbook import truncated_svd
 from .wide import Dual, solve_by_columns
 
@@ -91,6 +92,9 @@ class System:
             if plain_svd:
                 return truncated_svd(rows, options)
             raise
+        if self.weight_matrix is not None:
+            diagonal = Rows([self.A], rows.n, np.diagonal(self.weight_matrix))
+            require_visible_rank(diagonal, len(self.solved.kept), options.tolerance)
         return report(self.solved, rows)
 
     def triangle(self) -> Array:

@@ -3,17 +3,17 @@
 from functools import partial
 
 import numpy as np
-import scipy.linalg
 
 from .._core import limits, native, pairs
 from .._core.capacity import require_room
-from .._core.types import Array, Floats
 from .._rows.rows import Rows
 from .factors import Householder, lengths
 from .options import Options
 from .rank import count_rank
 from .refinement import scaled_size
 from .solution import Solution, unscale
+from .stiffness import require_visible_rank
+from .svd import TruncatedSVD, complement
 
 
 def truncated_svd(rows: Rows, options: Options) -> Solution:
@@ -29,17 +29,16 @@ def truncated_svd(rows: Rows, options: Options) -> Solution:
         qr = Householder(rows, scales, penalty)
         unit, b = qr.triangle, qr.rotated
     shift = exponents[:n] - exponents[:n].max()
-    U, s, Vt = native.drivers.svd(np.ldexp(unit * norms, shift))
-    rank = min(count_rank(unit, options.tolerance), int((s > limits.U**2 * s[0]).sum()))
-    y = native.drivers.product(U[:, :rank].T, b) / s[:rank, None]
-    plain = native.drivers.product(Vt[:rank].T, y)
+    svd = TruncatedSVD.of(np.ldexp(unit * norms, shift), count_rank(unit, options.tolerance))
+    plain, s, rank = svd.solve(b), svd.s, svd.rank
+    require_visible_rank(rows, rank, options.tolerance)
     X = pairs.of(np.ldexp(plain, shift[:, None]))
     rss = rows.rss(exponents, X) if X.size else np.zeros(0)
     x, lost = unscale(X, exponents[n:] - exponents[:n, None], norms)
 
     cond = float(s[0] / s[rank - 1]) if rank else 1.0
     reach = s[0] * np.hypot.reduce(plain, axis=0) + np.sqrt(scales.squares[n:, 0]) + cond * rss**0.5
-    gap = limits.QR_ERROR + (s[rank] / s[0] if 0 < rank < len(s) else 0)
+    gap = limits.QR_ERROR + (svd.first_discarded / s[0] if rank else 0)
     error = gap * cond * reach + lost if rank else 0 * rss
     return Solution(
         x,
@@ -48,10 +47,5 @@ def truncated_svd(rows: Rows, options: Options) -> Solution:
         native.kernels.relative_errors(error, scaled_size(X, norms)),
         "svd",
         cond,
-        partial(_complement, Vt[:rank]),
+        partial(complement, svd.kept_vectors),
     )
-
-
-def _complement(Vt: Floats) -> Floats:
-    Q: Array = scipy.linalg.qr(Vt.T)[0] if len(Vt) else np.eye(Vt.shape[1])
-    return Q[:, len(Vt) :]

@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from .._core import limits, native, pairs
 from .._core.capacity import require_room
@@ -21,11 +20,14 @@ from .._core.types import Array, Floats, Indices, Pairs
 from .._data.arrays import is_sparse
 from .._rows.rows import Rows
 from . import rank
-from .factors import lengths
-from .ladder import Solved, solve_on_columns, solve_rows, unsolvable
+from .dependence import Dependence
+from .ladder import Solved, solve_as_weighted, solve_deficient, solve_without_columns, unsolvable
 from .options import Options, Tolerance
 from .refinement import Estimate, refine, scaled_size
 from .solution import Solution, unscale
+from .stiffness import require_visible_rank
+from .svd import complement
+from .truncation import Truncation
 
 
 def solve_normal(
@@ -71,12 +73,12 @@ class Dual:
         absolute = 0.0 if options.ridge is not None else float(np.min(options.tolerance.absolute))
         tolerance = Tolerance(limits.RANK_TOL if absolute else limits.LEAST_RANK_TOL, absolute / 4)
         inner = Options(tolerance, self.slack, options.method, options.refine)
-        self.solved = solve_rows(self.rows, inner, responses)
+        self.solved = solve_as_weighted(self.rows, inner, responses)
 
     def has_right_rank(self) -> bool:
         """Whether the rank of the scaled rows is also that of the scaled columns."""
         solved, (relative, absolute) = self.solved, self.options.tolerance
-        if solved.factor is None:
+        if solved.factor is None or isinstance(solved.dependence, Truncation):
             return False
         limit = max(relative * len(self.sizes) ** 0.5, self.options.tolerance.most)
         if self.options.ridge is not None:
@@ -164,7 +166,7 @@ class Dual:
     def _project(self, b: Pairs, shift: Indices) -> tuple[Pairs, Floats, float]:
         """The part of b that the dependent rows allow, on the kept rows; its rss and its error."""
         solved, dependence = self.solved, self.solved.dependence
-        assert dependence is not None
+        assert isinstance(dependence, Dependence)
         assert solved.factor is not None
         m, r = len(b), len(solved.kept)
         B = pairs.zeros(m, r)
@@ -173,7 +175,7 @@ class Dual:
         weights = np.ldexp(
             1.0 if self.weights is None else self.weights, 2 * (solved.exponents - top)
         )
-        fit = solve_rows(Rows([B, b], r, weights), Options())
+        fit = solve_as_weighted(Rows([B, b], r, weights), Options())
         assert fit.factor is not None
         c = pairs.ldexp(fit.expand(fit.basic.X), fit.exponents[r:] - fit.exponents[:r, None])
         rss = pairs.scale(fit.basic.rss, 2 * (fit.exponents[r:] + shift + top))
@@ -184,20 +186,19 @@ class Dual:
 
 
 def solve_by_columns(rows: Rows, options: Options) -> Solved:
-    """Choose independent columns by pivoted QR, and treat the others as dependent."""
+    """Find the rank by pivoted QR of the columns, and solve as below full rank."""
     m, n = rows.m, rows.n
     require_room(m, n)
     scales = rows.measure()
     if not m:
-        return solve_on_columns(np.arange(0), scales, None, options, rows)
-    unit = rows.dense(scales.exponents, slice(0, m))[:, :n] / lengths(scales.squares[:n, 0], None)
-    unit[:, : options.free] *= 2  # An intercept is chosen first.
-    T, order = native.drivers.pivoted_qr(unit)
-    T[:, order < options.free] /= 2
-    kept = rank.choose_columns(T, order, options)
-    if options.method in ("cholesky", "qr") and len(kept) < m:
+        return solve_without_columns(scales, n, None)
+    pivoted = rank.Pivoted.of_rows(rows, scales, options.free)
+    choice = rank.choose_columns(pivoted, options)
+    if options.method in ("cholesky", "qr") and len(choice.kept) < m:
         raise unsolvable(options.method)
-    return solve_on_columns(kept, scales, None, options, rows)
+    solved = solve_deficient(pivoted, choice, scales, None, options, rows)
+    require_visible_rank(rows, len(solved.kept), options.tolerance)
+    return solved
 
 
 def _dense(A: Any) -> Floats:
@@ -224,5 +225,4 @@ def _cond(A: Any, weights: Array | None, ridge: Pairs | None, sizes: Floats, ran
 
 def _null_space(A: Any, kept: Indices) -> Floats:
     require_room(A.shape[1], A.shape[1])
-    Q: Array = scipy.linalg.qr(_dense(A)[kept].T)[0]
-    return Q[:, len(kept) :]
+    return complement(_dense(A)[kept])

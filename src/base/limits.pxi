@@ -22,6 +22,10 @@ cdef enum:
     POWER_STEPS = 3
     # Corrections must halve, and the slowest factor in use gains more than a digit a pass.
     MAX_PASSES = 40
+    # A solution of least norm is found in bands of this many bits, within which no low word
+    # underflows. This many cover all that columns from 1e-300 to 1e300 can give.
+    NORM_BAND_BITS = 800
+    NORM_BANDS = 6
     # The active set takes a step or two for each variable. Beyond this it reports failure.
     STEPS_PER_VARIABLE = 200
     # In float64 it may cycle, and gives up sooner.
@@ -67,6 +71,10 @@ cdef const double RSS_ERROR = 1e-13
 
 # An estimated singular value settles the rank only if it clears the tolerance by this factor.
 cdef const double RANK_MARGIN = 16
+# Singular values have a gap if they fall by this factor at the rank. A solution from relations
+# between columns misses the truncated SVD's by about the reciprocal, and LAPACK's error at the
+# default tolerance is the same.
+cdef const double RANK_GAP = 1000
 
 # A term of a relation between unit columns is dropped below the first. With the rows at hand, one
 # above the second has to be shown to be noise.

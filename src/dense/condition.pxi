@@ -50,6 +50,11 @@ cpdef inline bint has_full_rank(
     return smallest > RANK_MARGIN * max(relative * largest, absolute) and largest < INFINITY
 
 
+cpdef inline bint has_gap(double kept, double discarded) noexcept nogil:
+    """Whether the least singular value that is kept lies far above the greatest that is not."""
+    return kept >= RANK_GAP * discarded
+
+
 def extreme_singular_values(const double[:, ::1] T):
     """Estimate σ_min and σ_max of the leading upper triangle of T, whose columns have length 1."""
     cdef double[::1] work = np.zeros(3 * T.shape[0])

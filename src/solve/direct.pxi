@@ -255,4 +255,24 @@ cdef class Direct(Scratch):
             answer.x[j] = self.X[j].hi
         answer.cond[0] = self.deficient.row_cond() if exact_fit else largest / smallest
         answer.rank[0] = s.r
-        return True
+        return not self.has_stiff_weights(sqrt(misfit))
+
+    cdef bint has_stiff_weights(self, double misfit) noexcept nogil:
+        """Whether the weights differ enough to hide a real difference behind this misfit.
+
+        Equal weights would multiply it by at most the root of their ratio. Spends the packed block.
+        """
+        cdef Panel* panel = &self.reader.weight_panel
+        cdef const double* weights = <double*>self.reader.weights.hi
+        cdef Py_ssize_t start, rows, i, height = self.reader.depth * LANES
+        cdef double lightest = INFINITY, heaviest = 0
+        if not self.reader.weighted:
+            return False
+        for start from 0 <= start < self.reader.rows by height:
+            rows = min(height, self.reader.rows - start)
+            pack(panel, panel.data + start * panel.row_step, rows, self.reader.weights, NULL)
+            for i in range(rows):
+                if weights[i] > 0:
+                    lightest, heaviest = min(lightest, weights[i]), max(heaviest, weights[i])
+        cdef double ratio = sqrt(heaviest) / sqrt(lightest)
+        return has_gap(ratio, 1) and (misfit + EXACT_ZERO) * ratio >= self.relative

@@ -3,6 +3,9 @@
 # With x split into independent entries y and dependent ones z, the fit fixes y + Tz = c, and the
 # least norm has (I + TTᵀ)y = c and z = Tᵀy. That is accurate in any units once entries have been
 # exchanged between y and z until none of T exceeds 2 in the user's units.
+#
+# In those units the entries of c may span more than the range of float64. They are solved for in
+# bands of magnitude, from the greatest down, and what each band leaves is formed in scaled terms.
 
 ctypedef struct Relations:
     # W is r × (d + k): the relations, then the solutions that use the kept columns alone.
@@ -14,7 +17,8 @@ ctypedef struct Relations:
     double noise  # A tableau entry that cancels to this share is zero.
     # Scratch, left holding the tableau.
     Py_ssize_t count  # of kept columns that take part
-    dd* T  # count × (d + k)
+    dd* scaled  # [T c] for the scaled columns, count × (d + k)
+    dd* T  # the same with T in the user's units; one array may serve if the exponents are equal
     dd* S  # count² + count + d
     Py_ssize_t* rows
     Py_ssize_t* columns
@@ -30,7 +34,7 @@ cdef int exchange_relations(Relations* s) except -1 nogil:
     for i in range(s.r):
         for j in range(s.d if s.order[i] >= s.free else 0):
             if s.W[i * ld + j].hi != 0:
-                memcpy(s.T + s.count * ld, s.W + i * ld, ld * sizeof(dd))
+                memcpy(s.scaled + s.count * ld, s.W + i * ld, ld * sizeof(dd))
                 s.rows[s.count] = s.order[i]
                 s.count += 1
                 break
@@ -38,27 +42,61 @@ cdef int exchange_relations(Relations* s) except -1 nogil:
         most = 0
         for i in range(s.count):
             for j in range(s.d):
-                size = binade(s.T[i * ld + j].hi) + s.exponents[s.columns[j]]
+                size = binade(s.scaled[i * ld + j].hi) + s.exponents[s.columns[j]]
                 if size - s.exponents[s.rows[i]] > most:
                     p, q, most = i, j, size - s.exponents[s.rows[i]]
         if most > 0:
-            pivot_matrix(s.T, s.count, ld, p, q, s.noise, 1)
+            pivot_matrix(s.scaled, s.count, ld, p, q, s.noise, 1)
             s.rows[p], s.columns[q] = s.columns[q], s.rows[p]
             poll(&work, s.count * ld)
     for i in range(s.count):
         for j in range(s.d):
             size = s.exponents[s.columns[j]] - s.exponents[s.rows[i]]
-            s.T[i * ld + j] = shifted(s.T[i * ld + j], size)
+            s.T[i * ld + j] = shifted(s.scaled[i * ld + j], size)
     return 0
+
+
+cdef int solve_band(Relations* s, Py_ssize_t c, dd* X) except -1 nogil:
+    """Add to column c of X the solution for the greatest entries of c; return whether any are left.
+
+    S holds the factor of I + TTᵀ. Rows within NORM_BAND_BITS of the greatest are finished. The
+    others may have lost terms to underflow, and keep their residual c − y − Tz for the next band.
+    """
+    cdef Py_ssize_t i, j, count = s.count, d = s.d, ld = d + s.k
+    cdef dd* target = s.scaled + d + c
+    cdef dd* y = s.S + count * count
+    cdef dd* z = y + count
+    cdef int size, shift = binade(0)
+    cdef bint left = False
+    for i in range(count):
+        shift = max(shift, binade(target[i * ld].hi) - s.exponents[s.rows[i]])
+    for i in range(count):
+        y[i] = shifted(target[i * ld], -s.exponents[s.rows[i]] - shift)
+    substitute(s.S, count, count, y, 1, 1, True)
+    substitute(s.S, count, count, y, 1, 1, False)
+    memset(z, 0, d * sizeof(dd))
+    subtract_rows(z, d, y, 1, s.T, ld, count)
+    for j in range(d):
+        z[j] = shifted(negate(z[j]), s.exponents[s.columns[j]] + shift)
+        X[s.columns[j] * s.k + c] = add(X[s.columns[j] * s.k + c], z[j])
+    for i in range(count):
+        size = max(binade(y[i].hi), binade(target[i * ld].hi) - s.exponents[s.rows[i]] - shift)
+        y[i] = shifted(y[i], s.exponents[s.rows[i]] + shift)
+        X[s.rows[i] * s.k + c] = add(X[s.rows[i] * s.k + c], y[i])
+        if size > -NORM_BAND_BITS:
+            target[i * ld] = dd(0, 0)
+        else:
+            y[i] = add(y[i], dot_pairs(s.scaled + i * ld, z, d))
+            target[i * ld] = add(target[i * ld], negate(y[i]))
+            left |= target[i * ld].hi != 0
+    return left
 
 
 cdef int least_norm(Relations* s, dd* X) except -1 nogil:
     """Set X, (r + d) × k, to the scaled solutions of least norm."""
     exchange_relations(s)
     cdef Py_ssize_t i, j, c, count = s.count, d = s.d, k = s.k, ld = d + k
-    cdef dd* y = s.S + count * count
-    cdef dd* z = y + count
-    cdef int shift
+    cdef dd* z = s.S + count * count + count
     cdef double work = 0
     for i in range(count):
         for j in range(i, count):
@@ -67,19 +105,9 @@ cdef int least_norm(Relations* s, dd* X) except -1 nogil:
     factorize(s.S, count, count, count, NULL)
     memset(X, 0, (s.r + d) * k * sizeof(dd))
     for c in range(k):
-        shift = binade(0)
-        for i in range(count):
-            shift = max(shift, binade(s.T[i * ld + d + c].hi) - s.exponents[s.rows[i]])
-        for i in range(count):
-            y[i] = shifted(s.T[i * ld + d + c], -s.exponents[s.rows[i]] - shift)
-        substitute(s.S, count, count, y, 1, 1, True)
-        substitute(s.S, count, count, y, 1, 1, False)
-        memset(z, 0, d * sizeof(dd))
-        subtract_rows(z, d, y, 1, s.T, ld, count)
-        for i in range(count):
-            X[s.rows[i] * k + c] = shifted(y[i], s.exponents[s.rows[i]] + shift)
-        for j in range(d):
-            X[s.columns[j] * k + c] = shifted(negate(z[j]), s.exponents[s.columns[j]] + shift)
+        for _ in range(NORM_BANDS):
+            if not solve_band(s, c, X):
+                break
         # The kept entries follow from the dropped ones, so the fit is right whatever underflowed.
         for j in range(d):
             z[j] = X[s.order[s.r + j] * k + c]
@@ -96,11 +124,12 @@ def minimum_norm(
     """Return the solutions of least norm, and the tableau T with its rows and columns."""
     cdef Py_ssize_t r = W.shape[0], d = order.shape[0] - r, k = W.shape[1] - d
     cdef double[:, :, ::1] X = np.empty((r + d, max(k, 1), 2)), T = np.empty_like(W)
+    cdef double[:, :, ::1] scaled = np.empty_like(W)
     cdef double[::1] S = np.empty(2 * (r * r + r + d))
     cdef Py_ssize_t[::1] rows = np.empty(r, np.intp), columns = np.empty(d, np.intp)
     cdef Relations s = Relations(
-        r, d, k, <dd*>&W[0, 0, 0], &order[0], &exponents[0], free, noise, 0, <dd*>&T[0, 0, 0],
-        <dd*>&S[0], &rows[0], &columns[0],
+        r, d, k, <dd*>&W[0, 0, 0], &order[0], &exponents[0], free, noise, 0,
+        <dd*>&scaled[0, 0, 0], <dd*>&T[0, 0, 0], <dd*>&S[0], &rows[0], &columns[0],
     )
     with nogil:
         least_norm(&s, <dd*>&X[0, 0, 0])
@@ -127,7 +156,7 @@ cdef class Deficient(Scratch):
             (3 * n * (n + k) + n * n + n) * sizeof(dd) + (n * n + 9 * n + 2) * sizeof(double)
         )
         self.s.W = self.R + n * (n + k)
-        self.s.T = self.R + 2 * n * (n + k)
+        self.s.scaled = self.s.T = self.R + 2 * n * (n + k)
         self.s.S = self.s.T + n * (n + k)
         self.work = <double*>(self.s.S + n * n + n)
         self.lengths = self.work + n * n + 4 * n + 2
@@ -163,6 +192,8 @@ cdef class Deficient(Scratch):
         unit_triangle(&self.R.hi, r, r, ld, norms, norms + n)
         estimate_extremes(norms + n, r, r, norms + n + r * r, &self.work[0], &self.work[1])
         if not has_full_rank(self.work[0], sqrt(n), relative, absolute):
+            return False
+        if not has_gap(self.work[0], sqrt(left)):
             return False
         for i in range(r):
             memcpy(W + i * (ld - r), self.R + i * ld + r, (ld - r) * sizeof(dd))

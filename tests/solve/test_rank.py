@@ -202,3 +202,22 @@ def test_penrose_conditions(rng, shape, kind):
     AP, PA = A @ P, P @ A
     for left, right in [(AP @ A, A), (PA @ P, P), (AP, AP.mT.conj()), (PA, PA.mT.conj())]:
         assert abs(left - right).max() <= 1e-12 * abs(right).max()
+
+
+@pytest.mark.parametrize("scale", [1e100, 1e160, 1e300])
+def test_duplicates_whose_scales_differ_beyond_float64(kernels, rng, scale):
+    a, c = rng.integers(-9, 10, (2, 20))
+    A, b = np.column_stack([a * scale, a * scale, c / scale, c / scale]), 2.0 * (a + c)
+    for sol in (lsq.lstsq(A, b), lsq.lstsq(A[:3], b[:3])):
+        np.testing.assert_allclose(sol.x * [scale, scale, 1 / scale, 1 / scale], 1, rtol=1e-14)
+    oracle.check(lsq.lstsq(A, b), oracle.lstsq(A, b))
+
+
+@pytest.mark.parametrize("shape", [(12, 7, 4), (4, 9, 4)])
+def test_minimum_norm_across_the_whole_range(kernels, rng, shape):
+    """Groups of like columns lie far apart, and some relations join the groups."""
+    for _ in range(8):
+        A = low_rank(rng, *shape, size=1)[:, rng.integers(0, shape[1] - 2, shape[1])]
+        A = A * 2.0 ** (rng.choice([-950, -400, 0, 500, 950], shape[1]) + rng.integers(0, 3))
+        b = rng.standard_normal(len(A))
+        oracle.check(lsq.lstsq(A, b), oracle.lstsq(A, b))
