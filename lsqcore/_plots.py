@@ -37,6 +37,9 @@ def points(ax: Any, x: Array, y: Array, label: str | None = None) -> None:
 def curve(ax: Any, x: Array, y: Array, grid: Array, fitted: Array, band: Any) -> Any:
     points(ax, x, y, "data")
     ax.plot(grid, fitted, color="C1", label="fit")
+    if x.dtype.kind == "M":  # Whole dates would overlap.
+        concise = require("matplotlib.dates", "plot").ConciseDateFormatter
+        ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator()))
     if band is not None:
         ax.fill_between(grid, *band, color="C1", alpha=0.25, lw=0, label="95% interval of the mean")
     ax.legend()

@@ -101,7 +101,7 @@ def _without_rounding(A: Array, B: Array, largest: float, x: Array, rank: int) -
     if is_complex:
         A, Y = real_matrix(A), real_columns(Y)
     sizes = Rows([A], 0).summarize().sizes()
-    suspects = short_columns(sizes, cutoff * 2 ** (np.log2(largest) - sizes.max()))
+    suspects = short_columns(sizes, len(A), cutoff * 2 ** (np.log2(largest) - sizes.max()))
     if not Y.size or not (len(suspects) or len(A) > A.shape[1]):
         return x, rank
     _, X, rank, _ = needed_coefficients(Sample(A, Y), False, suspects)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._core import limits
+from ._core import limits, pairs
 from ._core.extras import require
 from ._data import checks
 
@@ -382,7 +382,8 @@ def _short(summary: Summary, centre: bool, precision: Floats) -> Indices:
     if is_balanced(summary, len(precision), centre, limits.SKLEARN_CUTOFF):
         return np.arange(0)
     sizes = centred_sizes(summary, centre)
-    return short_columns(sizes, limits.SKLEARN_CUTOFF, bool(precision.any()))
+    weight = float(pairs.scale(summary.G[0, :1, 0], 2 * summary.exponents[:1])[0])
+    return short_columns(sizes, weight, limits.SKLEARN_CUTOFF, bool(precision.any()))
 
 
 def _unwrapped(name: str, value: Data) -> Data:

@@ -76,6 +76,13 @@ def test_a_large_mean_is_not_rounding(rng):
     assert_allclose([model.intercept_, *model.coef_], oracle.regress(t, y).params, 1e-15)
 
 
+def test_an_ordinary_column_beside_a_huge_one_is_not_rounding(rng):
+    X, y = np.c_[1.76e18 + 8.64e13 * np.arange(50), rng.random(50)], rng.standard_normal(50)
+    exact = oracle.regress(X, y).params
+    assert_allclose(LinearRegression().fit(X, y).coef_, exact[1:], 1e-15)
+    assert_allclose(dropin.lstsq(np.c_[np.ones(50), X], y)[0], exact, 1e-15)
+
+
 def test_small_units_stay_for_the_responses_that_need_them(rng):
     small, other, noise, error = rng.standard_normal((4, 60))
     A = np.c_[other, 1e-20 * small, 1e-17 * noise]

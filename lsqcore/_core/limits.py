@@ -226,6 +226,8 @@ SAMPLED_MISFIT = 1e-2  # That rules it out even for float16.
 ROUNDING_POWER = 0.625
 LEAST_ROUNDING_SHARE = 1e-40
 CHANCE_LEVEL = 1e-5
+# Entries above this size would be the rounding of numbers beyond 1e12. They are taken for data.
+LARGEST_ROUNDING = 1e-4
 ROUNDING_SAMPLE = 256  # The rows that are tried first.
 # scikit-learn discards singular values below this share of the largest. A column may be somewhat
 # longer than the singular value that it causes.

@@ -77,10 +77,10 @@ def computed(**named: Data) -> list[Data]:
     if not is_dask(*named.values()):
         return list(named.values())
     leaves = _leaves(named)
-    _require_stable_order(leaves)
+    shuffled = _require_stable_order(leaves)
     frames = {path: leaf for path, leaf in leaves.items() if _is_frame(leaf)}
     others = {path: leaf for path, leaf in leaves.items() if path not in frames}
-    lazy = _partitions(frames) if frames else []
+    lazy = _partitions(frames, not shuffled) if frames else []
     values = sys.modules["dask"].compute(*others.values(), *lazy, traverse=False)
     leaves |= zip(others, values, strict=False)
     for path, pieces in zip(frames, zip(*values[len(others) :], strict=True), strict=True):
@@ -94,11 +94,11 @@ def reduce_blocks(function: Callable[..., T], named: Mapping[str, Data]) -> T:
 
     require_same_index(**named)
     leaves = _leaves({name: _unwrapped(value) for name, value in named.items()})
-    _require_stable_order(leaves)
+    shuffled = _require_stable_order(leaves)
     frames = {path: leaf for path, leaf in leaves.items() if _is_frame(leaf)}
     others = {path: leaf for path, leaf in leaves.items() if path not in frames}
     if frames:
-        partitions, sizes = _partitions(frames), None
+        partitions, sizes = _partitions(frames, not shuffled), None
     else:
         lead = next(leaf for leaf in others.values() if _is_lazy(leaf))
         partitions = [()] * lead.numblocks[0]
@@ -148,18 +148,20 @@ def _assemble(names: list[str], leaves: dict[Path, Data]) -> list[Data]:
     return [arguments.get(name) for name in names]
 
 
-def _require_stable_order(leaves: dict[Path, Data]) -> None:
-    """Refuse an array that was cut from a shuffled frame, unless the rest share that shuffle."""
-    lazy = {path: leaf for path, leaf in leaves.items() if _is_lazy(leaf)}
-    if len(lazy) < 2 or all(map(_is_frame, lazy.values())):
-        return
+def _require_stable_order(leaves: dict[Path, Data]) -> bool:
+    """Refuse collections that come from different shuffles.
 
-    if len(set(map(_shuffles, lazy.values()))) > 1:
+    Returns whether an array has a shuffle. Optimizing the frames would give them another.
+    """
+    lazy = {path: leaf for path, leaf in leaves.items() if _is_lazy(leaf)}
+    shuffles = set(map(_shuffles, lazy.values())) if len(lazy) > 1 else set()
+    if len(shuffles) > 1:
         names = " and ".join(dict.fromkeys(name for name, _ in lazy))
         raise ValueError(
             f"{names} come from separate runs of a Dask shuffle or join, so their rows would not "
-            "match; pass the columns of the data frame instead of arrays made from them"
+            "match; pass plain columns of one data frame"
         )
+    return any(shuffles) and not all(map(_is_frame, lazy.values()))
 
 
 def require_repeatable(name: str, value: Data) -> None:
@@ -176,7 +178,7 @@ def _shuffles(collection: Any) -> frozenset[str]:
     return frozenset(name for name in names if name.startswith(UNSTABLE_TASKS))
 
 
-def _partitions(frames: dict[Path, Any]) -> list[Any]:
+def _partitions(frames: dict[Path, Any], optimize: bool) -> list[Any]:
     """For each partition, a delayed tuple with that of every data frame and series."""
     import dask.dataframe as dd
 
@@ -197,10 +199,10 @@ def _partitions(frames: dict[Path, Any]) -> list[Any]:
     )
     # Around a step that it cannot see through, it may still give each argument its own copy of a
     # read or a shuffle. It is then better to read every column than to lose the pairing.
-    paired = len(frames) == 1 or _count_origins(joint.optimize(fuse=False).expr) <= _count_origins(
-        joint.expr.lower_completely()
-    )
-    return list(joint.to_delayed(optimize_graph=paired))
+    if optimize and len(frames) > 1:
+        before, after = joint.expr.lower_completely(), joint.optimize(fuse=False).expr
+        optimize = _count_origins(after) <= _count_origins(before)
+    return list(joint.to_delayed(optimize_graph=optimize))
 
 
 def _count_origins(expression: Any) -> int:

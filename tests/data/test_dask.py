@@ -79,6 +79,13 @@ class TestOnEachScheduler:
         for X in (p[["a", "b"]], p[["a", "b"]].values):
             with pytest.raises(ValueError, match="separate runs"):
                 lsq.regress(X, p.y.values)
+        for X in (p[["a"]].optimize(), dd.from_delayed(p[["a"]].to_delayed()), p[["a"]].persist()):
+            with pytest.raises(ValueError, match="separate runs"):
+                lsq.regress(X, p.y)
+        local = files("left").compute().assign(y=lambda frame: 1 + 2 * frame.a)
+        keys = dd.from_pandas(local[["key"]], npartitions=3)
+        q = dd.from_pandas(local, npartitions=5).merge(keys, on="key", broadcast=False)
+        assert lsq.regress(q.values[:, 1], q.y).params.tolist() == [1, 2]  # These share a shuffle.
         whole = p[["a", "b", "y"]].values
         assert lsq.regress(whole[:, :2], whole[:, 2]).params.tolist() == [1, 2, 3]
 

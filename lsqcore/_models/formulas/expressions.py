@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -49,30 +50,61 @@ class Expression:
         return Expression(frozenset(values), frozenset(functions), plain)
 
 
-def without_overflow(code: str) -> str:
-    """The expression with `_as_real` around all that is multiplied or passed to a function.
+def without_overflow(code: str, as_labels: bool) -> str:
+    """The expression with its integers widened to 64 bits, and made floats where they multiply.
 
-    Elsewhere integers stay integers, so they can still be indices, bits or text.
+    Elsewhere they stay integers, so they can still be indices, bits or text. So do all those of an
+    expression whose values are read as labels.
     """
     quoted = BACKTICKS.findall(code)
     tree = ast.parse(BACKTICKS.sub(PLACEHOLDER, code).strip(), mode="eval")
-    for node in list(ast.walk(tree)):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Pow | ast.MatMult):
-            node.left, node.right = _real(node.left), _real(node.right)
-        elif isinstance(node, ast.Call) and not isinstance(node.func, ast.Attribute):
-            node.args = list(map(_real, node.args))
-        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            if node.func.attr in MULTIPLYING_METHODS:
-                node.func.value = _real(node.func.value)
-            elif ast.unparse(node.func.value) in ("np", "numpy"):
-                node.args = list(map(_real, node.args))
-    return re.sub(PLACEHOLDER, lambda _: f"`{quoted.pop(0)}`", ast.unparse(tree))
+    guarded = ast.unparse(_Guard("_widened" if as_labels else "_as_real").visit(tree))
+    return re.sub(PLACEHOLDER, lambda _: f"`{quoted.pop(0)}`", guarded)
 
 
-def _real(node: ast.expr) -> ast.expr:
+class _Guard(ast.NodeTransformer):
+    """Puts calls of `_widened`, and of a function for `factors`, around parts of an expression."""
+
+    def __init__(self, factors: str) -> None:
+        self.factors = factors
+
+    def visit(self, node: ast.AST) -> Any:
+        # formulaic's variables, and so those two functions, cannot be seen from an inner scope.
+        inner = ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+        return node if isinstance(node, inner) else super().visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        return _wrapped("_widened", node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        multiplies = isinstance(node.op, ast.Mult | ast.Pow | ast.MatMult)
+        guard = self.factors if multiplies else "_widened"
+        node.left, node.right = _wrapped(guard, node.left), _wrapped(guard, node.right)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        node.args = list(map(self.visit, node.args))
+        node.keywords = list(map(self.visit, node.keywords))
+        function = node.func
+        if isinstance(function, ast.Attribute) and not _is_numpy(function.value):
+            function.value = self.visit(function.value)
+            if function.attr in MULTIPLYING_METHODS:
+                function.value = _wrapped(self.factors, function.value)
+        else:  # Any function may multiply its arguments.
+            node.args = [_wrapped(self.factors, argument) for argument in node.args]
+        return node
+
+
+def _is_numpy(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and node.id in ("np", "numpy")
+
+
+def _wrapped(function: str, node: ast.expr) -> ast.expr:
     if isinstance(node, ast.Constant | ast.Starred):
         return node
-    return ast.Call(ast.Name("_as_real"), [node], [])
+    return ast.Call(ast.Name(function), [node], [])
 
 
 def _may_mix_rows(node: ast.AST) -> bool:

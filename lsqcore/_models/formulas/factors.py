@@ -52,8 +52,7 @@ class Factor:
         self.outside = [n for n, value in self.scope.items() if is_row_variable(value, table.m)]
         self.is_plain = expression.plain and not functions
         self.is_category = self.code.startswith("C(")  # Its levels keep their type.
-        exempt = self.is_name or self.is_category
-        self.safe_code = self.code if exempt else without_overflow(self.code)
+        self.safe_code = "" if self.is_name else without_overflow(self.code, self.is_category)
         self.state: dict[str, Any] = {}  # of formulaic's transforms
         self.reach, self.fitted = Reach.ROW, b""
 

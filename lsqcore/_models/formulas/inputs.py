@@ -14,12 +14,12 @@ import numpy as np
 
 from ..._core.extras import require
 from ..._core.types import Array, Data
-from ..._data.arrays import has_long_integers
 from ..._data.dates import Clock, Dates, require_same_clock
 from ..._data.distributed import is_dask
 from ..._data.frames import is_instance
 from ..._data.labels import Text, encode, is_missing
 from ..._data.table import Table
+from .transforms import widened
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,7 @@ class Input:
         if dates is not None:
             return self._read_dates(dates)
         values = table.numbers(j)
-        if values.dtype.kind in "iu" and not has_long_integers(values):
-            return values.astype(np.int64, copy=False)
-        return column if as_labels and column.dtype.kind == "O" else values
+        return column if as_labels and column.dtype.kind == "O" else widened(values)
 
     def _read_text(self, labels: Array) -> Any:
         pandas = require("pandas", "formula")
@@ -92,7 +90,7 @@ class Scope(dict[str, Any]):
             if is_dask(value):
                 raise TypeError(f"{name} is a Dask collection; make it a column of data")
             if isinstance(value, list | dict | np.ndarray) or hasattr(type(value), "iloc"):
-                found[name] = copy.deepcopy(value)
+                found[name] = widened(copy.deepcopy(value))
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:

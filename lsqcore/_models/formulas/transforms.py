@@ -29,17 +29,27 @@ class Category(NamedTuple):
 def stand_ins() -> dict[str, Any]:
     transforms = require("formulaic.transforms", "formula")
     learners = {name: _learner(transforms, name) for name in MEANS + CURVES}
-    return {"C": Category, "_as_real": as_real} | learners
+    return {"C": Category, "_widened": widened, "_as_real": as_real} | learners
+
+
+def widened(value: Any) -> Any:
+    """Arrays of integers as int64, in which sums do not wrap around; anything else as it is."""
+    if not _holds_integers(value):
+        return value
+    if hasattr(value, "isna") and value.isna().any():
+        return value.astype(np.float64)
+    return value if has_long_integers(np.asarray(value)) else value.astype(np.int64)
 
 
 def as_real(value: Any) -> Any:
     """Arrays of integers as floats, whose products cannot overflow; anything else as it is."""
-    kind = getattr(getattr(value, "dtype", None), "kind", None)
-    if kind not in ("i", "u") or not value.ndim:
+    if not _holds_integers(value := widened(value)):
         return value
-    if hasattr(value, "isna") and value.isna().any():
-        return value.astype(np.float64)
     return value.astype(np.longdouble if has_long_integers(np.asarray(value)) else np.float64)
+
+
+def _holds_integers(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("i", "u") and value.ndim > 0
 
 
 def _as_days(value: Any) -> Any:

@@ -94,7 +94,10 @@ def fit_subsets(
         found.rank[doubtful] = UNSOLVED
     elif len(doubtful):
         found = _measure_again(found, doubtful, subsets.revisit(doubtful), read, settings.options)
-    for i in np.flatnonzero(found.rank == UNSOLVED).tolist():
+    unsolved = np.flatnonzero(found.rank == UNSOLVED).tolist()
+    if unsolved and found.corrections is None:
+        found = found._replace(corrections=np.zeros(found.params.shape))
+    for i in unsolved:
         _fit_alone(found, i, sample[subsets.members(i)], design, settings)
     if centred and settings.ordinary and (len(doubtful) or not design.intercept):
         _centre_r2(found, sample, subsets, least)
@@ -120,7 +123,7 @@ def _from_summaries(
 def _measure_again(
     found: Estimates, chosen: Indices, revisit: Revisit, read: Any, options: Options
 ) -> Estimates:
-    """Take σ for the chosen sets from a second pass, or else mark them as unsolved."""
+    """Refine the chosen fits by a second pass, or else mark them as unsolved."""
     source, lengths = read(revisit.rows), np.diff(revisit.starts)
     n, k, free = source.n, source.k, options.free
     data, weights = source.as_pairs(slice(0, source.m)), source.weights
@@ -158,6 +161,8 @@ def _measure_again(
         origin = pairs.of(-origins[revisit.runs, j, None])
         steps[:, 0] = pairs.multiply_add(origin, steps[:, j], steps[:, 0])
     precise = pairs.add(steps, pairs.of(references[revisit.runs]))
+    unique = settled & (found.rank[chosen] == n)
+    found.params[chosen[unique]] = precise[unique, ..., 0]
     corrections = np.zeros(found.params.shape)
     low = pairs.add(precise, pairs.of(-found.params[chosen]))[..., 0]
     corrections[chosen[settled]] = low[settled]
@@ -186,6 +191,9 @@ def _fit_alone(
     part = replace(part, centred=bool(design.intercept), constant=None)
     fit = Fit([part], sample.y.names, False, "")
     found.params[i], found.r2[i], found.rank[i] = fit.params, fit.r2, fit.rank
+    assert found.corrections is not None
+    shifts = part.shift - part.exponents[: design.n, None]
+    found.corrections[i] = pairs.scale(part.X[..., 1], shifts)
     found.stderr[i], found.sigma[i] = (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
 
 

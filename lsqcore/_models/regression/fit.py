@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -191,17 +192,19 @@ class Fit(Statistics):
         fitted, r = (values.ravel() for values in self._fitted_and_residuals(X, y))
         shown = np.isfinite(r)
         if kind == "fit" and (found := self._curve_input(X)):
-            return self._plot_curve(*found, shown, (fitted + r)[shown], ax)
+            with suppress(ValueError):  # A term may take only whole numbers, and so no grid.
+                return self._plot_curve(*found, shown, (fitted + r)[shown], ax)
         return display.diagnostic(kind, self._responses[0], fitted[shown], r[shown], ax)
 
     def _plot_curve(self, table: Table, j: int, shown: Array, y: Floats, ax: Any) -> Any:
         x, grid, X = display.curve_grid(table, j, shown)
+        curve = self.predict(X).ravel()
         try:
             band = [limit.ravel() for limit in self.interval(X, kind="mean")]
         except ValueError:  # The interval would mislead.
             band = None
         ax = _plots.axes(ax, table.names[j], self._responses[0])
-        return _plots.curve(ax, x, y, grid, self.predict(X).ravel(), band)
+        return _plots.curve(ax, x, y, grid, curve, band)
 
 
 def _determined(part: Part, table: Table, values: Floats) -> Floats:

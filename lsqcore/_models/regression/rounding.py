@@ -23,13 +23,15 @@ from .sample import Size
 ROUNDING_SHARE = (2 * limits.U) ** limits.ROUNDING_POWER
 
 
-def short_columns(sizes: Floats, cutoff: float, short_type: bool = False) -> Indices:
+def short_columns(sizes: Floats, weight: float, cutoff: float, short_type: bool = False) -> Indices:
     """The columns that are below a `cutoff` relative to the longest, and may be rounding.
 
-    `sizes` are the base-2 logarithms of their lengths. A column of zeros does no harm.
+    `sizes` are the base-2 logarithms of their lengths, on rows of this total `weight`. A column of
+    zeros does no harm, and neither does one of ordinary size beside a huge one.
     """
     eps = np.finfo(np.float32 if short_type else np.float64).eps
     limit = sizes.max(initial=-np.inf) + np.log2(min(cutoff, float(eps) ** limits.ROUNDING_POWER))
+    limit = min(limit, np.log2(limits.LARGEST_ROUNDING * weight**0.5))
     return np.flatnonzero((-np.inf < sizes) & (sizes <= limit))
 
 
@@ -63,7 +65,7 @@ def suspected_columns(part: Part) -> Indices:
     sizes = pairs.scale(part.geometry.norms, part.exponents[: part.design.n]).tolist()
     median = sorted(sizes)[len(sizes) // 2] if sizes else 0
     least = median * limits.LEAST_ROUNDING_SHARE
-    most = median * ROUNDING_SHARE
+    most = min(median * ROUNDING_SHARE, limits.LARGEST_ROUNDING * part.size.weight**0.5)
     short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
     if not short:
         return np.arange(0)

@@ -16,6 +16,7 @@ from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.checks import as_count
+from ..._data.matching import index_dates, row_index
 from ..._data.table import Table
 from ..regression.fit import Fit
 from ..regression.regress import regress
@@ -38,6 +39,7 @@ class Trend(Record):
 
     period: int | None
     _fit: Fit
+    _start: Any = None  # the first date, if the series had an index of dates
 
     _shown = ("intercept", "slope", "seasonal", "rms")
 
@@ -83,9 +85,17 @@ class Trend(Record):
         return self._fit.predict(_calendar(times.ravel(), self.period)).reshape(times.shape)[()]
 
     def residuals(self, y: Data) -> Floats:
-        """Return the de-trended, seasonally adjusted series."""
-        y = as_series("y", y)
+        """Return the de-trended, seasonally adjusted series. It starts at t = 1."""
+        y = self._read(y)
         return self._fit.residuals(_calendar(np.arange(1, len(y) + 1), self.period), y)
+
+    def _read(self, y: Data) -> Array:
+        start = _first_date(y)
+        if start is not None and self._start is not None and start != self._start:
+            raise ValueError(
+                f"y must start at {self._start}, as the fitted series did, not {start}"
+            )
+        return as_series("y", y)
 
     def forecast(self, h: int) -> Floats:
         """Return the fitted values for the h times after the series."""
@@ -93,11 +103,16 @@ class Trend(Record):
 
     def plot(self, y: Data, *, ax: Any = None) -> Any:
         """Draw the series and the fit, and return the axes."""
-        values = as_series("y", y)
+        values = self._read(y)
         t = np.arange(1, len(values) + 1)
         return _plots.series(
             _plots.axes(ax, "t", Table("y", y).names[0]), t, values, self.predict(t)
         )
+
+
+def _first_date(y: Data) -> Any:
+    dates = index_dates(row_index(y))
+    return dates.values[0] if dates else None
 
 
 def _calendar(t: Array, period: int | None) -> dict[str, Array]:
@@ -144,8 +159,9 @@ def trend(y: Data, period: int | None = None) -> Trend:
     >>> fit.intercept, fit.slope, fit.seasonal, fit.forecast(2)
     (2.0, 1.0, array([ 1., -1.]), array([10.,  9.]))
     """
+    start = _first_date(y)
     y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
     basis = Linear().on("t") + OneHot(range(period)).on("season") if period else None
-    return Trend(period, regress(_Calendar(len(y), period), y, basis=basis))
+    return Trend(period, regress(_Calendar(len(y), period), y, basis=basis), start)

@@ -252,6 +252,7 @@ def test_integers_from_anywhere_do_not_overflow(data, term):
 def test_integers_are_still_integers(data, term):
     fit = lsq.formula(f"y ~ {term}", data)
     assert (fit.params == lsq.regress(data["count"] % 2, data.y).params).all()
+    assert fit.plot(data).get_ylabel() == "y"
 
 
 @pytest.mark.parametrize("term", ["I(lag(x, 40) - x.mean())", "I(x.rolling(40).sum() / x.max())"])
@@ -265,3 +266,20 @@ def test_a_fit_keeps_its_own_copy_of_variables(data):
     fit = lsq.formula("y ~ np.maximum(x - knots[0], 0)", data)
     before, knots[0] = fit.predict({"x": [5]}), 4.0
     assert fit.predict({"x": [5]}) == before
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(t.dt.isocalendar().week - 26)",
+        "I(-t.dt.isocalendar().week + 2 * k - 26)",
+        "I(small - 26)",
+        "I(small.astype('u1') - 26)",
+        "I(k.map(lambda v: max(v, 0) * 1) - 26)",
+        "np.array([v * 1 - 26 for v in k])",
+    ],
+)
+def test_short_integers_do_not_wrap_around(term):
+    small = np.arange(1, 53, dtype=np.uint8)
+    data = {"t": pd.date_range("2024-01-01", periods=52, freq="W"), "k": small, "y": small - 26.0}
+    assert_allclose(lsq.formula(f"y ~ {term}", data).params, [0, 1], atol=1e-25)

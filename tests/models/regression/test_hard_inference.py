@@ -174,6 +174,15 @@ def test_jitter_on_timestamps(kernels, rng, window, step):
     assert_allclose(groups.residuals(i, t, i % 3)[::3], exact.residuals, atol=1e-9)
 
 
+@pytest.mark.parametrize("ridge", [0, 1e-30])
+def test_the_drift_of_a_clock(rng, ridge):
+    t = 1_760_000_000 * 10**9 + 10**6 * np.arange(10)
+    u = t + rng.integers(-5, 6, 10)
+    fits, exact = lsq.rolling(t, u, 6, ridge=ridge), oracle.regress(t[4:], u[4:])
+    assert_allclose(fits.params[-1], exact.params, 1e-5)  # κ is 1e12, and the intercept cancels.
+    assert fits.residuals(t, u)[-1] == pytest.approx(exact.residuals[-1], abs=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["exact", "steps", "clock"])
 def test_windows_in_doubt_are_not_fitted_one_by_one(monkeypatch, rng, kind):
     monkeypatch.delattr("lsqcore._models.local.batches.fit_sample")
