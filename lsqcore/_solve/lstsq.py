@@ -15,6 +15,7 @@ from .blocks import solve_blocks
 from .constraints import Constraints, as_box, as_constraints, nonnegative
 from .options import TOLERANCES
 from .problem import Problem, solve_direct
+from .responses import is_by_response, solve_responses
 from .solution import Solution
 
 Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
@@ -44,8 +45,9 @@ def lstsq(
         columns have names, `ridge`, the constraints and `x0` may be labelled with them.
     b : (..., m) or (..., m, k) array_like
         One right-hand side, or k of them. Nothing is broadcast.
-    weights : (..., m) array_like, optional
-        Precisions (1/variance). A row of weight zero is absent, whatever it holds.
+    weights : (..., m) or (..., m, k) array_like, optional
+        Precisions (1/variance), for all right-hand sides or for each. A row of weight zero is
+        absent, whatever it holds.
     weight_matrix : (..., m, m) array_like, optional
         A symmetric positive definite W, for the objective rᵀWr.
     ridge : float or (n,) array_like, default 0
@@ -93,21 +95,29 @@ def lstsq(
     constrained = bounds is not None or eq is not None or ineq is not None
     plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
     solution = None
+    if type(ridge) is np.float64 or (type(ridge) is int and 0 <= ridge < 2**53):
+        ridge = float(ridge)
     if plain and type(ridge) is float and x0 is None and eq is None and ineq is None:
         box = as_box(A.shape[-1], bounds) if constrained and _is_matrix(A) else None
         if box or not constrained:  # The kernel declines all but small, clean problems.
             solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, box)
         if solution:
             return solution
+    by_response = weight_matrix is None and is_by_response(A, weights)
     if is_dask(A, b, weights):
         if weight_matrix is not None or method != "auto":
             raise ValueError("weight_matrix and named methods are not supported with Dask")
+        if by_response:
+            raise ValueError("weights for each response are not supported with Dask")
         return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), rank_tol)
-    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    shared = None if by_response else weights
+    problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol)
     problem.direct &= solution is None
     if constrained and problem.names:
         _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
+    if by_response:
+        return solve_responses(problem, b, weights, constraints, x0)
     return problem.solve(b, constraints, x0)
 
 

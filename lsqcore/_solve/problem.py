@@ -166,7 +166,7 @@ class Problem:
         if constraints is not None and self.options.method in ("qr", "svd"):
             raise ValueError(f"method={self.options.method!r} is not supported with constraints")
         array = array[..., None] if vector else array
-        start = None if x0 is None else self._as_start(x0, array.shape[-1], vector)
+        start = None if x0 is None else self.as_start(x0, array.shape[-1], vector)
         try:
             solution = self._solve_complex(array, constraints, start)
         except NotFinite:
@@ -194,7 +194,7 @@ class Problem:
             A = A.toarray()
         return solve_direct(A, b, self.weights, self.ridge, tolerance, constraints, self.factor)
 
-    def _as_start(self, x0: Data, k: int, vector: bool) -> Array:
+    def as_start(self, x0: Data, k: int, vector: bool) -> Array:
         x0 = by_name("x0", x0, self.names) if self.names and np.ndim(x0) < 2 else x0
         start, (*stack, _, n) = as_array("x0", x0), self.A.shape
         if start.shape not in ((n,), (*stack, n), (*stack, n, k)):

@@ -53,7 +53,8 @@ class Solution(Record):
     """The solution of a least-squares problem.
 
     With k right-hand sides, `x`, `rss` and `rel_error` have a last axis of length k. For a stack,
-    every attribute but `method` has the stack's axes in front.
+    every attribute but `method` has the stack's axes in front. With weights for each right-hand
+    side, `rank`, `cond` and `null_space` have that last axis too.
 
     Attributes
     ----------
@@ -124,8 +125,12 @@ class Solution(Record):
         bounds, _, ineq = self._split(self._active, np.int8)
         return Active(ineq != 0, bounds.astype(int))
 
+    @property
+    def _stack_axes(self) -> int:
+        return int(np.ndim(self._cond))
+
     def _split(self, values: Array | None, kind: type) -> list[Array]:
-        axis = np.ndim(self._cond)
+        axis = self._stack_axes
         n = self.x.shape[axis]
         values = np.zeros(self.x.shape, kind) if values is None else values
         return np.split(values, [n, n + self._equalities], axis)
