@@ -57,6 +57,18 @@ def test_tanh_features(race, rng):
     assert np.linalg.norm(A @ sol.x - b) <= np.linalg.norm(A @ theirs[0] - b)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(50, 4, 10_000), (2000, 20, 300)])
+def test_weights_for_each_response(race, rng, m, n, k):
+    A, B, W = rng.standard_normal((m, n)), rng.standard_normal((m, k)), rng.random((m, k))
+
+    def loop():
+        pairs = zip(B.T, np.sqrt(W.T), strict=True)
+        return [np.linalg.lstsq(A * root[:, None], b * root)[0] for b, root in pairs]
+
+    sol, theirs = race(lambda: lsq.lstsq(A, B, weights=W), loop, 2, 6)
+    assert close(sol.x, np.transpose(theirs))
+
+
 def test_plain_qr(race, rng):
     A, b = rng.standard_normal((1_000_000, 20)), rng.standard_normal(1_000_000)
     sol, theirs = race(

@@ -7,6 +7,9 @@ the data enters every kernel divided by 2**exponents[j], so squares neither over
 Loops with a named step use Cython's `for ... from ... by`, as its `range` needs a literal one.
 """
 
+import threading
+from concurrent.futures import CancelledError
+
 import numpy as np
 
 cimport cython
@@ -62,6 +65,10 @@ include "solve/direct_wide.pxi"
 
 include "constraints/tableau.pxi"
 include "constraints/active_set.pxi"
+include "constraints/constraint_rows.pxi"
+include "constraints/dual_active_set.pxi"
+include "constraints/optimality.pxi"
+include "constraints/minimizer.pxi"
 include "constraints/constrained.pxi"
 include "constraints/lane_bounds.pxi"
 include "constraints/constrained_calls.pxi"
@@ -69,6 +76,8 @@ include "constraints/direct_constrained.pxi"
 include "constraints/float_bounds.pxi"
 include "constraints/direct_bounded.pxi"
 
+include "batch/lanes.pxi"
+include "batch/whitening.pxi"
 include "batch/stack.pxi"
 include "batch/batch.pxi"
 include "batch/windows.pxi"

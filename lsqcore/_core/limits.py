@@ -147,6 +147,12 @@ FLOAT_PANEL_ROWS = 96
 
 # Members of a stack go one to a lane while their summaries stay in the first-level caches.
 LANE_COLUMNS = 24
+# Under bounds alone, a member of a stack is solved from its columns before its summary is tried if
+# it has at least this many of them, and at most so many rows for each.
+LEAST_COLUMNS_FIRST = 12
+ROWS_PER_COLUMN = 4
+# A stack's weight matrices are factored in double-double up to this order. Then LAPACK is quicker.
+WHITENED_ROWS = 160
 LANE_ROWS = 192
 # The fixed cost of a member, in terms.
 MEMBER_COST = 2000

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.capacity import require_room
-from .._core.threads import gather
 from .._core.types import Floats, Indices, Pairs
 from .._rows.rows import Rows, cut
 from .._rows.summary import Summary
 from . import rank
+from .cancellation import gather_cancellable
 from .constraints import Constraints, InfeasibleError
 from .factors import Factor, FloatCholesky, PreciseCholesky
 from .ladder import floats_pay, solve_summary, unsolvable
@@ -91,7 +91,9 @@ def _solve(
     def solve(responses: Indices, sums: Floats | None, words: int, warm: bool) -> None:
         work = native.kernels.active_set_work(n, variables)
         parts = cut(len(responses), work, unit=8 if len(responses) > 8 * limits.CHUNKS else 1)
-        statuses = gather(lambda part: kernel(responses[part], sums, words, warm), parts)
+        statuses = gather_cancellable(
+            lambda part: kernel(responses[part], sums, words, warm), parts
+        )
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")
         if UNFINISHED in statuses or (sums is not None and not np.isfinite(table[:3]).all()):

@@ -76,7 +76,7 @@ def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
     (C, d), (G, h) = _system("eq", "Cd", eq, n), _system("ineq", "Gh", ineq, n)
     kind = np.result_type(np.float64, *(1j for part in (C, d) if part.dtype.kind == "c"))
     return Constraints(
-        np.concatenate([C, G], dtype=kind, casting="unsafe").copy(order="C"),
+        np.concatenate([C, G], out=np.empty((len(C) + len(G), n), kind), casting="unsafe"),
         np.concatenate([lo, d, np.full(len(h), -np.inf)], dtype=kind, casting="unsafe"),
         np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
         len(d),

@@ -246,10 +246,10 @@ class Problem:
                 w, matrix, start = (None if part is None else part[i] for part in (weights, W, x0))
                 return self._solve_real(A[i], b[i], w, matrix, ridge, constraints, start)
 
-            m, n = A.shape[-2:]
-            cold = constraints is None or (m >= n and x0 is None)
-            first_rung = tolerance if self.direct and cold else None
-            return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints)
+            cold = constraints is None or x0 is None
+            automatic = self.options.method == "auto" and self.options.refine
+            first_rung = tolerance if automatic and cold else None
+            return solve_stack(A, b, weights, ridge, first_rung, solve_member, constraints, W)
 
         untried = self.direct and x0 is None and not tried
         if untried and (solution := solve_direct(A, b, weights, ridge, tolerance, constraints)):

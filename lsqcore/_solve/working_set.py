@@ -15,11 +15,11 @@ import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.capacity import physical_memory
-from .._core.threads import gather
 from .._core.types import Array, Floats, Indices
 from .._data.arrays import is_sparse
 from .._rows.rows import Rows, cut
 from .active_set import solve_constrained, solve_pairs
+from .cancellation import gather_cancellable
 from .constraints import Constraints
 from .factors import lengths
 from .options import Options
@@ -69,7 +69,7 @@ def _first_rung(
     if copies > physical_memory() / 4:
         return None
     A = A.toarray() if is_sparse(A) and not Rows([A], n).sparse else A
-    parts = gather(
+    parts = gather_cancellable(
         lambda part: native.kernels.solve_direct_bounded(
             A, b[:, part], weights, options.tolerance, np.inf, most, constraints
         ),

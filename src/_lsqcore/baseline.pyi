@@ -154,17 +154,13 @@ def sum_path(
     moves: _Floats,
     least_room: float,
 ) -> tuple[_Floats, _Array]: ...
-def solve_stack(
-    A: _Array,
-    b: _Array,
-    weights: _Array | None,
-    ridge: Any,
-    tolerance: Any,
-    constraints: tuple[Any, ...] | None,
-    in_lanes: bool,
-    outputs: tuple[_Array | None, ...],
-    part: slice,
-) -> int: ...
+
+polling: Any
+
+def solve_stack(problem: Any, results: Any, in_lanes: bool, needs_rank: bool) -> None: ...
+def solve_bounded_stack(problem: Any, results: Any) -> None: ...
+def solve_wide_stack(problem: Any, results: Any, b: _Floats, weights: _Floats | None) -> None: ...
+def whiten_stack(W: _Floats, M: _Floats) -> _Floats: ...
 def solve_constrained(
     summary: Any,
     squares: _Floats,

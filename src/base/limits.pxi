@@ -41,8 +41,15 @@ cdef enum:
     LANE_SWEEPS = 6
     LANE_ROUNDS = 10
     EAGER_ROUNDS = 3
+    # Solvers for the free columns of a bounded problem that are kept, by their number of columns.
+    KEPT_SOLVERS = 16
     # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
     ACTIVE_SET_COST = 120
+    # The multiply-adds of one step of an active-set method, for each entry of its matrices.
+    STEP_COST = 4
+    # A column may be this many bits shorter in A than in the constraints, beside the longest one,
+    # before the dual method scales it by the constraints.
+    IMBALANCE_BITS = 8
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53
@@ -87,6 +94,16 @@ cdef const double PRUNED_SHARE = 15 / 16.0
 cdef const double CANCELLATION = 1e-13
 # Constraints that contradict each other by less than this share differ only by their rounding.
 cdef const double DATA_ROUNDING = 2.0 ** -49
+# The rounding that the dual method gathers over its steps, relative to the largest x on the way.
+cdef const double DUAL_NOISE = 2.0 ** -101
+# A row that x violates by less than this share of its size cannot move a digit, even at κ = 1e10.
+cdef const double NEGLIGIBLE_VIOLATION = 1e-26
+# Below full rank the dual method adds this times ‖x − x₀‖², which moves the gradient by far less
+# than its rounding. The method's own errors grow as the inverse root.
+cdef const double PROXIMAL_WEIGHT = 1e-21
+# A multiplier this many times the gradient is taken as a sign that the tight rows are dependent but
+# for their rounding.
+cdef const double HUGE_MULTIPLIER = 1e8
 # The least pivot, relative to its row, for which a guessed constraint enters the tableau.
 cdef const double GUESSED_PIVOT = 1e-3
 # Smaller Cholesky pivots are left to the careful test that frees one slot at a time.

@@ -32,13 +32,25 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogi
     return (count + unit - 1) // unit * unit
 
 
+# A thread's `events`, if it has any, are set when its work is no longer wanted.
+polling = threading.local()
+
+
+cdef int check_interruption() except -1:
+    PyErr_CheckSignals()
+    for event in getattr(polling, "events", ()):
+        if event.is_set():
+            raise CancelledError
+    return 0
+
+
 cdef inline int poll(double* work, double done) except -1 nogil:
     """Count multiply-adds, and look for Ctrl-C after every few hundredths of a second of them."""
     work[0] += done
     if work[0] > 5e7:
         work[0] = 0
         with gil:
-            PyErr_CheckSignals()
+            check_interruption()
     return 0
 
 

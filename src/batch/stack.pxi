@@ -1,221 +1,130 @@
-# Stacks of small problems, one in each vector lane.
+# The direct solvers, run over the members of a stack.
+#
+# Each function takes the members that are not yet marked as solved, and marks those that it solves,
+# so that they can be tried one after another. A rank of −1 or a cond of NaN has not been found.
 
 @cython.final
-cdef class Lanes(Scratch):
-    """The first rung for LANES members at once. Vector v of a packed column is row v of each."""
+@cython.no_gc
+cdef class Members:
+    """The arrays of a stack of problems and of their results, by member."""
 
-    cdef Direct single  # the shape and the options, and the solver for members that are left
-    cdef Reader reader
+    cdef cnp.ndarray A, b, weights
+    cdef cnp.ndarray x, rss, rel_error, cond, rank, null_vectors, multipliers, active, solved
+    cdef Py_ssize_t count
     cdef Py_ssize_t steps[3]  # bytes between members of A, b and the weights
-    cdef Block block, weights
-    cdef Py_ssize_t* place  # for A, then for b
-    cdef vec* norms
-    cdef ddv* G
-    cdef ddv* squares
-    cdef ddv* X
-    cdef vec* table
-    cdef vec* work
 
-    cdef int open(self) except -1:
-        cdef Reader reader = self.reader
-        cdef Py_ssize_t j, v, n = self.single.n, k = self.single.k, depth = min(reader.rows, DEPTH)
-        allocate(&self.block, self, n + k, depth, reader.long_entries or reader.weighted)
-        allocate(&self.weights, self, 2, depth, True)
-        self.place = <Py_ssize_t*>self.take(DEPTH * (n + k) * sizeof(Py_ssize_t))
-        for v in range(depth):
-            for j in range(n + k):
-                self.place[v * n + j if j < n else DEPTH * n + v * k + j - n] = (
-                    (j if j < n else j - n) * self.block.stride + v
-                )
-        self.norms = <vec*>self.take((n + k) * sizeof(vec))
-        self.G = <ddv*>self.take((n + 1) * (n + k) * sizeof(ddv))
-        self.squares = self.G + n * (n + k)
-        self.X = <ddv*>self.take(n * k * sizeof(ddv))
-        self.table = <vec*>self.take(TABLE_ROWS * k * sizeof(vec))
-        self.work = <vec*>self.take((n * n + 4 * n + 2) * sizeof(vec))
-        return 0
+    def __cinit__(self, problem, results):
+        self.A, self.b, self.weights = problem.A, problem.b, problem.weights
+        (
+            self.x, self.rss, self.rel_error, self.cond, self.rank, self.null_vectors,
+            self.multipliers, self.active, self.solved,
+        ) = results
+        self.count = self.A.shape[0]
+        self.steps = [
+            self.A.strides[0], self.b.strides[0],
+            0 if self.weights is None else self.weights.strides[0],
+        ]
 
-    cdef inline void skip(self, Py_ssize_t members) noexcept nogil:
-        cdef Panel* panels = self.reader.panels
-        cdef Panel* weights = &self.reader.weight_panel
-        panels[0].data += members * self.steps[0]
-        panels[1].data += members * self.steps[1]
-        weights.data += members * self.steps[2]
+    cdef inline void seek(self, Reader reader, Py_ssize_t s) noexcept nogil:
+        cdef Panel* panels = reader.panels
+        cdef Panel* weights = &reader.weight_panel
+        panels[0].data, panels[1].data = member(self.A, s), member(self.b, s)
+        if reader.weighted:
+            weights.data = member(self.weights, s)
 
-    cdef void load(self, Py_ssize_t start) noexcept nogil:
-        """Load up to DEPTH rows, times √w, of the members that start at the reader's."""
-        cdef Py_ssize_t j, n = self.single.n, columns = self.reader.columns
-        cdef Panel* panels = self.reader.panels
-        self.block.count = self.weights.count = min(<Py_ssize_t>DEPTH, self.reader.rows - start)
-        clear(self.block, columns, self.block.count)
-        if self.reader.long_entries and self.reader.weighted:
-            memset(self.block.lo, 0, columns * self.block.stride * sizeof(vec))
-        cdef Block responses = from_column(self.block, n)
-        self.block.low = (
-            pack_members(panels[0], self.steps[0], start, self.block, self.place)
-            | pack_members(panels[1], self.steps[1], start, responses, self.place + DEPTH * n)
+    cdef inline Answer answer(self, Py_ssize_t s, double* spare) noexcept nogil:
+        """Where the results go. Null vectors that are not to be kept go to `spare`."""
+        if self.null_vectors is not None:
+            spare = <double*>member(self.null_vectors, s)
+        return Answer(
+            <double*>member(self.x, s), <double*>member(self.rss, s),
+            <double*>member(self.rel_error, s), <double*>member(self.cond, s),
+            <Py_ssize_t*>member(self.rank, s), spare,
         )
-        if self.reader.weighted:
-            pack_members(self.reader.weight_panel, self.steps[2], start, self.weights, NULL)
-            take_roots(self.weights)
-            for j in range(columns):
-                weigh(from_column(self.block, j), from_column(self.weights, 1))
-            self.block.low = True
-
-    cdef int solve(self, bint square) except -1 nogil:
-        cdef Py_ssize_t n = self.single.n, k = self.single.k, ld = n + k, start, i, j
-        cdef Ahead ahead = Ahead(self.reader.panels.data + LANES * self.steps[0], sizeof(vec) // 2)
-        cdef HalfTile part
-        cdef Single one
-        memset(self.G, 0, (n + 1) * ld * sizeof(ddv))
-        for start from 0 <= start < self.reader.rows by DEPTH:
-            self.load(start)
-            for j in range(ld):
-                self.norms[j] = vsqrt(
-                    lane_squares(from_column(self.block, j).hi, self.block.count)
-                )
-            for i in range(n):
-                j = i
-                while j + HALF <= ld:
-                    dot_tile(&part, self.block, self.norms, i, j, ahead)
-                    add_each(self.G + i * ld + j, part.sums, HALF)
-                    j += HALF
-                    ahead.start += self.block.count * ahead.pace
-                for j in range(j, ld):
-                    dot_tile(&one, self.block, self.norms, i, j, ahead)
-                    add_each(self.G + i * ld + j, one.sums, 1)
-                    ahead.start += self.block.count * ahead.pace
-            for j in range(n, ld):
-                dot_tile(&one, self.block, self.norms, j, j, ahead)
-                add_each(self.squares + j, one.sums, 1)
-        for j in range(n):
-            self.squares[j] = self.G[j * ld + j]
-        solve_gram(
-            self.G, n, k, self.squares + n, self.single.ridge, self.X, self.work, self.table, True
-        )
-        if square or not within(<double*>(self.table + RSS_EXCESS * k), k * LANES, 1):
-            self.sum_residuals(square)
-        return 0
-
-    cdef void sum_residuals(self, bint square) noexcept nogil:
-        """Take rss from the rows, since that of the summary cancels near an exact fit."""
-        cdef Py_ssize_t n = self.single.n, k = self.single.k, start, c
-        cdef vec* rss = self.table + RSS * k
-        cdef vec error
-        cdef Residual r
-        cdef Block b
-        memset(rss, 0, k * sizeof(vec))
-        for start from 0 <= start < (0 if square else self.reader.rows) by DEPTH:
-            if self.reader.rows > DEPTH:
-                self.load(start)
-            for c in range(k):
-                b = from_column(self.block, n + c)
-                form_residual(self.block, n, &b, self.X + c, k, &r, NULL)
-                rss[c] = rss[c] + lane_squares(r.hi, self.block.count)
-        for c in range(k):
-            error = splat(0) if square else self.table[ERROR * k + c]
-            self.table[RSS_EXCESS * k + c] = error * error - splat(RSS_ERROR) * rss[c]
-
-    cdef bint report(self, int i, Answer answer) noexcept nogil:
-        """Copy out the answer in lane i, unless it has to be solved again by itself."""
-        cdef Py_ssize_t j, c, n = self.single.n, k = self.single.k
-        cdef double* table = <double*>self.table + i
-        cdef double smallest = (<double*>self.work)[i], largest = (<double*>self.work)[LANES + i]
-        for j in range(n + k):
-            if not SMALLEST_SQUARE < (<double*>&self.squares[j].hi)[i] < LARGEST_SQUARE:
-                return False
-        if not (
-            has_full_rank(smallest, largest, self.single.relative, self.single.absolute)
-            and within(table + EXCESS * k * LANES, 2 * k, LANES)
-        ):
-            return False
-        for c in range(k):
-            for j in range(n):
-                answer.x[j * k + c] = (<double*>&self.X[j * k + c].hi)[i]
-            answer.rss[c] = table[(RSS * k + c) * LANES]
-            answer.rel_error[c] = relative_error(
-                table[(ERROR * k + c) * LANES] / smallest, table[(SIZE * k + c) * LANES]
-            )
-        answer.cond[0], answer.rank[0] = largest / smallest, n
-        return True
 
 
-cdef inline void add_each(ddv* total, const ddv* terms, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(count):
-        total[c] = add(total[c], terms[c])
+cdef inline char* member(cnp.ndarray array, Py_ssize_t s) noexcept nogil:
+    return cnp.PyArray_BYTES(array) + s * cnp.PyArray_STRIDE(array, 0)
 
 
-cdef bint pack_members(
-    Panel panel, Py_ssize_t step, Py_ssize_t start, Block to, const Py_ssize_t* place,
-) noexcept nogil:
-    """Pack LANES members, `step` bytes apart, as rows whose columns are a member's entries.
+def solve_stack(problem, results, bint in_lanes, bint needs_rank):
+    """Solve members from their summaries. A and b may be in pairs.
 
-    `place` has the positions in `to` of the entries of DEPTH rows, one row after another.
+    Under constraints, `needs_rank` leaves the members whose rank is in doubt.
     """
-    cdef Panel across = panel
-    cdef Py_ssize_t i
-    cdef bint low = False
-    cdef char* p = panel.data + start * panel.row_step
-    cdef Block flat = to
-    across.row_step, flat.stride = step, 1
-    if panel.columns > 1 and panel.row_step == panel.columns * panel.column_step:
-        across.columns = to.count * panel.columns
-        return pack(&across, p, LANES, flat, place)
-    if panel.columns > 1 and fabs(panel.column_step) < fabs(panel.row_step):
-        for i in range(to.count):
-            low |= pack(&across, p + i * panel.row_step, LANES, from_column(to, 0, i), NULL)
-        return low
-    across.columns, across.column_step = to.count, panel.row_step
-    for i in range(panel.columns):
-        flat.hi, flat.lo = from_column(to, i).hi, from_column(to, i).lo
-        low |= pack(&across, p + i * panel.column_step, LANES, flat, NULL)
-    return low
-
-
-def solve_stack(
-    cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, ridge, tolerance, constraints, bint in_lanes,
-    outputs, part,
-):
-    """Solve a slice of the members of a stack; return how many are left, with cond set to NaN.
-
-    `outputs` are contiguous arrays, by member, of x, rss, cond, rel_error, rank, null vectors, and
-    under constraints the multipliers and the active sides.
-    """
+    cdef Members stack = Members(problem, results)
     cdef Direct single = Direct.__new__(Direct)
-    single.open(A, b, weights, ridge, tolerance)
-    cdef Reader reader = single.reader
+    single.open(
+        stack.A, stack.b, stack.weights, problem.ridge, problem.tolerance, stack.A.ndim == 4
+    )
     cdef Lanes lanes = Lanes.__new__(Lanes)
-    cdef Py_ssize_t s, at, first = part.start, last = part.stop, left = 0
-    cdef Py_ssize_t n = single.n, k = single.k
-    cdef Py_ssize_t together = last - (last - first) % LANES if in_lanes else first
-    cdef bint square = reader.rows == n and ridge is None
-    cdef DirectConstrained limited = None if constraints is None else constrain(single, constraints)
-    cdef cnp.ndarray x, rss, cond, rel_error, rank, null_vectors, multipliers, active
+    cdef Py_ssize_t s, together = stack.count - stack.count % LANES if in_lanes else 0
+    cdef bint square = single.reader.rows == single.n and problem.ridge is None
+    cdef DirectConstrained limited = None
+    cdef char* solved = stack.solved.data
     cdef Answer answer
-    cdef bint solved
-    x, rss, cond, rel_error, rank, null_vectors, multipliers, active = outputs
-    lanes.single, lanes.reader = single, reader
-    lanes.steps = [A.strides[0], b.strides[0], 0 if weights is None else weights.strides[0]]
-    if together > first:
+    if problem.constraints is not None:
+        limited = constrain(single, problem.constraints, needs_rank)
+    lanes.single, lanes.reader, lanes.steps = single, single.reader, stack.steps
+    if together:
         lanes.open()
     with nogil:
-        lanes.skip(first)
-        for s in range(first, last):
-            answer = Answer(
-                <double*>x.data + s * n * k, <double*>rss.data + s * k,
-                <double*>rel_error.data + s * k, <double*>cond.data + s, <Py_ssize_t*>rank.data + s,
-                <double*>null_vectors.data + s * n * n,
-            )
-            if s < together and (s - first) % LANES == 0:
+        for s in range(stack.count):
+            stack.seek(single.reader, s)
+            if s < together and s % LANES == 0:
                 lanes.solve(square)
+            if solved[s]:
+                continue
+            answer = stack.answer(s, single.work + single.n)
             if limited is not None:
-                at = s * (n + limited.method.p) * k
-                solved = limited.solve(answer, <double*>multipliers.data + at, active.data + at)
+                solved[s] = limited.solve(
+                    answer, <double*>member(stack.multipliers, s), member(stack.active, s)
+                )
             else:
-                solved = s < together and lanes.report((s - first) % LANES, answer)
-                solved = solved or single.solve(answer)
-            if not solved:
-                answer.cond[0], answer.rank[0], left = NAN, n, left + 1
-            lanes.skip(1)
-    return left
+                solved[s] = s < together and lanes.report(s % LANES, answer) or single.solve(answer)
+
+
+def solve_bounded_stack(problem, results):
+    """Solve members under bounds alone from their columns, whatever their rank."""
+    cdef Members stack = Members(problem, results)
+    cdef Bounded solver = Bounded.__new__(Bounded)
+    solver.open(stack.A, stack.b, stack.weights, problem.tolerance, problem.constraints, INFINITY)
+    cdef char* solved = stack.solved.data
+    cdef Py_ssize_t s
+    cdef Answer answer
+    with nogil:
+        for s in range(stack.count):
+            if solved[s]:
+                continue
+            stack.seek(solver.reader, s)
+            answer = stack.answer(s, NULL)
+            answer.rank[0], answer.cond[0] = -1, NAN
+            solved[s] = solver.load() and solver.solve(
+                answer, <double*>member(stack.multipliers, s), member(stack.active, s)
+            )
+
+
+def solve_wide_stack(problem, results, cnp.ndarray b, cnp.ndarray weights):
+    """Solve wide members by their m × m equations, given b and the weights in contiguous pairs."""
+    cdef Members stack = Members(problem, results)
+    cdef Dual solver = Dual.__new__(Dual)
+    solver.open(stack.A[0], stack.b[0], None, b.shape[2], 1)
+    solver.penalty = problem.ridge or 0
+    cdef Panel* panel = solver.reader.panels
+    panel.end = describe(stack.A, 1).end
+    cdef double relative, absolute
+    relative, absolute = problem.tolerance
+    cdef char* solved = stack.solved.data
+    cdef Py_ssize_t s
+    cdef Answer answer
+    with nogil:
+        for s in range(stack.count):
+            if solved[s]:
+                continue
+            panel.data, solver.longest = member(stack.A, s), 0
+            memcpy(solver.linear, member(b, s), solver.m * solver.k * sizeof(dd))
+            if weights is not None:
+                memcpy(solver.weights, member(weights, s), solver.m * sizeof(dd))
+            answer = stack.answer(s, NULL)
+            answer.rank[0], answer.cond[0] = solver.n if solver.penalty else solver.m, NAN
+            solved[s] = solver.factor(relative, absolute) and solver.solve(answer)

@@ -114,6 +114,7 @@ cdef class ActiveSet(Tableau):
                 count += 1
         for i in range(count):
             self.hessian_row(self.free[i], self.R + i * self.n, count)
+            poll(&self.work, self.n * (self.n + self.p) if self.p else count)
         self.f = factorize(
             self.R, count, count, self.n, &pivoting if self.p or not self.smallest else NULL
         )
@@ -255,7 +256,7 @@ cdef class ActiveSet(Tableau):
                         return SOLVED
                     if self.release(j):
                         break
-                    poll(&self.work, n * (self.f + self.p))
+                    poll(&self.work, STEP_COST * n * (self.f + self.p))
             for i in range(self.f):
                 self.u[i] = self.reduced[self.free[i]]
             self.solve_free(True)
@@ -279,7 +280,7 @@ cdef class ActiveSet(Tableau):
                     self.state[j] = FIXED
             if stalls > variables:
                 self.f = 0
-            poll(&self.work, n * (self.f + self.p))
+            poll(&self.work, STEP_COST * n * (self.f + self.p))
         return UNFINISHED
 
     cdef double smallest_free(self) except? -1 nogil:
@@ -303,15 +304,28 @@ cdef class ActiveSet(Tableau):
         return min(1, 1 / sqrt(self.expand(self.f)))
 
 
-cdef void rotate(dd* a, dd b, dd* x, dd* y, Py_ssize_t length) noexcept nogil:
-    """Apply to the rows x and y the Givens rotation that takes (a, b) to (‖(a, b)‖, 0)."""
-    if b.hi == 0:
-        return
+ctypedef struct Rotation:
+    dd cosine, sine
+
+
+cdef inline Rotation givens(dd* a, dd b) noexcept nogil:
+    """The rotation that takes (a, b) to (‖(a, b)‖, 0). That length replaces a."""
     cdef dd square = multiply_add(a[0], a[0], multiply(b, b)), inverse = inverse_root(square)
-    cdef ddv c = spread(multiply(a[0], inverse)), s = spread(multiply(b, inverse)), top, bottom
-    cdef Py_ssize_t j
+    cdef Rotation rotation = Rotation(multiply(a[0], inverse), multiply(b, inverse))
     a[0] = multiply(square, inverse)
+    return rotation
+
+
+cdef inline void apply_rotation(Rotation rotation, dd* x, dd* y, Py_ssize_t length) noexcept nogil:
+    cdef ddv c = spread(rotation.cosine), s = spread(rotation.sine), top, bottom
+    cdef Py_ssize_t j
     for j from 0 <= j < length by LANES:
         top, bottom = load_pairs(x + j, length - j), load_pairs(y + j, length - j)
         store_pairs(x + j, multiply_add(c, top, loose_multiply(s, bottom)), length - j)
         store_pairs(y + j, multiply_add(c, bottom, negate(loose_multiply(s, top))), length - j)
+
+
+cdef void rotate(dd* a, dd b, dd* x, dd* y, Py_ssize_t length) noexcept nogil:
+    """Apply to the rows x and y the Givens rotation that takes (a, b) to (‖(a, b)‖, 0)."""
+    if b.hi != 0:
+        apply_rotation(givens(a, b), x, y, length)

@@ -22,39 +22,31 @@ cdef inline word error_of_noise(
 
 @cython.final
 @cython.no_gc
-cdef class Constrained(ActiveSet):
-    """Minimizes ‖Ax − b‖² + ridge, with lower ≤ (x, Nx) ≤ upper, for the responses of a summary.
+cdef class Constrained(Minimizer):
+    """Minimizes ‖Ax − b‖² + ridge, with lower ≤ (x, Nx) ≤ upper, for the responses of a summary."""
 
-    Variable v is held multiplied by 2**(powers[v] − the exponent of b).
-    """
-
-    cdef const double* given_N
-    cdef const double* given_lower
-    cdef const double* given_upper
     cdef Gram gram
     cdef const dd* squares
     cdef const dd* ridge
     cdef const int* exponents
-    cdef int* powers
     cdef double* units  # 2**(exponents − powers), from the summary's columns to these
-    cdef dd* anchor  # the x at which the gradient is known
-    cdef double* slopes  # minus that gradient, in three words
-    cdef bint rough_pass  # whether the sums of the pass have two words, so that another can gain
-    cdef dd* start
     cdef vec* rough  # G in float64, column j divided by G[j, j], and a spare row
     cdef double* reciprocals  # of that diagonal
 
     cdef int open(self, Py_ssize_t n, constraints) except -1:
         """The `constraints` have to outlive the solver."""
-        cdef Py_ssize_t p = len(constraints[0]), all = n + p
-        self.given_N = doubles(constraints[0], p * n)
-        self.given_lower = doubles(constraints[1], all)
-        self.given_upper = doubles(constraints[2], all)
-        self.n, self.p = n, p
+        cdef Py_ssize_t count = len(constraints[0]), p = count
+        self.given_N = doubles(constraints[0], count * n)
+        self.given_lower = doubles(constraints[1], n + count)
+        self.given_upper = doubles(constraints[2], n + count)
+        self.n, self.row_count, self.permanent, self.equalities = n, count, count, constraints[3]
+        if count - self.equalities > n:  # At most n are tight, and each round may add one.
+            self.permanent, p = self.equalities, self.equalities + n + MAX_ROUNDS
+        cdef Py_ssize_t all = n + p
         self.rough = <vec*>self.zeros((n + 1) * round_up(n, LANES) * sizeof(double))
         self.G = <dd*>self.take(
-            (2 * n * all + 5 * n + 4 * all + 1) * sizeof(dd)
-            + (9 * n + 3 * all) * sizeof(double) + all * (sizeof(int) + 1)
+            (2 * n * all + 5 * n + 5 * all + 1) * sizeof(dd)
+            + (9 * n + 3 * all) * sizeof(double) + n * (sizeof(int) + 1) + all
         )
         self.R = self.G + n * n
         self.N = self.R + n * n
@@ -63,7 +55,8 @@ cdef class Constrained(ActiveSet):
         self.descent = self.value + all
         self.direction = self.descent + all
         self.product = self.direction + all
-        self.reduced = self.product + all
+        self.multipliers = self.product + all
+        self.reduced = self.multipliers + all
         self.by_slot = self.reduced + n
         self.anchor = self.by_slot + n
         self.start = self.anchor + n
@@ -79,7 +72,13 @@ cdef class Constrained(ActiveSet):
         self.variable = self.free + n
         self.basic = self.variable + n
         self.powers = <int*>(self.basic + p)
-        self.state = <signed char*>(self.powers + all)
+        self.state = <signed char*>(self.powers + n)
+        self.role = self.state + n
+        if count:
+            self.origin = <Py_ssize_t*>self.take(p * sizeof(Py_ssize_t))
+            self.row_powers = <int*>self.take(p * sizeof(int))
+            self.shifts = <int*>self.take(n * sizeof(int))
+            self.balanced = <dd*>self.take(n * sizeof(dd))
         if constraints.like_lawson_hanson:
             self.priorities = <double*>self.take(n * sizeof(double))
         return 0
@@ -87,10 +86,9 @@ cdef class Constrained(ActiveSet):
     cdef void load(
         self, Gram gram, const dd* squares, const int* exponents, const dd* ridge, double epsilon,
     ) noexcept nogil:
-        """Scale the summary's columns to lengths near 1, and the rows of N likewise."""
+        """Scale the summary's columns to lengths near 1."""
         cdef Py_ssize_t first, i, j, n = self.n
-        cdef int top, shift
-        cdef bint found
+        cdef int shift
         cdef double* rough
         cdef dd entry
         self.gram, self.squares, self.exponents = gram, squares, exponents
@@ -113,76 +111,51 @@ cdef class Constrained(ActiveSet):
             rough = <double*>self.rough + i * round_up(n, LANES)
             for j in range(n):
                 rough[j] = self.G[i * n + j].hi * self.reciprocals[j]
-        for i in range(self.p):
-            top, found = 0, False
-            for j in range(n):
-                if self.given_N[i * n + j] != 0:
-                    shift = ilogb(self.given_N[i * n + j]) - self.powers[j]
-                    top, found = max(top, shift) if found else shift, True
-            self.powers[n + i] = -top
-            for j in range(n):
-                shift = -top - self.powers[j]
-                self.N[i * n + j] = dd(times_power(self.given_N[i * n + j], shift), 0)
+        if self.row_count:
+            self.balance_columns()
+        for i in range(self.permanent):
+            self.place_row(i, i)
+        self.rows_loaded = self.dual_loaded = False
 
     cdef int solve(self, Outcome out, Py_ssize_t c, const double* sums, bint warm) except -1 nogil:
         """Solve for response c: from the summary, or for a correction from the `sums` of a pass."""
-        cdef Py_ssize_t j, v, n = self.n, k = out.k
-        cdef int status = SOLVED, exponent = self.exponents[n + c]
+        cdef Py_ssize_t j, n = self.n, k = out.k
+        cdef int status, exponent = self.exponents[n + c]
         cdef dd rss = round_words(sums + 3 * (n * k + c)) if sums else self.squares[n + c], term
-        cdef double base = self.epsilon, moved = 0, wanted, size
+        cdef double base = self.epsilon, wanted, size
         if sums:
             base = TWO_WORD_ERROR if self.rough_pass else THREE_WORD_ERROR
+        self.anchor_rss = rss
         base *= sqrt(rss.hi)
         warm &= sums != NULL or rss.hi != 0  # From elsewhere, x would only tend to zero.
-        self.resuming = sums != NULL and k == 1 and not self.p
-        self.role = out.roles + c * (n + self.p)
-        for v in range(n + self.p):
-            self.lower[v] = times_power(self.given_lower[v], self.powers[v] - exponent)
-            self.upper[v] = times_power(self.given_upper[v], self.powers[v] - exponent)
+        self.resuming = sums != NULL and k == 1 and not self.row_count
+        self.exponent = exponent
         for j in range(n):
+            self.lower[j] = times_power(self.given_lower[j], self.powers[j] - exponent)
+            self.upper[j] = times_power(self.given_upper[j], self.powers[j] - exponent)
             self.value[j] = times(out.X[j * k + c], 1 / self.units[j]) if warm else dd(0, 0)
             self.anchor[j] = self.value[j] if sums else dd(0, 0)
             self.take_slope(j, c, sums + 3 * (j * k + c) if sums else NULL, out.X[j * k + c])
             self.clip(j)
-        if self.smallest * SWEEP_COND > self.largest and not warm:
+        if self.smallest * SWEEP_COND > self.largest and self.has_few_rows() and not warm:
             self.sweep()
 
-        for attempt in range(MAX_ROUNDS):
-            memcpy(self.start, self.value, n * sizeof(dd))
-            self.rebuild(attempt == 0 and not sums)
-            status = self.find_feasible()
-            if status == SOLVED:
-                self.synchronize(base)
-                status = self.minimize()
-            self.remember()
-            if status == UNFINISHED or status == INFEASIBLE and not self.exchanges:
-                return status
-            for j in range(n):
-                self.clip(j)
-            moved = self.distance(self.start) if self.p else 0
-            wanted = goal(&self.value.hi, n, 2, self.norms, &size)
-            # A float64 summary is refined in any case, which starts with a fresh tableau.
-            if status == SOLVED and (
-                ROUND_CONTRACTION * moved <= LAST_DIGIT * size + self.floor or self.epsilon > U
-            ):
-                break
+        cdef signed char* roles = out.roles + c * (n + self.row_count)
+        status = self.find_solution(roles, not sums, base)
         if status != SOLVED:
             return status
+        wanted = goal(&self.value.hi, n, 2, self.norms, &size)
 
-        # The objective falls by the step times the sum of the descents at its two ends.
         cdef double distance = self.distance(self.anchor)
-        for j in range(n):
-            term = round_words(self.slopes + 3 * j)
-            self.product[j] = add(term, term if self.p else self.descent[j])
-        if self.p:  # `descent` lacks the constraints' share.
-            self.subtract_curvature(self.direction, self.product)
-        rss = add(rss, negate(dot_pairs(self.direction, self.product, n)))
+        rss = self.objective()
         for j in range(n if self.ridge else 0):
             term = multiply(self.direction[j], add(self.value[j], self.anchor[j]))
             rss = multiply_add(times(self.ridge[j], -self.units[j] ** 2), term, rss)
 
-        cdef double error = self.error_bound(wanted), reach = distance * self.largest
-        cdef double drift = ROUND_CONTRACTION * moved
+        cdef double error = (
+            self.error_bound(wanted) if self.polished else self.dual_error_bound(base)
+        )
+        cdef double drift = ROUND_CONTRACTION * self.moved, reach = distance * self.largest
         if not sums:
             reach += sqrt(self.squares[n + c].hi)
         cdef bint over = error <= wanted and drift <= LAST_DIGIT * size + self.floor and (
@@ -190,6 +163,7 @@ cdef class Constrained(ActiveSet):
         )
         if sums and not self.rough_pass:
             over |= not distance < out.table[EXCESS * k + c] / 2 or distance <= self.floor
+            over |= not self.polished  # Another pass would only repeat the dual method.
         out.table[RSS * k + c] = 0 if rss.hi <= self.floor ** 2 else rss.hi
         out.table[SIZE * k + c] = size
         out.table[ERROR * k + c] = error + drift
@@ -198,11 +172,21 @@ cdef class Constrained(ActiveSet):
         self.report(out, c, min(error, SNAP * (size + sqrt(self.squares[n + c].hi))))
         return SOLVED
 
-    cdef inline void clip(self, Py_ssize_t j) noexcept nogil:
-        if self.value[j].hi <= self.lower[j] and not self.can_move(j, -1):
-            self.value[j] = dd(self.lower[j], 0)
-        if self.value[j].hi >= self.upper[j] and not self.can_move(j, 1):
-            self.value[j] = dd(self.upper[j], 0)
+    cdef double dual_error_bound(self, double base) noexcept nogil:
+        """Estimate ‖x − x*‖ without the tableau, and so whatever the condition of the tight rows.
+
+        The Lagrangian is strongly convex, so σ_min²‖x − x*‖² is at most its gradient times
+        ‖x − x*‖, plus twice the multipliers times the errors in their constraints.
+        """
+        cdef Py_ssize_t i, j
+        cdef double gap = 0, square = 0, smallest = self.smallest or self.tolerance
+        cdef double margin = self.dual.noise + self.dual.relaxed * DATA_ROUNDING * self.balance()
+        self.measure_noise(base)
+        for j in range(self.n):
+            square += self.product[j].hi ** 2 if self.norms[j] else 0
+        for i in range(self.dual.q):
+            gap += fabs(self.dual.multipliers[i].hi) * margin
+        return self.noise_error(smallest) + (sqrt(square) / smallest + sqrt(2 * gap)) / smallest
 
     cdef void take_slope(self, Py_ssize_t j, Py_ssize_t c, const double* sums, dd x) noexcept nogil:
         cdef double* slope = self.slopes + 3 * j
@@ -216,13 +200,6 @@ cdef class Constrained(ActiveSet):
             (<dd*>slope)[0], slope[2] = gram_entry(self.gram, j, self.n + c), 0
         for i in range(3):
             slope[i] *= self.units[j]
-
-    cdef double distance(self, const dd* origin) noexcept nogil:
-        """‖x − origin‖, with the difference left in `direction`."""
-        cdef Py_ssize_t j
-        for j in range(self.n):
-            self.direction[j] = add(self.value[j], negate(origin[j]))
-        return self.length(self.direction)
 
     cdef void sweep(self) noexcept nogil:
         """Guess the active bounds, by coordinate descent in float64 until they stop changing.
@@ -256,43 +233,14 @@ cdef class Constrained(ActiveSet):
         for j in range(n):
             self.value[j] = dd(x[j], 0)
 
-    cdef void synchronize(self, double base) noexcept nogil:
-        """Compute `descent` afresh at x.
-
-        What the tight constraints hold back can dwarf the rest, so it is moved to their variables
-        before the remainder is rounded to two words.
-        """
-        cdef Py_ssize_t i, j, v, n = self.n
-        cdef double total[3]
-        cdef double share[3]
-        self.noise = base + self.epsilon * self.largest * self.distance(self.anchor)
-        self.floor = (16 if self.rough_pass else 4) * U * U * self.largest * self.length(self.value)
-        memset(self.descent + n, 0, self.p * sizeof(dd))
-        for j in range(n):
-            self.descent[j] = round_words(self.slopes + 3 * j)
-        for _ in range(2 if self.p else 0):
-            self.reduce(self.descent, self.reduced)
-            for j in range(n):
-                if self.variable[j] >= n:
-                    self.descent[self.variable[j]] = self.reduced[j]
-            for j in range(n):
-                memcpy(total, self.slopes + 3 * j, sizeof(total))
-                for i in range(n):
-                    v = self.variable[i]
-                    if v >= n and self.N[(v - n) * n + j].hi != 0:
-                        share[0], share[1], share[2] = -self.descent[v].hi, -self.descent[v].lo, 0
-                        add_multiple(total, self.N[(v - n) * n + j], share)
-                self.descent[j] = round_words(total)
-        self.subtract_curvature(self.direction, self.descent)
-
     cdef double error_bound(self, double wanted) except? -1 nogil:
         """Bound ‖x − x*‖, from the noise in the gradient and in the tight constraints."""
         cdef Py_ssize_t j
         cdef double offset = 0, smallest = self.smallest, free = smallest
         for j in range(self.n):
             if self.variable[j] >= self.n:
-                offset = max(offset, self.lengths[j] * self.weigh_row(self.variable[j] - self.n))
-        offset *= 8 * U * U
+                offset = max(offset, self.lengths[j] * self.sum_terms(self.variable[j]))
+        offset = 8 * U * U * offset + self.violation
         if self.f == 0 and self.is_held(self.noise):
             return offset
         cdef bint loose = self.epsilon < U and not (self.p or self.noise_error(smallest) <= wanted)
@@ -317,34 +265,31 @@ cdef class Constrained(ActiveSet):
                 held &= not self.can_move(self.variable[j], self.reduced[j].hi)
         return held
 
-    cdef double weigh_row(self, Py_ssize_t i) noexcept nogil:
-        """|N||x| for one constraint."""
-        cdef Py_ssize_t j
-        cdef double total = 0
-        for j in range(self.n):
-            total += fabs(self.N[i * self.n + j].hi * self.value[j].hi)
-        return total
-
     cdef void report(self, Outcome out, Py_ssize_t c, double snap) noexcept nogil:
         """Write the results. A variable within `snap` of a bound, or of zero, is put there."""
-        cdef Py_ssize_t j, v, n = self.n, k = out.k
-        cdef int side, exponent = self.exponents[n + c]
+        cdef Py_ssize_t i, v, at, n = self.n, k = out.k
+        cdef int side, power, exponent = self.exponents[n + c]
         cdef double slope, near
-        cdef double* multipliers = <double*>self.product
-        memset(multipliers, 0, (n + self.p) * sizeof(double))
-        for j in range(n):
-            multipliers[self.variable[j]] = 0 if self.state[j] == FREE else self.reduced[j].hi
+        if not self.has_few_rows():
+            self.set_ceilings()
+            self.balance()
+            self.rows.mark_active(self.balanced, out.active + n * k + c, k)
+            for i in range(self.row_count):
+                out.multipliers[(n + i) * k + c] = 0
         for v in range(n + self.p):
-            slope = multipliers[v]
-            near = snap if v < n and self.norms[v] else 0
+            at = v if v < n else n + self.origin[v - n]
+            power = self.powers[v] if v < n else self.row_powers[v - n]
+            slope, near = self.multipliers[v].hi, 0
+            if v < n and self.norms[v]:
+                near = times_power(snap, -self.shifts[v]) if self.row_count else snap
             if v >= n and self.role[v] != TIGHT:
-                near = TWO_WORD_ERROR * self.weigh_row(v - n)
+                near = TWO_WORD_ERROR * self.sum_terms(v)
             side = -1 if self.room(v, -1).hi <= near else self.room(v, 1).hi <= near
             if self.lower[v] == self.upper[v] or (side < 0 and self.room(v, 1).hi <= near):
                 side = 1 if slope > 0 else -1
-            out.active[v * k + c] = side
-            out.multipliers[v * k + c] = (
-                times_power(slope, self.powers[v] + exponent) if slope * side > 0 else 0
+            out.active[at * k + c] = side
+            out.multipliers[at * k + c] = (
+                times_power(slope, power + exponent) if slope * side > 0 else 0
             )
             if v < n:
                 out.X[v * k + c] = times(self.value[v], self.units[v])

@@ -1,4 +1,4 @@
-# The first rung for a wide matrix under bounds. Float64 finds the free variables, the direct solver
+# Bounds alone, without the n × n summary. Float64 finds the free variables, the direct solver
 # gives them their last digits, and the optimality conditions decide whether the result stands.
 
 @cython.final
@@ -10,6 +10,24 @@ cdef class Bounded(FloatBounds):
     cdef dd* X  # in the user's units
     cdef dd* r
     cdef object weights, tolerance
+    cdef double most_finish  # the work that solving for the free variables may take
+    cdef list kept  # solvers for the free columns, each with its arrays
+    cdef void* solvers[KEPT_SOLVERS]  # the same, to be reached without the GIL
+
+    cdef int open(self, A, b, weights, tolerance, bounds, double most_finish) except -1:
+        """Prepare for the last two axes of A. The `bounds` have to outlive the solver."""
+        cdef Py_ssize_t m = A.shape[A.ndim - 2], n = A.shape[A.ndim - 1]
+        self.allocate(m, n)
+        self.reader = open_reader(A, b, weights, False, self.height)
+        self.X = <dd*>self.take((n + m) * sizeof(dd) + n * sizeof(double))
+        self.r = self.X + n
+        self.norms = <double*>(self.r + m)
+        self.given_lower, self.given_upper = doubles(bounds.lower, n), doubles(bounds.upper, n)
+        self.weights = weights if weights is None or weights.ndim == 1 else weights[0]
+        self.tolerance, self.most_finish = tolerance, most_finish
+        self.priorities = self.norms if bounds.like_lawson_hanson else NULL
+        self.kept = [None] * KEPT_SOLVERS
+        return 0
 
     cdef bint load(self) noexcept nogil:
         """Make the unit columns; return False if the data needs scaling or is not finite."""
@@ -78,30 +96,49 @@ cdef class Bounded(FloatBounds):
             )
         return 0
 
-    cdef double polish(self, Py_ssize_t c, double* error) except? -1:
+    cdef int open_solver(self, Py_ssize_t f, bint low) except -1 with gil:
+        """Keep a solver for f columns, with a `low` word or without, and a response in pairs."""
+        cdef cnp.ndarray A = cnp.PyArray_EMPTY(2 + low, [self.m, f, 2], cnp.NPY_DOUBLE, True)
+        cdef cnp.ndarray b = cnp.PyArray_EMPTY(3, [self.m, 1, 2], cnp.NPY_DOUBLE, False)
+        cdef Direct direct = open_direct(A, b, self.weights, None, self.tolerance, low, 1)
+        self.kept[f % KEPT_SOLVERS], self.solvers[f % KEPT_SOLVERS] = (direct, A, b), <void*>direct
+        return 0
+
+    cdef double polish(self, Py_ssize_t c, double* error) except? -1 nogil:
         """Solve for the free entries of X; return σ_min of their columns, or 0 if in doubt.
 
         `error` gets a bound on the error in AX.
         """
-        cdef Py_ssize_t i, j, rank, m = self.m, f = self.f
-        cdef bint low = self.reader.block.low, solved
-        cdef cnp.ndarray A = cnp.PyArray_EMPTY(2 + low, [m, f, 2], cnp.NPY_DOUBLE, True)
-        cdef cnp.ndarray b = cnp.PyArray_EMPTY(3, [m, 1, 2], cnp.NPY_DOUBLE, False)
-        cdef Block column
-        cdef double unused
+        cdef Py_ssize_t i, f = self.f
+        cdef void** solver = self.solvers + f % KEPT_SOLVERS
+        cdef bint low = self.reader.block.low
         for i in range(f):
             self.X[self.free[i]] = dd(0, 0)
-            column = from_column(self.reader.block, self.free[i])
-            memcpy(<double*>A.data + i * m, column.hi, m * sizeof(double))
-            memcpy(<double*>A.data + (f + i) * m * low, column.lo, low * m * sizeof(double))
         error[0] = 4 * self.n * U * U * self.subtract(c)
         if not f:
             return 1
-        memcpy(b.data, self.r, m * sizeof(dd))
-        cdef Direct direct = open_direct(A, b, self.weights, None, self.tolerance, low, 1)
+        if not (
+            solver[0] and (<Direct>solver[0]).n == f
+            and ((<Direct>solver[0]).reader.panels.low_step != 0) == low
+        ):
+            self.open_solver(f, low)
+        return self.solve_free(<Direct>solver[0], error)
+
+    cdef double solve_free(self, Direct direct, double* error) except? -1 nogil:
+        """The part of `polish` that fits the free columns to r."""
+        cdef Py_ssize_t i, j, rank, m = self.m, f = self.f
+        cdef double* A = <double*>direct.reader.panels[0].data
+        cdef Block column
+        cdef double unused
+        for i in range(f):
+            column = from_column(self.reader.block, self.free[i])
+            memcpy(A + i * m, column.hi, m * sizeof(double))
+            if self.reader.block.low:
+                memcpy(A + (f + i) * m, column.lo, m * sizeof(double))
+        memcpy(direct.reader.panels[1].data, self.r, m * sizeof(dd))
+        direct.reader.weight_panel = self.reader.weight_panel
         cdef Answer answer = Answer(self.z, &unused, &unused, &unused, &rank, direct.work + f)
-        with nogil:
-            solved = direct.solve(answer) and rank == f
+        cdef bint solved = direct.solve(answer) and rank == f
         for i in range(f if solved else 0):
             j = self.free[i]
             self.X[j] = direct.X[i]
@@ -109,7 +146,9 @@ cdef class Bounded(FloatBounds):
         error[0] += direct.table[ERROR]
         return direct.work[0] if solved else 0
 
-    cdef bint settle(self, Results out, Py_ssize_t c, Py_ssize_t k) except -1:
+    cdef int settle(
+        self, Answer answer, double* multipliers, char* active, Py_ssize_t c, Py_ssize_t k,
+    ) except -1 nogil:
         """Write the solution for response c, if every fixed variable is clearly held by a bound."""
         cdef double error, smallest = self.polish(c, &error), size = 0, slope = 0, rss = 0
         cdef Py_ssize_t j
@@ -129,15 +168,32 @@ cdef class Bounded(FloatBounds):
             elif self.f < self.m and self.state[j] != FREE and self.norms[j]:
                 if not slope * side > noise:
                     return False
-            out.answer.x[j * k + c] = self.X[j].hi
-            (<signed char*>out.active.data)[j * k + c] = side
-            (<double*>out.multipliers.data)[j * k + c] = slope * self.norms[j]
-        out.answer.rss[c] = rss
-        out.answer.rel_error[c] = relative_error(error / smallest, sqrt(size))
+            answer.x[j * k + c] = self.X[j].hi
+            active[j * k + c] = side
+            multipliers[j * k + c] = slope * self.norms[j]
+        answer.rss[c] = rss
+        answer.rel_error[c] = relative_error(error / smallest, sqrt(size))
         return (
             error <= LAST_DIGIT * smallest * sqrt(size) and size < LARGEST_SQUARE
             and (self.f == self.m or error <= RSS_ERROR * sqrt(rss))
         )
+
+    cdef int solve(self, Answer answer, double* multipliers, char* active) except -1 nogil:
+        """Solve the loaded problem, and return whether every response is settled.
+
+        For the others `rel_error` is NaN and x is a guess. The rank and cond are not found.
+        """
+        cdef Py_ssize_t j, c, k = self.reader.columns - self.n
+        cdef bint settled = True
+        for c in range(k):
+            self.guess(c)
+            for j in range(self.n):
+                answer.x[j * k + c] = self.X[j].hi
+            if direct_work(self.m, self.f, 1) > self.most_finish or not self.settle(
+                answer, multipliers, active, c, k
+            ):
+                answer.rel_error[c], settled = NAN, False
+        return settled
 
 
 def solve_direct_bounded(A, b, weights, tolerance, double most_work, double most_finish, bounds):
@@ -146,30 +202,18 @@ def solve_direct_bounded(A, b, weights, tolerance, double most_work, double most
     Where `rel_error` is NaN, x is only a guess, and then so says the method. That includes any
     whose free variables would take more than `most_finish` to solve for.
     """
-    cdef Py_ssize_t j, c, k = count_responses(A, b, weights)
+    cdef Py_ssize_t k = count_responses(A, b, weights)
     if not k:
         return None
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
     if m >= n or 8.0 * m * (m + 8) * n * k > most_work:
         return None
     cdef Bounded solver = Bounded.__new__(Bounded)
-    solver.allocate(m, n)
-    solver.reader = open_reader(A, b, weights, False, solver.height)
-    solver.X = <dd*>solver.take((n + m) * sizeof(dd) + n * sizeof(double))
-    solver.r = solver.X + n
-    solver.norms = <double*>(solver.r + m)
-    solver.given_lower, solver.given_upper = doubles(bounds.lower, n), doubles(bounds.upper, n)
-    solver.weights, solver.tolerance = weights, tolerance_of(A, tolerance)
-    solver.priorities = solver.norms if bounds.like_lawson_hanson else NULL
+    solver.open(A, b, weights, tolerance_of(A, tolerance), bounds, most_finish)
     if not solver.load():
         return None
     cdef Results out = new_results(b, n, k, n)
-    cdef str method = "wide-bounds"
-    for c in range(k):
-        with nogil:
-            solver.guess(c)
-        for j in range(n):
-            out.answer.x[j * k + c] = solver.X[j].hi
-        if direct_work(m, solver.f, 1) > most_finish or not solver.settle(out, c, k):
-            out.answer.rel_error[c], method = NAN, "guess"
-    return out.fields(method)
+    cdef bint settled
+    with nogil:
+        settled = solver.solve(out.answer, <double*>out.multipliers.data, out.active.data)
+    return out.fields("wide-bounds" if settled else "guess")

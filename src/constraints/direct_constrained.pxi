@@ -7,10 +7,11 @@ cdef class DirectConstrained:
 
     cdef Direct direct
     cdef Constrained method
+    cdef bint needs_rank  # Otherwise only a rank that is clearly full is found.
     cdef Py_ssize_t* todo  # the responses that need another pass; behind them, the roles
 
     cdef int load(self, Answer answer) except -1 nogil:
-        """Sum the rows and find the rank; return False if either is in doubt."""
+        """Sum the rows and find the rank; return False if what is needed is in doubt."""
         cdef Py_ssize_t n = self.direct.n, ld = n + self.direct.k
         cdef double* work = self.direct.work
         cdef double relative = self.direct.relative, absolute = self.direct.absolute
@@ -27,7 +28,12 @@ cdef class DirectConstrained:
         self.method.largest = work[1] if full else sqrt(n)
         self.method.tolerance = max(relative * self.method.largest, absolute)
         answer.rank[0], answer.cond[0] = n, work[1] / work[0]
-        return full or self.direct.solve_deficient(answer)
+        if full:
+            return True
+        if self.needs_rank:
+            return self.direct.solve_deficient(answer)
+        answer.rank[0], answer.cond[0] = -1, NAN
+        return True
 
     cdef int solve(self, Answer answer, double* multipliers, char* active) except -1 nogil:
         """As `Direct.solve`."""
@@ -64,12 +70,14 @@ cdef class DirectConstrained:
         return True
 
 
-cdef DirectConstrained constrain(Direct direct, constraints):
+cdef DirectConstrained constrain(Direct direct, constraints, bint needs_rank):
     cdef DirectConstrained solver = DirectConstrained.__new__(DirectConstrained)
     cdef Constrained method = Constrained.__new__(Constrained)
     method.open(direct.n, constraints)
-    solver.direct, solver.method = direct, method
-    solver.todo = <Py_ssize_t*>method.take(direct.k * (sizeof(Py_ssize_t) + direct.n + method.p))
+    solver.direct, solver.method, solver.needs_rank = direct, method, needs_rank
+    solver.todo = <Py_ssize_t*>method.take(
+        direct.k * (sizeof(Py_ssize_t) + direct.n + method.row_count)
+    )
     return solver
 
 
@@ -86,8 +94,8 @@ def solve_direct_constrained(
     cdef Direct direct = open_direct(A, b, weights, ridge, tolerance, False, threads)
     if direct is None:
         return None
-    cdef DirectConstrained solver = constrain(direct, constraints)
-    cdef Results out = new_results(b, n, k, n + solver.method.p)
+    cdef DirectConstrained solver = constrain(direct, constraints, True)
+    cdef Results out = new_results(b, n, k, n + solver.method.row_count)
     cdef bint solved
     out.answer.null_vectors = direct.work + n
     with nogil:
@@ -95,7 +103,7 @@ def solve_direct_constrained(
     if not solved:
         return False
     cdef dict fields = out.fields("active-set")
-    if solver.method.p:
+    if solver.method.row_count:
         fields["_equalities"] = constraints.equalities
     if out.rank < n:
         fields["_null_space"] = direct.null_vectors(out.rank)

@@ -1,5 +1,5 @@
 # Bounded least squares in float64 on the columns themselves (Lawson and Hanson 1974; Stark and
-# Parker 1995), to find the free variables of a wide problem without its n × n summary.
+# Parker 1995), to find the free variables of a problem without its n × n summary.
 #
 # The free columns are kept as QR, by Gram–Schmidt and Givens rotations, and the residual as
 # Qz + rest, where `rest` is orthogonal to Q. Freeing or fixing a variable takes O(m²) operations.
@@ -38,14 +38,14 @@ cdef class FloatBounds(Scratch):
     cdef double noise, bar, work
 
     cdef int allocate(self, Py_ssize_t m, Py_ssize_t n) except -1:
-        cdef Py_ssize_t height = round_up(m, LANES) // LANES
+        cdef Py_ssize_t height = round_up(m, LANES) // LANES, most = min(m, n)  # free variables
         self.m, self.n, self.height = m, n, height
         self.A = <vec*>self.take(
-            (n + 2 * m + 2) * height * sizeof(vec) + (2 * m + 5 * n) * sizeof(double) + n
+            (n + 2 * most + 2) * height * sizeof(vec) + (2 * m + 5 * n) * sizeof(double) + n
         )
         self.Q = self.A + n * height
-        self.R = self.Q + m * height
-        self.rest = self.R + m * height
+        self.R = self.Q + most * height
+        self.rest = self.R + most * height
         self.step = self.rest + height
         self.z = <double*>(self.step + height)
         self.x = self.z + m

@@ -180,7 +180,7 @@ cdef Py_ssize_t solve_in_lanes(
     cdef int j
     if not (0 < problem.n <= LANE_VARIABLES and problem.smallest and problem.epsilon < U):
         return 0
-    if problem.p or any([problem.exponents[j] for j in range(problem.n)]):
+    if problem.row_count or any([problem.exponents[j] for j in range(problem.n)]):
         return 0
     cdef LaneBounds lanes = LaneBounds.__new__(LaneBounds)
     lanes.open(problem)

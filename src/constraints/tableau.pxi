@@ -8,7 +8,8 @@ cdef enum:
     INDEPENDENT, BASIC, TIGHT
 
 cdef enum:
-    SOLVED, INFEASIBLE, UNFINISHED
+    # The last says that the solution would be decided by the rounding of the constraints.
+    SOLVED, INFEASIBLE, UNFINISHED, ILL_POSED
 
 
 cdef class Tableau(Scratch):
@@ -22,6 +23,8 @@ cdef class Tableau(Scratch):
     cdef double* upper
     cdef signed char* role
     cdef Py_ssize_t exchanges  # since the tableau was last built from N
+    cdef Py_ssize_t deferrals  # how many more contradictions may be left for a later verdict
+    cdef bint deferred  # whether any has been
     cdef double work
 
     cdef inline bint can_move(self, Py_ssize_t v, double sign) noexcept nogil:
@@ -38,6 +41,27 @@ cdef class Tableau(Scratch):
     cdef inline bint is_interior(self, Py_ssize_t v) noexcept nogil:
         return self.can_move(v, 1) and self.can_move(v, -1)
 
+    cdef double sum_terms(self, Py_ssize_t v) noexcept nogil:
+        """The size to which the rounding of a variable is relative: |x|, or |N||x| for a row."""
+        cdef Py_ssize_t j, n = self.n
+        cdef double total = 0
+        if v < n:
+            return fabs(self.value[v].hi)
+        for j in range(n):
+            total += fabs(self.N[(v - n) * n + j].hi * self.value[j].hi)
+        return total
+
+    cdef double evaluate(self, Py_ssize_t i, dd* value) noexcept nogil:
+        """Compute the basic variable of row i from the slots; return the sum of |terms|."""
+        cdef Py_ssize_t j
+        cdef const dd* T = self.T + i * self.n
+        cdef double terms = 0
+        value[0] = dd(0, 0)
+        for j in range(self.n):
+            value[0] = multiply_add(T[j], self.value[self.variable[j]], value[0])
+            terms += fabs(T[j].hi * self.value[self.variable[j]].hi)
+        return terms
+
     cdef void exchange(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         """Put the basic variable of row i in slot j."""
         pivot_matrix(self.T, self.p, self.n, i, j, CANCELLATION, -1)
@@ -53,7 +77,7 @@ cdef class Tableau(Scratch):
         for i in range(self.p):
             value[self.basic[i]] = multiply_add(self.T[i * self.n + j], step, value[self.basic[i]])
 
-    cdef void rebuild(self, bint guessing) noexcept nogil:
+    cdef int rebuild(self, bint guessing) except -1 nogil:
         """Start again from N and x, which sheds the rounding errors of past exchanges.
 
         Constraints that were tight go back into the slots of variables that were basic. When
@@ -86,7 +110,18 @@ cdef class Tableau(Scratch):
                 continue
             if best >= 0:
                 self.pin(i, best, self.upper[v])
+                poll(&self.work, self.p * n)
         self.exchanges = 0
+        self.clear_origin()
+        return 0
+
+    cdef void clear_origin(self) noexcept nogil:
+        """Where every slot is zero, remove the rounding that the pivots have left in the rest."""
+        cdef Py_ssize_t j
+        for j in range(self.n):
+            if self.value[self.variable[j]].hi != 0:
+                return
+        memset(self.value, 0, (self.n + self.p) * sizeof(dd))
 
     cdef void remember(self) noexcept nogil:
         cdef Py_ssize_t i, j, v
@@ -95,6 +130,27 @@ cdef class Tableau(Scratch):
             self.role[v] = TIGHT if v >= self.n and not self.is_interior(v) else INDEPENDENT
         for i in range(self.p):
             self.role[self.basic[i]] = BASIC
+
+    cdef bint give_way(self, Py_ssize_t i, double sign) noexcept nogil:
+        """Accept the basic variable of row i, which no slot can move to its bound, or refuse it.
+
+        The row combines constraints that contradict each other. Rounding their data changes that
+        combination by u times the same combination of |N||x|, and a contradiction of that size is
+        none. The x that counts is the solution, so before there is one the verdict is deferred.
+        """
+        cdef Py_ssize_t j, v = self.basic[i]
+        cdef const dd* T = self.T + i * self.n
+        cdef double terms = self.sum_terms(v)
+        for j in range(self.n):
+            if T[j].hi != 0:
+                terms += fabs(T[j].hi) * self.sum_terms(self.variable[j])
+        self.evaluate(i, self.value + v)
+        if -self.room(v, -sign).hi > DATA_ROUNDING * terms:
+            if not self.deferrals:
+                return False
+            self.deferrals, self.deferred = self.deferrals - 1, True
+        self.value[v] = dd(self.lower[v] if sign > 0 else self.upper[v], 0)
+        return True
 
     cdef int find_feasible(self) except -1 nogil:
         """Bring the basic variables within their bounds (Dutertre and de Moura 2006).
@@ -116,12 +172,10 @@ cdef class Tableau(Scratch):
                     row, worst = i, excess
             if row < 0:
                 return SOLVED
-            v, T, slot, most, reach = self.basic[row], self.T + row * n, -1, 0, 0
+            v, T, slot, most = self.basic[row], self.T + row * n, -1, 0
             sign = 1 if self.room(v, -1).hi < 0 else -1
-            self.value[v] = dd(0, 0)
+            reach = self.evaluate(row, self.value + v)
             for j in range(n):
-                self.value[v] = multiply_add(T[j], self.value[self.variable[j]], self.value[v])
-                reach += fabs(T[j].hi * self.value[self.variable[j]].hi)
                 size = fabs(T[j].hi)
                 if size and self.can_move(self.variable[j], sign * T[j].hi) and (
                     slot < 0 or (self.variable[j] < self.variable[slot] if bland else size > most)
@@ -130,9 +184,7 @@ cdef class Tableau(Scratch):
             excess = -self.room(v, -sign).hi
             if slot >= 0 and excess > TWO_WORD_ERROR * reach:
                 self.pin(row, slot, self.lower[v] if sign > 0 else self.upper[v])
-            elif excess > DATA_ROUNDING * reach:
+            elif excess > 0 and not self.give_way(row, sign):
                 return INFEASIBLE
-            elif excess > 0:
-                self.value[v] = dd(self.lower[v] if sign > 0 else self.upper[v], 0)
             poll(&self.work, self.p * n)
         return UNFINISHED

@@ -7,33 +7,12 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
+from solve.optimality import check_optimal
 
 import lsqcore as lsq
 
 import oracle
 from problems import response, spectrum
-
-
-def check_optimal(sol, A, b, bounds=None, eq=None, ineq=None, weights=1.0, ridge=0.0):
-    """The Karush–Kuhn–Tucker conditions, each to the rounding of its own terms."""
-    x, n, mu = sol.x, A.shape[1], sol.multipliers
-    lo, hi = (np.broadcast_to(end, n) for end in bounds or (-np.inf, np.inf))
-    (C, d), (G, h) = (pair or (np.zeros((0, n)), np.zeros(0)) for pair in (eq, ineq))
-    assert ((lo <= x) & (x <= hi)).all()
-    assert (x == np.choose(sol.active.bounds + 1, [lo, x, hi])).all()
-    assert (mu.bounds * sol.active.bounds == abs(mu.bounds)).all()
-    assert (mu.ineq * sol.active.ineq == abs(mu.ineq)).all()
-    assert (abs(C @ x - d) <= 1e-14 * (abs(C) @ abs(x)) + 1e-25).all()
-    slack = G @ x - h
-    assert (np.where(sol.active.ineq, abs(slack), slack) <= 1e-14 * (abs(G) @ abs(x)) + 1e-25).all()
-    reach = abs(A) @ abs(x) + abs(b)
-    gradient = A.T @ (weights * (A @ x - b)) + ridge * x + C.T @ mu.eq + G.T @ mu.ineq + mu.bounds
-    size = (
-        abs(A.T) @ (weights * reach) + abs(C.T) @ abs(mu.eq) + abs(G.T) @ mu.ineq + abs(ridge * x)
-    )
-    assert (abs(gradient) <= 1e-13 * size + 1e-25).all()
-    rss = np.sum(weights * (A @ x - b) ** 2)
-    assert abs(np.sqrt(sol.rss) - np.sqrt(rss)) <= 1e-13 * np.linalg.norm(weights**0.5 * reach)
 
 
 def draw_constraints(rng, kind, centre):
@@ -194,6 +173,21 @@ def test_constraints_that_agree_only_to_rounding():
     )
     sol = lsq.lstsq(np.eye(10), np.arange(10), bounds=(0.1, None), eq=(np.ones(10), 1))
     assert (sol.x == 0.1).all()
+
+
+@pytest.mark.parametrize("spelling", ["eq", "ineq", "many ineq"])
+def test_a_repeated_row_whose_right_sides_cancel(route, rng, spelling):
+    """They differ by the rounding of |C||x|, which is far more than their own last digits."""
+    for _ in range(30):
+        A, x, c = rng.standard_normal((30, 6)), rng.standard_normal(6), rng.standard_normal(6)
+        c -= (c @ x - 0.002) * x / (x @ x)
+        b, d = A @ x + rng.standard_normal(30), sorted([c @ x, sum(c[::-1] * x[::-1])])
+        copies = 4 if spelling == "many ineq" else 1
+        limits = {"ineq": (np.array([c, -c] * copies), np.array([d[0], -d[1]] * copies))}
+        limits = {"eq": (np.array([c, c]), np.array(d))} if spelling == "eq" else limits
+        sol = lsq.lstsq(A, b, **limits)
+        check_optimal(sol, A, b, **limits)
+        assert oracle.constrained(A, b, eq=([c], d[:1])).digits(sol.x) >= 14
 
 
 @pytest.mark.parametrize("noise", [0, 1])

@@ -29,7 +29,7 @@ def test_timestamps(rng, start, step):
 
 def test_datetimes_are_refused_by_name():
     days = np.arange("2025-10-09", "2025-10-19", dtype="datetime64[D]")
-    with pytest.raises(TypeError, match="A holds datetime64"):
+    with pytest.raises(TypeError, match="A holds dates or durations"):
         lsq.lstsq(days[:, None], np.arange(10))
 
 
