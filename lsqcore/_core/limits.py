@@ -100,6 +100,8 @@ DIRECT_WORK = 6e6
 SHORT_PASS_RATIO = 160
 SHORT_PASS_ROWS = 1 << 21
 SHORT_PASS_COLUMNS = 224
+# An active-set method with less than this share of that work is quicker cold than from `x0`.
+COLD_START_SHARE = 1 / 8
 # With fewer entries than this, it is not worth asking how many threads there are.
 LONE_ENTRIES = 10_000
 # Up to this mn², a matrix is factored again for each solve.
@@ -147,13 +149,13 @@ FLOAT_PANEL_ROWS = 96
 
 # Members of a stack go one to a lane while their summaries stay in the first-level caches.
 LANE_COLUMNS = 24
+LANE_ROWS = 192
 # Under bounds alone, a member of a stack is solved from its columns before its summary is tried if
 # it has at least this many of them, and at most so many rows for each.
 LEAST_COLUMNS_FIRST = 12
 ROWS_PER_COLUMN = 4
 # A stack's weight matrices are factored in double-double up to this order. Then LAPACK is quicker.
 WHITENED_ROWS = 160
-LANE_ROWS = 192
 # The fixed cost of a member, in terms.
 MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.

@@ -165,8 +165,11 @@ class Problem:
             )
         if constraints is not None and self.options.method in ("qr", "svd"):
             raise ValueError(f"method={self.options.method!r} is not supported with constraints")
+        k = 1 if vector else array.shape[-1]
+        start = None if x0 is None else self.as_start(x0, k, vector)
+        if start is not None and not self._gains_from_start(k, constraints):
+            return self.solve(b, constraints)
         array = array[..., None] if vector else array
-        start = None if x0 is None else self.as_start(x0, array.shape[-1], vector)
         try:
             solution = self._solve_complex(array, constraints, start)
         except NotFinite:
@@ -193,6 +196,15 @@ class Problem:
         if type(A) is not np.ndarray and A.shape[0] * A.shape[1] < limits.DENSIFIED_ENTRIES:
             A = A.toarray()
         return solve_direct(A, b, self.weights, self.ridge, tolerance, constraints, self.factor)
+
+    def _gains_from_start(self, k: int, constraints: Constraints | None) -> bool:
+        """Whether a guess can save more than it costs to leave the first rung."""
+        if constraints is None:
+            return False
+        n = self.A.shape[-1]
+        work = k * native.kernels.active_set_work(n, len(constraints.lower))
+        is_small = work < limits.COLD_START_SHARE * limits.DIRECT_WORK
+        return not (is_small and self.direct and self.A.ndim == 2)
 
     def as_start(self, x0: Data, k: int, vector: bool) -> Array:
         x0 = by_name("x0", x0, self.names) if self.names and np.ndim(x0) < 2 else x0
