@@ -21,6 +21,14 @@ TRUNCATION_LOSS = 16
 # With no gap, weights may push a singular value below the tolerance from this many times above it,
 # which at the default leaves the light rows a fit of seven digits.
 HIDDEN_TOLERANCES = 1e6
+
+# An inequality counts as violated beyond this share of its terms, in which each coefficient has at
+# least the second share of the largest. Rounding alone stays a million times below.
+MOST_VIOLATION = 1e-9
+NOISE_SHARE = 1e-4
+# A solution under inequalities with a larger error bound than this needs a second one, whose rss
+# agrees as closely.
+CERTAIN_ERROR = AGREED_RSS = 1e-7
 # A relation between unit columns that refinement finds exact misses by less than this.
 EXACT_MISFIT = 1e-25
 # The passes that the SVD's own factor takes for a response, beyond those of a precise one.

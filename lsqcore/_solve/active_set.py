@@ -19,6 +19,7 @@ from .factors import Factor, FloatCholesky, PreciseCholesky
 from .ladder import floats_pay, solve_summary, unsolvable
 from .options import Options
 from .refinement import TABLE_ROWS
+from .second_opinion import Attempt, NotConverged, confirmed
 from .solution import Solution, report
 from .stiffness import require_visible_rank
 
@@ -29,14 +30,14 @@ def solve_constrained(
     source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
 ) -> Solution:
     """Solve for every response, from one summary. `x0` is n × k."""
-    return _solve(source, options, constraints, x0)[0]
+    return confirmed(partial(_solve, source, options, x0), constraints).solution
 
 
 def solve_pairs(
     source: Rows | Summary, options: Options, constraints: Constraints, x0: Floats | None = None
 ) -> tuple[Solution, Pairs]:
     """The same, and x in pairs too."""
-    solution, X, shift = _solve(source, options, constraints, x0)
+    solution, X, shift, _ = confirmed(partial(_solve, source, options, x0), constraints)
     precise, x = pairs.ldexp(X, -shift), solution.x
     return solution, np.where((precise[..., 0] == x)[..., None], precise, pairs.of(x))
 
@@ -44,11 +45,11 @@ def solve_pairs(
 def _solve(
     source: Rows | Summary,
     options: Options,
-    constraints: Constraints,
     x0: Floats | None,
+    constraints: Constraints,
     lift: Any = 0,
-) -> tuple[Solution, Pairs, Indices]:
-    """The solution, and its scaled pairs with their shifts. `lift` raises the exponents of b."""
+) -> Attempt:
+    """Solve with the constraints in their given order. `lift` raises the exponents of b."""
     n, k, variables = source.n, source.k, len(constraints.lower)
     require_room(n, variables)
     rows = source if isinstance(source, Rows) and options.refine and n else None
@@ -97,14 +98,14 @@ def _solve(
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")
         if UNFINISHED in statuses or (sums is not None and not np.isfinite(table[:3]).all()):
-            raise RuntimeError("the active-set method did not converge")
+            raise NotConverged
 
     solve(np.arange(k), None, 0, x0 is not None)
     if np.count_nonzero(overflowed := ~np.isfinite(table[:3].sum(axis=0))):
         # Constraints can force more together than any one of them does.
         if np.max(lift) > 5 * limits.LIFT_BITS:
             raise ValueError("the solution overflows float64; rescale A or b")
-        return _solve(source, options, constraints, x0, lift + limits.LIFT_BITS * overflowed)
+        return _solve(source, options, x0, constraints, lift + limits.LIFT_BITS * overflowed)
     sums, words = np.empty((n + 1, k, 3)), 3 if summary.precise else 2
     while rows is not None and len(todo := np.flatnonzero(table[-1])):
         columns = np.concatenate([np.arange(n), n + todo])
@@ -129,7 +130,7 @@ def _solve(
         active,
         constraints.equalities,
     )
-    return solution, X, shift
+    return Attempt(solution, X, shift, summary.sizes())
 
 
 def solve_one_pass(summary: Summary, options: Options, constraints: Constraints | None) -> Solution:

@@ -81,6 +81,9 @@ def lstsq(
         Also if the weights are so unequal that they lower the rank.
     InfeasibleError
         If no x satisfies the constraints.
+    RuntimeError
+        If no solution under `ineq` can be confirmed, as when the data all but leaves out some
+        coefficients. A small ridge helps.
     TypeError
         If an argument does not hold numbers.
     numpy.linalg.LinAlgError

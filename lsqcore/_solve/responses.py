@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from copy import copy
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from .._core.types import Array, Data
 from .._data import checks
 from .._data.arrays import as_array, as_real
 from .._data.distributed import computed
+from .._data.frames import is_instance
 from .._data.matching import require_same_index
 from .._data.table import Table, has_columns
 from .constraints import Constraints
@@ -33,6 +35,8 @@ class SeparateSolutions(Solution):
 
 def is_by_response(A: Data, weights: Data) -> bool:
     """Whether the weights have an axis for several responses behind that of the rows."""
+    if isinstance(weights, Mapping):
+        return len(weights) > 1
     shape = () if weights is None else np.shape(weights)
     # A mapping of columns has no shape, but is a matrix.
     return len(shape) > 1 and shape[-1] != 1 and len(shape) == max(2, len(np.shape(A)))
@@ -65,15 +69,22 @@ def solve_responses(
 def _as_columns(problem: Problem, b: Data, weights: Data) -> tuple[Array, Array]:
     """The responses and their weights, checked. Columns are paired by name if the names agree."""
     b, weights = computed(b=b, weights=weights)
+    if all(is_instance(value, "xarray", "DataArray") for value in (b, weights)):
+        weights = weights.transpose(*b.dims) if set(weights.dims) == set(b.dims) else weights
     require_same_index(A=problem, b=b, weights=weights)
     names: list[Any] = []
     given = []
     for name, value in ("b", b), ("weights", weights):
         table = Table(name, value, copy=True) if has_columns(name, value) else None
-        names.append(table.names if table else [])
+        names.append(table.names if table and table.named else [])
         given.append(table.as_matrix() if table else value)
     b, weights = given
-    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+    if names[0] != names[1] and set(names[0]) & set(names[1]):
+        if sorted(names[0]) != sorted(names[1]):
+            raise ValueError(
+                f"b has the columns {names[0]}, and weights has some of them, {names[1]}; "
+                "give both the same names, or pass arrays to pair them by position"
+            )
         weights = weights[:, [names[1].index(name) for name in names[0]]]
     B, W = as_array("b", b), as_real("weights", weights)
     if not (W.shape == B.shape and B.shape[:-1] == problem.A.shape[:-1]):

@@ -18,8 +18,8 @@ from .rank import Pivoted, singular_values
 def require_visible_rank(rows: Rows, rank: int, tolerance: Tolerance, misfit: float = 1.0) -> None:
     """Raise ValueError if the rows have more than this `rank` once their weights are made equal.
 
-    If their singular values have no gap even then, any change of weights moves some across the
-    tolerance, and only one from far above it counts. This takes another summary, but only below
+    In an ill-conditioned matrix, ordinary weights move some singular values across the
+    tolerance, so only one from far above it counts. This takes another summary, but only below
     full rank and if the roots of the weights differ by as much as a gap. Equal weights multiply the
     `misfit` of the dependent unit columns by at most that ratio, so exact relations need no check.
     """
@@ -39,8 +39,7 @@ def require_visible_rank(rows: Rows, rank: int, tolerance: Tolerance, misfit: fl
     visible = int((s > 1).sum())
     if visible <= rank:
         return
-    is_definite = visible == min(rows.m, rows.n) or native.kernels.has_gap(s[visible - 1], 1)
-    if is_definite or s[rank] > limits.HIDDEN_TOLERANCES:
+    if s[rank] > limits.HIDDEN_TOLERANCES:
         raise ValueError(
             f"the weights, from {lightest**2:.3g} to {heaviest**2:.3g}, are so unequal that they "
             f"lower the rank from {visible} to {rank}; to make rows hold exactly, pass them "

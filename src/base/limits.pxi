@@ -50,6 +50,8 @@ cdef enum:
     # A column may be this many bits shorter in A than in the constraints, beside the longest one,
     # before the dual method scales it by the constraints.
     IMBALANCE_BITS = 8
+    # Beyond this many more, a test of optimality in norm can miss a violated row.
+    UNCHECKED_SHIFT = 12
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53

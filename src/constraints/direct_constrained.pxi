@@ -46,6 +46,10 @@ cdef class DirectConstrained:
         )
         if not self.load(answer):
             return False
+        # Where a column is negligible in A and not in the rows, the caller has to check the result.
+        for c in range(self.direct.n if self.method.row_count > self.method.equalities else 0):
+            if self.method.shifts[c] > UNCHECKED_SHIFT:
+                return False
         for c in range(k):
             self.todo[c] = c
         while count:

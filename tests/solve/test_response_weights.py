@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -77,13 +78,23 @@ def test_complex_responses(rng):
     assert_allclose(A.conj().T @ (W * (A @ X - B)), 0, atol=1e-14)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame, pl.DataFrame, dict, lambda c: pd.DataFrame(c).to_xarray()]
+)
 def test_frames_pair_their_columns_by_name(rng, frame):
     A, B, W = holes(rng, 20, 2, 2)
     responses = frame({"u": B[:, 0], "v": B[:, 1]})
     expected = lsq.lstsq(A, B, weights=W).x
     for weights in ({"v": W[:, 1], "u": W[:, 0]}, {"p": W[:, 0], "q": W[:, 1]}):
         assert_array_equal(lsq.lstsq(A, responses, weights=frame(weights)).x, expected)
+    with pytest.raises(ValueError, match="give both the same names"):
+        lsq.lstsq(A, responses, weights=frame({"V": W[:, 1], "u": W[:, 0]}))
+
+
+def test_named_axes_are_paired_by_name(rng):
+    A, B, W = holes(rng, 4, 2, 4)
+    responses, weights = xr.DataArray(B, dims=["t", "v"]), xr.DataArray(W.T, dims=["v", "t"])
+    assert_array_equal(lsq.lstsq(A, responses, weights=weights).x, lsq.lstsq(A, B, weights=W).x)
 
 
 def test_masks_and_absent_rows(rng):

@@ -4,6 +4,7 @@ For a long run: LSQCORE_PROBLEMS=30000 python -m pytest tests/solve/test_shape_c
 """
 
 import os
+from contextlib import suppress
 from importlib import import_module
 
 import numpy as np
@@ -99,25 +100,34 @@ def draw(rng):
     return A, b, constraints
 
 
-def check(seed, monkeypatch):
+def check(seed, monkeypatch, refused):
     rng = np.random.default_rng(seed)
     A, b, constraints = draw(rng)
     monkeypatch.setattr(
         native, "kernels", import_module(f"_lsqcore.{rng.choice(native.AVAILABLE)}")
     )
     monkeypatch.setattr(limits, "DIRECT_WORK", rng.choice([1.0, 6e6]))
-    check_optimal(lsq.lstsq(A, b, **constraints), A, b, **constraints)
+    try:
+        sol = lsq.lstsq(A, b, **constraints)
+    except RuntimeError:
+        # A refusal needs coefficients that the data all but leaves out, and its advice must work.
+        refused.append(seed)
+        assert np.linalg.cond(A) > 1e8 or len(A) < A.shape[1]
+        A, b = np.vstack([A, 1e-5 * np.eye(A.shape[1])]), np.r_[b, np.zeros(A.shape[1])]
+        sol = lsq.lstsq(A, b, **constraints)
+    check_optimal(sol, A, b, **constraints)
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_random_fits_are_optimal(batch, monkeypatch):
-    failures = {}
+    failures, refused = {}, []
     for seed in range(FIRST + batch, FIRST + COUNT, BATCHES):
         try:
-            check(seed, monkeypatch)
+            check(seed, monkeypatch, refused)
         except Exception as error:
             failures[seed] = repr(error)[:100]
     assert not failures
+    assert len(refused) <= 1 + 0.02 * COUNT / BATCHES
 
 
 @pytest.mark.parametrize("width", [0.03, 0.05, 0.1])
@@ -128,6 +138,22 @@ def test_convex_bumps(route, rng, width):
         t = rng.random(300)
         A, b = basis(t), np.sin(6 * t) + 0.1 * rng.standard_normal(300)
         check_optimal(lsq.lstsq(A, b, ineq=ineq), A, b, ineq)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize(("m", "n", "points"), [(12, 60, 200), (372, 20, 1000), (60, 30, 200)])
+def test_bumps_beyond_the_data_give_no_wrong_answer(route, rng, m, n, points, order):
+    basis, t = bumps(n, 1 / n), np.linspace(0, 0.5, m)
+    G = np.diff(basis(np.linspace(0, 1, points)), order, axis=0)
+    A = basis(t)
+    for _ in range(5):
+        b = 60 + 5 * np.sin(90 * t) + rng.standard_normal(m)
+        penalized = lsq.lstsq(A, b, ineq=(G, 0), ridge=1e-8)
+        for rows in (G, G[::-1]):
+            with suppress(RuntimeError):
+                sol = lsq.lstsq(A, b, ineq=(rows, 0))
+                assert (G @ sol.x <= 1e-9 * abs(G) @ (abs(sol.x) + 1e-4 * abs(sol.x).max())).all()
+                assert sol.rss <= penalized.rss * (1 + 1e-7)
 
 
 def test_a_monotone_spline_on_a_fine_grid(kernels, rng):

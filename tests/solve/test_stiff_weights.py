@@ -83,3 +83,10 @@ def test_with_no_gap_only_a_large_loss_is_refused(rng):
     assert abs(K @ sol.x - b).max() < 1e-7
     with pytest.raises(ValueError, match="eq="):
         lsq.lstsq(K, b, weights=one_heavy(200, 1e22))
+
+
+def test_ordinary_weights_on_an_ill_conditioned_matrix(route):
+    t, w = np.arange(10.0, 330, 10), np.geomspace(1, 1e-7, 32)
+    A, b = np.exp(-t[:, None] / np.geomspace(10, 2000, 12)), np.exp(-t / 20)
+    by_hand = lsq.nnls(A * w[:, None] ** 0.5, b * w**0.5)
+    assert lsq.nnls(A, b, weights=w).rss == pytest.approx(by_hand.rss, rel=1e-9)
