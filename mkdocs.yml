@@ -18,6 +18,7 @@ plugins:
       handlers:
         python:
           options:
+            allow_inspection: false # It would import kernels that this processor cannot run.
             docstring_style: numpy
             docstring_options: {warnings: false} # Parameters are documented in groups.
             filters: ["!^_", "!^(bind|terms?|inputs|arguments|replace|as_vector|as_columns)$"]
