@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -21,6 +21,11 @@ NUMERIC = REAL | set(map(np.dtype, "FDG"))
 def is_sparse(value: object) -> bool:
     module = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(value))
+
+
+def is_mapping(value: object) -> bool:
+    """Whether a value is a mapping of columns. SciPy's DOK matrices are mappings of entries."""
+    return isinstance(value, Mapping) and not is_sparse(value)
 
 
 def as_array(name: str, value: Data) -> Array:

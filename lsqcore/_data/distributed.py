@@ -19,7 +19,7 @@ import numpy as np
 
 from .._core import limits
 from .._core.types import Data
-from .arrays import is_sparse
+from .arrays import is_mapping, is_sparse
 from .frames import is_instance
 from .matching import require_same_index
 
@@ -39,13 +39,9 @@ def is_dask(*values: Data) -> bool:
 def _is_lazy(value: Data) -> bool:
     if value is None or type(value) in (np.ndarray, list):
         return False
-    if _is_mapping(value):
+    if is_mapping(value):
         return any(map(_is_lazy, value.values()))
     return hasattr(type(value), "__dask_graph__") and sys.modules["dask"].is_dask_collection(value)
-
-
-def _is_mapping(value: Data) -> bool:
-    return isinstance(value, Mapping) and not is_sparse(value)
 
 
 def _is_frame(value: Data) -> bool:
@@ -54,14 +50,14 @@ def _is_frame(value: Data) -> bool:
 
 def column_keys(value: Data) -> list[Any] | None:
     """The keys of the columns of a Dask data frame or of a mapping, or None for anything else."""
-    if _is_mapping(value):
+    if is_mapping(value):
         return list(value)
     return list(value.columns) if is_instance(value, "dask.dataframe", "DataFrame") else None
 
 
 def select_columns(value: Data, keys: Sequence[Any]) -> Data:
     """Some of those columns, so that no others are read."""
-    return {key: value[key] for key in keys} if _is_mapping(value) else value[list(keys)]
+    return {key: value[key] for key in keys} if is_mapping(value) else value[list(keys)]
 
 
 def in_memory(**named: Data) -> list[Data]:
@@ -119,7 +115,7 @@ def _leaves(named: Mapping[str, Data]) -> dict[Path, Data]:
     """The arguments that are given, with mappings split into their columns."""
     leaves: dict[Path, Data] = {}
     for name, value in named.items():
-        if _is_mapping(value) and len(value):
+        if is_mapping(value) and len(value):
             leaves |= {(name, key): value[key] for key in value}
         elif value is not None:
             leaves[name, None] = value
@@ -128,7 +124,7 @@ def _leaves(named: Mapping[str, Data]) -> dict[Path, Data]:
 
 def _unwrapped(value: Data) -> Data:
     """The Dask array inside an xarray object, or a mapping of them if its columns have names."""
-    if _is_mapping(value):
+    if is_mapping(value):
         return {key: _unwrapped(value[key]) for key in value}
     if not (_is_lazy(value) and is_instance(value, "xarray", "DataArray")):
         return value

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.types import Data
-from .arrays import is_sparse
+from .arrays import is_mapping, is_sparse
 from .dates import Dates, as_dates
 from .frames import as_frame, from_series, is_instance
 
@@ -21,7 +21,7 @@ def row_index(value: Data) -> Any:
         return value.index
     if is_instance(value, "xarray", "DataArray"):
         return value.indexes.get(value.dims[0]) if value.ndim else None
-    if isinstance(value, Mapping) and not is_sparse(value):
+    if is_mapping(value):
         return require_same_index(**{repr(key): value[key] for key in value})
     return getattr(value, "row_index", None)
 

@@ -45,7 +45,12 @@ def as_real_column(name: str, value: Data) -> Array:
     return as_real(name, as_numbers(name, as_column(name, value)))
 
 
-def has_columns(name: str, value: Data) -> bool:
+def table_if_named(name: str, value: Data) -> Table | None:
+    """A data frame or a mapping of columns as a table, to be made one matrix; otherwise None."""
+    return Table(name, value, copy=True) if _has_columns(name, value) else None
+
+
+def _has_columns(name: str, value: Data) -> bool:
     """Whether a value is a data frame or a mapping of columns."""
     if type(value) in (np.ndarray, list) or is_sparse(value):
         return False

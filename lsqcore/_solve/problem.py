@@ -15,7 +15,7 @@ from .._data import checks
 from .._data.arrays import as_array, as_matrix
 from .._data.distributed import computed
 from .._data.matching import by_name, require_same_index
-from .._data.table import Table, has_columns
+from .._data.table import table_if_named
 from .._rows import complex as embedding
 from .._rows.rows import NotFinite
 from . import working_set
@@ -124,7 +124,7 @@ class Problem:
         if not (type(A) is np.ndarray and weights is weight_matrix is None):
             A, weights, weight_matrix = computed(A=A, weights=weights, weight_matrix=weight_matrix)
             self.row_index = require_same_index(A=A, weights=weights, weight_matrix=weight_matrix)
-            table = Table("A", A, copy=True) if has_columns("A", A) else None
+            table = table_if_named("A", A)
         self.A = as_matrix("A", A) if table is None else table.as_matrix()
         self.names = table.names if table else None
         self.given = (self.A if table else A), weights
@@ -152,7 +152,8 @@ class Problem:
         if type(b) is not np.ndarray:
             (b,) = computed(b=b)
             require_same_index(A=self, b=b)
-            b = Table("b", b, copy=True).as_matrix() if has_columns("b", b) else b
+            table = table_if_named("b", b)
+            b = b if table is None else table.as_matrix()
         array, shape = as_array("b", b), self.A.shape[:-1]
         if x0 is None and (solution := self._first_rung(array, constraints)):
             return solution

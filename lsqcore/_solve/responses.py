@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from copy import copy
 from functools import partial
 from typing import Any
@@ -12,11 +11,11 @@ import numpy as np
 from .._core.record import frozen
 from .._core.types import Array, Data
 from .._data import checks
-from .._data.arrays import as_array, as_real
+from .._data.arrays import as_array, as_real, is_mapping
 from .._data.distributed import computed
 from .._data.frames import is_instance
 from .._data.matching import require_same_index
-from .._data.table import Table, has_columns
+from .._data.table import table_if_named
 from .constraints import Constraints
 from .problem import Problem
 from .solution import Solution
@@ -35,7 +34,7 @@ class SeparateSolutions(Solution):
 
 def is_by_response(A: Data, weights: Data) -> bool:
     """Whether the weights have an axis for several responses behind that of the rows."""
-    if isinstance(weights, Mapping):
+    if is_mapping(weights):
         return len(weights) > 1
     shape = () if weights is None else np.shape(weights)
     # A mapping of columns has no shape, but is a matrix.
@@ -75,7 +74,7 @@ def _as_columns(problem: Problem, b: Data, weights: Data) -> tuple[Array, Array]
     names: list[Any] = []
     given = []
     for name, value in ("b", b), ("weights", weights):
-        table = Table(name, value, copy=True) if has_columns(name, value) else None
+        table = table_if_named(name, value)
         names.append(table.names if table and table.named else [])
         given.append(table.as_matrix() if table else value)
     b, weights = given

@@ -44,26 +44,30 @@ def confirmed(attempt: Callable[[Constraints], Attempt], constraints: Constraint
     try:
         first = attempt(constraints)
     except NotConverged:
-        first = None
-    if first and _is_certain(first, constraints).all():
+        only = _attempt_reversed(attempt, constraints)
+        if not _judge(only, constraints)[1].all():
+            raise
+        return only
+    feasible, keep = _judge(first, constraints)
+    if keep.all():
         return first
 
     second = _attempt_reversed(attempt, constraints)
-    first = first or second
-    keep, replace = _is_certain(first, constraints), _is_certain(second, constraints)
-    if first is not second:
-        rss, other = first.solution.rss, second.solution.rss
-        scale = np.minimum(rss, other) + limits.U * np.exp2(2 * first.sizes[len(first.X) :])
-        agree = abs(rss - other) <= limits.AGREED_RSS * scale
-        keep |= agree & ~replace & _is_feasible(first, constraints)
-        replace |= agree & _is_feasible(second, constraints)
+    second_feasible, replace = _judge(second, constraints)
+    rss, other = first.solution.rss, second.solution.rss
+    scale = np.minimum(rss, other) + limits.U * np.exp2(2 * first.sizes[len(first.X) :])
+    agree = abs(rss - other) <= limits.AGREED_RSS * scale
+    keep |= agree & feasible & ~replace
+    replace |= agree & second_feasible
     if not (keep | replace).all():
         raise NotConverged
     return _choose(keep, first, second)
 
 
-def _is_certain(attempt: Attempt, constraints: Constraints) -> Array:
-    return (attempt.solution.rel_error <= limits.CERTAIN_ERROR) & _is_feasible(attempt, constraints)
+def _judge(attempt: Attempt, constraints: Constraints) -> tuple[Array, Array]:
+    """For each response, whether it is feasible, and whether its error bound is small as well."""
+    feasible = _is_feasible(attempt, constraints)
+    return feasible, feasible & (attempt.solution.rel_error <= limits.CERTAIN_ERROR)
 
 
 def _is_feasible(attempt: Attempt, constraints: Constraints) -> Array:
