@@ -20,6 +20,7 @@ from cpython.pythread cimport (
     NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock,
     PyThread_start_new_thread, PyThread_type_lock,
 )
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.math cimport INFINITY, NAN, fabs, fma, ilogb, isfinite, ldexp, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -29,16 +30,21 @@ from posix.unistd cimport getpid
 
 from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from simd cimport (
-    LANES, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
-    vload_first, vload_halves, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose,
+    LANES, SANITIZED, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep,
+    vload, vload_first, vload_halves, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose,
     vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints, vwiden_longs,
+)
+from thread_storage cimport (
+    Py_tss_t, PyThread_tss_alloc, PyThread_tss_create, PyThread_tss_get, PyThread_tss_set,
 )
 
 cnp.import_array()
 
 include "base/limits.pxi"
 include "base/arithmetic.pxi"
-include "base/scratch.pxi"
+include "base/workspace.pxi"
+include "base/interruption.pxi"
+include "base/arrays.pxi"
 include "base/pool.pxi"
 
 include "dense/matrix.pxi"

@@ -258,7 +258,8 @@ cdef class Batch(Scratch):
 
     def fit_segments(self, chunk, const Py_ssize_t[::1] starts, Py_ssize_t first):
         """Fit rows starts[s] to starts[s + 1] of a chunk as result first + s."""
-        cdef Reader reader = read(chunk, np.zeros(self.n + self.k, np.intc))
+        cdef Scratch scratch = Scratch.__new__(Scratch)
+        cdef Reader* reader = read(&scratch.memory, chunk, np.zeros(self.n + self.k, np.intc))
         cdef Py_ssize_t s
         with nogil:
             for s in range(starts.shape[0] - 1):

@@ -5,7 +5,7 @@ cdef class Lanes(Scratch):
     """The first rung for LANES members at once. Vector v of a packed column is row v of each."""
 
     cdef Direct single  # the shape and the options, and the solver for members that are left
-    cdef Reader reader
+    cdef Reader* reader
     cdef Py_ssize_t steps[3]  # bytes between members of A, b and the weights
     cdef Block block, weights
     cdef Py_ssize_t* place  # for A, then for b
@@ -17,10 +17,10 @@ cdef class Lanes(Scratch):
     cdef vec* work
 
     cdef int open(self) except -1:
-        cdef Reader reader = self.reader
+        cdef Reader* reader = self.reader
         cdef Py_ssize_t j, v, n = self.single.n, k = self.single.k, depth = min(reader.rows, DEPTH)
-        allocate(&self.block, self, n + k, depth, reader.long_entries or reader.weighted)
-        allocate(&self.weights, self, 2, depth, True)
+        allocate(&self.block, &self.memory, n + k, depth, reader.long_entries or reader.weighted)
+        allocate(&self.weights, &self.memory, 2, depth, True)
         self.place = <Py_ssize_t*>self.take(DEPTH * (n + k) * sizeof(Py_ssize_t))
         for v in range(depth):
             for j in range(n + k):

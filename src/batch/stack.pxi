@@ -25,7 +25,7 @@ cdef class Members:
             0 if self.weights is None else self.weights.strides[0],
         ]
 
-    cdef inline void seek(self, Reader reader, Py_ssize_t s) noexcept nogil:
+    cdef inline void seek(self, Reader* reader, Py_ssize_t s) noexcept nogil:
         cdef Panel* panels = reader.panels
         cdef Panel* weights = &reader.weight_panel
         panels[0].data, panels[1].data = member(self.A, s), member(self.b, s)

@@ -7,7 +7,7 @@
 cdef class Windows(Scratch):
     """A running total of row products, laid out as the rows of an item."""
 
-    cdef Reader reader
+    cdef Reader* reader
     cdef Py_ssize_t n, columns, width  # The last is the number of vectors in a row.
     cdef size_t added
     cdef dd* rows
@@ -20,7 +20,7 @@ cdef class Windows(Scratch):
         cdef Block block
         self.reader.rows = stop
         while start < stop:
-            count = self.reader.load_weighted(start)
+            count = load_weighted(self.reader, start)
             block = self.reader.block
             for j in range(self.columns):
                 for i in range(count):
@@ -78,7 +78,7 @@ def fit_windows(
     cdef Windows sums = Windows.__new__(Windows)
     cdef Py_ssize_t n = batch.n, columns = n + batch.k, width = round_up(columns, LANES) // LANES
     cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t
-    sums.reader = read(chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1))
+    sums.reader = read(&sums.memory, chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1))
     sums.n, sums.columns, sums.width = n, columns, width
     sums.rows = <dd*>sums.take(2 * block * columns * sizeof(dd))
     sums.total = <ddv*>sums.take(size * sizeof(ddv))

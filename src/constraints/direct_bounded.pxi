@@ -3,7 +3,7 @@
 
 @cython.final
 cdef class Bounded(FloatBounds):
-    cdef Reader reader  # Its one block holds all of [A b], unweighted.
+    cdef Reader* reader  # Its one block holds all of [A b], unweighted.
     cdef const double* given_lower
     cdef const double* given_upper
     cdef double* norms
@@ -18,7 +18,7 @@ cdef class Bounded(FloatBounds):
         """Prepare for the last two axes of A. The `bounds` have to outlive the solver."""
         cdef Py_ssize_t m = A.shape[A.ndim - 2], n = A.shape[A.ndim - 1]
         self.allocate(m, n)
-        self.reader = open_reader(A, b, weights, False, self.height)
+        self.reader = read_arrays(&self.memory, A, b, weights, False, self.height)
         self.X = <dd*>self.take((n + m) * sizeof(dd) + n * sizeof(double))
         self.r = self.X + n
         self.norms = <double*>(self.r + m)
@@ -35,7 +35,7 @@ cdef class Bounded(FloatBounds):
         cdef double square
         cdef vec* a
         cdef vec sizes
-        self.reader.fetch(0)
+        fetch_block(self.reader, 0)
         for j in range(self.reader.columns - 1, -1, -1):
             a, sizes = self.A + j * height if j < self.n else self.rest, splat(0)
             for v in range(height):

@@ -36,18 +36,19 @@ def sum_path(
     """
     cdef Py_ssize_t n = X.shape[0], k = X.shape[1], rank = root.shape[0], values = keep.shape[0]
     cdef Py_ssize_t start = 0, rows, v, u, i, c
-    cdef Reader reader = read(chunk, exponents, UNROLL)
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents, UNROLL)
     cdef unsigned char[:, ::1] doubts = np.zeros((values, reader.rows), np.uint8)
-    cdef vec* Q = <vec*>reader.take((rank + HALF) * UNROLL * sizeof(vec))
-    cdef vec* hats = <vec*>reader.take((values + HALF) * UNROLL * sizeof(vec))
-    cdef vec* shifts = <vec*>reader.take((values * k + HALF) * UNROLL * sizeof(vec))
-    cdef vec* sums = <vec*>reader.zeros(2 * values * k * sizeof(vec))
+    cdef vec* Q = <vec*>scratch.take((rank + HALF) * UNROLL * sizeof(vec))
+    cdef vec* hats = <vec*>scratch.take((values + HALF) * UNROLL * sizeof(vec))
+    cdef vec* shifts = <vec*>scratch.take((values * k + HALF) * UNROLL * sizeof(vec))
+    cdef vec* sums = <vec*>scratch.zeros(2 * values * k * sizeof(vec))
     cdef vec residual, clear
     cdef Residual r
     cdef Block b
     with nogil:
         while start < reader.rows:
-            rows = reader.load_weighted(start)
+            rows = load_weighted(reader, start)
             if root.shape[2] == 1:
                 project_block(reader.block.hi, reader.block.stride, n, &root[0, 0, 0], rank, Q)
             for c in range(rank if root.shape[2] == 2 else 0):

@@ -58,7 +58,8 @@ def chebyshev_sums(chunk, G, Py_ssize_t degree, double centre, double factor):
     Returns False if the rows need scaling or are not finite. The chunk places x last.
     """
     cdef Gram gram = as_gram(G)
-    cdef Reader reader = read(chunk, np.zeros(gram.columns, np.intc), DEPTH, True)
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, np.zeros(gram.columns, np.intc), DEPTH, True)
     cdef Recurrence rule = Recurrence(degree, True, True, centre, factor)
     cdef Py_ssize_t start, rows, j, v, u
     cdef ddv value[UNROLL]
@@ -66,7 +67,7 @@ def chebyshev_sums(chunk, G, Py_ssize_t degree, double centre, double factor):
     with nogil:
         for start from 0 <= start < reader.rows by reader.depth * LANES:
             memset(from_column(reader.block, gram.columns - 1).lo, 0, reader.depth * sizeof(vec))
-            rows = reader.fetch(start)
+            rows = fetch_block(reader, start)
             x = from_column(reader.block, gram.columns - 1)
             for v from 0 <= v < x.count by UNROLL:
                 for u in range(UNROLL):
@@ -79,7 +80,7 @@ def chebyshev_sums(chunk, G, Py_ssize_t degree, double centre, double factor):
                 for v in range(rows, round_up(x.count, UNROLL) * LANES):
                     (<double*>x.hi)[v] = (<double*>x.lo)[v] = 0
             reader.block.low = True
-            if not reader.prepare() or reader.rescaled:
+            if not prepare_block(reader) or reader.rescaled:
                 with gil:
                     return False
             add_block(reader, gram)

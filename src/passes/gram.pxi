@@ -108,7 +108,7 @@ cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
     return G.stripes == 1 or i // (TILE_ROWS if G.words == 1 else 2) % G.stripes == G.stripe
 
 
-cdef void add_block(Reader reader, Gram G) noexcept nogil:
+cdef void add_block(Reader* reader, Gram G) noexcept nogil:
     """Add the products of the loaded block, in two words.
 
     Tiles are aligned with the last column, so only those on the diagonal are partly wasted. They
@@ -121,22 +121,22 @@ cdef void add_block(Reader reader, Gram G) noexcept nogil:
     cdef HalfTile part
     cdef Single one
     cdef dd* entries = <dd*>G.data
-    reader.spread_prefetch((G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
+    spread_prefetch(reader, (G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
     while top < G.n:
         bottom = min(G.n, top + height)
         for end from G.columns >= end > top by HALF:
             j = end - HALF
             for first from top + 2 * G.stripe <= first < min(bottom, end) by step:
                 if j >= 0 and first + 1 < min(bottom, end):
-                    dot_tile(&full, block, reader.norms, first, j, reader.next_ahead())
+                    dot_tile(&full, block, reader.norms, first, j, next_ahead(reader))
                     add_tile(&full, entries + first * G.columns + j, G.columns)
                 elif j >= 0 and first + 1 < end:
-                    dot_tile(&part, block, reader.norms, first, j, reader.next_ahead())
+                    dot_tile(&part, block, reader.norms, first, j, next_ahead(reader))
                     add_tile(&part, entries + first * G.columns + j, 0)
                 else:
                     for i in range(first, min(first + 2, bottom)):
                         for c in range(i, end):
-                            dot_tile(&one, block, reader.norms, i, c, reader.next_ahead())
+                            dot_tile(&one, block, reader.norms, i, c, next_ahead(reader))
                             add_tile(&one, entries + i * G.columns + c, 0)
         top = bottom
 
@@ -168,19 +168,19 @@ cdef inline void add_float_tile(
             entry += G.columns
 
 
-cdef void add_float_block(Reader reader, Gram G) noexcept nogil:
+cdef void add_float_block(Reader* reader, Gram G) noexcept nogil:
     """Add the products of the loaded block in float64. Entries below the diagonal are clobbered."""
     cdef Block block = reader.block
     cdef Py_ssize_t top = 0, bottom, i, j, end, step = TILE_ROWS * G.stripes
     cdef Py_ssize_t height = CACHE // (block.stride * sizeof(vec)) // TILE_ROWS * step
     cdef Py_ssize_t ragged = G.columns % LANES
-    reader.spread_prefetch(G.n * (2 * G.columns - G.n) // (2 * LANES * step))
+    spread_prefetch(reader, G.n * (2 * G.columns - G.n) // (2 * LANES * step))
     while top < G.n:
         bottom = min(G.n, top + height)
         for end from G.columns >= end > max(top, ragged) by LANES:
             i = top + TILE_ROWS * G.stripe
             while i < min(bottom, end):
-                add_float_tile(block, G, i, end - LANES, reader.next_ahead())
+                add_float_tile(block, G, i, end - LANES, next_ahead(reader))
                 i += step
         top = bottom
     for i in range(min(G.n, ragged)):
@@ -192,7 +192,7 @@ cdef void add_float_block(Reader reader, Gram G) noexcept nogil:
 
 
 cdef bint add_rows(
-    Reader reader, Gram G, dd* squares, int* exponents, Py_ssize_t start,
+    Reader* reader, Gram G, dd* squares, int* exponents, Py_ssize_t start,
 ) noexcept nogil:
     """Add the rows from `start` on to a summary; return False if an entry or a weight is bad.
 
@@ -204,7 +204,7 @@ cdef bint add_rows(
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
     while start < reader.rows:
-        if not reader.load(start):
+        if not load_block(reader, start):
             return False
         start += reader.depth * LANES
         if reader.rescaled:
@@ -221,14 +221,14 @@ cdef bint add_rows(
             add_tile(&part, squares + j, 0)
             j += HALF
         for j in range(j, G.columns):
-            dot_tile(&one, reader.block, reader.norms, j, j, reader.next_ahead())
+            dot_tile(&one, reader.block, reader.norms, j, j, next_ahead(reader))
             add_tile(&one, squares + j, 0)
     for j in range(G.n):
         squares[j] = dd(reader.seen[j], 0)
     return True
 
 
-cdef bint sum_unscaled(Reader reader, Py_ssize_t start, Gram G, dd* squares) noexcept nogil:
+cdef bint sum_unscaled(Reader* reader, Py_ssize_t start, Gram G, dd* squares) noexcept nogil:
     """Set a summary to the rows from `start` on; return False if they need scaling or are bad."""
     memset(G.data, 0, G.n * G.columns * G.words * sizeof(double))
     memset(squares, 0, G.columns * sizeof(dd))
@@ -265,7 +265,8 @@ def summarize(
     A G of one word is summed in float64, one of two in double-double.
     """
     cdef Gram gram = as_gram(G)
-    cdef Reader reader = read(chunk, exponents, summary_depth(gram.n, gram.columns))
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents, summary_depth(gram.n, gram.columns))
     cdef bint good
     gram.stripe, gram.stripes = stripe, stripes
     with nogil:

@@ -31,7 +31,8 @@ def append_chunk(chunk, const int[::1] exponents, double[:, ::1] R, double[::1] 
     With `check`, return False at an entry that is bad or needs other exponents.
     """
     cdef Py_ssize_t start, i, j, v, n = R.shape[0], columns = R.shape[1]
-    cdef Reader reader = read(chunk, exponents)
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents)
     cdef bint good = True
     cdef double square, length, pivot, factor
     cdef const vec* a
@@ -40,13 +41,13 @@ def append_chunk(chunk, const int[::1] exponents, double[:, ::1] R, double[::1] 
     with nogil:
         for start from 0 <= start < reader.rows by reader.depth * LANES:
             if not check:
-                reader.load_weighted(start)
-            elif not reader.load(start) or reader.rescaled:
+                load_weighted(reader, start)
+            elif not load_block(reader, start) or reader.rescaled:
                 good = False
                 break
-            reader.spread_prefetch(n)
+            spread_prefetch(reader, n)
             for i in range(n):
-                a, ahead = from_column(reader.block, i).hi, reader.next_ahead()
+                a, ahead = from_column(reader.block, i).hi, next_ahead(reader)
                 for v in range(DEPTH):
                     prefetch(ahead.start + v * ahead.pace)
                 square = vsum(lane_squares(a, reader.block.count))

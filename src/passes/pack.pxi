@@ -264,13 +264,14 @@ cdef bint pack(
 
 
 cdef int allocate(
-    Block* block, Scratch scratch, Py_ssize_t columns, Py_ssize_t depth, bint low,
-) except -1:
+    Block* block, Workspace* memory, Py_ssize_t columns, Py_ssize_t depth, bint low,
+) except -1 nogil:
     # An odd stride spreads the columns over the cache's sets.
     block.stride = round_up(depth, UNROLL) + 1
     block.low = False
-    block.hi = <vec*>scratch.take(columns * block.stride * sizeof(vec))
-    block.lo = <vec*>scratch.zeros(columns * block.stride * sizeof(vec)) if low else block.hi
+    block.hi = block.lo = take_vectors(memory, columns * block.stride)
+    if low:
+        block.lo = <vec*>take_zeros(memory, columns * block.stride * sizeof(vec))
     return 0
 
 

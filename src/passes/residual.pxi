@@ -99,7 +99,7 @@ cdef inline void add_dots(
 
 cdef inline void add_exact_dots(
     tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
-    Py_ssize_t count, vec size, Reader reader,
+    Py_ssize_t count, vec size, Reader* reader,
 ) noexcept nogil:
     """The same in three words.
 
@@ -112,7 +112,7 @@ cdef inline void add_exact_dots(
     cdef Ahead ahead[LANES]
     size = splat(3) * size
     for c in range(columns):
-        ahead[c] = reader.next_ahead()
+        ahead[c] = next_ahead(reader)
         s[c], rest[c] = size * norms[c], ddv(second * norms[c], splat(0))
     for v in range(count):
         for c in range(columns):
@@ -130,7 +130,7 @@ cdef inline void add_exact_dots(
 
 
 cdef void add_gradient(
-    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes,
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes,
     double* sums,
 ) noexcept nogil:
     """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr for the rows from `start` on.
@@ -150,9 +150,9 @@ cdef void add_gradient(
     wr.short = False
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
-        start += reader.load_exactly(start, n)
+        start += load_exactly(reader, start, n)
         A = reader.inputs
-        reader.spread_prefetch(k * (1 + (n // HALF + n % HALF if words == 2 else n)))
+        spread_prefetch(reader, k * (1 + (n // HALF + n % HALF if words == 2 else n)))
         for c in range(k):
             b = from_column(reader.block, n + c)
             if X or b.low or reader.weighted:
@@ -176,7 +176,7 @@ cdef void add_gradient(
                 if words == 2:
                     add_dots(
                         several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, reader.next_ahead(),
+                        A.count, size, next_ahead(reader),
                     )
                 else:
                     add_exact_dots(
@@ -188,7 +188,7 @@ cdef void add_gradient(
                 if words == 2:
                     add_dots(
                         one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
-                        size, reader.next_ahead(),
+                        size, next_ahead(reader),
                     )
                 else:
                     add_exact_dots(
@@ -202,7 +202,7 @@ cdef void add_gradient(
                     idle,
                 )
             total += 3 * n
-            add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, reader.next_ahead())
+            add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, next_ahead(reader))
             if not r.short:
                 add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
     for c in range(k):
@@ -236,7 +236,7 @@ cdef inline Py_ssize_t cached_depth(Py_ssize_t columns, Py_ssize_t cache) noexce
 
 
 cdef void write_residuals(
-    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
     double* out, Py_ssize_t ld,
 ) noexcept nogil:
     """Write b − AX for the rows from `start` on, in one word or two, with columns `ld` apart."""
@@ -245,7 +245,7 @@ cdef void write_residuals(
     cdef Block b
     cdef double* row
     while start < reader.rows:
-        rows = reader.load_weighted(start)
+        rows = load_weighted(reader, start)
         for c in range(k):
             b, row = from_column(reader.block, n + c), out + c * ld + start * words
             form_residual(reader.block, n, &b if reader.columns > n else NULL, X + c, k, &r, NULL)
@@ -257,7 +257,7 @@ cdef void write_residuals(
 
 
 cdef double sum_squares(
-    Reader reader, Py_ssize_t start, Py_ssize_t n, const dd* x, Py_ssize_t step, Py_ssize_t column,
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* x, Py_ssize_t step, Py_ssize_t column,
     bint loaded,
 ) noexcept nogil:
     """The weighted ‖b − Ax‖² of the rows from `start` on, which may be one `loaded` block."""
@@ -265,7 +265,7 @@ cdef double sum_squares(
     cdef Residual r
     cdef Block b
     while start < reader.rows:
-        start += reader.rows if loaded else reader.load_weighted(start)
+        start += reader.rows if loaded else load_weighted(reader, start)
         b = from_column(reader.block, max(column, 0))
         form_residual(reader.block, n, &b if column >= 0 else NULL, x, step, &r, NULL)
         total += vsum(lane_squares(r.hi, b.count))

@@ -44,7 +44,7 @@ def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
 
 
 cdef void summarize_item(
-    Reader reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item,
+    Reader* reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item,
 ) noexcept nogil:
     cdef Py_ssize_t ld = reader.columns
     reader.rows = stop
@@ -54,7 +54,8 @@ cdef void summarize_item(
 
 def summarize_segments(chunk, Py_ssize_t n, const Py_ssize_t[::1] starts, double[:, :, :, ::1] out):
     """Set out[s] to the item for rows starts[s] to starts[s + 1]."""
-    cdef Reader reader = read(chunk, np.zeros(out.shape[2], np.intc))
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, np.zeros(out.shape[2], np.intc))
     cdef Py_ssize_t s
     with nogil:
         for s in range(out.shape[0]):

@@ -9,7 +9,7 @@ ctypedef struct Entry:
 cdef class SparseReader(Scratch):
     """A cursor over the nonzero entries of a chunk: its dense panels, then its CSR rows."""
 
-    cdef Reader dense
+    cdef Reader* dense
     cdef const Py_ssize_t[::1] starts, indices, place
     cdef const double[::1] values
     cdef Py_ssize_t dense_columns
@@ -20,7 +20,7 @@ cdef class SparseReader(Scratch):
         self.starts, self.indices, self.values = chunk.sparse
         self.place = chunk.place
         self.dense_columns = sum([describe(p, 0, p.ndim == 3).columns for p in chunk.panels])
-        self.dense = read(chunk._replace(place=None), np.zeros(self.dense_columns, np.intc))
+        self.dense = read(&self.memory, chunk._replace(place=None), np.zeros(self.dense_columns, np.intc))
         self.entries = <Entry*>self.take(columns * sizeof(Entry))
 
     cdef Py_ssize_t gather(self, Py_ssize_t row) noexcept nogil:
@@ -28,7 +28,7 @@ cdef class SparseReader(Scratch):
         cdef Py_ssize_t i = row % (self.dense.depth * LANES), j, count = 0, column
         cdef dd value
         if i == 0:
-            self.dense.fetch(row)
+            fetch_block(self.dense, row)
         self.weight = self.root = dd(1, 0)
         if self.dense.weighted:
             self.weight = entry_of(self.dense.weights, 0, i, True)

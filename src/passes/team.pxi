@@ -4,9 +4,8 @@
 @cython.final
 @cython.no_gc
 cdef class Team(Scratch):
-    cdef Reader leader
-    cdef list helpers
-    cdef void* readers[MOST_PIECES]
+    cdef Reader* leader
+    cdef Reader* readers[MOST_PIECES]
     cdef Py_ssize_t size, pieces, rows, height
     cdef char* partial  # for each piece, `room` bytes for its sums
     cdef Py_ssize_t room
@@ -24,7 +23,7 @@ cdef class Team(Scratch):
 
     cdef Py_ssize_t seat(self, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
         """Limit a member's reader to a piece, and return its first row."""
-        (<Reader>self.readers[member]).rows = min(self.rows, (piece + 1) * self.height)
+        self.readers[member].rows = min(self.rows, (piece + 1) * self.height)
         return piece * self.height
 
     cdef bint summarize(self, Gram G, dd* squares) noexcept nogil:
@@ -76,7 +75,7 @@ cdef class Team(Scratch):
 
 
 cdef Team form_team(
-    Reader reader, Py_ssize_t n, Py_ssize_t k, double cost, Py_ssize_t threads, Py_ssize_t words,
+    Reader* reader, Py_ssize_t n, Py_ssize_t k, double cost, Py_ssize_t threads, Py_ssize_t words,
 ):
     """A team for n × k gradients, and for summaries with `words` words in each column.
 
@@ -90,11 +89,9 @@ cdef Team form_team(
     team.leader, team.rows, team.pieces = reader, rows, pieces
     team.height = round_up((rows + pieces - 1) // pieces, UNROLL * LANES)
     team.size = hire(min(threads, pieces)) if threads > 1 and pieces > 1 else 1
-    team.readers[0] = <void*>reader
-    if team.size > 1:
-        team.helpers = [reader.copy() for _ in range(1, team.size)]
+    team.readers[0] = reader
     for i in range(1, team.size):
-        team.readers[i] = <void*>team.helpers[i - 1]
+        team.readers[i] = copy_reader(&team.memory, reader)
     team.room = max(sums, (words + 2) * reader.columns if pieces > 1 else 0)
     team.room = round_up(team.room * sizeof(double), ALIGNMENT)
     team.partial = <char*>team.take(pieces * team.room + team.size * sums * sizeof(vec))
@@ -109,7 +106,7 @@ cdef void summarize_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexc
     if piece:
         squares = <dd*>((<Team>team).partial + piece * (<Team>team).room)
         G.data = <double*>(squares + G.columns)
-    if not sum_unscaled(<Reader>(<Team>team).readers[member], start, G, squares):
+    if not sum_unscaled((<Team>team).readers[member], start, G, squares):
         fetch_and_add(&(<Team>team).failures, 1)
 
 
@@ -117,7 +114,7 @@ cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexce
     cdef Py_ssize_t n = (<Team>team).n, k = (<Team>team).k
     piece = (<Team>team).pieces - 1 - piece  # The summary has left the last rows in cache.
     add_gradient(
-        <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), n, (<Team>team).X,
+        (<Team>team).readers[member], (<Team>team).seat(piece, member), n, (<Team>team).X,
         k, (<Team>team).words, (<Team>team).lanes + member * (n + 1) * k * 3,
         <double*>((<Team>team).partial + piece * (<Team>team).room),
     )
@@ -125,7 +122,7 @@ cdef void gradient_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexce
 
 cdef void squares_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
     (<double*>((<Team>team).partial + piece * (<Team>team).room))[0] = sum_squares(
-        <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
+        (<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
         (<Team>team).X, (<Team>team).ld, (<Team>team).k,
         (<Team>team).rows <= (<Team>team).leader.depth * LANES,
     )
@@ -133,7 +130,7 @@ cdef void squares_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcep
 
 cdef void residual_piece(void* team, Py_ssize_t piece, Py_ssize_t member) noexcept nogil:
     write_residuals(
-        <Reader>(<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
+        (<Team>team).readers[member], (<Team>team).seat(piece, member), (<Team>team).n,
         (<Team>team).X, (<Team>team).k, (<Team>team).words, (<Team>team).out, (<Team>team).ld,
     )
 
@@ -142,7 +139,8 @@ def summarize_unscaled(chunk, G, squares, exponents, Py_ssize_t threads):
     """Set the summary of a dense chunk; return False if it needs scaling or is not finite."""
     cdef Gram gram = as_gram(G)
     cdef Py_ssize_t n = gram.n
-    cdef Reader reader = read(chunk, exponents, summary_depth(n, gram.columns))
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents, summary_depth(n, gram.columns))
     cdef Team team = form_team(reader, 0, 0, n * (gram.columns - n / 2.0), threads, n * gram.words)
     cdef dd* totals = <dd*>doubles(squares, 2 * gram.columns)
     cdef bint good
@@ -161,7 +159,8 @@ def gradient(
     Without `threads`, the chunk is one piece.
     """
     cdef Py_ssize_t n = X.shape[0], k = X.shape[1], columns = exponents.shape[0]
-    cdef Reader reader = read(chunk, exponents, cached_depth(columns, CACHE))
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents, cached_depth(columns, CACHE))
     cdef Team team = form_team(reader, n, k, 6 * n * k if threads else -INFINITY, threads, 0)
     with nogil:
         team.gradient(n, <dd*>&X[0, 0, 0], k, words, &sums[0, 0, 0])
@@ -177,7 +176,8 @@ def residuals(
     Its last two axes must be contiguous.
     """
     cdef Py_ssize_t n = X.shape[0], k = X.shape[1]
-    cdef Reader reader = read(chunk, exponents, cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE))
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents, cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE))
     cdef Team team = form_team(reader, 0, 0, 3 * n * k if threads else -INFINITY, threads, 0)
     team.n, team.X, team.k, team.words = n, <dd*>&X[0, 0, 0], k, out.shape[2]
     team.out, team.ld = &out[0, 0, 0], out.strides[0] // sizeof(double)

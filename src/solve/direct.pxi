@@ -90,7 +90,7 @@ ctypedef struct Answer:
 cdef class Direct(Scratch):
     """A solver for problems of one shape and layout that need no scaling."""
 
-    cdef Reader reader
+    cdef Reader* reader
     cdef Team team
     cdef Deficient deficient
     cdef Py_ssize_t n, k
@@ -112,7 +112,7 @@ cdef class Direct(Scratch):
         cdef Py_ssize_t j, axis = A.ndim - 1 - pairs, n = A.shape[axis]
         cdef Py_ssize_t k = b.shape[axis] if b.ndim > axis else 1, top = 0 if again else n
         cdef Py_ssize_t depth = cached_depth(n + k, CACHE) if again else summary_depth(n, n + k)
-        self.reader = open_reader(A, b, weights, pairs, depth)
+        self.reader = read_arrays(&self.memory, A, b, weights, pairs, depth)
         self.team = form_team(self.reader, n, k, n * (k + top / 2.0), threads, 2 * top)
         self.n, self.k = n, k
         self.relative, self.absolute = tolerance[0], tolerance[1]

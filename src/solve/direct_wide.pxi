@@ -5,7 +5,7 @@
 cdef class Dual(Scratch):
     """The normal equations of Aᵀ, whose rows the reader holds."""
 
-    cdef Reader reader
+    cdef Reader* reader
     cdef Team team
     cdef Py_ssize_t m, n, k
     cdef double penalty, longest
@@ -20,12 +20,11 @@ cdef class Dual(Scratch):
     cdef double* squares  # of the columns of A, with weights and ridge
 
     cdef int open(self, A, b, weights, Py_ssize_t k, Py_ssize_t threads) except -1:
-        cdef Reader reader = Reader.__new__(Reader)
+        cdef Panel* panel = <Panel*>self.take(sizeof(Panel))
         cdef Py_ssize_t i, m = (<cnp.ndarray>A).shape[0], n = (<cnp.ndarray>A).shape[1]
+        panel[0] = describe(A.T)
+        cdef Reader* reader = open_reader(&self.memory, panel, 1, NULL, NULL, n, m, DEPTH)
         self.reader, self.m, self.n, self.k = reader, m, n, k
-        reader.panels, reader.panel_count = reader.own_panels, 1
-        reader.panels[0] = describe(A.T)
-        reader.open(n, m, DEPTH)
         self.team = form_team(reader, m, k, m * m / 2.0, threads, 2 * m)
         self.squares = <double*>self.take(
             round_up(n, LANES) * sizeof(double) + m * (m + 3 + 4 * k) * sizeof(dd)
@@ -75,7 +74,7 @@ cdef class Dual(Scratch):
 
     cdef Py_ssize_t fetch(self, Py_ssize_t start) noexcept nogil:
         """Have the columns of A from `start` packed; return their count."""
-        return self.n if self.n <= self.reader.depth * LANES else self.reader.fetch(start)
+        return self.n if self.n <= self.reader.depth * LANES else fetch_block(self.reader, start)
 
     cdef void measure_columns(self) noexcept nogil:
         cdef Py_ssize_t start = 0, rows, i, v
