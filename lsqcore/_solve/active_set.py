@@ -18,12 +18,16 @@ from .constraints import Constraints, InfeasibleError
 from .factors import Factor, FloatCholesky, PreciseCholesky
 from .ladder import floats_pay, solve_summary, unsolvable
 from .options import Options
-from .refinement import TABLE_ROWS
 from .second_opinion import Attempt, NotConverged, confirmed
 from .solution import Solution, report
 from .stiffness import require_visible_rank
 
 INFEASIBLE, UNFINISHED = 1, 2
+# The kernels' `ResponseState`.
+STATE = np.dtype(
+    [*((name, "f8") for name in ("rss", "size", "error", "last_step")), ("wants_pass", "i4")],
+    align=True,
+)
 
 
 def solve_constrained(
@@ -74,9 +78,9 @@ def _solve(
     X = pairs.zeros(n, k) if x0 is None else pairs.ldexp(pairs.of(x0), shift)
     if x0 is not None:
         X[~(abs(X[..., 0]) < 2.0**limits.RESCALE_BITS)] = 0  # Such a start is of no help.
-    table, x, multipliers = np.zeros((TABLE_ROWS, k)), np.empty((n, k)), np.empty((variables, k))
+    states, x, multipliers = np.zeros(k, STATE), np.empty((n, k)), np.empty((variables, k))
     active = np.empty((variables, k), np.int8)
-    outcome = X, np.zeros((k, variables), np.int8), table, x, multipliers, active
+    outcome = X, np.zeros((k, variables), np.int8), states, x, multipliers, active
     squares = pairs.of_words(summary.squares)
     kernel = partial(
         native.kernels.solve_constrained,
@@ -89,6 +93,9 @@ def _solve(
         [],
     )
 
+    def are_finite() -> Any:
+        return np.isfinite(states["rss"] + states["size"] + states["error"])
+
     def solve(responses: Indices, sums: Floats | None, words: int, warm: bool) -> None:
         work = native.kernels.active_set_work(n, variables)
         parts = cut(len(responses), work, unit=8 if len(responses) > 8 * limits.CHUNKS else 1)
@@ -97,17 +104,17 @@ def _solve(
         )
         if INFEASIBLE in statuses:
             raise InfeasibleError("the constraints contradict each other: no x satisfies them all")
-        if UNFINISHED in statuses or (sums is not None and not np.isfinite(table[:3]).all()):
+        if UNFINISHED in statuses or (sums is not None and not are_finite().all()):
             raise NotConverged
 
     solve(np.arange(k), None, 0, x0 is not None)
-    if np.count_nonzero(overflowed := ~np.isfinite(table[:3].sum(axis=0))):
+    if np.count_nonzero(overflowed := ~are_finite()):
         # Constraints can force more together than any one of them does.
         if np.max(lift) > 5 * limits.LIFT_BITS:
             raise ValueError("the solution overflows float64; rescale A or b")
         return _solve(source, options, x0, constraints, lift + limits.LIFT_BITS * overflowed)
     sums, words = np.empty((n + 1, k, 3)), 3 if summary.precise else 2
-    while rows is not None and len(todo := np.flatnonzero(table[-1])):
+    while rows is not None and len(todo := np.flatnonzero(states["wants_pass"])):
         columns = np.concatenate([np.arange(n), n + todo])
         sums[:, todo] = rows.take(columns[:n], columns[n:]).gradient(
             summary.exponents[columns], X[:, todo].copy(), words
@@ -120,9 +127,9 @@ def _solve(
     geometry = partial(_unconstrained, summary, options)
     solution = Solution(
         x,
-        pairs.scale(table[0], 2 * summary.exponents[n:]),
+        pairs.scale(states["rss"].copy(), 2 * summary.exponents[n:]),
         found,
-        native.kernels.relative_errors(table[2], table[1]),
+        native.kernels.relative_errors(states["error"], states["size"]),
         "active-set",
         largest / smallest if smallest else partial(geometry, "cond"),
         None if found == n else partial(geometry, "null_space"),

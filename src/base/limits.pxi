@@ -26,32 +26,6 @@ cdef enum:
     # underflows. This many cover all that columns from 1e-300 to 1e300 can give.
     NORM_BAND_BITS = 800
     NORM_BANDS = 6
-    # The active set takes a step or two for each variable. Beyond this it reports failure.
-    STEPS_PER_VARIABLE = 200
-    # In float64 it may cycle, and gives up sooner.
-    FLOAT_STEPS = 6
-    # Fresh tableaus for one solution. The second usually confirms the first.
-    MAX_ROUNDS = 8
-    # Sweeps of coordinate descent for a first guess; each costs less than one active-set step.
-    LEAST_SWEEPS = 2
-    MAX_SWEEPS = 60
-    # Responses under bounds go one to a lane up to this many variables. They get a fixed number of
-    # sweeps, then rounds of pivoting, of which the first exchange all that they can.
-    LANE_VARIABLES = 32
-    LANE_SWEEPS = 6
-    LANE_ROUNDS = 10
-    EAGER_ROUNDS = 3
-    # Solvers for the free columns of a bounded problem that are kept, by their number of columns.
-    KEPT_SOLVERS = 16
-    # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
-    ACTIVE_SET_COST = 120
-    # The multiply-adds of one step of an active-set method, for each entry of its matrices.
-    STEP_COST = 4
-    # A column may be this many bits shorter in A than in the constraints, beside the longest one,
-    # before the dual method scales it by the constraints.
-    IMBALANCE_BITS = 8
-    # Beyond this many more, a test of optimality in norm can miss a violated row.
-    UNCHECKED_SHIFT = 12
 
 # The unit roundoff of float64.
 cdef const double U = 2.0 ** -53
@@ -94,32 +68,6 @@ cdef const double PRUNED_SHARE = 15 / 16.0
 
 # A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.
 cdef const double CANCELLATION = 1e-13
-# Constraints that contradict each other by less than this share differ only by their rounding.
-cdef const double DATA_ROUNDING = 2.0 ** -49
-# The rounding that the dual method gathers over its steps, relative to the largest x on the way.
-cdef const double DUAL_NOISE = 2.0 ** -101
-# A row that x violates by less than this share of its size cannot move a digit, even at κ = 1e10.
-cdef const double NEGLIGIBLE_VIOLATION = 1e-26
-# Below full rank the dual method adds this times ‖x − x₀‖², which moves the gradient by far less
-# than its rounding. The method's own errors grow as the inverse root.
-cdef const double PROXIMAL_WEIGHT = 1e-21
-# A multiplier this many times the gradient is taken as a sign that the tight rows are dependent but
-# for their rounding.
-cdef const double HUGE_MULTIPLIER = 1e8
-# The least pivot, relative to its row, for which a guessed constraint enters the tableau.
-cdef const double GUESSED_PIVOT = 1e-3
-# Smaller Cholesky pivots are left to the careful test that frees one slot at a time.
-cdef const double DOUBTFUL_PIVOT = 1e-9
-# A bound on the share of its movement that a round on a fresh tableau leaves as error.
-cdef const double ROUND_CONTRACTION = 1e-3
-# Beyond this condition number, coordinate descent guesses no better than the origin.
-cdef const double SWEEP_COND = 1e6
-# A variable is put on a bound that it misses by less than this share of x, and than its error.
-cdef const double SNAP = 1e-20
-# Columns whose slopes are within this share of the steepest are tried before all are priced again.
-cdef const double SHORTLIST = 0.6
-# In float64, a unit column this near the span of the free ones is taken to depend on them.
-cdef const double FLOAT_DEPENDENT = 1e-12
 
 
 cpdef inline double summary_error(Py_ssize_t n) noexcept nogil:

@@ -10,298 +10,366 @@ cdef enum:
     FIXED, FREE, REFUSED
 
 
-cdef class ActiveSet(Tableau):
-    cdef dd* G  # symmetric, with its diagonal between 1 and 4, or zero
-    cdef double* norms
-    cdef dd* descent  # minus the objective's gradient, shared out among all n + p variables
-    cdef dd* reduced  # the same by slot, with the basic variables following
-    cdef double* lengths  # by slot: how far a unit step takes x
-    cdef double* priorities  # If not null, they replace 1/lengths in the choice of a slot.
-    cdef signed char* state
-    cdef Py_ssize_t* free
-    cdef Py_ssize_t f
-    cdef dd* R
-    cdef dd* u  # by position in `free`
-    cdef dd* by_slot
-    cdef dd* direction  # by variable
-    cdef dd* product  # by variable
-    cdef double smallest, largest  # singular values; the former is 0 below full rank
-    cdef double tolerance  # Singular values below it count as zero.
-    cdef double epsilon  # the relative error of G
-    cdef double noise  # in `descent`
-    cdef bint resuming  # whether R is left from this very problem, which has only bounds
-    cdef double floor  # A gain in the energy norm below it is rounding.
+ctypedef struct ActiveSet:
+    Tableau tableau
+    dd* G  # symmetric, with its diagonal between 1 and 4, or zero
+    double* norms
+    dd* descent  # minus the objective's gradient, shared out among all n + p variables
+    dd* reduced  # the same by slot, with the basic variables following
+    double* lengths  # by slot: how far a unit step takes x
+    double* priorities  # If not null, they replace 1/lengths in the choice of a slot.
+    signed char* state
+    Py_ssize_t* free
+    Py_ssize_t f
+    dd* R
+    dd* u  # by position in `free`
+    dd* by_slot
+    dd* direction  # by variable
+    dd* product  # by variable
+    double smallest, largest  # singular values; the former is 0 below full rank
+    double tolerance  # Singular values below it count as zero.
+    double epsilon  # the relative error of G
+    double noise  # in `descent`
+    bint resuming  # whether R is left from this very problem, which has only bounds
+    double least_gain  # A gain in the energy norm below it is rounding.
 
-    cdef void reduce(self, const dd* by_variable, dd* out) noexcept nogil:
-        """Carry a gradient from the variables to the slots."""
-        cdef Py_ssize_t i, j
-        cdef dd share
-        for j in range(self.n):
-            out[j] = by_variable[self.variable[j]]
-        for i in range(self.p):
-            share = negate(by_variable[self.basic[i]])
-            if share.hi != 0:
-                subtract_rows(out, self.n, &share, 0, self.T + i * self.n, 0, 1)
 
-    cdef double expand(self, Py_ssize_t count) noexcept nogil:
-        """Set `direction` to the step u of the first free slots; return its length in x."""
-        cdef Py_ssize_t i, j, n = self.n
-        memset(self.by_slot, 0, n * sizeof(dd))
-        for i in range(count):
-            self.by_slot[self.free[i]] = self.u[i]
-        for j in range(n):
-            self.direction[self.variable[j]] = self.by_slot[j]
-        for i in range(self.p):
-            self.direction[self.basic[i]] = dot_pairs(self.T + i * n, self.by_slot, n)
-        return self.length(self.direction)
+cdef int open_active_set(
+    ActiveSet* primal, Workspace* memory, Py_ssize_t n, Py_ssize_t most_rows,
+) except -1 nogil:
+    open_tableau(&primal.tableau, memory, n, most_rows)
+    primal.G = take_pairs(memory, n * n)
+    primal.norms = take_doubles(memory, n)
+    primal.descent = take_pairs(memory, n + most_rows)
+    primal.reduced = take_pairs(memory, n)
+    primal.lengths = take_doubles(memory, n)
+    primal.state = <signed char*>take(memory, n)
+    primal.free = take_indices(memory, n)
+    primal.R = take_pairs(memory, n * n)
+    primal.u = take_pairs(memory, n + 1)
+    primal.by_slot = take_pairs(memory, n)
+    primal.direction = take_pairs(memory, n + most_rows)
+    primal.product = take_pairs(memory, n + most_rows)
+    return 0
 
-    cdef double length(self, const dd* x) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t j
-        for j in range(self.n):
-            total += (x[j].hi * self.norms[j]) ** 2
-        return sqrt(total)
 
-    cdef void subtract_curvature(self, const dd* x, dd* out) noexcept nogil:
-        """out −= Gx."""
-        cdef Py_ssize_t j, first = 0, n = self.n
-        for j in range(0 if n > PANEL else n, n + 1):  # Skipping zeros pays only in long rows.
-            if j == n or x[j].hi == 0:
-                subtract_rows(out, n, x + first, 1, self.G + first * n, n, j - first)
-                first = j + 1
+cdef void reduce_to_slots(ActiveSet* primal, const dd* by_variable, dd* out) noexcept nogil:
+    """Carry a gradient from the variables to the slots."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j
+    cdef dd share
+    for j in range(tableau.n):
+        out[j] = by_variable[tableau.variable[j]]
+    for i in range(tableau.p):
+        share = negate(by_variable[tableau.basic[i]])
+        if share.hi != 0:
+            subtract_rows(out, tableau.n, &share, 0, tableau.T + i * tableau.n, 0, 1)
 
-    cdef void hessian_row(self, Py_ssize_t slot, dd* out, Py_ssize_t count) noexcept nogil:
-        """The Hessian's entries between a slot and the first free slots."""
-        cdef Py_ssize_t i, n = self.n
-        cdef const dd* row = self.G + slot * n
-        if self.p:
-            memset(self.direction, 0, (n + self.p) * sizeof(dd))
-            memset(self.product, 0, (n + self.p) * sizeof(dd))
-            self.direction[self.variable[slot]] = dd(-1, 0)
-            for i in range(self.p):
-                self.direction[self.basic[i]] = negate(self.T[i * n + slot])
-            self.subtract_curvature(self.direction, self.product)
-            self.reduce(self.product, self.by_slot)
-            row = self.by_slot
-        for i in range(count):
-            out[i] = row[self.free[i]]
 
-    cdef void measure_slots(self) noexcept nogil:
-        cdef Py_ssize_t i, j, n = self.n
-        for j in range(n):
-            self.lengths[j] = self.norms[self.variable[j]] if self.variable[j] < n else 0
-        for i in range(self.p):
-            for j in range(n if self.basic[i] < n else 0):
-                self.lengths[j] += fabs(self.T[i * n + j].hi) * self.norms[self.basic[i]]
+cdef double expand_step(ActiveSet* primal, Py_ssize_t count) noexcept nogil:
+    """Set `direction` to the step u of the first free slots; return its length in x."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j, n = tableau.n
+    memset(primal.by_slot, 0, n * sizeof(dd))
+    for i in range(count):
+        primal.by_slot[primal.free[i]] = primal.u[i]
+    for j in range(n):
+        primal.direction[tableau.variable[j]] = primal.by_slot[j]
+    for i in range(tableau.p):
+        primal.direction[tableau.basic[i]] = dot_pairs(tableau.T + i * n, primal.by_slot, n)
+    return scaled_length(primal, primal.direction)
 
-    cdef int free_interior(self) except -1 nogil:
-        """Factor for all the slots inside their bounds at once, but for doubtful pivots."""
-        cdef Py_ssize_t i, j, count = 0
-        cdef double* squares = <double*>self.u
-        cdef Pivoting pivoting = Pivoting(
-            self.free, squares, max(DOUBTFUL_PIVOT, RANK_MARGIN * self.tolerance) ** 2
-        )
-        self.measure_slots()
-        for j in range(self.n if self.resuming else 0):
-            self.resuming &= (self.state[j] == FREE) == self.is_interior(j)
-            self.state[j] = FREE if self.state[j] == FREE else FIXED
-        if self.resuming:
-            return 0
-        for j in range(self.n):
-            self.state[j] = FIXED
-            if self.lengths[j] and self.is_interior(self.variable[j]):
-                self.free[count], squares[count] = j, self.lengths[j] ** 2
-                count += 1
-        for i in range(count):
-            self.hessian_row(self.free[i], self.R + i * self.n, count)
-            poll(&self.work, self.n * (self.n + self.p) if self.p else count)
-        self.f = factorize(
-            self.R, count, count, self.n, &pivoting if self.p or not self.smallest else NULL
-        )
-        for i in range(self.f):
-            self.state[self.free[i]] = FREE
-        return 0
 
-    cdef int solve_free(self, bint transpose) except -1 nogil:
-        return substitute(self.R, self.f, self.n, self.u, 1, 1, transpose)
+cdef double scaled_length(ActiveSet* primal, const dd* x) noexcept nogil:
+    cdef Tableau* tableau = &primal.tableau
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j in range(tableau.n):
+        total += (x[j].hi * primal.norms[j]) ** 2
+    return sqrt(total)
 
-    cdef int release(self, Py_ssize_t slot) except -1 nogil:
-        """Free a slot, unless it depends on the free ones or gains only noise; say which."""
-        cdef Py_ssize_t i, f = self.f, n = self.n
-        cdef dd* u = self.u
-        cdef dd square, slope = self.reduced[slot]
-        self.free[f] = slot
-        self.hessian_row(slot, u, f + 1)
-        self.solve_free(True)
-        square = add(u[f], negate(dot_pairs(u, u, f)))
-        for i in range(f):
-            self.R[i * n + f], u[i] = u[i], negate(u[i])
-        self.solve_free(False)
-        u[f] = dd(1, 0)
-        for i in range(f):
-            slope = multiply_add(u[i], self.reduced[self.free[i]], slope)
-        cdef double length = self.expand(f + 1)
-        if not (
-            square.hi > (self.tolerance * length) ** 2
-            and fabs(slope.hi) > self.noise * length + self.floor * sqrt(square.hi)
-            and self.can_move(self.variable[slot], slope.hi)
-        ):
-            self.state[slot] = REFUSED
-            return False
-        self.R[f * n + f] = inverse_root(square)
-        self.state[slot] = FREE
-        self.f += 1
-        return True
 
-    cdef void fix(self, Py_ssize_t q, const dd* coupling) noexcept nogil:
-        """Remove position q from R. After an exchange, `coupling` is the row that took its slot."""
-        cdef Py_ssize_t i, f = self.f, n = self.n, first = 0 if coupling else q
-        cdef dd* R = self.R
-        cdef dd* u = self.u
-        self.state[self.free[q]] = FIXED
-        memmove(self.free + q, self.free + q + 1, (f - q - 1) * sizeof(Py_ssize_t))
-        for i in range(f):
-            if i >= first:
-                R[i * n + i] = reciprocal(R[i * n + i])
-            if i <= q:
-                u[i] = R[i * n + q]
-            if 0 < i <= q:
-                R[i * n + i - 1] = dd(0, 0)
-            memmove(R + i * n + q, R + i * n + q + 1, (f - q - 1) * sizeof(dd))
-        if coupling:  # Add u times that row: rotate u into the first row, and add it there.
-            for i in range(q, 0, -1):
-                rotate(u + i - 1, u[i], R + (i - 1) * (n + 1), R + i * n + i - 1, f - i)
-            for i in range(f - 1):
-                R[i] = multiply_add(u[0], coupling[self.free[i]], R[i])
-        for i in range(first, f - 1):
-            rotate(
-                R + i * (n + 1), R[(i + 1) * n + i], R + i * (n + 1) + 1, R + (i + 1) * (n + 1),
-                f - i - 2,
-            )
-            R[i * (n + 1)] = reciprocal(R[i * (n + 1)])
-        self.f -= 1
+cdef inline double length_of_x(ActiveSet* primal) noexcept nogil:
+    return scaled_length(primal, primal.tableau.value)
 
-    cdef Py_ssize_t first_obstacle(self, dd* step, double slack) noexcept nogil:
-        """The least variable that `direction` first takes to a bound, or −1; and the step."""
-        cdef Py_ssize_t v, obstacle = -1
-        cdef dd rate, gap
-        step[0] = dd(1, 0)
-        for v in range(self.n + self.p):
-            rate = self.direction[v]
-            if rate.hi == 0:
-                continue
-            gap = self.room(v, rate.hi)
-            if gap.hi <= slack:
-                gap = dd(0, 0)
-            if gap.hi <= fabs(rate.hi) * step.hi * (1 + 8 * U):
-                gap = multiply(gap, reciprocal(rate if rate.hi > 0 else negate(rate)))
-                if add(gap, negate(step[0])).hi < 0:
-                    obstacle, step[0] = v, gap
-        return obstacle
 
-    cdef void block(self, Py_ssize_t v) noexcept nogil:
-        """Fix a variable that has met its bound."""
-        cdef Py_ssize_t i = 0, q, best = 0
-        self.value[v] = dd(self.upper[v] if self.direction[v].hi > 0 else self.lower[v], 0)
-        for q in range(self.f):
-            if self.variable[self.free[q]] == v:
-                self.fix(q, NULL)
-                return
-        while self.basic[i] != v:
-            i += 1
-        cdef dd* row = self.T + i * self.n
-        for q in range(self.f):
-            if fabs(row[self.free[q]].hi) > fabs(row[self.free[best]].hi):
-                best = q
-        self.exchange(i, self.free[best])
-        self.fix(best, row)
+cdef double distance_from(ActiveSet* primal, const dd* origin) noexcept nogil:
+    """‖x − origin‖, with the difference left in `direction`."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t j
+    for j in range(tableau.n):
+        primal.direction[j] = add(tableau.value[j], negate(origin[j]))
+    return scaled_length(primal, primal.direction)
 
-    cdef Py_ssize_t candidate(self, bint bland) noexcept nogil:
-        """The fixed slot with the steepest way inward, or under Bland's rule the least variable."""
-        cdef Py_ssize_t j, best = -1
-        cdef double slope, score, steepest = 0
-        cdef bint better
-        self.measure_slots()
-        for j in range(self.n):
-            slope = fabs(self.reduced[j].hi) / self.lengths[j]
-            score = fabs(self.reduced[j].hi) * self.priorities[j] if self.priorities else slope
-            better = best < 0 or (
-                self.variable[j] < self.variable[best] if bland else score > steepest
-            )
-            if (
-                better and self.state[j] == FIXED and self.noise < slope < INFINITY
-                and self.can_move(self.variable[j], self.reduced[j].hi)
-            ):
-                best, steepest = j, score
-        return best
 
-    cdef int minimize(self) except -1 nogil:
-        """Descend from a feasible point until no slot can be freed.
+cdef void subtract_curvature(ActiveSet* primal, const dd* x, dd* out) noexcept nogil:
+    """out −= Gx."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t j, first = 0, n = tableau.n
+    if n <= PANEL:  # Skipping zeros pays only in long rows.
+        subtract_rows(out, n, x, 1, primal.G, n, n)
+        return
+    for j in range(n + 1):
+        if j == n or x[j].hi == 0:
+            subtract_rows(out, n, x + first, 1, primal.G + first * n, n, j - first)
+            first = j + 1
 
-        Between releases the objective falls, so no set of free slots returns, except at a
-        degenerate point. After many steps there that go nowhere, one slot moves at a time under
-        Bland's rule: that is the simplex method on the gradient, which leaves the point or ends.
-        """
-        cdef Py_ssize_t i, j, v, stalls = 0, n = self.n, variables = n + self.p
-        cdef bint at_minimum = False
-        cdef double length
-        cdef dd step
-        self.free_interior()
-        for _ in range(STEPS_PER_VARIABLE * (variables + 1)):
-            self.reduce(self.descent, self.reduced)
-            if at_minimum or self.f == 0:
-                while True:
-                    j = self.candidate(stalls > variables)
-                    if j < 0:
-                        return SOLVED
-                    if self.release(j):
-                        break
-                    poll(&self.work, STEP_COST * n * (self.f + self.p))
-            for i in range(self.f):
-                self.u[i] = self.reduced[self.free[i]]
-            self.solve_free(True)
-            self.solve_free(False)
-            length = self.expand(self.f)
-            v = self.first_obstacle(
-                &step, TWO_WORD_ERROR * self.length(self.value) if stalls > variables else 0
-            )
-            if step.hi:
-                scale_row(self.direction, variables, step)
-                for i in range(variables):
-                    self.value[i] = add(self.value[i], self.direction[i])
-                self.subtract_curvature(self.direction, self.descent)
-                self.noise += self.epsilon * length * step.hi
-            at_minimum = v < 0
-            if not at_minimum:
-                self.block(v)
-            stalls = 0 if at_minimum or length * step.hi > self.noise else stalls + 1
+
+cdef void hessian_row(ActiveSet* primal, Py_ssize_t slot, dd* out, Py_ssize_t count) noexcept nogil:
+    """The Hessian's entries between a slot and the first free slots."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, n = tableau.n
+    cdef const dd* row = primal.G + slot * n
+    if tableau.p:
+        memset(primal.direction, 0, (n + tableau.p) * sizeof(dd))
+        memset(primal.product, 0, (n + tableau.p) * sizeof(dd))
+        primal.direction[tableau.variable[slot]] = dd(-1, 0)
+        for i in range(tableau.p):
+            primal.direction[tableau.basic[i]] = negate(tableau.T[i * n + slot])
+        subtract_curvature(primal, primal.direction, primal.product)
+        reduce_to_slots(primal, primal.product, primal.by_slot)
+        row = primal.by_slot
+    for i in range(count):
+        out[i] = row[primal.free[i]]
+
+
+cdef void measure_slots(ActiveSet* primal) noexcept nogil:
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j, n = tableau.n
+    for j in range(n):
+        primal.lengths[j] = primal.norms[tableau.variable[j]] if tableau.variable[j] < n else 0
+    for i in range(tableau.p):
+        if tableau.basic[i] < n:
             for j in range(n):
-                if self.state[j] == REFUSED or stalls > variables:
-                    self.state[j] = FIXED
-            if stalls > variables:
-                self.f = 0
-            poll(&self.work, STEP_COST * n * (self.f + self.p))
-        return UNFINISHED
+                primal.lengths[j] += fabs(tableau.T[i * n + j].hi) * primal.norms[tableau.basic[i]]
 
-    cdef double smallest_free(self) except? -1 nogil:
-        """Estimate σ_min over the directions in which x is free, by inverse iteration."""
-        cdef Py_ssize_t i, j
-        cdef double length = 1
-        if self.f == 0:
-            return 1
-        for i in range(self.f):
-            self.u[i] = dd(1 / (1.5 + i % 7) - 0.3, 0)
-        for _ in range(POWER_STEPS):
-            length = self.expand(self.f)
-            memset(self.product, 0, (self.n + self.p) * sizeof(dd))
-            for j in range(self.n):
-                self.product[j].hi = self.direction[j].hi * self.norms[j] ** 2 / length
-            self.reduce(self.product, self.by_slot)
-            for i in range(self.f):
-                self.u[i] = self.by_slot[self.free[i]]
-            self.solve_free(True)
-            self.solve_free(False)
-        return min(1, 1 / sqrt(self.expand(self.f)))
+
+cdef int free_interior(ActiveSet* primal) except -1 nogil:
+    """Factor for all the slots inside their bounds at once, but for doubtful pivots."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j, count = 0
+    cdef double* squares = <double*>primal.u
+    cdef Pivoting pivoting = Pivoting(
+        primal.free, squares, max(DOUBTFUL_PIVOT, RANK_MARGIN * primal.tolerance) ** 2
+    )
+    measure_slots(primal)
+    if primal.resuming:
+        for j in range(tableau.n):
+            primal.resuming &= (primal.state[j] == FREE) == is_interior(tableau, j)
+            primal.state[j] = FREE if primal.state[j] == FREE else FIXED
+    if primal.resuming:
+        return 0
+    for j in range(tableau.n):
+        primal.state[j] = FIXED
+        if primal.lengths[j] and is_interior(tableau, tableau.variable[j]):
+            primal.free[count], squares[count] = j, primal.lengths[j] ** 2
+            count += 1
+    for i in range(count):
+        hessian_row(primal, primal.free[i], primal.R + i * tableau.n, count)
+        poll(&tableau.work, tableau.n * (tableau.n + tableau.p) if tableau.p else count)
+    primal.f = factorize(
+        primal.R, count, count, tableau.n, &pivoting if tableau.p or not primal.smallest else NULL
+    )
+    for i in range(primal.f):
+        primal.state[primal.free[i]] = FREE
+    return 0
+
+
+cdef int solve_free_slots(ActiveSet* primal, bint transpose) except -1 nogil:
+    cdef Tableau* tableau = &primal.tableau
+    return substitute(primal.R, primal.f, tableau.n, primal.u, 1, 1, transpose)
+
+
+cdef int free_slot(ActiveSet* primal, Py_ssize_t slot) except -1 nogil:
+    """Free a slot, unless it depends on the free ones or gains only noise; say which."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, f = primal.f, n = tableau.n
+    cdef dd* u = primal.u
+    cdef dd square, slope = primal.reduced[slot]
+    primal.free[f] = slot
+    hessian_row(primal, slot, u, f + 1)
+    solve_free_slots(primal, True)
+    square = add(u[f], negate(dot_pairs(u, u, f)))
+    for i in range(f):
+        primal.R[i * n + f], u[i] = u[i], negate(u[i])
+    solve_free_slots(primal, False)
+    u[f] = dd(1, 0)
+    for i in range(f):
+        slope = multiply_add(u[i], primal.reduced[primal.free[i]], slope)
+    cdef double length = expand_step(primal, f + 1)
+    if not (
+        square.hi > (primal.tolerance * length) ** 2
+        and fabs(slope.hi) > primal.noise * length + primal.least_gain * sqrt(square.hi)
+        and can_move(tableau, tableau.variable[slot], slope.hi)
+    ):
+        primal.state[slot] = REFUSED
+        return False
+    primal.R[f * n + f] = inverse_root(square)
+    primal.state[slot] = FREE
+    primal.f += 1
+    return True
+
+
+cdef void fix_slot(ActiveSet* primal, Py_ssize_t q, const dd* coupling) noexcept nogil:
+    """Remove position q from R. After an exchange, `coupling` is the row that took its slot."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, f = primal.f, n = tableau.n, first = 0 if coupling else q
+    cdef dd* R = primal.R
+    cdef dd* u = primal.u
+    primal.state[primal.free[q]] = FIXED
+    memmove(primal.free + q, primal.free + q + 1, (f - q - 1) * sizeof(Py_ssize_t))
+    for i in range(f):
+        if i >= first:
+            R[i * n + i] = reciprocal(R[i * n + i])
+        if i <= q:
+            u[i] = R[i * n + q]
+        if 0 < i <= q:
+            R[i * n + i - 1] = dd(0, 0)
+        memmove(R + i * n + q, R + i * n + q + 1, (f - q - 1) * sizeof(dd))
+    if coupling:  # Add u times that row: rotate u into the first row, and add it there.
+        for i in range(q, 0, -1):
+            rotate(u + i - 1, u[i], R + (i - 1) * (n + 1), R + i * n + i - 1, f - i)
+        for i in range(f - 1):
+            R[i] = multiply_add(u[0], coupling[primal.free[i]], R[i])
+    for i in range(first, f - 1):
+        rotate(
+            R + i * (n + 1), R[(i + 1) * n + i], R + i * (n + 1) + 1, R + (i + 1) * (n + 1),
+            f - i - 2,
+        )
+        R[i * (n + 1)] = reciprocal(R[i * (n + 1)])
+    primal.f -= 1
+
+
+cdef Py_ssize_t first_obstacle(ActiveSet* primal, dd* step, double slack) noexcept nogil:
+    """The least variable that `direction` first takes to a bound, or −1; and the step."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t v, obstacle = -1
+    cdef dd rate, gap
+    step[0] = dd(1, 0)
+    for v in range(tableau.n + tableau.p):
+        rate = primal.direction[v]
+        if rate.hi == 0:
+            continue
+        gap = slack_of(tableau, v, rate.hi)
+        if gap.hi <= slack:
+            gap = dd(0, 0)
+        if gap.hi <= fabs(rate.hi) * step.hi * (1 + 8 * U):
+            gap = multiply(gap, reciprocal(rate if rate.hi > 0 else negate(rate)))
+            if add(gap, negate(step[0])).hi < 0:
+                obstacle, step[0] = v, gap
+    return obstacle
+
+
+cdef void stop_at_bound(ActiveSet* primal, Py_ssize_t v) noexcept nogil:
+    """Fix a variable that has met its bound."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i = 0, q, best = 0
+    tableau.value[v] = dd(tableau.upper[v] if primal.direction[v].hi > 0 else tableau.lower[v], 0)
+    for q in range(primal.f):
+        if tableau.variable[primal.free[q]] == v:
+            fix_slot(primal, q, NULL)
+            return
+    while tableau.basic[i] != v:
+        i += 1
+    cdef dd* row = tableau.T + i * tableau.n
+    for q in range(primal.f):
+        if fabs(row[primal.free[q]].hi) > fabs(row[primal.free[best]].hi):
+            best = q
+    exchange_variables(tableau, i, primal.free[best])
+    fix_slot(primal, best, row)
+
+
+cdef Py_ssize_t slot_to_free(ActiveSet* primal, bint bland) noexcept nogil:
+    """The fixed slot with the steepest way inward, or under Bland's rule the least variable."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t j, best = -1
+    cdef double slope, score, steepest = 0
+    cdef bint better
+    measure_slots(primal)
+    for j in range(tableau.n):
+        slope = fabs(primal.reduced[j].hi) / primal.lengths[j]
+        score = fabs(primal.reduced[j].hi) * primal.priorities[j] if primal.priorities else slope
+        better = best < 0 or (
+            tableau.variable[j] < tableau.variable[best] if bland else score > steepest
+        )
+        if (
+            better and primal.state[j] == FIXED and primal.noise < slope < INFINITY
+            and can_move(tableau, tableau.variable[j], primal.reduced[j].hi)
+        ):
+            best, steepest = j, score
+    return best
+
+
+cdef int minimize_primal(ActiveSet* primal) except -1 nogil:
+    """Descend from a feasible point until no slot can be freed.
+
+    Between releases the objective falls, so no set of free slots returns, except at a
+    degenerate point. After many steps there that go nowhere, one slot moves at a time under
+    Bland's rule: that is the simplex method on the gradient, which leaves the point or ends.
+    """
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j, v, stalls = 0, n = tableau.n, variables = n + tableau.p
+    cdef bint at_minimum = False
+    cdef double length
+    cdef dd step
+    free_interior(primal)
+    for _ in range(STEPS_PER_VARIABLE * (variables + 1)):
+        reduce_to_slots(primal, primal.descent, primal.reduced)
+        if at_minimum or primal.f == 0:
+            while True:
+                j = slot_to_free(primal, stalls > variables)
+                if j < 0:
+                    return SOLVED
+                if free_slot(primal, j):
+                    break
+                poll(&tableau.work, STEP_COST * n * (primal.f + tableau.p))
+        for i in range(primal.f):
+            primal.u[i] = primal.reduced[primal.free[i]]
+        solve_free_slots(primal, True)
+        solve_free_slots(primal, False)
+        length = expand_step(primal, primal.f)
+        v = first_obstacle(
+            primal, &step, TWO_WORD_ERROR * length_of_x(primal) if stalls > variables else 0
+        )
+        if step.hi:
+            scale_row(primal.direction, variables, step)
+            for i in range(variables):
+                tableau.value[i] = add(tableau.value[i], primal.direction[i])
+            subtract_curvature(primal, primal.direction, primal.descent)
+            primal.noise += primal.epsilon * length * step.hi
+        at_minimum = v < 0
+        if not at_minimum:
+            stop_at_bound(primal, v)
+        stalls = 0 if at_minimum or length * step.hi > primal.noise else stalls + 1
+        for j in range(n):
+            if primal.state[j] == REFUSED or stalls > variables:
+                primal.state[j] = FIXED
+        if stalls > variables:
+            primal.f = 0
+        poll(&tableau.work, STEP_COST * n * (primal.f + tableau.p))
+    return UNFINISHED
+
+
+cdef double smallest_free_singular_value(ActiveSet* primal) except? -1 nogil:
+    """Estimate σ_min over the directions in which x is free, by inverse iteration."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j
+    cdef double length = 1
+    if primal.f == 0:
+        return 1
+    for i in range(primal.f):
+        primal.u[i] = dd(1 / (1.5 + i % 7) - 0.3, 0)
+    for _ in range(POWER_STEPS):
+        length = expand_step(primal, primal.f)
+        memset(primal.product, 0, (tableau.n + tableau.p) * sizeof(dd))
+        for j in range(tableau.n):
+            primal.product[j].hi = primal.direction[j].hi * primal.norms[j] ** 2 / length
+        reduce_to_slots(primal, primal.product, primal.by_slot)
+        for i in range(primal.f):
+            primal.u[i] = primal.by_slot[primal.free[i]]
+        solve_free_slots(primal, True)
+        solve_free_slots(primal, False)
+    return min(1, 1 / sqrt(expand_step(primal, primal.f)))
 
 
 ctypedef struct Rotation:

@@ -4,22 +4,17 @@ cpdef inline double active_set_work(double n, double variables) noexcept nogil:
     return ACTIVE_SET_COST * (n + 8) * variables
 
 
-cdef int solve_responses(
-    Constrained solver, Outcome out, const Py_ssize_t* responses, Py_ssize_t count,
-    const double* sums, bint warm,
-) except -1 nogil:
-    """Solve for responses in rising order, in lanes where they can be; stop at a failure."""
-    cdef Py_ssize_t i, c, tried = 0
-    cdef int status = SOLVED
-    if count >= LANES and responses[count - 1] - responses[0] < count and not warm:
-        tried = solve_in_lanes(solver, out, responses[0], count)
-    for i in range(count):
-        c = responses[i]
-        if i >= tried or not out.table[EXCESS * out.k + c] or solver.exponents[solver.n + c]:
-            status = solver.solve(out, c, sums, warm)
-        if status != SOLVED:
-            break
-    return status
+cdef Constraints view_constraints(constraints, Py_ssize_t n) except *:
+    """The C view of the Python tuple, which has to outlive it."""
+    cdef Py_ssize_t count = len(constraints[0])
+    return Constraints(
+        doubles(constraints[0], count * n), doubles(constraints[1], n + count),
+        doubles(constraints[2], n + count), count, constraints[3], constraints[4],
+    )
+
+
+cdef class LoadedConstrained(Scratch):
+    cdef Constrained* solver
 
 
 @cython.boundscheck(False)  # There may be no variables.
@@ -37,26 +32,33 @@ def solve_constrained(
     cdef Gram G = as_gram(summary.G)
     cdef const int[::1] exponents = summary.exponents
     cdef double[:, :, ::1] X
-    cdef double[:, ::1] table, x, multipliers
+    cdef double[:, ::1] x, multipliers
+    cdef ResponseState[::1] states
     cdef signed char[:, ::1] roles, active
-    X, roles, table, x, multipliers, active = outcome
+    X, roles, states, x, multipliers, active = outcome
     cdef Outcome out = Outcome(
-        X.shape[1], <dd*>&X[0, 0, 0], &roles[0, 0], &table[0, 0], &x[0, 0], &multipliers[0, 0],
+        X.shape[1], <dd*>&X[0, 0, 0], &roles[0, 0], &states[0], &x[0, 0], &multipliers[0, 0],
         &active[0, 0],
     )
     cdef bint loaded = len(idle) > 0
-    cdef Constrained solver = idle.pop() if loaded else Constrained.__new__(Constrained)
+    cdef LoadedConstrained owner = idle.pop() if loaded else LoadedConstrained()
+    cdef Constraints given = view_constraints(constraints, G.n)
     if not loaded:
-        solver.open(G.n, constraints)
-    solver.smallest, solver.largest, solver.tolerance = spectrum
-    solver.rough_pass = words == 2
+        owner.solver = open_constrained(&owner.memory, G.n, &given)
+    cdef double smallest, largest, tolerance
+    smallest, largest, tolerance = spectrum
     cdef const dd* penalty = NULL if ridge is None else <dd*>&ridge[0, 0]
     cdef const double* gradient = NULL if sums is None else &sums[0, 0, 0]
     cdef double epsilon = summary.error
     cdef int status
     with nogil:
         if not loaded:
-            solver.load(G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon)
-        status = solve_responses(solver, out, &responses[0], responses.shape[0], gradient, warm)
-    idle.append(solver)
+            load_constrained(
+                owner.solver, G, <dd*>&squares[0, 0], &exponents[0], penalty, epsilon, smallest,
+                largest, tolerance,
+            )
+        status = solve_responses(
+            owner.solver, out, &responses[0], responses.shape[0], gradient, words, warm
+        )
+    idle.append(owner)
     return status

@@ -2,7 +2,9 @@
 # gives them their last digits, and the optimality conditions decide whether the result stands.
 
 @cython.final
-cdef class Bounded(FloatBounds):
+cdef class Bounded(Scratch):
+    cdef FloatBounds* floats
+    cdef Py_ssize_t m, n, height
     cdef Reader* reader  # Its one block holds all of [A b], unweighted.
     cdef const double* given_lower
     cdef const double* given_upper
@@ -17,7 +19,8 @@ cdef class Bounded(FloatBounds):
     cdef int open(self, A, b, weights, tolerance, bounds, double most_finish) except -1:
         """Prepare for the last two axes of A. The `bounds` have to outlive the solver."""
         cdef Py_ssize_t m = A.shape[A.ndim - 2], n = A.shape[A.ndim - 1]
-        self.allocate(m, n)
+        self.floats = open_float_bounds(&self.memory, m, n)
+        self.m, self.n, self.height = m, n, self.floats.height
         self.reader = read_arrays(&self.memory, A, b, weights, False, self.height)
         self.X = <dd*>self.take((n + m) * sizeof(dd) + n * sizeof(double))
         self.r = self.X + n
@@ -25,7 +28,7 @@ cdef class Bounded(FloatBounds):
         self.given_lower, self.given_upper = doubles(bounds.lower, n), doubles(bounds.upper, n)
         self.weights = weights if weights is None or weights.ndim == 1 else weights[0]
         self.tolerance, self.most_finish = tolerance, most_finish
-        self.priorities = self.norms if bounds.like_lawson_hanson else NULL
+        self.floats.priorities = self.norms if bounds.like_lawson_hanson else NULL
         self.kept = [None] * KEPT_SOLVERS
         return 0
 
@@ -37,7 +40,7 @@ cdef class Bounded(FloatBounds):
         cdef vec sizes
         fetch_block(self.reader, 0)
         for j in range(self.reader.columns - 1, -1, -1):
-            a, sizes = self.A + j * height if j < self.n else self.rest, splat(0)
+            a, sizes = self.floats.A + j * height if j < self.n else self.floats.rest, splat(0)
             for v in range(height):
                 a[v] = self.weighted(from_column(self.reader.block, j).hi[v], v)
                 sizes = sizes + vabs(a[v])
@@ -48,8 +51,8 @@ cdef class Bounded(FloatBounds):
                 self.norms[j] = sqrt(square)
                 for v in range(height if square else 0):
                     a[v] = a[v] * splat(1 / self.norms[j])
-                self.lower[j] = self.given_lower[j] * (self.norms[j] or 1)
-                self.upper[j] = self.given_upper[j] * (self.norms[j] or 1)
+                self.floats.lower[j] = self.given_lower[j] * (self.norms[j] or 1)
+                self.floats.upper[j] = self.given_upper[j] * (self.norms[j] or 1)
         return True
 
     cdef inline vec weighted(self, vec a, Py_ssize_t v) noexcept nogil:
@@ -75,7 +78,7 @@ cdef class Bounded(FloatBounds):
             A.count = min(<Py_ssize_t>DEPTH, self.height - top)
             form_residual(A, max(0, last - first), &b, self.X + first, 1, &r, NULL)
             for v in range(A.count):
-                self.rest[top + v] = self.weighted(r.hi[v], top + v)
+                self.floats.rest[top + v] = self.weighted(r.hi[v], top + v)
             for i in range(min(A.count * LANES, self.m - top * LANES)):
                 self.r[top * LANES + i] = dd((<double*>r.hi)[i], (<double*>r.mid)[i])
         return reach
@@ -85,14 +88,14 @@ cdef class Bounded(FloatBounds):
         cdef Py_ssize_t j
         for j in range(self.n):
             self.X[j] = dd(min(max(0, self.given_lower[j]), self.given_upper[j]), 0)
-            self.x[j] = min(max(0, self.lower[j]), self.upper[j])
+            self.floats.x[j] = min(max(0, self.floats.lower[j]), self.floats.upper[j])
         self.subtract(c)
-        self.descend()
+        minimize_float_bounds(self.floats)
         for j in range(self.n):
             self.X[j].hi = (
-                self.given_lower[j] if self.x[j] == self.lower[j]
-                else self.given_upper[j] if self.x[j] == self.upper[j]
-                else self.x[j] / self.norms[j] if self.x[j] else 0
+                self.given_lower[j] if self.floats.x[j] == self.floats.lower[j]
+                else self.given_upper[j] if self.floats.x[j] == self.floats.upper[j]
+                else self.floats.x[j] / self.norms[j] if self.floats.x[j] else 0
             )
         return 0
 
@@ -109,11 +112,11 @@ cdef class Bounded(FloatBounds):
 
         `error` gets a bound on the error in AX.
         """
-        cdef Py_ssize_t i, f = self.f
+        cdef Py_ssize_t i, f = self.floats.f
         cdef void** solver = self.solvers + f % KEPT_SOLVERS
         cdef bint low = self.reader.block.low
         for i in range(f):
-            self.X[self.free[i]] = dd(0, 0)
+            self.X[self.floats.free[i]] = dd(0, 0)
         error[0] = 4 * self.n * U * U * self.subtract(c)
         if not f:
             return 1
@@ -126,21 +129,23 @@ cdef class Bounded(FloatBounds):
 
     cdef double solve_free(self, Direct direct, double* error) except? -1 nogil:
         """The part of `polish` that fits the free columns to r."""
-        cdef Py_ssize_t i, j, rank, m = self.m, f = self.f
+        cdef Py_ssize_t i, j, rank, m = self.m, f = self.floats.f
         cdef double* A = <double*>direct.reader.panels[0].data
         cdef Block column
         cdef double unused
         for i in range(f):
-            column = from_column(self.reader.block, self.free[i])
+            column = from_column(self.reader.block, self.floats.free[i])
             memcpy(A + i * m, column.hi, m * sizeof(double))
             if self.reader.block.low:
                 memcpy(A + (f + i) * m, column.lo, m * sizeof(double))
         memcpy(direct.reader.panels[1].data, self.r, m * sizeof(dd))
         direct.reader.weight_panel = self.reader.weight_panel
-        cdef Answer answer = Answer(self.z, &unused, &unused, &unused, &rank, direct.work + f)
+        cdef Answer answer = Answer(
+            self.floats.z, &unused, &unused, &unused, &rank, direct.work + f
+        )
         cdef bint solved = direct.solve(answer) and rank == f
         for i in range(f if solved else 0):
-            j = self.free[i]
+            j = self.floats.free[i]
             self.X[j] = direct.X[i]
             solved &= self.given_lower[j] < self.X[j].hi < self.given_upper[j]
         error[0] += direct.table[ERROR]
@@ -155,17 +160,19 @@ cdef class Bounded(FloatBounds):
         cdef int side
         if not smallest:
             return False
-        if self.f < self.m:
+        if self.floats.f < self.m:
             error += 4 * self.n * U * U * self.subtract(c)
-            rss = dot_vectors(self.rest, self.rest, self.height)
+            rss = dot_vectors(self.floats.rest, self.floats.rest, self.height)
         cdef double noise = (8 + self.height) * U * sqrt(rss) + error
         for j in range(self.n):
             size += (self.X[j].hi * self.norms[j]) ** 2
-            slope = self.slope(j) if self.f < self.m and self.state[j] != FREE else 0
+            slope = 0
+            if self.floats.f < self.m and self.floats.state[j] != FREE:
+                slope = column_slope(self.floats, j)
             side = (self.X[j].hi == self.given_upper[j]) - (self.X[j].hi == self.given_lower[j])
             if self.given_lower[j] == self.given_upper[j]:
                 side = 1 if slope > 0 else -1
-            elif self.f < self.m and self.state[j] != FREE and self.norms[j]:
+            elif self.floats.f < self.m and self.floats.state[j] != FREE and self.norms[j]:
                 if not slope * side > noise:
                     return False
             answer.x[j * k + c] = self.X[j].hi
@@ -175,7 +182,7 @@ cdef class Bounded(FloatBounds):
         answer.rel_error[c] = relative_error(error / smallest, sqrt(size))
         return (
             error <= LAST_DIGIT * smallest * sqrt(size) and size < LARGEST_SQUARE
-            and (self.f == self.m or error <= RSS_ERROR * sqrt(rss))
+            and (self.floats.f == self.m or error <= RSS_ERROR * sqrt(rss))
         )
 
     cdef int solve(self, Answer answer, double* multipliers, char* active) except -1 nogil:
@@ -189,7 +196,7 @@ cdef class Bounded(FloatBounds):
             self.guess(c)
             for j in range(self.n):
                 answer.x[j * k + c] = self.X[j].hi
-            if direct_work(self.m, self.f, 1) > self.most_finish or not self.settle(
+            if direct_work(self.m, self.floats.f, 1) > self.most_finish or not self.settle(
                 answer, multipliers, active, c, k
             ):
                 answer.rel_error[c], settled = NAN, False

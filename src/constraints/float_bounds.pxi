@@ -18,180 +18,197 @@ cdef inline void add_vectors(vec* y, double alpha, const vec* x, Py_ssize_t coun
         y[v] = vfma(splat(alpha), x[v], y[v])
 
 
-cdef class FloatBounds(Scratch):
-    cdef Py_ssize_t m, n, f, height  # The last is the number of vectors in a column.
-    cdef vec* A  # with unit columns
-    cdef vec* Q
-    cdef vec* R  # by columns
-    cdef vec* rest
-    cdef vec* step
-    cdef double* z
-    cdef double* x
-    cdef double* lower
-    cdef double* upper
-    cdef double* priorities  # If not null, they multiply the slopes, and there is no shortlist.
-    cdef double* scores
-    cdef Py_ssize_t* free
-    cdef Py_ssize_t* shortlist
-    cdef Py_ssize_t listed
-    cdef signed char* state
-    cdef double noise, bar, work
+ctypedef struct FloatBounds:
+    Py_ssize_t m, n, f, height  # The last is the number of vectors in a column.
+    vec* A  # with unit columns
+    vec* Q
+    vec* R  # by columns
+    vec* rest
+    vec* step
+    double* z
+    double* x
+    double* lower
+    double* upper
+    double* priorities  # If not null, they multiply the slopes, and there is no shortlist.
+    double* scores
+    Py_ssize_t* free
+    Py_ssize_t* shortlist
+    Py_ssize_t listed
+    signed char* state
+    double noise, bar, work
 
-    cdef int allocate(self, Py_ssize_t m, Py_ssize_t n) except -1:
-        cdef Py_ssize_t height = round_up(m, LANES) // LANES, most = min(m, n)  # free variables
-        self.m, self.n, self.height = m, n, height
-        self.A = <vec*>self.take(
-            (n + 2 * most + 2) * height * sizeof(vec) + (2 * m + 5 * n) * sizeof(double) + n
+
+cdef FloatBounds* open_float_bounds(
+    Workspace* memory, Py_ssize_t m, Py_ssize_t n,
+) except NULL nogil:
+    """The caller fills A, `rest`, x and its bounds, and then calls `minimize_float_bounds`."""
+    cdef FloatBounds* bounds = <FloatBounds*>take_zeros(memory, sizeof(FloatBounds))
+    cdef Py_ssize_t height = round_up(m, LANES) // LANES, most_free = min(m, n)
+    bounds.m, bounds.n, bounds.height = m, n, height
+    bounds.A = take_vectors(memory, n * height)
+    bounds.Q = take_vectors(memory, most_free * height)
+    bounds.R = take_vectors(memory, most_free * height)
+    bounds.rest = take_vectors(memory, height)
+    bounds.step = take_vectors(memory, height)
+    bounds.z = take_doubles(memory, m)
+    bounds.x = take_doubles(memory, n)
+    bounds.lower = take_doubles(memory, n)
+    bounds.upper = take_doubles(memory, n)
+    bounds.scores = take_doubles(memory, n)
+    bounds.free = take_indices(memory, m)
+    bounds.shortlist = take_indices(memory, n)
+    bounds.state = <signed char*>take(memory, n)
+    return bounds
+
+
+cdef inline double column_slope(FloatBounds* bounds, Py_ssize_t j) noexcept nogil:
+    return dot_vectors(bounds.A + j * bounds.height, bounds.rest, bounds.height)
+
+
+cdef inline bint column_can_move(FloatBounds* bounds, Py_ssize_t j, double sign) noexcept nogil:
+    return (
+        (sign > 0) & (bounds.x[j] < bounds.upper[j]) | (sign < 0) & (bounds.x[j] > bounds.lower[j])
+    )
+
+
+cdef Py_ssize_t steepest_listed(FloatBounds* bounds) noexcept nogil:
+    """Score the listed columns, and return the best, or −1."""
+    cdef Py_ssize_t i, j, best = -1
+    cdef double slope, score, most = 0
+    for i in range(bounds.listed):
+        j = bounds.shortlist[i]
+        slope = column_slope(bounds, j)
+        score = fabs(slope) * (
+            column_can_move(bounds, j, slope) & (bounds.state[j] == FIXED)
+            & (fabs(slope) > bounds.noise)
         )
-        self.Q = self.A + n * height
-        self.R = self.Q + most * height
-        self.rest = self.R + most * height
-        self.step = self.rest + height
-        self.z = <double*>(self.step + height)
-        self.x = self.z + m
-        self.lower = self.x + n
-        self.upper = self.lower + n
-        self.scores = self.upper + n
-        self.free = <Py_ssize_t*>(self.scores + n)
-        self.shortlist = self.free + m
-        self.state = <signed char*>(self.shortlist + n)
-        return 0
+        bounds.scores[j] = score = score * bounds.priorities[j] if bounds.priorities else score
+        if score > most:
+            best, most = j, score
+    return best
 
-    cdef inline double slope(self, Py_ssize_t j) noexcept nogil:
-        return dot_vectors(self.A + j * self.height, self.rest, self.height)
 
-    cdef inline bint can_move(self, Py_ssize_t j, double sign) noexcept nogil:
-        return (sign > 0) & (self.x[j] < self.upper[j]) | (sign < 0) & (self.x[j] > self.lower[j])
+cdef Py_ssize_t column_to_free(FloatBounds* bounds) noexcept nogil:
+    cdef Py_ssize_t j, best = steepest_listed(bounds)
+    if best >= 0 and bounds.scores[best] > bounds.bar:
+        return best
+    for j in range(bounds.n):
+        bounds.shortlist[j] = j
+    bounds.listed = bounds.n
+    best, bounds.listed = steepest_listed(bounds), 0
+    bounds.work += bounds.m * bounds.n
+    if best >= 0 and not bounds.priorities:
+        bounds.bar = SHORTLIST * bounds.scores[best]
+        for j in range(bounds.n):
+            bounds.shortlist[bounds.listed] = j
+            bounds.listed += bounds.scores[j] > bounds.bar
+        bounds.bar *= SHORTLIST
+    return best
 
-    cdef Py_ssize_t steepest(self) noexcept nogil:
-        """Score the listed columns, and return the best, or −1."""
-        cdef Py_ssize_t i, j, best = -1
-        cdef double slope, score, most = 0
-        for i in range(self.listed):
-            j = self.shortlist[i]
-            slope = self.slope(j)
-            score = fabs(slope) * (
-                self.can_move(j, slope) & (self.state[j] == FIXED) & (fabs(slope) > self.noise)
+
+cdef bint free_column(FloatBounds* bounds, Py_ssize_t j) noexcept nogil:
+    """Append column j to QR, unless it depends on the others or would leave its bounds."""
+    cdef Py_ssize_t i, f = bounds.f, height = bounds.height
+    cdef vec* q = bounds.Q + f * height
+    cdef double* r = <double*>(bounds.R + f * height)
+    cdef double* shares = <double*>bounds.step
+    cdef double length
+    memcpy(q, bounds.A + j * height, height * sizeof(vec))
+    memset(r, 0, height * sizeof(vec))
+    for _ in range(2):  # A second pass restores the orthogonality that cancellation has cost.
+        for i in range(f):
+            shares[i] = dot_vectors(bounds.Q + i * height, q, height)
+        for i in range(f):
+            add_vectors(q, -shares[i], bounds.Q + i * height, height)
+            r[i] += shares[i]
+        length = sqrt(dot_vectors(q, q, height))
+        if length > 0.1:
+            break
+    bounds.z[f] = dot_vectors(q, bounds.rest, height) / length
+    if not (length > FLOAT_DEPENDENT and column_can_move(bounds, j, bounds.z[f])):
+        return False
+    for i in range(height):
+        q[i] = q[i] * splat(1 / length)
+    add_vectors(bounds.rest, -bounds.z[f], q, height)
+    r[f], bounds.free[f], bounds.state[j], bounds.f = length, j, FREE, f + 1
+    return True
+
+
+cdef void fix_column(FloatBounds* bounds, Py_ssize_t position) noexcept nogil:
+    """Remove a column from QR."""
+    cdef Py_ssize_t i, j, v, height = bounds.height, ld = height * LANES
+    cdef double* R = <double*>bounds.R
+    cdef double* z = bounds.z
+    cdef double* entry
+    cdef double c, s, length
+    cdef vec* q
+    bounds.state[bounds.free[position]] = FIXED
+    bounds.f -= 1
+    for i in range(position, bounds.f):
+        bounds.free[i] = bounds.free[i + 1]
+        memcpy(R + i * ld, R + (i + 1) * ld, (i + 2) * sizeof(double))
+    for i in range(position, bounds.f):
+        entry, q = R + i * ld + i, bounds.Q + i * height
+        length = sqrt(entry[0] * entry[0] + entry[1] * entry[1])
+        c, s = entry[0] / length, entry[1] / length
+        for j in range(i, bounds.f):
+            entry = R + j * ld + i
+            entry[0], entry[1] = c * entry[0] + s * entry[1], c * entry[1] - s * entry[0]
+        z[i], z[i + 1] = c * z[i] + s * z[i + 1], c * z[i + 1] - s * z[i]
+        for v in range(height):
+            q[v], q[height + v] = (
+                vfma(splat(c), q[v], splat(s) * q[height + v]),
+                vfma(splat(c), q[height + v], splat(-s) * q[v]),
             )
-            self.scores[j] = score = score * self.priorities[j] if self.priorities else score
-            if score > most:
-                best, most = j, score
-        return best
+    add_vectors(bounds.rest, z[bounds.f], bounds.Q + bounds.f * height, height)
 
-    cdef Py_ssize_t candidate(self) noexcept nogil:
-        cdef Py_ssize_t j, best = self.steepest()
-        if best >= 0 and self.scores[best] > self.bar:
-            return best
-        for j in range(self.n):
-            self.shortlist[j] = j
-        self.listed = self.n
-        best, self.listed = self.steepest(), 0
-        self.work += self.m * self.n
-        if best >= 0 and not self.priorities:
-            self.bar = SHORTLIST * self.scores[best]
-            for j in range(self.n):
-                self.shortlist[self.listed] = j
-                self.listed += self.scores[j] > self.bar
-            self.bar *= SHORTLIST
-        return best
 
-    cdef bint release(self, Py_ssize_t j) noexcept nogil:
-        """Append column j to QR, unless it depends on the others or would leave its bounds."""
-        cdef Py_ssize_t i, f = self.f, height = self.height
-        cdef vec* q = self.Q + f * height
-        cdef double* r = <double*>(self.R + f * height)
-        cdef double* shares = <double*>self.step
-        cdef double length
-        memcpy(q, self.A + j * height, height * sizeof(vec))
-        memset(r, 0, height * sizeof(vec))
-        for _ in range(2):  # A second pass restores the orthogonality that cancellation has cost.
-            for i in range(f):
-                shares[i] = dot_vectors(self.Q + i * height, q, height)
-            for i in range(f):
-                add_vectors(q, -shares[i], self.Q + i * height, height)
-                r[i] += shares[i]
-            length = sqrt(dot_vectors(q, q, height))
-            if length > 0.1:
-                break
-        self.z[f] = dot_vectors(q, self.rest, height) / length
-        if not (length > FLOAT_DEPENDENT and self.can_move(j, self.z[f])):
-            return False
-        for i in range(height):
-            q[i] = q[i] * splat(1 / length)
-        add_vectors(self.rest, -self.z[f], q, height)
-        r[f], self.free[f], self.state[j], self.f = length, j, FREE, f + 1
-        return True
+cdef bint advance_free_columns(FloatBounds* bounds) noexcept nogil:
+    """Move towards the minimum over the free variables; return whether no bound was met."""
+    cdef Py_ssize_t i, j, obstacle = -1, height = bounds.height
+    cdef double* step = <double*>bounds.step
+    cdef double rate, slack, share = 1
+    memcpy(step, bounds.z, bounds.f * sizeof(double))
+    memset(step + bounds.f, 0, (height * LANES - bounds.f) * sizeof(double))
+    for i in range(bounds.f - 1, -1, -1):
+        j, rate = bounds.free[i], step[i] / (<double*>(bounds.R + i * height))[i]
+        add_vectors(bounds.step, -rate, bounds.R + i * height, (i + LANES - 1) // LANES)
+        bounds.scores[j] = rate
+        slack = (bounds.upper[j] if rate > 0 else bounds.lower[j]) - bounds.x[j]
+        if fabs(slack) < share * fabs(rate):
+            obstacle, share = i, fabs(slack / rate)
+    for i in range(bounds.f):
+        j = bounds.free[i]
+        bounds.x[j] = min(
+            max(bounds.x[j] + share * bounds.scores[j], bounds.lower[j]), bounds.upper[j]
+        )
+        bounds.z[i] *= 1 - share
+    if obstacle >= 0:
+        j = bounds.free[obstacle]
+        bounds.x[j] = bounds.upper[j] if bounds.scores[j] > 0 else bounds.lower[j]
+        fix_column(bounds, obstacle)
+    return obstacle < 0
 
-    cdef void fix(self, Py_ssize_t position) noexcept nogil:
-        """Remove a column from QR."""
-        cdef Py_ssize_t i, j, v, height = self.height, ld = height * LANES
-        cdef double* R = <double*>self.R
-        cdef double* z = self.z
-        cdef double* entry
-        cdef double c, s, length
-        cdef vec* q
-        self.state[self.free[position]] = FIXED
-        self.f -= 1
-        for i in range(position, self.f):
-            self.free[i] = self.free[i + 1]
-            memcpy(R + i * ld, R + (i + 1) * ld, (i + 2) * sizeof(double))
-        for i in range(position, self.f):
-            entry, q = R + i * ld + i, self.Q + i * height
-            length = sqrt(entry[0] * entry[0] + entry[1] * entry[1])
-            c, s = entry[0] / length, entry[1] / length
-            for j in range(i, self.f):
-                entry = R + j * ld + i
-                entry[0], entry[1] = c * entry[0] + s * entry[1], c * entry[1] - s * entry[0]
-            z[i], z[i + 1] = c * z[i] + s * z[i + 1], c * z[i + 1] - s * z[i]
-            for v in range(height):
-                q[v], q[height + v] = (
-                    vfma(splat(c), q[v], splat(s) * q[height + v]),
-                    vfma(splat(c), q[height + v], splat(-s) * q[v]),
-                )
-        add_vectors(self.rest, z[self.f], self.Q + self.f * height, height)
 
-    cdef bint advance(self) noexcept nogil:
-        """Move towards the minimum over the free variables; return whether no bound was met."""
-        cdef Py_ssize_t i, j, obstacle = -1, height = self.height
-        cdef double* step = <double*>self.step
-        cdef double rate, room, share = 1
-        memcpy(step, self.z, self.f * sizeof(double))
-        memset(step + self.f, 0, (height * LANES - self.f) * sizeof(double))
-        for i in range(self.f - 1, -1, -1):
-            j, rate = self.free[i], step[i] / (<double*>(self.R + i * height))[i]
-            add_vectors(self.step, -rate, self.R + i * height, (i + LANES - 1) // LANES)
-            self.scores[j] = rate
-            room = (self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]
-            if fabs(room) < share * fabs(rate):
-                obstacle, share = i, fabs(room / rate)
-        for i in range(self.f):
-            j = self.free[i]
-            self.x[j] = min(max(self.x[j] + share * self.scores[j], self.lower[j]), self.upper[j])
-            self.z[i] *= 1 - share
-        if obstacle >= 0:
-            j = self.free[obstacle]
-            self.x[j] = self.upper[j] if self.scores[j] > 0 else self.lower[j]
-            self.fix(obstacle)
-        return obstacle < 0
-
-    cdef int descend(self) except -1 nogil:
-        """Lower the residual in `rest`, from a feasible x, until rounding hides the way."""
-        cdef Py_ssize_t i, j
-        cdef bint refused = False
-        self.f = self.listed = 0
-        self.noise = 16 * U * sqrt(dot_vectors(self.rest, self.rest, self.height))
-        memset(self.state, FIXED, self.n)
-        for _ in range(FLOAT_STEPS * self.n):
-            j = self.candidate() if self.f < self.m else -1
-            if j < 0:
-                break
-            if not self.release(j):
-                self.state[j], refused = REFUSED, True
-                continue
-            while not self.advance():
-                poll(&self.work, self.m * self.f)
-            for i in range(self.n if refused else 0):
-                self.state[i] = FREE if self.state[i] == FREE else FIXED
-            refused = False
-            poll(&self.work, self.m * (3 * self.f + self.listed))
-        return 0
+cdef int minimize_float_bounds(FloatBounds* bounds) except -1 nogil:
+    """Lower the residual in `rest`, from a feasible x, until rounding hides the way."""
+    cdef Py_ssize_t i, j
+    cdef bint refused = False
+    bounds.f = bounds.listed = 0
+    bounds.noise = 16 * U * sqrt(dot_vectors(bounds.rest, bounds.rest, bounds.height))
+    memset(bounds.state, FIXED, bounds.n)
+    for _ in range(FLOAT_STEPS * bounds.n):
+        j = column_to_free(bounds) if bounds.f < bounds.m else -1
+        if j < 0:
+            break
+        if not free_column(bounds, j):
+            bounds.state[j], refused = REFUSED, True
+            continue
+        while not advance_free_columns(bounds):
+            poll(&bounds.work, bounds.m * bounds.f)
+        if refused:
+            for i in range(bounds.n):
+                bounds.state[i] = FREE if bounds.state[i] == FREE else FIXED
+        refused = False
+        poll(&bounds.work, bounds.m * (3 * bounds.f + bounds.listed))
+    return 0
