@@ -7,6 +7,7 @@ nav:
   - data.md
   - models.md
   - streaming.md
+  - compiled.md
   - accuracy.md
   - moving.md
   - benchmarks.md

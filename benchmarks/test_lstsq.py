@@ -48,7 +48,6 @@ def test_blur(race):
     assert close(sol.x, theirs[0], 1e-3)
 
 
-@pytest.mark.xfail(reason="below the floor: the rank rule costs a pivoted QR and a second SVD")
 def test_tanh_features(race, rng):
     points = rng.uniform(-1, 1, (4000, 2))
     A = np.tanh(points @ rng.standard_normal((2, 1000)) + rng.standard_normal(1000))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ._config import __version__, show_config
 from ._core.threads import threads
-from ._solve.constraints import InfeasibleError
+from ._data.constraints import InfeasibleError
 from ._solve.lstsq import Factorization, factor, lstsq, nnls
 from ._solve.pinv import pinv
 from ._solve.solution import Active, Multipliers, Solution

@@ -14,21 +14,25 @@ from ._core.capacity import require_room
 from ._core.types import Array, Data, Floats
 from ._data import checks
 from ._data.arrays import as_array, as_real
+from ._data.complex import complex_columns, real_columns, real_matrix
+from ._data.constraints import Constraints, nonnegative
 from ._data.distributed import computed
 from ._data.matching import row_index
-from ._rows.complex import complex_columns, real_columns, real_matrix
 from ._rows.rows import NotFinite, Rows
 from ._solve import lstsq as solvers
-from ._solve.constraints import Constraints, nonnegative
-from ._solve.ladder import direct_limits, solve_rows
 from ._solve.options import DEFAULT_TOLERANCE, TOLERANCES, Options, Tolerance
 from ._solve.problem import Problem
-from ._solve.solution import report
+from ._solve.solver import solve, solve_unchecked
 
 __all__ = ["lstsq", "nnls", "polyfit"]
 
 _EPS = 2 * limits.U
 _FINEST = Tolerance(limits.LEAST_RANK_TOL, 0.0)
+# The singular values come from the factor, so it has to be accurate enough for them.
+_OPTIONS = {
+    dtype: Options(tolerance, slowest=limits.SINGULAR_VALUE_CONTRACTION)
+    for dtype, tolerance in TOLERANCES.items()
+}
 
 
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
@@ -52,29 +56,25 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     m, n = A.shape
     if len(B) != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, but b has {len(B)}")
-    tolerance = TOLERANCES if rcond is None else _FINEST
-    (work, threads), found = direct_limits(m, n, B.size // (m or 1)), None
-    if m < n:
-        found = native.kernels.solve_direct_wide(A, B, None, None, tolerance, work, threads, True)
-        work = min(work, limits.DIRECT_WORK)
-    found = found or native.kernels.solve_direct(A, B, None, None, tolerance, work, threads, True)
-    if not found:
+    options = _OPTIONS.get(A.dtype) if rcond is None else None
+    solution = options and solve_unchecked(A, B, None, options, extra="triangle")
+    if not solution:
         # As in NumPy, rows are matched by position whatever their index.
         problem = Problem(a if row_index(a) is None else A, rank_tol=None if rcond is None else 0)
-        problem.direct = False
         problem.options = problem.options._replace(slowest=limits.SINGULAR_VALUE_CONTRACTION)
+        problem.extra = "triangle"
         try:
-            found = vars(problem.solve(b))
+            solution = problem.solve(b)
         except ValueError as error:  # NaN or inf
             raise LinAlgError(*error.args) from None
-        assert problem.system is not None
-        s = _singular_values(problem.system.triangle())[:: 2 if A.dtype.kind == "c" else 1]
+    if solution.rank < min(m, n) and A.size < limits.LONE_ENTRIES // 4 and A.dtype.kind != "c":
+        s = native.kernels.singular_values(A)  # The small ones too are then as in NumPy.
     else:
-        whole = found["_rank"] < min(m, n) and A.size < limits.LONE_ENTRIES // 4
-        s = _singular_values(A if whole else found["triangle"])
+        s = native.kernels.singular_values(vars(solution)["triangle"])
+        s = s[::2] if A.dtype.kind == "c" else s
     if len(s) < min(m, n):
         s = np.append(s, np.zeros(min(m, n) - len(s)))
-    x, rank = found["x"].copy(), found["_rank"]
+    x, rank = solution.x.copy(), solution.rank
     if rcond is not None and len(s):
         cutoff = (rcond if 0 <= rcond < 1 else limits.U) * s[0]
         finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL * s[0]
@@ -82,7 +82,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
             return _numpy_lstsq(a, b, rcond)
     if rcond is None and rank and s.item(rank - 1) <= _EPS * max(m, n) * s.item(0):
         x, rank = _without_rounding(A, B, s[0], x, rank)
-    residuals = np.array(found["rss"] if rank == n < m else (), ndmin=1)
+    residuals = np.array(solution.rss if rank == n < m else (), ndmin=1)
     if A.dtype.char in "fF" and B.dtype.char in "fF":
         x, residuals, s = x.astype(np.result_type(A, B)), residuals.astype("f"), s.astype("f")
     if isinstance(b, np.matrix):
@@ -108,10 +108,6 @@ def _without_rounding(A: Array, B: Array, largest: float, x: Array, rank: int) -
     if is_complex:
         X, rank = complex_columns(X), -(-rank // 2)
     return X.reshape(x.shape), rank
-
-
-def _singular_values(T: Array) -> Floats:
-    return native.drivers.svd(T, False)[1] if T.size else np.zeros(0)
 
 
 def nnls(
@@ -233,19 +229,13 @@ def _fit_powers(
         solution = solvers.lstsq(A, y, weights=weights, rank_tol=tolerance.relative)
         R = np.linalg.qr(A if weights is None else A * weights[:, None] ** 0.5, "r")
         return vars(solution) | {"triangle": R}
-    kernels = native.kernels
-    powers = partial(kernels.polynomials, degree=n, mapping=None, constant_term=True)
-    if kernels.direct_work(len(x), n, 1) < limits.DIRECT_WORK:
-        panel: Any = powers(words(x))
-        found = kernels.solve_direct(
-            panel, y, weights, None, tolerance, limits.DIRECT_WORK, 1, True
-        )
-        if found and found["_rank"] == n:
-            return found
     require_room(n, n)
-    panel = Built((len(x), n, 2), lambda x: powers(words(x)), [x])
-    rows = Rows([panel, y], n, weights)
-    solved = solve_rows(rows, Options(tolerance, slowest=limits.INFERENCE_CONTRACTION))
-    solution = report(solved, rows)
-    fields = vars(solution.as_vector() if y.ndim == 1 else solution)
-    return fields | {"triangle": solved.triangle()}
+    powers = partial(native.kernels.polynomials, degree=n, mapping=None, constant_term=True)
+    options = Options(tolerance, None, "auto", True, 0, limits.INFERENCE_CONTRACTION)
+    if len(x) >= n and 16 * len(x) * n < limits.BUILT_CHUNK_BYTES:
+        small = solve_unchecked(powers(words(x)), y, weights, options, extra="triangle")
+        if small:
+            return vars(small)
+    panel: Any = Built((len(x), n, 2), lambda x: powers(words(x)), [x])
+    solution = solve(Rows([panel, y], n, weights), options, extra="triangle")
+    return vars(solution.as_vector() if y.ndim == 1 else solution)

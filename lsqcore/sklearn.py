@@ -155,8 +155,7 @@ class _Incremental(_Regressor):
             params[-design.n :, part.responses], rank = part.params, part.rank
         if settings.ordinary:
             suspects = _short(totals.summary, self.fit_intercept, totals.precision)
-            factor = part.geometry.solved.factor
-            if len(suspects) or (factor and may_cancel(factor.cond)):
+            if len(suspects) or may_cancel(part.geometry.solved.cond):
                 params[-design.n :], rank = fit_needed_columns(
                     *problem, suspects + design.intercept
                 )

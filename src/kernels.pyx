@@ -8,39 +8,49 @@ Loops with a named step use Cython's `for ... from ... by`, as its `range` needs
 """
 
 import threading
+import warnings
 from concurrent.futures import CancelledError
 
 import numpy as np
 
 cimport cython
+cimport lapack
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pythread cimport (
     NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock,
     PyThread_start_new_thread, PyThread_type_lock,
 )
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.math cimport INFINITY, NAN, fabs, fma, ilogb, isfinite, ldexp, sqrt
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_EPSILON
+from libc.math cimport (
+    INFINITY, NAN, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log2, sqrt,
+)
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
-from libc.string cimport memcpy, memmove, memset
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, memmove, memset
 from posix.unistd cimport getpid
 
 from atomic cimport compare_and_swap, fetch_and_add, sched_yield
+from lapack_int cimport blas_int
+from pages cimport advise_huge_pages
 from simd cimport (
     LANES, SANITIZED, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep,
     vload, vload_first, vload_halves, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose,
     vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints, vwiden_longs,
 )
 from thread_storage cimport (
-    Py_tss_t, PyThread_tss_alloc, PyThread_tss_create, PyThread_tss_get, PyThread_tss_set,
+    Py_tss_t, PyGILState_GetThisThreadState, PyThread_tss_alloc, PyThread_tss_create,
+    PyThread_tss_get, PyThread_tss_set,
 )
 
 cnp.import_array()
 
-include "base/limits.pxi"
+include "base/tolerances.pxi"
+include "base/tuning.pxi"
 include "base/status.pxi"
 include "base/constraints.pxi"
 include "base/arithmetic.pxi"
@@ -48,28 +58,39 @@ include "base/workspace.pxi"
 include "base/interruption.pxi"
 include "base/arrays.pxi"
 include "base/pool.pxi"
+include "base/tasks.pxi"
 
 include "dense/matrix.pxi"
 include "dense/entrywise.pxi"
+include "dense/products.pxi"
+include "dense/orthogonal.pxi"
 include "dense/cholesky.pxi"
 include "dense/float_cholesky.pxi"
 include "dense/condition.pxi"
+include "dense/pivoting.pxi"
 
 include "passes/pack.pxi"
 include "passes/reader.pxi"
 include "passes/residual.pxi"
 include "passes/gram.pxi"
 include "passes/summary.pxi"
-include "passes/team.pxi"
-include "passes/sparse.pxi"
 include "passes/householder.pxi"
+include "passes/parallel.pxi"
+include "passes/sparse.pxi"
 include "passes/segments.pxi"
+include "passes/source.pxi"
+include "passes/arrays.pxi"
+include "passes/gram_source.pxi"
 
-include "solve/refinement.pxi"
-include "solve/minimum_norm.pxi"
-include "solve/direct.pxi"
-include "solve/direct_calls.pxi"
-include "solve/direct_wide.pxi"
+include "factors/error_bounds.pxi"
+include "factors/factor.pxi"
+include "factors/householder.pxi"
+include "factors/refinement.pxi"
+include "factors/rank.pxi"
+include "factors/relations.pxi"
+include "factors/minimum_norm.pxi"
+include "factors/truncation.pxi"
+include "factors/subspace.pxi"
 
 include "constraints/tolerances.pxi"
 include "constraints/tuning.pxi"
@@ -77,16 +98,33 @@ include "constraints/tableau.pxi"
 include "constraints/active_set.pxi"
 include "constraints/constraint_rows.pxi"
 include "constraints/dual_active_set.pxi"
+include "constraints/noise.pxi"
+include "constraints/scaled_problem.pxi"
 include "constraints/optimality.pxi"
 include "constraints/minimizer.pxi"
+include "constraints/dual_search.pxi"
 include "constraints/constrained.pxi"
 include "constraints/lane_bounds.pxi"
 include "constraints/responses.pxi"
-include "constraints/constrained_calls.pxi"
-include "constraints/direct_constrained.pxi"
 include "constraints/float_bounds.pxi"
-include "constraints/direct_bounded.pxi"
 
+include "solve/problem.pxi"
+include "solve/options.pxi"
+include "solve/plan.pxi"
+include "solve/deficient.pxi"
+include "solve/stiffness.pxi"
+include "solve/forecast.pxi"
+include "solve/report.pxi"
+include "solve/primal.pxi"
+include "solve/plain_svd.pxi"
+include "solve/dual.pxi"
+include "solve/dual_solution.pxi"
+include "solve/active_set_route.pxi"
+include "solve/column_bounds.pxi"
+include "solve/working_set.pxi"
+include "solve/solver.pxi"
+
+include "batch/lane_solver.pxi"
 include "batch/lanes.pxi"
 include "batch/whitening.pxi"
 include "batch/stack.pxi"
@@ -97,3 +135,10 @@ include "features/leverage.pxi"
 include "features/scores.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"
+
+include "api/names.pxi"
+include "api/rows.pxi"
+include "api/factored.pxi"
+include "api/solve.pxi"
+include "api/stack.pxi"
+include "api/c_api.pxi"

@@ -22,6 +22,8 @@ settings.load_profile("quick")
 
 plt.switch_backend("agg")
 
+CHUNK_LIMITS = "SMALL_WORK", "SHORT_PASS_WORK", "LEAST_CHUNK_WORK"
+
 
 @pytest.fixture(autouse=True)
 def no_figures_left():
@@ -40,12 +42,26 @@ def kernels(request, monkeypatch):
     monkeypatch.setattr(native, "kernels", import_module(f"_lsqcore.{request.param}"))
 
 
+@pytest.fixture
+def force(monkeypatch):
+    """A function that makes the plan take a route, or read even small arrays in chunks."""
+    modules = [import_module(f"_lsqcore.{name}") for name in native.AVAILABLE]
+    usual = {name: getattr(limits, name) for name in CHUNK_LIMITS}
+
+    def set_plan(route=None, chunks=False):
+        for module in modules:
+            module.force(route, chunks)
+        for name, value in usual.items():
+            monkeypatch.setattr(limits, name, 1.0 if chunks else value)
+
+    yield set_plan
+    set_plan()
+
+
 @pytest.fixture(params=["direct", "chunked"])
-def route(request, monkeypatch):
-    """The compiled call for small problems, or the threads and chunks of large ones."""
-    if request.param == "chunked":
-        monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
-        monkeypatch.setattr(limits, "LEAST_CHUNK_WORK", 1.0)
+def route(request, force):
+    """Arrays that are read in place, or the threads and chunks of large ones."""
+    force(chunks=request.param == "chunked")
     return request.param
 
 

@@ -9,8 +9,9 @@ import lsqcore as lsq
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["_core", "_data", "_rows", "_solve", "_basis", "_plots", "_models"]
-LAYERS += ["dropin", "sklearn", "_config", "__init__"]
-KERNEL_LAYERS = ["base", "dense", "passes", "solve", "constraints", "batch", "features"]
+LAYERS += ["dropin", "sklearn", "cython_api", "numba", "_config", "__init__"]
+KERNEL_LAYERS = ["base", "dense", "passes", "factors", "constraints", "solve", "batch", "features"]
+KERNEL_LAYERS += ["api"]
 
 
 def imports():

@@ -93,7 +93,7 @@ class Powers(Term):
             return None
         assert sums is not None
         order = np.append(0, np.arange(k + d, k, -1))
-        S = pairs.of_words(native.kernels.take_entries(sums.G, np.r_[: k + 2, order], k + 2))
+        S = pairs.of_words(sums.take(np.arange(k + 2), order).G)
         low, high = S[0, k + 2 :], S[k + 1, k + 2 :]
         moments = np.concatenate([low, pairs.add(2 * high[1:], -low[-2::-1])]) / 2
         j = np.arange(d + 1)

@@ -78,7 +78,7 @@ def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
     """C − AB."""
     result, A, B = np.array(C, order="C"), np.ascontiguousarray(A), np.ascontiguousarray(B)
     if result.size and B.size:
-        rows = 1 + int(limits.DIRECT_WORK // B.size)
+        rows = 1 + int(limits.SMALL_WORK // B.size)
         run(
             lambda part: native.kernels.subtract_product(result[part], A[part], B),
             slices(len(A), max(rows, len(A) // limits.CHUNKS**2)),

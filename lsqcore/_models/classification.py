@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _plots
 from .._basis.basis import Basis, Built
-from .._core import limits
+from .._core import limits, native
 from .._core.record import Record
 from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
@@ -18,7 +18,6 @@ from .._data.labels import Codes, encode, factorize, sorted_levels
 from .._data.table import Table, as_column
 from .._rows.panels import ones
 from .._rows.rows import NotFinite
-from .._solve.system import dual_crossover
 from .regression.coefficients import wide_part
 from .regression.estimation import Settings, best_attempt, estimate
 from .regression.fit import Fit
@@ -194,7 +193,7 @@ def classify(
     design, size = sample.design(basis, True), sample.size()
     positive = np.arange(len(classes) == 2, len(classes))
     names, vector = list(map(str, classes[positive])), len(classes) == 2
-    if design.n > dual_crossover(size.n) + limits.WIDE_EXTRA:
+    if design.n > native.kernels.dual_crossover(size.n) + limits.WIDE_EXTRA:
         factorize("labels", column, sample.present)  # It names a missing label.
         Y = _targets(Codes(column, classes)[:], positive)
         if part := wide_part(design, sample.replace(y=Table("y", Y.astype(np.float64))), ridge):

@@ -51,7 +51,8 @@ class CorrelatedRows(Rows):
             raise _indefinite()
         self.log_det = 2 * float(np.log(np.diagonal(self.root)).sum() + np.log(2) * powers.sum())
 
-        self.exponents = Rows(panels, n, diagonal).measure().exponents
+        self.uncorrelated = Rows(panels, n, diagonal)
+        self.exponents = self.uncorrelated.measure().exponents
         data = Rows(panels, n).as_pairs(slice(0, len(W)))
         self.data = pairs.ldexp(data, powers[:, None] - self.exponents)
         super().__init__([self.data], n)
@@ -62,11 +63,21 @@ class CorrelatedRows(Rows):
         loss = np.max(bounds / np.where(bounds > 0, abs(self.squares[:, 0]), 1), initial=1)
         self.noise = float(4 * limits.U**2 * loss)
 
+    @property
+    def is_weighted(self) -> bool:
+        return True
+
+    def weight_range(self) -> tuple[float, float]:
+        return self.uncorrelated.weight_range()
+
+    def equally_weighted(self) -> Rows:
+        return self.uncorrelated.equally_weighted()
+
     def take(self, columns: Indices, responses: Indices) -> Self:
         taken, chosen = copy.copy(self), np.concatenate([columns, responses])
         taken.data, taken.weighted = self.data[:, chosen], self.weighted[:, chosen]
         taken.squares, taken.exponents = self.squares[chosen], self.exponents[chosen]
-        taken.known = None
+        taken.known, taken.uncorrelated = None, self.uncorrelated.take(columns, responses)
         Rows.__init__(taken, [taken.data], len(columns))
         return taken
 
@@ -75,7 +86,8 @@ class CorrelatedRows(Rows):
         error = native.kernels.summary_error(self.n + self.m // 32) + self.noise
         return Summary(G, self.squares, self.exponents, error)
 
-    def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
+    def gradient(self, exponents: Indices, X: Pairs | None, words: int) -> Floats:
+        X = pairs.zeros(self.n, self.k) if X is None else X
         n, k = X.shape[:2]
         exponents = exponents - self.exponents
         r = Rows([self.data], n).residuals(exponents, X, words=2)
@@ -86,9 +98,10 @@ class CorrelatedRows(Rows):
         sums[n, :, :2], sums[n, :, 2] = pairs.column_dots(pairs.transpose(r), weighted), 0
         return sums
 
-    def dense(self, exponents: Indices, part: slice) -> Floats:
+    def dense(self, exponents: Indices, part: slice, out: Floats | None = None) -> Floats:
         data = np.ldexp(self.data[..., 0], self.exponents - exponents)
-        return native.drivers.product(np.triu(self.root[part], part.start), data)
+        whitened = native.drivers.product(np.triu(self.root[part], part.start), data)
+        return whitened if out is None else np.positive(whitened, out=out)
 
 
 def _indefinite() -> ValueError:

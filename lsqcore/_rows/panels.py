@@ -21,8 +21,23 @@ class Panel(Protocol):
     def __getitem__(self, rows: slice, /) -> Any: ...
 
 
+class Presence:
+    """A panel of weights that are 1 where the given ones are positive, and 0 elsewhere."""
+
+    def __init__(self, weights: Panel) -> None:
+        self.weights, self.shape = weights, weights.shape[:1]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return leading_words(self.weights[rows]) > 0
+
+
+def leading_words(weights: Array) -> Array:
+    return weights.reshape(len(weights), -1)[:, 0]
+
+
 def width(panel: Panel) -> int:
-    return panel.shape[1] if len(panel.shape) > 1 else 1
+    shape = panel.shape
+    return shape[1] if len(shape) > 1 else 1
 
 
 def rows_of(panel: Any, part: slice) -> Any:

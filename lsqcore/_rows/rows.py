@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.capacity import require_room
 from .._core.threads import gather, run, slices, spare_threads, thread_count
 from .._core.types import Array, Floats, Indices, Pairs
-from .panels import Panel, narrow, rows_of, width
+from .panels import Panel, Presence, leading_words, narrow, rows_of, width
 from .summary import Summary
 
 
@@ -51,16 +52,40 @@ class Rows:
         self.panels = list(panels)
         self.weights = weights
         self.m, self.n = panels[0].shape[0], n
-        self.k = sum(map(width, panels)) - n
         # Where each column of the panels goes in [A b], and the reverse. None is the identity.
         self.place: Indices | None = None
         self.source: Indices | None = None
-        self.entries = float(n + self.k)  # nonzero, in an average row
+        self.k, self.entries = -n, 0.0  # The latter are those that are nonzero in an average row.
         for panel in panels:
-            if hasattr(panel, "nnz"):
-                self.entries += panel.nnz / max(self.m, 1) - width(panel)
+            columns = width(panel)
+            self.k += columns
+            self.entries += panel.nnz / max(self.m, 1) if hasattr(panel, "nnz") else columns
         # Whether skipping the zeros is quicker than vector arithmetic on them.
         self.sparse = limits.SPARSE_COST * self.entries**2 < (n + self.k) ** 2
+
+    require_room = staticmethod(require_room)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def has_summary(self) -> bool:
+        """Whether a precise summary is at hand, or takes less than a pass over every entry."""
+        return self.shortcut is not None or (self.known is not None and self.known.precise)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the kernels could make every pass themselves, if the panels are arrays."""
+        return not (self.noise or self.sparse or self.has_summary)
+
+    @property
+    def is_viewed(self) -> bool:
+        """Whether A is one stored matrix and b another, neither built as it is read."""
+        A, *b = self.panels
+        if self.noise or self.place is not None or len(b) > 1 or width(A) != self.n:
+            return False
+        return all(len(p.shape) > 1 and hasattr(p, "T") for p in self.panels)
 
     def take(self, columns: Indices, responses: Indices) -> Self:
         """Some columns as A and others as b. Tall panels are not copied."""
@@ -85,6 +110,49 @@ class Rows:
         if total == len(chosen) and _is_identity(taken.source):
             taken.place = taken.source = None
         return taken
+
+    def with_responses(self, b: Pairs) -> Rows:
+        """The matrix of viewed rows, with other responses."""
+        return Rows([self.panels[0], b], self.n, self.weights)
+
+    def transposed(self, weights: Pairs | None) -> Rows:
+        """The transpose of the matrix of viewed rows, with weights of its own."""
+        A: Any = self.panels[0]
+        return Rows([A.swapaxes(0, 1) if type(A) is np.ndarray else A.T.tocsr()], self.m, weights)
+
+    def thinned(self, step: int) -> Rows | None:
+        """Every so many rows, or None unless they are all in arrays."""
+        arrays = self.panels if self.weights is None else [*self.panels, self.weights]
+        if self.noise or self.place is not None or any(type(a) is not np.ndarray for a in arrays):
+            return None
+        weights = None if self.weights is None else self.weights[::step]
+        return Rows([panel[::step] for panel in self.panels], self.n, weights)
+
+    def equally_weighted(self) -> Rows:
+        """A alone, with a weight of 1 for each row that is present."""
+        assert self.weights is not None
+        equal = self.take(np.arange(self.n), np.arange(0))
+        equal.weights = Presence(self.weights)
+        return equal
+
+    def weight_range(self) -> tuple[float, float]:
+        """The least positive weight and the greatest."""
+        assert self.weights is not None
+        lightest, heaviest = np.inf, 0.0
+        for part in self.cut(0):
+            weights = leading_words(self.weights[part]).astype(np.float64, copy=False)
+            lightest = min(lightest, float(weights.min(where=weights > 0, initial=np.inf)))
+            heaviest = max(heaviest, float(weights.max()))
+        return lightest, heaviest
+
+    def response_pairs(self) -> Pairs:
+        """The responses of viewed rows."""
+        return Rows(self.panels[1:], 0).as_pairs(slice(0, self.m))
+
+    def weight_pairs(self) -> Pairs:
+        assert self.weights is not None
+        weights = self.weights[0 : self.m]
+        return weights if weights.ndim == 2 else pairs.of(weights)
 
     def responses(self, part: slice) -> Rows:
         if not self.k:
@@ -122,7 +190,7 @@ class Rows:
             if not isinstance(panel, np.ndarray)
         )
         columns = self.entries if sparse else self.n + self.k
-        if not built and self.m * (cost + limits.PACK_COST * columns) < limits.DIRECT_WORK:
+        if not built and self.m * (cost + limits.PACK_COST * columns) < limits.SMALL_WORK:
             return slices(self.m, limits.MOST_CHUNK_ROWS)
         most = limits.BUILT_CHUNK_BYTES // int(1 + 8 * (columns if sparse else built))
         most = max(1, min(most, limits.MOST_CHUNK_ROWS))
@@ -131,8 +199,8 @@ class Rows:
     def _team(self, cost: float) -> int:
         """The threads for a pass that one kernel call should make, or else 0."""
         columns = self.n + self.k
-        most = limits.DIRECT_WORK * limits.SHORT_PASS_RATIO
-        if self.m * (cost + limits.PACK_COST * columns) > most or self.m > limits.SHORT_PASS_ROWS:
+        work = self.m * (cost + limits.PACK_COST * columns)
+        if work > limits.SHORT_PASS_WORK or self.m > limits.SHORT_PASS_ROWS:
             return 0
         if self.m * columns < limits.LONE_ENTRIES:
             return int(self.m > 0)
@@ -220,17 +288,21 @@ class Rows:
         """One pass for the squares and exponents alone."""
         return self.take(np.arange(0), np.arange(self.n + self.k)).summarize()
 
-    def gradient(self, exponents: Indices, X: Pairs, words: int) -> Floats:
-        """AᵀWr above rᵀWr, in three words, for r = b − AX. If k is 0, b is zero."""
-        n, k = X.shape[:2]
+    def gradient(self, exponents: Indices, X: Pairs | None, words: int) -> Floats:
+        """AᵀWr above rᵀWr, in three words, for r = b − AX. If k is 0, b is zero; so is no X."""
+        n, k = (self.n, self.k) if X is None else X.shape[:2]
         # Each batch reads the rows again, which is dear if they have to be built.
         viewed = all(isinstance(panel, np.ndarray) for panel in self.panels)
         least = limits.LEAST_BATCH if viewed else limits.LEAST_BUILT_BATCH
-        batches = slices(k, max(least, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // n)))
+        batches = slices(
+            k, max(least, min(limits.BATCH_COLUMNS, limits.BATCH_ENTRIES // max(n, 1)))
+        )
         if len(batches) > 1:
             sums = gather(
                 lambda part: self.responses(part).gradient(
-                    np.concatenate([exponents[:n], exponents[n:][part]]), X[:, part].copy(), words
+                    np.concatenate([exponents[:n], exponents[n:][part]]),
+                    None if X is None else X[:, part].copy(),
+                    words,
                 ),
                 batches,
             )
@@ -240,7 +312,8 @@ class Rows:
         def task(part: slice, threads: int = 0) -> Floats:
             sums, chunk = np.empty((n + 1, k, 3)), self.chunk(part, sparse)
             if sparse:
-                native.kernels.gradient_sparse(chunk, len(exponents), X, sums)
+                solutions = pairs.zeros(n, k) if X is None else X
+                native.kernels.gradient_sparse(chunk, len(exponents), solutions, sums)
             else:
                 native.kernels.gradient(chunk, exponents, X, words, sums, threads)
             return sums
@@ -280,12 +353,40 @@ class Rows:
         m, panels = part.stop - part.start, self.chunk(part).panels
         return np.hstack([p if p.ndim == 3 else pairs.of(p.reshape(m, width(p))) for p in panels])
 
-    def dense(self, exponents: Indices, part: slice) -> Floats:
+    def dense(self, exponents: Indices, part: slice, out: Floats | None = None) -> Floats:
         """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
-        result = np.empty((part.stop - part.start, self.n + self.k), order="F")
-        if result.size:
-            native.kernels.copy_rows(self.chunk(part), exponents, result)
-        return result
+        if out is None:
+            out = np.empty((part.stop - part.start, self.n + self.k), order="F")
+        if out.size:
+            native.kernels.copy_rows(self.chunk(part), exponents, out)
+        return out
+
+    def reflect(self, exponents: Indices | None) -> tuple[Floats, Floats] | None:
+        """Householder QR: the transpose of [R Qᵀb], and the squares that are left of b.
+
+        Without `exponents`, the result is None if the data needs any or is not finite.
+        """
+        n, columns = self.n, self.n + self.k
+        scales = np.zeros(columns, np.intc) if exponents is None else exponents
+        R, rss = np.zeros((columns, n)), np.zeros(self.k)
+
+        def reduce(part: slice) -> tuple[Floats, Floats]:
+            own, left = np.empty_like(R), np.empty_like(rss)
+            chunk = self.chunk(part)
+            if not native.kernels.reflect_chunk(chunk, scales, exponents is None, own, left):
+                raise NotFinite
+            return own, left
+
+        def append(found: tuple[Floats, Floats]) -> None:
+            np.add(rss, found[1], out=rss)
+            native.kernels.append_triangle(R, found[0], rss)
+
+        parts = cut(self.m, n * columns, unit=limits.BLOCK_ROWS * (1 + n // 32))
+        try:
+            run(reduce, max(parts, self.cut(0), key=len), append)
+        except NotFinite:
+            return None
+        return R, rss
 
 
 def _is_identity(order: Indices) -> bool:

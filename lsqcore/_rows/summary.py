@@ -90,15 +90,8 @@ class Summary:
         """This summary and a ridge penalty, under exponents that suit their sum."""
         if ridge is None:
             return self, None
-        n, exponents = len(ridge), self.exponents.copy()
-        extreme = np.count_nonzero(ridge > 2.0**limits.RESCALE_BITS) or np.count_nonzero(exponents)
-        if not extreme and np.count_nonzero(self.squares[:n, 0]) == n:
-            return self, ridge
-        own = np.frexp(ridge[:, 0])[1] // 2
-        far = abs(own - exponents[:n]) > limits.RESCALE_BITS
-        moved = far & (ridge[:, 0] > 0) & (own > self.sizes()[:n])
-        exponents[:n][moved] = own[moved]
-        return self.rescaled(exponents), pairs.ldexp(ridge, -2 * exponents[:n])
+        exponents = native.kernels.penalized_exponents(self, ridge)
+        return self.rescaled(exponents), pairs.ldexp(ridge, -2 * exponents[: len(ridge)])
 
     def matrix(self, penalty: Pairs | None = None) -> Pairs:
         """A copy of G in pairs, with `penalty` added to the diagonal."""
@@ -110,13 +103,8 @@ class Summary:
 
     def take(self, columns: Indices, responses: Indices) -> Summary:
         """The summary of some columns of A, with any columns of [A b] as the responses."""
-        chosen = np.concatenate([columns, responses])
-        G = native.kernels.take_entries(self.G, chosen, len(columns))
-        squares = pairs.of_words(self.squares[chosen])
-        if self.precise and len(responses) and min(responses.tolist()) < self.n:
-            from_A = chosen < self.n
-            squares[from_A] = pairs.of_words(self.G[chosen[from_A], chosen[from_A]])
-        return Summary(G, squares, self.exponents[chosen], self.error)
+        chosen = np.concatenate([columns, responses], dtype=np.intp)
+        return Summary(*native.kernels.select_summary_columns(self, chosen, len(columns)))
 
     def transformed(self, B: Pairs, exponents: Indices) -> Summary:
         """The summary with the scaled columns of A replaced by AB, which have these exponents."""
@@ -140,5 +128,4 @@ class Summary:
 
     def rss(self, exponents: Indices, X: Pairs) -> Floats:
         """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""
-        self = self.rescaled(exponents)
-        return native.kernels.summary_rss(self.G, self.squares, X)
+        return native.kernels.summary_rss(self.rescaled(exponents), np.ascontiguousarray(X))

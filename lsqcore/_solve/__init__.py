@@ -1,9 +1,6 @@
-"""From summaries to solutions.
+"""The public solvers, as a thin layer over the compiled one.
 
-A `Factor` (Cholesky, QR or SVD) solves the normal equations approximately, at a known rate of
-contraction, and one loop refines any of them against the rows. `ladder` picks the cheapest factor
-that will do, and turns to `rank` if none has full rank: then `dependence` solves across a gap in
-the singular values, and `truncation` where there is none. Wide matrices and pseudoinverses are the
-same normal equations with another right-hand side. Small problems take the ladder's first rung in
-one compiled call.
+`problem` checks what users pass and makes it real. `solver` hands it to the kernels, which choose
+the route, and turns their statuses into errors. `geometry` finds the rank, the condition number and
+the null space when a solution did not need them. The models use `solved`, which keeps the factor.
 """

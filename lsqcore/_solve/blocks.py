@@ -4,20 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import pairs
 from .._core.capacity import require_room
 from .._core.types import Data, Floats
 from .._data import checks
 from .._data.arrays import as_array, as_matrix, as_real
+from .._data.constraints import as_constraints
 from .._data.distributed import column_keys, reduce_blocks
 from .._data.matching import options_by_name, require_same_index
 from .._data.table import Table
 from .._rows.rows import NotFinite, Rows
 from .._rows.summary import Summary
-from .active_set import solve_one_pass
-from .constraints import as_constraints
 from .options import Options, tolerance_for
 from .solution import Solution
+from .solver import solve
 
 
 def solve_blocks(
@@ -38,8 +37,7 @@ def solve_blocks(
     summary, precision, vector = reduce_blocks(_summarize, {"A": A, "b": b, "weights": weights})
     if rank_tol is None:
         tolerance = tolerance._replace(absolute=precision)
-    options = Options(tolerance, None if penalty is None else pairs.of(np.full(n, penalty)))
-    solution = solve_one_pass(summary, options, constraints)
+    solution = solve(summary, Options(tolerance, penalty), constraints)
     return solution.as_vector() if vector else solution
 
 

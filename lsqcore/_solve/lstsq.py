@@ -8,15 +8,18 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._core.types import Array, Data
+from .._data.constraints import Constraints, as_box, as_constraints, nonnegative
 from .._data.distributed import is_dask, require_repeatable
 from .._data.matching import options_by_name
+from .._data.responses import is_by_response
 from .._rows.panels import aligned_copy
 from .blocks import solve_blocks
-from .constraints import Constraints, as_box, as_constraints, nonnegative
-from .options import TOLERANCES
-from .problem import Problem, solve_direct
-from .responses import is_by_response, solve_responses
+from .complex import solve_small_complex
+from .options import DEFAULT_OPTIONS, Options
+from .problem import Problem
+from .responses import solve_responses
 from .solution import Solution
+from .solver import solve_unchecked
 
 Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
 
@@ -82,8 +85,7 @@ def lstsq(
     InfeasibleError
         If no x satisfies the constraints.
     RuntimeError
-        If no solution under `ineq` can be confirmed, as when the data all but leaves out some
-        coefficients. A small ridge helps.
+        If no solution under `ineq` can be confirmed. A small ridge helps.
     TypeError
         If an argument does not hold numbers.
     numpy.linalg.LinAlgError
@@ -97,15 +99,13 @@ def lstsq(
     """
     constrained = bounds is not None or eq is not None or ineq is not None
     plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
-    solution = None
-    if type(ridge) is np.float64 or (type(ridge) is int and 0 <= ridge < 2**53):
-        ridge = float(ridge)
-    if plain and type(ridge) is float and x0 is None and eq is None and ineq is None:
-        box = as_box(A.shape[-1], bounds) if constrained and _is_matrix(A) else None
-        if box or not constrained:  # The kernel declines all but small, clean problems.
-            solution = solve_direct(A, b, weights, ridge or None, TOLERANCES, box)
-        if solution:
-            return solution
+    if plain and eq is None and ineq is None and (options := _plain_options(A, ridge)):
+        box = as_box(A.shape[1], bounds) if constrained else None
+        if (box or not constrained) and (sol := solve_unchecked(A, b, weights, options, box, x0)):
+            return sol
+        is_complex = A.dtype.kind == "c" and not constrained and x0 is None
+        if is_complex and (sol := solve_small_complex(A, b, weights, options)):
+            return sol
     by_response = weight_matrix is None and is_by_response(A, weights)
     if is_dask(A, b, weights):
         if weight_matrix is not None or method != "auto":
@@ -115,13 +115,22 @@ def lstsq(
         return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), rank_tol)
     shared = None if by_response else weights
     problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol)
-    problem.direct &= solution is None
     if constrained and problem.names:
         _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
     if by_response:
         return solve_responses(problem, b, weights, constraints, x0)
     return problem.solve(b, constraints, x0)
+
+
+def _plain_options(A: Data, ridge: Data) -> Options | None:
+    """The options for a matrix and a ridge that need no further checks, or else None."""
+    options = DEFAULT_OPTIONS.get(A.dtype) if _is_matrix(A) else None
+    if options is None or not (isinstance(ridge, float) or type(ridge) is int):
+        return None
+    if ridge == 0:
+        return options
+    return Options(options.tolerance, float(ridge)) if 0 < ridge < 2.0**1023 else None
 
 
 def nnls(A: Data, b: Data, **options: Any) -> Solution:
@@ -141,14 +150,12 @@ def nnls(A: Data, b: Data, **options: Any) -> Solution:
 
 def solve_matrix(A: Array, b: Data, constraints: Constraints) -> Solution:
     """`lstsq` with its defaults, for constraints that are checked already."""
-    solution = solve_direct(A, b, None, None, TOLERANCES, constraints)
-    if solution:
+    options = DEFAULT_OPTIONS.get(A.dtype)
+    if options and (solution := solve_unchecked(A, b, None, options, constraints)):
         return solution
     if is_dask(b):
         return lstsq(A, b, bounds=(constraints.lower, constraints.upper))
-    problem = Problem(A)
-    problem.direct = solution is None
-    return problem.solve(b, constraints)
+    return Problem(A).solve(b, constraints)
 
 
 def _is_matrix(A: Data) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import limits
-from .._core.types import Floats, Pairs
-from .._data.arrays import REAL
+from .._core.types import Floats
+from .._data.arrays import NUMERIC
 
 METHODS = ("auto", "cholesky", "qr", "svd")
 
@@ -30,7 +30,7 @@ class Tolerance(NamedTuple):
 
 
 DEFAULT_TOLERANCE = Tolerance(limits.RANK_TOL, 0.0)
-TOLERANCES = dict.fromkeys(REAL, DEFAULT_TOLERANCE) | {
+TOLERANCES = dict.fromkeys(NUMERIC, DEFAULT_TOLERANCE) | {
     np.dtype(kind): Tolerance(limits.RANK_TOL, limits.SHORT_FLOAT_ULPS * float(np.finfo(kind).eps))
     for kind in (np.float16, np.float32, np.complex64)
 }
@@ -47,9 +47,15 @@ def tolerance_for(dtype: Any, rank_tol: float | None) -> Tolerance:
 
 
 class Options(NamedTuple):
+    """The kernels read these by position."""
+
     tolerance: Tolerance = DEFAULT_TOLERANCE
-    ridge: Pairs | None = None  # one for each column, in the user's units
+    ridge: Any = None  # a positive number, or for each column a number or a pair
     method: str = "auto"
     refine: bool = True
     free: int = 0  # Minimum norm leaves out this many leading columns: 1 for an intercept.
     slowest: float = limits.SLOWEST_CONTRACTION  # that a float64 factor may have
+    later_responses: int = 0  # those that the factor will serve besides the data's own
+
+
+DEFAULT_OPTIONS = {dtype: Options(tolerance) for dtype, tolerance in TOLERANCES.items()}

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.cancellation import THREADING
 from .._core.capacity import require_output
 from .._core.types import Array, Data, Floats, Indices
 from .._data.checks import require_finite
-from .._rows.complex import complex_columns, real_matrix
+from .._data.complex import complex_columns, real_matrix
 from .._rows.rows import NotFinite, Rows
-from .ladder import Solved, solve_rows
 from .options import Options
 from .problem import Problem
-from .truncation import Truncation
-from .wide import Dual, multiply_out, solve_normal
+from .solved import Solved, solve_scaled
+from .solver import solve_unchecked
 
 
 def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
@@ -46,63 +46,55 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     kind = complex if matrix.dtype.kind == "c" else float
     if not m * n:
         return np.zeros((*stack, n, m), kind)
-    small = m * m * n < limits.PINV_BY_COLUMNS**3
     try:
-        if not stack and (found := _pinv(matrix, problem.options, small)) is not None:
-            return found
-        if not stack or m <= max(n - 1, limits.PINV_BY_COLUMNS):
+        if not stack and m >= n:
+            return _tall_pinv(matrix, problem.options)
+        if m <= max(n - 1, limits.PINV_BY_COLUMNS):
             return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
         result = np.empty((*stack, n, m), kind)
         for index in np.ndindex(*stack):
-            result[index] = _pinv(matrix[index], problem.options, False)
+            result[index] = _tall_pinv(matrix[index], problem.options)
     except NotFinite:
         require_finite({"A": A})
         raise
     return result
 
 
-def _pinv(A: Any, options: Options, small: bool, step: int = 1) -> Array | None:
-    """Every `step`-th column of the pseudoinverse, or None if they are better solved for."""
+def _tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
+    """Every `step`-th column of the pseudoinverse. Only a small m × m identity is ever built."""
     m, n = A.shape
     if A.dtype.kind == "c":
-        real = _pinv(real_matrix(A), options, small, 2)
-        return None if real is None else complex_columns(real)
-    one_type = np.ndim(options.tolerance.absolute) == 0
-    if one_type and m > n and isinstance(A, np.ndarray) and n < limits.PINV_BY_COLUMNS:
-        found = native.kernels.solve_direct_wide(
-            A.T, np.eye(n), None, None, options.tolerance, limits.DIRECT_WORK, 1
-        )
-        if found:
-            return found["x"][::step].T.copy()
-    if small:
-        return None
-    if m >= n:
-        rows = Rows([A], n)
-        wanted = rows if step == 1 else Rows([A[::step]], n)
-        return _multiply_out(solve_rows(rows, options, n), rows, limits.NORMWISE_ERROR, wanted)
-    dual = Dual(A, None, options, m)
-    if dual.solved.dependence is not None or not dual.has_right_rank():
-        return None
-    return _multiply_out(dual.solved, dual.rows, dual.accuracy(), dual.rows).T[:, ::step]
+        return complex_columns(_tall_pinv(real_matrix(A), options, 2))
+    if np.ndim(options.tolerance.absolute) == 0 and m > n and n < limits.PINV_BY_COLUMNS:
+        # The factor of the dual system of Aᵀ is that of A, so its full rank is that of A too.
+        transposed = solve_unchecked(A.T, np.eye(n), None, options)
+        if transposed and transposed._route == "dual" and transposed.rank == n:
+            return transposed.x[::step].T.copy()
+    is_small = m * m * n < limits.PINV_BY_COLUMNS**3
+    if is_small and (columns := solve_unchecked(A, np.eye(m)[:, ::step], None, options)):
+        return columns.x.copy()
+    rows = Rows([A], n)
+    solved = solve_scaled(rows, options._replace(later_responses=n))
+    return _multiply_out(solved, rows, rows if step == 1 else Rows([A[::step]], n))
 
 
-def _multiply_out(solved: Solved, rows: Rows, accuracy: float, wanted: Rows) -> Floats:
+def _multiply_out(solved: Solved, rows: Rows, wanted: Rows) -> Floats:
     """M(AᵀA)⁻¹Aᵀ for the `wanted` rows, where M takes kept columns to the minimum norm."""
-    if solved.factor is None:
+    if solved.rank == 0:
         return np.zeros((rows.n, wanted.m))
-    if isinstance(solved.dependence, Truncation):
+    if solved.dependence == "truncated":
         # A⁺ = L(AL)ᵀ, where the columns of AL are orthonormal and so can be rounded.
-        L = solved.expand(solved.factor.inverse_root())
+        L = solved.root()
         Qt = wanted.residuals(solved.exponents, -L)[..., 0]
         return _unscaled(native.drivers.product(L[..., 0], Qt), -solved.exponents)
-    M, shift = pairs.identity(len(solved.kept)), np.zeros(rows.n, np.intc)
-    if solved.dependence is not None:
-        M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[solved.kept])
-    Y, _ = solve_normal(solved, rows, M, accuracy)
-    shift = shift - solved.exponents
+    M, shift, kept = pairs.identity(solved.rank), np.zeros(rows.n, np.intc), solved.kept
+    if solved.dependence == "related":
+        M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[kept])
+    Y, shift = native.kernels.solve_normal(solved, rows, M, THREADING), shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
-        return multiply_out(solved, wanted, pairs.ldexp(Y, shift))[..., 0]
-    return _unscaled(multiply_out(solved, wanted, Y)[..., 0], shift)
+        Y, shift = pairs.ldexp(Y, shift), 0 * shift
+    P = wanted.take(kept, np.arange(0)).residuals(solved.exponents[kept], -Y)[..., 0]
+    return _unscaled(P, shift) if shift.any() else P
 
 
 def _unscaled(P: Floats, shift: Indices) -> Floats:

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._core import limits, native, pairs
 from .._core.record import Record, cached_property, frozen
-from .._core.types import Array, Floats, Indices, Pairs
-from .._rows.rows import Rows
-from .._rows.summary import Summary
-from .ladder import Solved
-from .refinement import scaled_size
-from .svd import orthonormal
+from .._core.types import Array, Floats
 
 
 class Multipliers(Record):
@@ -81,15 +73,17 @@ class Solution(Record):
 
     x: Array
     rss: Any
-    _rank: Any  # or a function that computes it
+    _rank: Any  # None if the solution did not need it
     rel_error: Any
     method: str
     _cond: Any  # likewise
-    _null_space: Callable[[], Array] | Floats | None = None  # or rows that span it
+    _matrix: Any = None  # what finds those two, and the null space; None at a known full rank
     # For the bounds, the equalities and the inequalities, in that order along the axis of x.
     _multipliers: Array | None = None
     _active: Array | None = None
     _equalities: int = 0
+    _stack_axes: int = 0
+    _route: Any = None  # the name of the plan's row that gave the solution; for a stack, its codes
 
     _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
 
@@ -102,18 +96,17 @@ class Solution(Record):
 
     @cached_property
     def rank(self) -> Any:
-        return self._rank() if callable(self._rank) else self._rank
+        return frozen(self._matrix.rank) if self._rank is None else self._rank
 
     @cached_property
     def cond(self) -> Any:
-        return self._cond() if callable(self._cond) else self._cond
+        return frozen(self._matrix.cond) if self._cond is None else self._cond
 
     @cached_property
     def null_space(self) -> Array:
-        if self._null_space is None:
+        if self._matrix is None:
             return frozen(np.zeros((self.rank, 0), self.x.dtype))
-        space = self._null_space
-        return frozen(space() if callable(space) else orthonormal(space))
+        return frozen(self._matrix.null_space)
 
     @cached_property
     def multipliers(self) -> Multipliers:
@@ -125,10 +118,6 @@ class Solution(Record):
         bounds, _, ineq = self._split(self._active, np.int8)
         return Active(ineq != 0, bounds.astype(int))
 
-    @property
-    def _stack_axes(self) -> int:
-        return int(np.ndim(self._cond))
-
     def _split(self, values: Array | None, kind: type) -> list[Array]:
         axis = self._stack_axes
         n = self.x.shape[axis]
@@ -137,8 +126,8 @@ class Solution(Record):
 
     def replace(self, **changes: Any) -> Solution:
         fields = vars(self).copy()
-        for name in fields.keys() - self.__dataclass_fields__:  # what has been cached
-            del fields[name]
+        for cached in "rank", "cond", "null_space", "multipliers", "active":
+            fields.pop(cached, None)
         for name, value in changes.items():
             fields[name] = frozen(value)
         return Solution.of(fields)
@@ -150,35 +139,3 @@ class Solution(Record):
             if (array := fields.get(name)) is not None:
                 fields[name] = array[..., 0] if array.ndim > 1 else array.item()
         return Solution.of(fields)
-
-
-def report(solved: Solved, source: Rows | Summary) -> Solution:
-    """The solution in the user's units."""
-    n, factor, dependence = solved.n, solved.factor, solved.dependence
-    X, rss = solved.minimum_norm(source)
-    size = solved.basic.size if dependence is None else scaled_size(X, solved.norms)
-    x, lost = unscale(X, solved.exponents[n:] - solved.exponents[:n, None], solved.norms)
-    null_space: Callable[[], Floats] | None = None
-    if len(solved.kept) < n:
-        null_space = partial(np.eye, n) if dependence is None else dependence.null_space
-    return Solution(
-        x,
-        pairs.scale(rss, 2 * solved.exponents[n:]),
-        len(solved.kept),
-        native.kernels.relative_errors(solved.error(size) + lost, size),
-        "empty" if factor is None else (dependence or factor).name,
-        1.0 if factor is None else factor.cond,
-        null_space,
-    )
-
-
-def unscale(X: Pairs, shift: Indices, norms: Floats) -> tuple[Floats, Floats | float]:
-    """X·2**shift in float64, and the scaled norm of what that loses to underflow."""
-    if not np.count_nonzero(shift):
-        return X[..., 0] + 0.0, 0.0
-    if abs(shift).max() < limits.RESCALE_BITS:  # Nothing that matters can underflow.
-        return X[..., 0] * np.exp2(shift) + 0.0, 0.0
-    x = pairs.ldexp(X, shift)[..., 0] + 0.0
-    if not np.isfinite(x).all():
-        raise ValueError("the solution overflows float64; rescale A or b")
-    return x, scaled_size(X - pairs.ldexp(pairs.of(x), -shift), norms)

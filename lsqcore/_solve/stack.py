@@ -1,173 +1,177 @@
-"""Stacks of problems: the compiled solvers for all members, and one by one for those they leave."""
+"""Stacks of problems: one compiled loop over the members, and one by one for any that it leaves."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import limits, native, pairs
-from .._core.record import frozen
-from .._core.types import Array
-from .._rows.rows import cut
-from .cancellation import gather_cancellable
-from .constraints import Constraints
-from .members import Results, Stack, has_summary, summary_work
-from .options import Tolerance
+from .._core import native
+from .._core.cancellation import THREADING
+from .._core.record import cached_property, frozen
+from .._core.types import Array, Floats, Indices
+from .._data.constraints import Constraints
+from .._rows.sources import make_rows
+from .options import Options
 from .solution import Solution
-from .stack_geometry import Deferred, Geometry, no_spaces
+from .solved import orthonormal
+from .solver import solve
 
-Solver: TypeAlias = Callable[[Stack, Results], None]
+
+class Stack(NamedTuple):
+    """Real problems along one axis."""
+
+    A: Array
+    b: Array
+    weights: Array | None
+    weight_matrix: Array | None
+    options: Options
+    constraints: Constraints | None = None
+    start: Floats | None = None
+
+    def solve_member(self, i: int) -> Solution:
+        A, b, weights, W, start = (None if a is None else a[i] for a in (*self[:4], self.start))
+        return solve(make_rows(A, b, weights, W), self.options, self.constraints, start)
+
+    def matrices(self, members: Indices) -> Stack:
+        """A copy of some members, with b = 0 and no constraints. What they share stays shared."""
+        A, weights, W = (_copy(array, members) for array in (self.A, *self[2:4]))
+        return Stack(A, np.broadcast_to(0.0, (*A.shape[:2], 1)), weights, W, self.options)
 
 
-def solve_stack(
-    A: Array,
-    b: Array,
-    weights: Array | None,
-    ridge: Any,
-    tolerance: Tolerance | None,
-    solve_member: Callable[[tuple[int, ...]], Solution],
-    constraints: Constraints | None,
-    weight_matrix: Array | None = None,
-) -> Solution:
-    """Solve for b of shape (..., m, k). Without a `tolerance`, every member is solved by itself."""
-    shape, (m, n), k = A.shape[:-2], A.shape[-2:], b.shape[-1]
-    count = math.prod(shape)
+def _copy(array: Array | None, members: Indices) -> Any:
+    if array is None or array.strides[0]:
+        return None if array is None else array.take(members, axis=0)
+    return np.broadcast_to(array[:1].copy(), (len(members), *array.shape[1:]))
+
+
+class Results(NamedTuple):
+    """What the kernel writes, by member. A rank of −1 or a cond of NaN has not been found."""
+
+    x: Floats
+    rss: Floats
+    rel_error: Floats
+    cond: Floats
+    rank: Indices
+    route: Array  # 0 for a member that is left
+    multipliers: Floats | None
+    active: Array | None
+    null_rows: Floats | None  # untouched at full rank
+    has_null_rows: Array
+
+
+def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
+    """Solve a stack whose arrays have these leading axes."""
     if len(shape) > 1:
-        A, b = A.reshape(count, m, n), b.reshape(count, m, k)
-        weights = None if weights is None else weights.reshape(count, m)
-        weight_matrix = None if weight_matrix is None else weight_matrix.reshape(count, m, m)
-    stack = Stack(A, b, weights, weight_matrix, ridge, tolerance, constraints)
-    summarized = has_summary(stack)
-    # The null vectors of a wide member would take more room than a copy of it.
-    results = Results.empty(stack, summarized and (m >= n or weight_matrix is not None))
-    if tolerance is not None and count * m * n * k:
-        _solve_compiled(stack, results, summarized)
-    members = {}
-    if np.count_nonzero(results.solved) < count:
-        members = _solve_rest(shape, results, solve_member)
-
-    fields: dict[str, Any] = {
-        "x": frozen(results.x.reshape(*shape, n, k)),
-        "rss": frozen(results.rss.reshape(*shape, k)),
-        "rel_error": frozen(results.rel_error.reshape(*shape, k)),
-        "method": "stack",
-        "_rank": frozen(results.rank.reshape(shape)),
-        "_cond": frozen(results.cond.reshape(shape)),
-        "_null_space": partial(no_spaces, shape, n),
-    }
-    if constraints is not None:
-        fields["_equalities"] = constraints.equalities
-        for name, array in ("_multipliers", results.multipliers), ("_active", results.active):
-            fields[name] = frozen(np.asarray(array).reshape(*shape, len(constraints.lower), k))
-    unknown = np.count_nonzero(np.isnan(results.cond))
-    if unknown or np.count_nonzero(results.rank < n):
-        geometry = Geometry(shape, stack, results, members)
-        fields["_null_space"] = Deferred(geometry, "null_space")
-        if unknown:
-            fields["_cond"] = Deferred(geometry, "cond")
-        if np.count_nonzero(results.rank < 0):
-            fields["_rank"] = Deferred(geometry, "rank")
+        count, axes = math.prod(shape), len(shape)
+        arrays = {name: a for name, a in stack._asdict().items() if isinstance(a, np.ndarray)}
+        flat: dict[str, Any] = {
+            name: a.reshape(count, *a.shape[axes:]) for name, a in arrays.items()
+        }
+        stack = stack._replace(**flat)
+    results, members = _solve_members(stack)
+    fields: dict[str, Any] = {"method": "stack", "_stack_axes": len(shape)}
+    for name, array in zip(_FIELDS, results, strict=False):
+        if array is not None:
+            fields[name] = frozen(array.reshape(shape + array.shape[1:]) if shape[1:] else array)
+    fields["_equalities"] = stack.constraints.equalities if stack.constraints else 0
+    fields["_matrix"] = StackMatrices(shape, stack, results, members)
+    if np.count_nonzero(np.isnan(results.cond)):
+        fields["_cond"] = None
+        fields["_rank"] = None if np.count_nonzero(results.rank < 0) else fields["_rank"]
     return Solution.of(fields)
 
 
-def _solve_rest(
-    shape: tuple[int, ...], results: Results, solve_member: Callable[[tuple[int, ...]], Solution]
-) -> dict[int, Solution]:
-    """Solve the members that are left; return those that have more to tell about their matrix."""
+# The fields of a `Solution`, in the order of `Results`.
+_FIELDS = "x", "rss", "rel_error", "_cond", "_rank", "_route", "_multipliers", "_active"
+
+
+def _solve_members(stack: Stack) -> tuple[Results, dict[int, Solution]]:
+    """The results, and the solutions of the members that were solved one by one."""
+    (count, m, n), k = stack.A.shape, stack.b.shape[-1]
+    limited = None if stack.constraints is None else (count, len(stack.constraints.lower), k)
+    results = Results(
+        np.empty((count, n, k)),
+        np.empty((count, k)),
+        np.empty((count, k)),
+        np.empty(count),
+        np.empty(count, np.intp),
+        np.zeros(count, np.int8),
+        None if limited is None else np.empty(limited),
+        None if limited is None else np.empty(limited, np.int8),
+        # The null vectors of a wide member would take more room than a copy of it.
+        np.zeros((count, n, n)) if m >= n else None,
+        np.zeros(count, bool),
+    )
+    if count * m * n * k:
+        native.kernels.solve_stack(*stack, results, THREADING)
     members = {}
-    for i in np.flatnonzero(~results.solved).tolist():
-        index: Any = np.unravel_index(i, shape)
-        member = solve_member(index)
+    for i in np.flatnonzero(results.route == 0).tolist():
+        members[i] = member = stack.solve_member(i)
         results.x[i], results.rss[i], results.rel_error[i] = member.x, member.rss, member.rel_error
+        results.rank[i] = -1 if member._rank is None else member._rank
+        results.cond[i] = np.nan if member._cond is None else member._cond
         if results.multipliers is not None and results.active is not None:
-            results.multipliers[i] = 0 if member._multipliers is None else member._multipliers
-            results.active[i] = 0 if member._active is None else member._active
-        results.rank[i] = -1 if callable(member._rank) else member._rank
-        late = callable(member._rank) or callable(member._cond)
-        results.cond[i] = np.nan if late else member._cond
-        if late or results.rank[i] < len(member.x):
-            members[i] = member
-    return members
+            results.multipliers[i], results.active[i] = member._multipliers, member._active
+    return results, members
 
 
-def _solve_compiled(stack: Stack, results: Results, summarized: bool) -> None:
-    """Give each member to the kernels that suit its shape, until one of them solves it."""
-    solvers, work, unit, most = _choose_solvers(stack, summarized)
+class StackMatrices:
+    """The ranks, condition numbers and null spaces of a stack, found when they are asked for.
 
-    def solve(part: Stack, out: Results) -> None:
-        for solver in solvers:
-            if np.count_nonzero(out.solved) < len(out.solved):
-                solver(part, out)
-
-    parts = cut(len(stack.A), work + limits.MEMBER_COST, unit, most)
-    if len(parts) == 1:
-        solve(stack, results)
-    elif solvers:
-        gather_cancellable(lambda part: solve(stack.take(part), results.take(part)), parts)
-
-
-def _choose_solvers(stack: Stack, summarized: bool) -> tuple[list[Solver], float, int, int]:
-    """The solvers in order, the work for a member, and the unit and the limit of a chunk."""
-    (_, m, n), k, constraints = stack.A.shape, stack.b.shape[-1], stack.constraints
-    kernels, work = native.kernels, summary_work(stack)
-    if stack.weight_matrix is not None:
-        work += limits.FACTOR_COST * m * m * (m / 6 + n + k)
-        most = 1 + limits.BUILT_CHUNK_BYTES // (16 * m * (m + n + k))
-        return [_solve_whitened] if summarized and m <= limits.WHITENED_ROWS else [], work, 1, most
-
-    def from_summary(in_lanes: bool = False, needs_rank: bool = True) -> list[Solver]:
-        solver = partial(kernels.solve_stack, in_lanes=in_lanes, needs_rank=needs_rank)
-        return [solver] if summarized else []
-
-    if constraints is None:
-        small = m <= limits.LANE_ROWS and n + k <= limits.LANE_COLUMNS
-        if small and (m >= n or stack.ridge is not None):
-            return from_summary(in_lanes=True), work, 8, 0
-        dual_work = kernels.direct_work(n, m, 2 * k)
-        if m < n and type(stack.ridge) is not np.ndarray and dual_work < limits.DIRECT_WORK:
-            return [_solve_wide, *from_summary()], dual_work, 1, 0
-        return from_summary(), work, 1, 0
-
-    # A doubtful rank is left for later: under constraints the solution does not depend on it.
-    from_columns: list[Solver] = []
-    column_work = 8 * m * (min(m, n) + 8) * n * k
-    if stack.ridge is None and not len(constraints.N):
-        fits = 24 * m * (n + k) < 16 * limits.BUILT_CHUNK_BYTES  # It copies the whole member.
-        if fits and column_work < limits.DIRECT_WORK * limits.CHUNKS:
-            from_columns = [kernels.solve_bounded_stack]
-    short = n >= limits.LEAST_COLUMNS_FIRST and m <= limits.ROWS_PER_COLUMN * n and k == 1
-    if m < n or (short and from_columns):
-        work = column_work if from_columns else work
-        return [*from_columns, *from_summary(needs_rank=False)], work, 1, 0
-    return [*from_summary(), *from_columns, *from_summary(needs_rank=False)], work, 1, 0
-
-
-def _solve_wide(stack: Stack, results: Results) -> None:
-    weights = None if stack.weights is None else np.ascontiguousarray(pairs.of(stack.weights))
-    b = np.ascontiguousarray(pairs.of(stack.b))
-    native.kernels.solve_wide_stack(stack, results, b, weights)
-
-
-def _solve_whitened(stack: Stack, results: Results) -> None:
-    """Solve with the Cholesky factors of the weight matrices, where their rounding is harmless.
-
-    A relative error η in W moves x by at most η·κ·(1 + κρ), where ρ = ‖r‖/‖x‖.
+    It keeps a copy of each member that the compiled loop has solved without finding them.
     """
-    assert stack.weight_matrix is not None
-    n = stack.A.shape[-1]
-    M = np.ascontiguousarray(np.concatenate([pairs.of(stack.A), pairs.of(stack.b)], axis=2))
-    errors = native.kernels.whiten_stack(np.ascontiguousarray(pairs.of(stack.weight_matrix)), M)
-    native.kernels.solve_stack(stack._replace(A=M[:, :, :n], b=M[:, :, n:]), results, False, True)
-    with np.errstate(all="ignore"):
-        squares = np.einsum("smn,smn->sn", M[:, :, :n, 0], M[:, :, :n, 0])
-        rho = np.sqrt(results.rss / np.einsum("sn,snk->sk", squares, results.x**2))
-        cond = results.cond[:, None]
-        moved = errors[:, None] * cond * (1 + cond * rho)
-        results.rel_error[:] += moved
-    results.solved[:] &= (moved < limits.NORMWISE_ERROR).all(axis=1)
-    if stack.constraints is not None:  # They may use the directions that cond leaves out.
-        results.solved[:] &= results.rank == n
+
+    def __init__(
+        self, shape: tuple[int, ...], stack: Stack, results: Results, members: dict[int, Solution]
+    ) -> None:
+        self.shape, self.n, self.members = shape, stack.A.shape[-1], members
+        self.ranks, self.conds = results.rank, results.cond
+        self.null_rows: dict[int, Floats] = {}
+        self.pending = np.flatnonzero((results.rank < self.n) | np.isnan(results.cond))
+        if len(self.pending):
+            related = np.flatnonzero(results.has_null_rows)
+            if results.null_rows is not None:
+                self.null_rows = dict(
+                    zip(related.tolist(), results.null_rows[related], strict=True)
+                )
+            is_known = results.has_null_rows | (results.route == 0)
+            self.pending = self.pending[~is_known[self.pending]]
+            self.copies = stack.matrices(self.pending)
+
+    @cached_property
+    def unconstrained(self) -> Results:
+        return _solve_members(self.copies)[0]
+
+    @property
+    def rank(self) -> Array:
+        ranks = self.ranks.copy()
+        for i, member in self.members.items():
+            ranks[i] = member.rank
+        if len(self.pending):
+            ranks[self.pending] = self.unconstrained.rank
+        return ranks.reshape(self.shape)
+
+    @property
+    def cond(self) -> Array:
+        conds = self.conds.copy()
+        for i, member in self.members.items():
+            conds[i] = member.cond
+        for j, i in enumerate(self.pending.tolist()):
+            conds[i] = self.unconstrained.cond[j]
+            if np.isnan(conds[i]):
+                conds[i] = self.copies.solve_member(j).cond
+        return conds.reshape(self.shape)
+
+    @property
+    def null_space(self) -> Array:
+        spaces = np.empty(len(self.ranks), object)
+        spaces.fill(np.zeros((self.n, 0)))
+        for i, rows in self.null_rows.items():
+            spaces[i] = orthonormal(rows[: self.n - self.ranks[i]])
+        for i, member in self.members.items():
+            spaces[i] = member.null_space
+        for j, i in enumerate(self.pending.tolist()):
+            spaces[i] = self.copies.solve_member(j).null_space
+        return spaces.reshape(self.shape)

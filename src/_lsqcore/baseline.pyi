@@ -1,7 +1,7 @@
 # The kernels. The modules avx2 and avx512 have the same interface.
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,20 +9,25 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 _Array: TypeAlias = NDArray[Any]
 _Chunk: TypeAlias = tuple[Any, ...]
-_Fields: TypeAlias = dict[str, Any] | Literal[False] | None
+_Summary: TypeAlias = tuple[_Floats, _Floats, _Array, float]
+_Threading: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]
+
+LIMITS: dict[str, Any]
+ROUTES: tuple[str | None, ...]
+STATUS_MESSAGES: dict[int, str]
+polling: Any
+__pyx_capi__: dict[str, Any]
 
 def summary_error(n: int) -> float: ...
-def relative_errors(errors: _Floats, sizes: _Floats) -> _Floats: ...
-def direct_work(m: float, n: float, k: float) -> float: ...
-def active_set_work(n: float, variables: float) -> float: ...
-def has_full_rank(smallest: float, largest: float, relative: float, absolute: float) -> bool: ...
-def has_gap(kept: float, discarded: float) -> bool: ...
+def dual_crossover(m: float) -> float: ...
+def force(route: str | None = None, chunks: bool = False) -> None: ...
 
 # Passes over rows
 def copy_rows(chunk: _Chunk, exponents: _Array, out: _Floats) -> None: ...
-def append_chunk(
-    chunk: _Chunk, exponents: _Array, R: _Floats, rss: _Floats, check: bool
+def reflect_chunk(
+    chunk: _Chunk, exponents: _Array, unchecked: bool, R: _Floats, rss: _Floats
 ) -> bool: ...
+def append_triangle(R: _Floats, block: _Floats, rss: _Floats) -> None: ...
 def summarize(
     chunk: _Chunk,
     G: _Floats,
@@ -35,7 +40,7 @@ def summarize_sparse(
     chunk: _Chunk, G: _Floats, squares: _Floats, stripes: int, stripe: int
 ) -> bool: ...
 def gradient(
-    chunk: _Chunk, exponents: _Array, X: _Floats, words: int, sums: _Floats, threads: int = 0
+    chunk: _Chunk, exponents: _Array, X: _Floats | None, words: int, sums: _Floats, threads: int = 0
 ) -> None: ...
 def summarize_unscaled(
     chunk: _Chunk, G: _Floats, squares: _Floats, exponents: _Array, threads: int
@@ -94,57 +99,49 @@ def project(X: _Floats, W: _Floats, out: _Floats, least: float) -> None: ...
 
 # Summaries
 def accumulate(total: _Floats, part: _Floats, triangle: bool = False) -> None: ...
-def take_entries(G: _Floats, chosen: _Array, n: int) -> _Floats: ...
-def summary_rss(G: _Floats, squares: _Floats, X: _Floats) -> _Floats: ...
+def select_summary_columns(summary: Any, chosen: _Array, n: int) -> _Summary: ...
+def penalized_exponents(summary: Any, ridge: _Floats) -> _Array: ...
+def summary_rss(summary: Any, X: _Floats) -> _Floats: ...
 
 # Matrices of pairs
 def subtract_product(C: _Floats, A: _Floats, B: _Floats) -> None: ...
 def multiply_add_pairs(a: _Floats, b: _Floats, c: _Floats) -> _Floats: ...
 def pivot(T: _Floats, p: int, q: int) -> None: ...
-def minimum_norm(
-    W: _Floats, order: _Array, exponents: _Array, free: int, noise: float
-) -> tuple[_Floats, _Floats, _Array, _Array]: ...
+def factor_pairs(G: _Floats) -> tuple[_Floats, float, float]: ...
+def singular_values(A: _Array) -> _Floats: ...
 
-# Factors
-def factor_summary(
-    G: _Floats, penalty: _Floats | None
-) -> tuple[_Floats, _Floats, _Floats, float, float]: ...
-def pivoted_cholesky(G: _Floats, norms: _Floats, floor: float) -> tuple[_Floats, _Array]: ...
-def solve_triangular(R: _Floats, X: _Floats, transpose: bool = False) -> None: ...
-def unit_gram(G: _Floats, diagonal: _Floats, norms: _Floats) -> _Floats: ...
-def factor_panel(T: _Floats, first: int, last: int, floor: float) -> object: ...
-def update_rows(T: _Floats, packed: object, first: int, last: int) -> None: ...
-def extreme_singular_values(T: _Floats) -> tuple[float, float]: ...
+# The solver
+def solve(
+    data: Any,
+    options: tuple[Any, ...],
+    constraints: tuple[Any, ...] | None,
+    start: Any,
+    known: Any,
+    wanted: str | None,
+    threading: _Threading,
+) -> tuple[str, Any]: ...
+def solve_scaled(
+    data: Any, options: tuple[Any, ...], known: Any, threading: _Threading
+) -> tuple[str, Any]: ...
+def solve_stack(
+    A: _Array,
+    b: _Array,
+    weights: _Array | None,
+    weight_matrix: _Array | None,
+    options: tuple[Any, ...],
+    constraints: tuple[Any, ...] | None,
+    start: _Floats | None,
+    results: tuple[Any, ...],
+    threading: _Threading,
+) -> None: ...
 
-# Solutions
-def first_solutions(
-    factor: Any, Z: _Floats, squares: _Floats, ridge: _Floats | None, epsilon: float
-) -> tuple[_Floats, _Floats, bool]: ...
-def solve_direct(
-    A: Any,
-    b: Any,
-    weights: Any,
-    ridge: Any,
-    tolerance: Any,
-    most_work: float,
-    threads: int,
-    inside: bool = False,
-    factor: Any = None,
-) -> _Fields: ...
-def solve_direct_wide(
-    A: Any,
-    b: Any,
-    weights: Any,
-    ridge: float | None,
-    tolerance: Any,
-    most_work: float,
-    threads: int,
-    inside: bool = False,
-    constants: _Floats | None = None,
-) -> _Fields: ...
-def solve_direct_bounded(
-    A: Any, b: Any, weights: Any, tolerance: Any, most_work: float, most_finish: float, bounds: Any
-) -> _Fields: ...
+# Factored matrices
+def triangle(known: Any) -> _Floats: ...
+def null_rows(known: Any) -> _Floats: ...
+def expand_solutions(known: Any, basic: _Floats, threading: _Threading) -> _Floats: ...
+def inverse_factor(known: Any, threading: _Threading) -> _Floats: ...
+def rotate_solutions(known: Any, X: _Floats) -> _Floats: ...
+def solve_normal(known: Any, rows: Any, linear: _Floats, threading: _Threading) -> _Floats: ...
 def sum_path(
     chunk: _Chunk,
     exponents: _Array,
@@ -154,48 +151,3 @@ def sum_path(
     moves: _Floats,
     least_room: float,
 ) -> tuple[_Floats, _Array]: ...
-
-polling: Any
-
-def solve_stack(problem: Any, results: Any, in_lanes: bool, needs_rank: bool) -> None: ...
-def solve_bounded_stack(problem: Any, results: Any) -> None: ...
-def solve_wide_stack(problem: Any, results: Any, b: _Floats, weights: _Floats | None) -> None: ...
-def whiten_stack(W: _Floats, M: _Floats) -> _Floats: ...
-def solve_constrained(
-    summary: Any,
-    squares: _Floats,
-    ridge: _Floats | None,
-    spectrum: tuple[float, float, float],
-    constraints: tuple[Any, ...],
-    outcome: tuple[_Array, ...],
-    idle: list[object],
-    responses: _Array,
-    sums: _Floats | None,
-    words: int,
-    warm: bool,
-) -> int: ...
-def solve_direct_constrained(
-    A: Any,
-    b: Any,
-    weights: Any,
-    ridge: Any,
-    tolerance: Any,
-    most_work: float,
-    threads: int,
-    constraints: Any,
-) -> _Fields: ...
-
-class Refinement:
-    def __init__(
-        self,
-        X: _Floats,
-        table: _Floats,
-        factor: Any,
-        ridge: _Floats | None,
-        linear: _Floats | None,
-        noise: float,
-        accuracy: float,
-    ) -> None: ...
-    @property
-    def words(self) -> int: ...
-    def correct(self, sums: _Floats, solve: Callable[[_Floats], _Floats]) -> bool: ...

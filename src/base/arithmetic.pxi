@@ -141,6 +141,11 @@ cdef inline dd reciprocal(dd a) noexcept nogil:
     return normalize(dd(y, y * (fma(-a.hi, y, 1) - a.lo * y)))
 
 
+cdef inline dd divide(dd a, dd b) noexcept nogil:
+    cdef double quotient = a.hi / b.hi
+    return normalize(dd(quotient, multiply_add(dd(-quotient, 0), b, a).hi / b.hi))
+
+
 cdef inline pair square_root(pair a) noexcept nogil:
     cdef pair c
     c.hi = root(a.hi)

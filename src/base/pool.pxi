@@ -4,7 +4,7 @@
 # The caller offers a job to some workers and starts on it at once. When no pieces are left it takes
 # back the offers that are still open, so it never waits for a thread to wake.
 
-ctypedef void (*Task)(void* context, Py_ssize_t piece, Py_ssize_t member) noexcept nogil
+ctypedef void (*Task)(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil
 
 cdef enum:
     IDLE, ASLEEP, OFFERED, RUNNING
@@ -28,10 +28,10 @@ cdef inline long peek(long* value) noexcept nogil:
     return fetch_and_add(value, 0)
 
 
-cdef void take_pieces(Py_ssize_t member) noexcept nogil:
+cdef void take_pieces(Py_ssize_t worker) noexcept nogil:
     cdef Py_ssize_t piece = fetch_and_add(&pool.claimed, 1)
     while piece < pool.pieces:
-        pool.task(pool.context, piece, member)
+        pool.task(pool.context, piece, worker)
         piece = fetch_and_add(&pool.claimed, 1)
 
 
@@ -49,8 +49,14 @@ cdef void serve(void* argument) noexcept nogil:
                 PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
 
 
-cdef Py_ssize_t hire(Py_ssize_t size) noexcept:
-    """Start workers for a team of `size`, the caller included; return the size that it can have."""
+cdef inline Py_ssize_t start_workers(Py_ssize_t wanted) noexcept nogil:
+    """See that there are so many workers, the caller included; return how many there can be."""
+    wanted = min(wanted, <Py_ssize_t>MOST_PIECES)
+    return wanted if pool.started >= wanted and pool.process == getpid() else add_workers(wanted)
+
+
+cdef Py_ssize_t add_workers(Py_ssize_t size) noexcept with gil:
+    """The GIL keeps two callers from doing this at once."""
     cdef Worker* worker
     if pool.process != getpid():  # A forked child has none of its parent's threads.
         memset(&pool, 0, sizeof(pool))
@@ -68,7 +74,7 @@ cdef Py_ssize_t hire(Py_ssize_t size) noexcept:
 
 
 cdef void run_pieces(Task task, void* context, Py_ssize_t pieces, Py_ssize_t size) noexcept nogil:
-    """Run every piece on a hired team, or alone if another caller has the workers."""
+    """Run every piece on so many workers, or alone if another caller has the workers."""
     cdef Py_ssize_t i
     cdef Worker* worker
     if size == 1 or not compare_and_swap(&pool.busy, False, True):

@@ -8,3 +8,16 @@ cdef enum:
     UNFINISHED
     # The solution would be decided by the rounding of the constraints.
     ILL_POSED
+    # An entry is NaN or infinite, or a weight is negative.
+    NOT_FINITE
+    # The solution is too large for float64.
+    OVERFLOWED
+    # The weights are so unequal that they lower the rank.
+    STIFF_WEIGHTS
+    # A method that was asked for by name needs full rank, or a smaller condition number.
+    RANK_DEFICIENT
+    ILL_CONDITIONED
+    # A route has found that it cannot reach the last digit, and leaves the problem to the next.
+    DECLINED
+    # The same, because the matrix looks singular with no gap in its singular values.
+    LOOKS_SINGULAR

@@ -8,6 +8,8 @@ cdef enum:
     ALIGNMENT = 64
     # The least that is borrowed at once. A larger array gets a block of its own.
     BORROWED_BYTES = 1 << 16
+    # Touching a larger block for the first time, page by page, takes as long as a pass over it.
+    HUGE_BYTES = 1 << 22
     # What an entry point sets aside on its stack, which is enough for a small problem.
     STACK_BYTES = 1 << 15
 
@@ -54,6 +56,8 @@ cdef void* borrow(Workspace* memory, size_t size) except NULL nogil:
     if loan == NULL:
         with gil:
             raise MemoryError(f"cannot allocate {size} bytes of working memory")
+    if total >= HUGE_BYTES:
+        advise_huge_pages(loan, total)
     loan[0] = Loan(memory.loans, NULL)
     memory.loans = loan
     cdef char* start = aligned(loan + 1)

@@ -8,47 +8,41 @@ cdef enum:
 cdef const double RIDGE_VARIANCE_SHARE = 1e-4
 
 
-cdef void invert_triangle(word* T, Py_ssize_t n) noexcept nogil:
+cdef void invert_triangle(vec* T, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i, j, p
-    cdef word total
+    cdef vec total
     for j in range(n):
-        T[j * n + j] = constant(T[0], 1) / T[j * n + j]
+        T[j * n + j] = splat(1) / T[j * n + j]
         for i in range(j):
-            total = constant(T[0], 0)
+            total = splat(0)
             for p in range(i, j):
                 total = total - T[i * n + p] * T[p * n + j]
             T[i * n + j] = total * T[j * n + j]
 
 
-cdef word unit_errors(word* work, Py_ssize_t n, Py_ssize_t step, const dd* ridge) noexcept nogil:
-    """Replace the norms that `factor_gram` left with the standard errors for σ = 1.
+cdef vec unit_errors(LaneSolver* solver, vec* errors) noexcept nogil:
+    """Set the standard errors for σ = 1, and return the trace of the hat matrix.
 
-    Returns the trace of the hat matrix. The triangle starts `step` words after the norms. σ_min
-    and σ_max are replaced by bounds. Under ridge, an error whose square has cancelled to less than
-    RIDGE_VARIANCE_SHARE of its terms is left as zero.
+    This inverts the solver's triangle, and sets bounds on σ_min and σ_max. Under ridge, an error
+    whose square has cancelled to less than RIDGE_VARIANCE_SHARE of its terms is left as zero.
     """
-    cdef word* norms = work + 2
-    cdef word* T = norms + step
-    cdef word* variances = T + n * n
-    cdef word entry, least, freedom = constant(T[0], n)
-    cdef Py_ssize_t i, j, last
+    cdef Py_ssize_t i, j, last, n = solver.n
+    cdef const vec* norms = solver.norms
+    cdef vec* T = solver.triangle
+    cdef vec entry, variance, least, total = splat(0), freedom = splat(n)
     invert_triangle(T, n)
-    work[0] = constant(T[0], 0)
     for i in range(n):
-        variances[i] = dot(T + i * n + i, T + i * n + i, n - i)
-        work[0] = work[0] + variances[i]
-        least = constant(T[0], RIDGE_VARIANCE_SHARE) * variances[i]
-        for j in range(n if ridge else 0):  # H − H·ridge·H, for H = (G + ridge)⁻¹
-            last = max(i, j)
-            entry = dot(T + i * n + last, T + j * n + last, n - last) / norms[j]
-            variances[i] = variances[i] - constant(entry, ridge[j].hi) * entry * entry
-            if i == j:
-                freedom = freedom - constant(entry, ridge[j].hi) * entry / norms[j]
-        if word is vec:
-            variances[i] = vkeep(variances[i], is_positive(variances[i] - least))
-    for i in range(n):
-        norms[i] = root(greater(variances[i], constant(T[0], 0))) / norms[i]
-    work[0], work[1] = constant(T[0], 1) / root(work[0]), constant(T[0], sqrt(n))
+        variance = dot(T + i * n + i, T + i * n + i, n - i)
+        total, least = total + variance, splat(RIDGE_VARIANCE_SHARE) * variance
+        if solver.ridge:
+            for j in range(n):  # H − H·ridge·H, for H = (G + ridge)⁻¹
+                last = max(i, j)
+                entry = dot(T + i * n + last, T + j * n + last, n - last) / norms[j]
+                variance = variance - splat(solver.ridge[j].hi) * entry * entry
+                if i == j:
+                    freedom = freedom - splat(solver.ridge[j].hi) * entry / norms[j]
+        errors[i] = vsqrt(vkeep(variance, is_positive(variance - least))) / norms[i]
+    solver.smallest, solver.largest = splat(1) / vsqrt(total), splat(sqrt(n))
     return freedom
 
 
@@ -56,52 +50,52 @@ cdef inline vec nan_unless(vec positive) noexcept nogil:
     return vkeep(splat(NAN), splat(1) - is_positive(positive))
 
 
+cdef bint has_faint_terms(const Solved* solved) noexcept nogil:
+    """Whether a relation has a term so near the noise of a summary that the rows should decide."""
+    cdef const Relations* relations = &solved.relations
+    cdef Py_ssize_t i, j, r = relations.r, d = relations.d
+    cdef double term, least = RANK_MARGIN * RANK_TOL / solved.factor.smallest
+    for i in range(r):
+        for j in range(d):
+            term = fabs(relations.W[i * d + j].hi) * solved.factor.norms[i]
+            if 0 < term < least * solved.norms[relations.order[r + j]]:
+                return True
+    return False
+
+
 @cython.final
 cdef class Batch(Scratch):
-    """Fits items as they are pushed, LANES at a time. A rank of −1 leaves one to the ladder."""
+    """Fits items as they are pushed, LANES at a time. A rank of −1 leaves one to its rows."""
 
     cdef Py_ssize_t n, k, free, size, least, waiting
     cdef Py_ssize_t targets[LANES]
     cdef double rows[LANES]
-    cdef double relative, absolute
-    cdef bint mixed  # whether the inputs have types of different precision
-    cdef const dd* ridge
+    cdef Problem problem
     cdef const Py_ssize_t[::1] counts
     cdef double[:, :, ::1] params, stderr, statistics
     cdef Py_ssize_t[::1] ranks
-    cdef object penalty
     cdef dd* items
-    cdef ddv* G
-    cdef ddv* X
+    cdef LaneSolver* solver
     cdef ddv* sandwich  # under ridge, room for two n × n matrices
-    cdef vec* work
-    cdef vec* table
+    cdef vec* errors  # for σ = 1
     cdef vec* freedom  # the trace of the hat matrix
-    cdef Deficient deficient
-    cdef dd* lone  # its solution
+    cdef Workspace spare  # for an item that is solved by itself
 
     def __init__(self, options, Py_ssize_t least, counts, params, stderr, statistics, ranks):
         """Items with fewer than `least` rows, by `counts`, get NaN and rank 0."""
-        cdef const double[:, ::1] ridge = options.ridge
         self.counts, self.ranks, self.least = counts, ranks, least
         self.params, self.stderr, self.statistics = params, stderr, statistics
         cdef Py_ssize_t n = self.params.shape[1], k = self.params.shape[2]
-        self.n, self.k, self.free, self.size = n, k, options.free, (n + 1) * (n + k)
-        self.relative, self.absolute = options.tolerance.relative, options.tolerance.most
-        tolerances = np.ravel(options.tolerance.absolute)
-        self.mixed = (tolerances[self.free:] < self.absolute).any()
-        if ridge is not None:
-            self.penalty, self.ridge = ridge, <dd*>&ridge[0, 0]
+        read_options(&self.memory, options, n, &self.problem)
+        self.problem.needs_factor, self.problem.slowest = True, 0
+        self.n, self.k, self.free, self.size = n, k, self.problem.free, (n + 1) * (n + k)
+        if self.problem.ridge:
             self.sandwich = <ddv*>self.take(2 * n * n * sizeof(ddv))
-        self.items = <dd*>self.zeros((LANES * self.size + LANES + n * k) * sizeof(dd))
-        self.lone = self.items + LANES * self.size + LANES
-        self.G = <ddv*>self.zeros((self.size + n * k + LANES) * sizeof(ddv))
-        self.X = self.G + self.size
-        self.work = <vec*>self.zeros((n * n + 4 * n + 3 + TABLE_ROWS * k) * sizeof(vec))
-        self.table = self.work + n * n + 4 * n + 2
-        self.freedom = self.table + TABLE_ROWS * k
-        self.deficient = Deficient.__new__(Deficient)
-        self.deficient.open(n, k, self.free)
+        self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))
+        self.solver = <LaneSolver*>self.take(sizeof(LaneSolver))
+        open_lane_solver(&self.memory, n, k, self.problem.ridge, self.solver)
+        self.errors, self.freedom = take_vectors(&self.memory, n), take_vectors(&self.memory, 1)
+        self.spare = workspace_in(self.take(STACK_BYTES), STACK_BYTES)
 
     cdef inline dd* next_item(self) noexcept nogil:
         return self.items + self.waiting * self.size
@@ -123,16 +117,20 @@ cdef class Batch(Scratch):
 
     cdef int flush(self) except -1 nogil:
         cdef Py_ssize_t i, j, rank, n = self.n, k = self.k
-        cdef ddv* squares = self.G + n * (n + k)
+        cdef const ddv* squares = self.solver.squares
+        cdef Tolerance tolerance = self.problem.tolerance
         self.gather()
-        solve_gram(self.G, n, k, squares + n, self.ridge, self.X, self.work, self.table, False)
-        self.freedom[0] = unit_errors(self.work, n, n, self.ridge)
-        if self.ridge and self.has_cancelled():
+        cdef vec absent = self.fill_absent_columns()
+        solve_lanes(self.solver)
+        self.freedom[0] = unit_errors(self.solver, self.errors) - absent
+        if vsum(absent):
+            for j in range(n):
+                self.errors[j] = self.errors[j] + nan_unless(squares[j].hi)
+        assess_lanes(self.solver)
+        if self.problem.ridge and self.has_cancelled():
             self.sandwich_errors()
         cdef vec square, in_range = splat(1)
-        cdef vec clear = self.work[0] - greater(
-            splat(self.relative) * self.work[1], splat(self.absolute)
-        )
+        cdef vec clear = self.solver.smallest - splat(greatest_tolerance(tolerance, sqrt(n)))
         for j in range(n + k):
             square = squares[j].hi + is_zero_lane(squares[j].hi)
             square = lesser(square - splat(SMALLEST_SQUARE), splat(LARGEST_SQUARE) - square)
@@ -141,20 +139,35 @@ cdef class Batch(Scratch):
             if not (lane(in_range, i) and isfinite(self.items[i * self.size].hi)):
                 rank = -1
             elif lane(clear, i) > 0:
-                rank = n
+                rank = n - <Py_ssize_t>lane(absent, i)
             else:
-                rank = -1 if self.ridge else self.fit_deficient(i)
+                rank = -1 if self.problem.ridge else self.fit_deficient(i)
             self.ranks[self.targets[i]] = rank
         for j in range(k):
             self.report(j)
         self.waiting = 0
         return 0
 
+    cdef inline vec fill_absent_columns(self) noexcept nogil:
+        """Give a column of zeros a pivot of 1, so that its coefficient is zero; count them.
+
+        A rare dummy is absent from most windows, which can then stay in their lanes.
+        """
+        cdef Py_ssize_t j
+        cdef vec is_absent, count = splat(0)
+        cdef ddv* diagonal
+        if not self.problem.ridge:
+            for j in range(self.free, self.n):
+                is_absent = is_zero_lane(self.solver.squares[j].hi)
+                diagonal = self.solver.G + j * (self.n + self.k + 1)
+                diagonal.hi, count = diagonal.hi + is_absent, count + is_absent
+        return count
+
     cdef bint has_cancelled(self) noexcept nogil:
         cdef Py_ssize_t i, j
         for j in range(self.n):
             for i in range(self.waiting):
-                if lane(self.work[2 + j], i) == 0:
+                if lane(self.errors[j], i) == 0:
                     return True
         return False
 
@@ -172,15 +185,15 @@ cdef class Batch(Scratch):
                 for at in range(LANES):
                     entry = self.items[at * self.size + min(i, j) * ld + max(i, j)]
                     set_lane(left + i * n + j, at, entry)
-        substitute(self.G, n, ld, left, n, n, True)
-        substitute(self.G, n, ld, left, n, n, False)
+        substitute(self.solver.G, n, ld, left, n, n, True)
+        substitute(self.solver.G, n, ld, left, n, n, False)
         for i in range(n):
             for j in range(n):
                 right[i * n + j] = left[j * n + i]
-        substitute(self.G, n, ld, right, n, n, True)
-        substitute(self.G, n, ld, right, n, n, False)
+        substitute(self.solver.G, n, ld, right, n, n, True)
+        substitute(self.solver.G, n, ld, right, n, n, False)
         for j in range(n):
-            self.work[2 + j] = vsqrt(greater(right[j * n + j].hi, splat(0)))
+            self.errors[j] = vsqrt(greater(right[j * n + j].hi, splat(0)))
         return 0
 
     cdef inline void gather(self) noexcept nogil:
@@ -193,27 +206,27 @@ cdef class Batch(Scratch):
                     square[c] = vload(&self.items[c * self.size].hi + j)
                 vtranspose(square)
                 for c in range(LANES):
-                    (<vec*>self.G)[j + c] = square[c]
+                    (<vec*>self.solver.G)[j + c] = square[c]
 
     cdef inline void report(self, Py_ssize_t c) noexcept nogil:
         cdef Py_ssize_t i, j, n = self.n, k = self.k
-        cdef ddv total = self.G[n * (n + k) + n + c], mean = self.G[n + c]
-        cdef vec noise = splat(TWO_WORD_ERROR) * total.hi, rss = self.table[RSS * k + c]
+        cdef ddv total = self.solver.G[n * (n + k) + n + c], mean = self.solver.G[n + c]
+        cdef vec noise = splat(TWO_WORD_ERROR) * total.hi, rss = self.solver.quality[c].rss
         cdef vec left = vload(self.rows) - self.freedom[0]
         if self.free:
             total = multiply_add(negate(mean), mean, total)
         cdef vec sigma = vsqrt(rss / left) + nan_unless(left)
         cdef vec r_squared = splat(1) - rss / total.hi + nan_unless(total.hi - noise)
         # The summary's rss is off by its error times (‖b‖ + Σ|xⱼ|·‖aⱼ‖)², which is at most this.
-        cdef vec terms = self.G[n * (n + k) + n + c].hi
+        cdef vec terms = self.solver.G[n * (n + k) + n + c].hi
         cdef vec entry
         for j in range(n):
-            entry = self.X[j * k + c].hi
-            terms = vfma(entry * self.G[n * (n + k) + j].hi, entry, terms)
+            entry = self.solver.X[j * k + c].hi
+            terms = vfma(entry * self.solver.G[n * (n + k) + j].hi, entry, terms)
         noise = vsqrt(splat(TWO_WORD_ERROR * (n + 1)) * terms / left)
         cdef vec scale = greater(sigma, noise) + nan_unless(left)
-        cdef const double* x = <double*>(self.X + c)
-        cdef const double* errors = <double*>(self.work + 2)
+        cdef const double* x = <double*>(self.solver.X + c)
+        cdef const double* errors = <double*>self.errors
         cdef double* params
         cdef double* stderr
         for i in range(self.waiting):
@@ -227,34 +240,41 @@ cdef class Batch(Scratch):
                 stderr[j * k] = lane(scale, i) * errors[j * LANES + i]
 
     cdef Py_ssize_t fit_deficient(self, Py_ssize_t at) except -2 nogil:
-        """Replace the results in a lane, and return the rank or −1.
+        """Replace the results in a lane, and return the rank or −1."""
+        cdef Workspace memory = self.spare
+        cdef Py_ssize_t n = self.n, ld = n + self.k
+        cdef dd* item = self.items + at * self.size
+        cdef Summary summary = Summary(
+            Gram(&item.hi, n, ld, 2, 0, 1), item + n * ld,
+            <int*>take_zeros(&memory, ld * sizeof(int)), summary_error(n),
+        )
+        cdef Source source
+        cdef Result fit
+        view_summary(&source, &summary, one_thread())
+        clear_result(&fit)
+        try:
+            if solve_problem(&memory, &self.problem, &source, &fit) != SOLVED:
+                return -1
+            if fit.solved.dependence != RELATED or has_faint_terms(&fit.solved):
+                return -1
+            self.replace_lane(at, &fit, inverse_row_norms(&memory, &fit.solved.factor))
+            return fit.rank
+        finally:
+            close_workspace(&memory)
 
-        Coefficients that take part in a relation cannot be estimated, and get no error.
-        """
-        cdef Py_ssize_t i, j, c, n = self.n, k = self.k, ld = n + k
-        cdef const dd* item = self.items + at * self.size
-        if not self.deficient.solve(item, self.relative, self.absolute, self.lone):
-            return -1
-        # A column of a long type must not be dropped under the tolerance of a short one.
-        cdef Py_ssize_t rank = self.deficient.s.r
-        if self.mixed and not (
-            self.deficient.solve(item, self.relative, 0, self.lone) and self.deficient.s.r == rank
-        ):
-            return -1
-        cdef Relations* s = &self.deficient.s
-        cdef double* errors = <double*>(self.work + 2) + at
-        unit_errors(self.deficient.work, s.r, n, NULL)
-        for i in range(n):
-            errors[s.order[i] * LANES] = self.deficient.work[2 + i] if i < s.r else NAN
-            for j in range(s.d if i < s.r else 0):
-                if s.W[i * (s.d + k) + j].hi != 0:
-                    errors[s.order[i] * LANES] = NAN
-        for i in range(n * k):
-            set_lane(self.X + i, at, self.lone[i])
-        for c in range(k):
-            (<double*>(self.table + RSS * k + c))[at] = self.deficient.rss(item[n * ld + n + c], c)
-        (<double*>self.freedom)[at] = s.r
-        return s.r
+    cdef void replace_lane(self, Py_ssize_t at, Result* fit, const double* errors) noexcept nogil:
+        """Coefficients that take part in a relation cannot be estimated, and get no error."""
+        cdef const Relations* relations = &fit.solved.relations
+        cdef Py_ssize_t i, c, d = relations.d
+        cdef bint is_estimable
+        for i in range(self.n):
+            is_estimable = i < fit.rank and is_zero(relations.W + i * d, d)
+            (<double*>(self.errors + relations.order[i]))[at] = errors[i] if is_estimable else NAN
+        for i in range(self.n * self.k):
+            set_lane(self.solver.X + i, at, fit.X[i])
+        for c in range(self.k):
+            (<double*>&self.solver.quality[c].rss)[at] = fit.scaled_rss[c]
+        (<double*>self.freedom)[at] = fit.rank
 
     def fit_segments(self, chunk, const Py_ssize_t[::1] starts, Py_ssize_t first):
         """Fit rows starts[s] to starts[s + 1] of a chunk as result first + s."""

@@ -1,130 +1,129 @@
-# The direct solvers, run over the members of a stack.
-#
-# Each function takes the members that are not yet marked as solved, and marks those that it solves,
-# so that they can be tried one after another. A rank of −1 or a cond of NaN has not been found.
+# A stack of problems of one shape: one plan, and a compiled loop over the members.
 
-@cython.final
-@cython.no_gc
-cdef class Members:
-    """The arrays of a stack of problems and of their results, by member."""
+ctypedef struct Stack:
+    Py_ssize_t count, task_members
+    const Problem* problem
+    Plan plan
+    Source first
+    Py_ssize_t steps[3]  # bytes between the members of A, b and the weights
+    const Panel* weight_matrix  # of the first member, or null
+    Py_ssize_t matrix_step
 
-    cdef cnp.ndarray A, b, weights
-    cdef cnp.ndarray x, rss, rel_error, cond, rank, null_vectors, multipliers, active, solved
-    cdef Py_ssize_t count
-    cdef Py_ssize_t steps[3]  # bytes between members of A, b and the weights
+    # The results, by member. `results` points to those of the first.
+    Result results
+    Py_ssize_t* ranks
+    double* conds
+    signed char* routes  # NO_ROUTE for a member that has been refused
+    double* null_rows  # n × n, or null
+    char* has_null_rows
 
-    def __cinit__(self, problem, results):
-        self.A, self.b, self.weights = problem.A, problem.b, problem.weights
-        (
-            self.x, self.rss, self.rel_error, self.cond, self.rank, self.null_vectors,
-            self.multipliers, self.active, self.solved,
-        ) = results
-        self.count = self.A.shape[0]
-        self.steps = [
-            self.A.strides[0], self.b.strides[0],
-            0 if self.weights is None else self.weights.strides[0],
-        ]
 
-    cdef inline void seek(self, Reader* reader, Py_ssize_t s) noexcept nogil:
-        cdef Panel* panels = reader.panels
-        cdef Panel* weights = &reader.weight_panel
-        panels[0].data, panels[1].data = member(self.A, s), member(self.b, s)
-        if reader.weighted:
-            weights.data = member(self.weights, s)
+cdef double member_work(const Stack* stack) noexcept nogil:
+    cdef double m = stack.first.m, work = solver_work(stack.problem, &stack.first)
+    if stack.weight_matrix:
+        work += FACTOR_COST * m * m * (m / 6 + stack.first.n + stack.first.k)
+    return work + MEMBER_COST
 
-    cdef inline Answer answer(self, Py_ssize_t s, double* spare) noexcept nogil:
-        """Where the results go. Null vectors that are not to be kept go to `spare`."""
-        if self.null_vectors is not None:
-            spare = <double*>member(self.null_vectors, s)
-        return Answer(
-            <double*>member(self.x, s), <double*>member(self.rss, s),
-            <double*>member(self.rel_error, s), <double*>member(self.cond, s),
-            <Py_ssize_t*>member(self.rank, s), spare,
+
+cdef bint has_small_members(const Stack* stack) noexcept nogil:
+    """Whether a thread should take whole members. Larger ones are better given all the threads."""
+    if forced_chunks or (stack.weight_matrix and stack.first.m > WHITENED_ROWS):
+        return False
+    return member_work(stack) < TASKS * SMALL_WORK and stack.first.m <= TWO_WORD_ROWS
+
+
+cdef int solve_members(Workspace* memory, Stack* stack, Threads threads) except -1 nogil:
+    make_plan(stack.problem, &stack.first, &stack.plan)
+    cdef Py_ssize_t unit = MOST_LANES if uses_lanes(stack) else 1
+    stack.task_members = task_size(stack.count, member_work(stack), unit)
+    if stack.task_members >= stack.count:
+        stack.first.threads = threads
+        return solve_some_members(memory, stack, 0, stack.count)
+    return run_tasks(threads, stack_task, stack, count_tasks(stack.count, stack.task_members))
+
+
+cdef inline bint uses_lanes(const Stack* stack) noexcept nogil:
+    return stack.plan.routes[0] == LANE_CHOLESKY and not stack.weight_matrix
+
+
+cdef int stack_task(void* context, Py_ssize_t piece) except -1 nogil:
+    cdef Stack* stack = <Stack*>context
+    cdef Py_ssize_t first = piece * stack.task_members
+    cdef Workspace memory = workspace_in(NULL, 0)
+    try:
+        solve_some_members(&memory, stack, first, min(stack.count, first + stack.task_members))
+    finally:
+        close_workspace(&memory)
+    return 0
+
+
+cdef int solve_some_members(
+    Workspace* memory, const Stack* stack, Py_ssize_t first, Py_ssize_t last,
+) except -1 nogil:
+    cdef Py_ssize_t s, in_lanes = last - (last - first) % LANES if uses_lanes(stack) else first
+    cdef Problem problem = stack.problem[0]
+    cdef Source source = stack.first
+    cdef Result result
+    cdef Lanes* lanes = NULL
+    cdef double work = 0, each = member_work(stack) / 8
+    if in_lanes > first:
+        lanes = open_lanes(memory, &problem, &source, stack.steps)
+    # Members share one block, so that a typical one borrows nothing from the heap.
+    cdef size_t size = typical_workspace(source.m, source.n, source.k)
+    cdef Workspace own = workspace_in(take(memory, size), size), mark = own
+    clear_result(&result)
+    try:
+        for s in range(first, last):
+            seek_member(stack, s, &problem, &source, &result)
+            if s < in_lanes and (s - first) % LANES == 0:
+                solve_members_in_lanes(lanes, &source)
+            if not (s < in_lanes and report_lane(lanes, (s - first) % LANES, &result)):
+                solve_member(&own, stack, s, &problem, &source, &result)
+                rewind(&own, mark)
+            stack.ranks[s], stack.conds[s], stack.routes[s] = result.rank, result.cond, result.route
+            poll(&work, each)
+    finally:
+        close_workspace(&own)
+    return 0
+
+
+cdef inline void seek_member(
+    const Stack* stack, Py_ssize_t s, Problem* problem, Source* source, Result* result,
+) noexcept nogil:
+    cdef Py_ssize_t variables, n = source.n, k = source.k
+    source.panels[0].data = stack.first.panels[0].data + s * stack.steps[0]
+    source.panels[1].data = stack.first.panels[1].data + s * stack.steps[1]
+    if source.weighted:
+        source.weights.data = stack.first.weights.data + s * stack.steps[2]
+    result.x, result.has_guess = stack.results.x + s * n * k, False
+    result.rss, result.rel_error = stack.results.rss + s * k, stack.results.rel_error + s * k
+    if problem.constraints:
+        variables = n + problem.constraints.count
+        result.multipliers = stack.results.multipliers + s * variables * k
+        result.active = stack.results.active + s * variables * k
+    if problem.start:
+        problem.start = stack.problem.start + s * n * k
+
+
+cdef int solve_member(
+    Workspace* memory, const Stack* stack, Py_ssize_t s, const Problem* problem,
+    const Source* source, Result* result,
+) except -1 nogil:
+    cdef Py_ssize_t n = source.n
+    cdef Panel W
+    cdef int status
+    if stack.weight_matrix:
+        W = stack.weight_matrix[0]
+        W.data += s * stack.matrix_step
+        status = solve_whitened(memory, problem, source, W, result)
+    else:
+        status = follow_plan(memory, &stack.plan, problem, source, result)
+    if status != SOLVED:
+        result.route = NO_ROUTE
+    elif stack.null_rows and factors_columns(result.route) and result.solved.dependence == RELATED:
+        stack.has_null_rows[s] = True
+        span_null_space(
+            memory, &result.solved.relations,
+            Matrix(stack.null_rows + s * n * n, n - result.rank, n, n),
         )
-
-
-cdef inline char* member(cnp.ndarray array, Py_ssize_t s) noexcept nogil:
-    return cnp.PyArray_BYTES(array) + s * cnp.PyArray_STRIDE(array, 0)
-
-
-def solve_stack(problem, results, bint in_lanes, bint needs_rank):
-    """Solve members from their summaries. A and b may be in pairs.
-
-    Under constraints, `needs_rank` leaves the members whose rank is in doubt.
-    """
-    cdef Members stack = Members(problem, results)
-    cdef Direct single = Direct.__new__(Direct)
-    single.open(
-        stack.A, stack.b, stack.weights, problem.ridge, problem.tolerance, stack.A.ndim == 4
-    )
-    cdef Lanes lanes = Lanes.__new__(Lanes)
-    cdef Py_ssize_t s, together = stack.count - stack.count % LANES if in_lanes else 0
-    cdef bint square = single.reader.rows == single.n and problem.ridge is None
-    cdef DirectConstrained limited = None
-    cdef char* solved = stack.solved.data
-    cdef Answer answer
-    if problem.constraints is not None:
-        limited = constrain(single, problem.constraints, needs_rank)
-    lanes.single, lanes.reader, lanes.steps = single, single.reader, stack.steps
-    if together:
-        lanes.open()
-    with nogil:
-        for s in range(stack.count):
-            stack.seek(single.reader, s)
-            if s < together and s % LANES == 0:
-                lanes.solve(square)
-            if solved[s]:
-                continue
-            answer = stack.answer(s, single.work + single.n)
-            if limited is not None:
-                solved[s] = limited.solve(
-                    answer, <double*>member(stack.multipliers, s), member(stack.active, s)
-                )
-            else:
-                solved[s] = s < together and lanes.report(s % LANES, answer) or single.solve(answer)
-
-
-def solve_bounded_stack(problem, results):
-    """Solve members under bounds alone from their columns, whatever their rank."""
-    cdef Members stack = Members(problem, results)
-    cdef Bounded solver = Bounded.__new__(Bounded)
-    solver.open(stack.A, stack.b, stack.weights, problem.tolerance, problem.constraints, INFINITY)
-    cdef char* solved = stack.solved.data
-    cdef Py_ssize_t s
-    cdef Answer answer
-    with nogil:
-        for s in range(stack.count):
-            if solved[s]:
-                continue
-            stack.seek(solver.reader, s)
-            answer = stack.answer(s, NULL)
-            answer.rank[0], answer.cond[0] = -1, NAN
-            solved[s] = solver.load() and solver.solve(
-                answer, <double*>member(stack.multipliers, s), member(stack.active, s)
-            )
-
-
-def solve_wide_stack(problem, results, cnp.ndarray b, cnp.ndarray weights):
-    """Solve wide members by their m × m equations, given b and the weights in contiguous pairs."""
-    cdef Members stack = Members(problem, results)
-    cdef Dual solver = Dual.__new__(Dual)
-    solver.open(stack.A[0], stack.b[0], None, b.shape[2], 1)
-    solver.penalty = problem.ridge or 0
-    cdef Panel* panel = solver.reader.panels
-    panel.end = describe(stack.A, 1).end
-    cdef double relative, absolute
-    relative, absolute = problem.tolerance
-    cdef char* solved = stack.solved.data
-    cdef Py_ssize_t s
-    cdef Answer answer
-    with nogil:
-        for s in range(stack.count):
-            if solved[s]:
-                continue
-            panel.data, solver.longest = member(stack.A, s), 0
-            memcpy(solver.linear, member(b, s), solver.m * solver.k * sizeof(dd))
-            if weights is not None:
-                memcpy(solver.weights, member(weights, s), solver.m * sizeof(dd))
-            answer = stack.answer(s, NULL)
-            answer.rank[0], answer.cond[0] = solver.n if solver.penalty else solver.m, NAN
-            solved[s] = solver.factor(relative, absolute) and solver.solve(answer)
+    return 0

@@ -1,7 +1,7 @@
 # Weight matrices for the members of a stack, applied through their Cholesky factors.
 
 cdef double whiten(
-    const dd* W, dd* M, Py_ssize_t m, Py_ssize_t columns, dd* R, double* work,
+    Workspace* memory, const dd* W, dd* M, Py_ssize_t m, Py_ssize_t columns,
 ) except? -1 nogil:
     """Overwrite M with RM, where RᵀR = W; return the relative error of RᵀR in the norm of W.
 
@@ -11,7 +11,9 @@ cdef double whiten(
     """
     cdef Py_ssize_t i, j
     cdef dd skew
-    cdef double largest
+    cdef dd* R = <dd*>take_zeros(memory, m * m * sizeof(dd))
+    cdef Matrix T = Matrix(take_doubles(memory, m * m), m, m, m)
+    cdef double smallest, largest
     for i in range(m):
         if not SMALLEST_SQUARE < W[i * m + i].hi < LARGEST_SQUARE:
             return NAN
@@ -26,8 +28,9 @@ cdef double whiten(
             largest = max(largest, fabs(M[i * columns + j].hi))
         if 0 < largest < SMALLEST_SQUARE:
             return NAN
-    factor_gram(R, m, m, m, NULL, work, True)
-    if not has_full_rank(work[0], work[1], sqrt(U), 0):
+    factor_gram(R, m, m, m, NULL, take_doubles(memory, m), T.data)
+    estimate_triangle(memory, T, &smallest, &largest)
+    if not has_full_rank(smallest, largest, sqrt(U), 0):
         return NAN
     for i in range(m):
         scale_row(M + i * columns, columns, negate(reciprocal(R[i * m + i])))
@@ -36,17 +39,41 @@ cdef double whiten(
             m - i - 1,
         )
         scale_row(M + i * columns, columns, dd(-1, 0))
-    return summary_error(m) * (work[1] / work[0]) ** 2
+    return summary_error(m) * (largest / smallest) ** 2
 
 
-def whiten_stack(const double[:, :, :, ::1] W, double[:, :, :, ::1] M):
-    """`whiten` each member of stacks in pairs, and return the errors."""
-    cdef Py_ssize_t s, m = M.shape[1]
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef dd* R = <dd*>scratch.zeros(m * m * sizeof(dd))
-    cdef double* work = <double*>scratch.take((m * m + 4 * m + 2) * sizeof(double))
-    cdef double[::1] errors = np.empty(M.shape[0])
-    with nogil:
-        for s in range(M.shape[0]):
-            errors[s] = whiten(<dd*>&W[s, 0, 0, 0], <dd*>&M[s, 0, 0, 0], m, M.shape[2], R, work)
-    return errors.base
+cdef int solve_whitened(
+    Workspace* memory, const Problem* problem, const Source* source, Panel weight_matrix,
+    Result* result,
+) except -1 nogil:
+    """Solve under a weight matrix, or decline if the rounding of its factor could matter."""
+    cdef Py_ssize_t j, c, m = source.m, n = source.n, k = source.k
+    cdef dd* W = take_pairs(memory, m * m)
+    cdef dd* M = take_pairs(memory, m * (n + k))
+    copy_panel(memory, weight_matrix, m, W, m)
+    copy_panel(memory, source.panels[0], m, M, n + k)
+    copy_panel(memory, source.panels[1], m, M + n, n + k)
+    cdef double moved, size, error = whiten(memory, W, M, m, n + k)
+    if isnan(error):
+        return DECLINED
+    cdef Panel both = panel_of_pairs(M, m, n + k)
+    cdef Source whitened
+    view_panels(&whitened, m, n, &both, 1, NULL, source.threads)
+    if solve_problem(memory, problem, &whitened, result) != SOLVED:
+        return DECLINED
+
+    # Weights may have lowered the rank, and constraints may use what `cond` leaves out.
+    if result.rank < (n if problem.constraints else min(m, n)):
+        return DECLINED
+    cdef double* squares = take_doubles(memory, n)
+    for j in range(n):
+        squares[j] = column_dot(M + j, M + j, m, n + k).hi
+    for c in range(k):
+        size = 0
+        for j in range(n):
+            size += squares[j] * result.x[j * k + c] ** 2
+        moved = whitening_error(error, result.cond, sqrt(result.rss[c] / size))
+        if not moved < NORMWISE_ERROR:
+            return DECLINED
+        result.rel_error[c] += moved
+    return SOLVED

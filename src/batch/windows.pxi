@@ -78,7 +78,9 @@ def fit_windows(
     cdef Windows sums = Windows.__new__(Windows)
     cdef Py_ssize_t n = batch.n, columns = n + batch.k, width = round_up(columns, LANES) // LANES
     cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t
-    sums.reader = read(&sums.memory, chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1))
+    sums.reader = read(
+        &sums.memory, chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1)
+    )
     sums.n, sums.columns, sums.width = n, columns, width
     sums.rows = <dd*>sums.take(2 * block * columns * sizeof(dd))
     sums.total = <ddv*>sums.take(size * sizeof(ddv))

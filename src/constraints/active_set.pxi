@@ -32,6 +32,7 @@ ctypedef struct ActiveSet:
     double noise  # in `descent`
     bint resuming  # whether R is left from this very problem, which has only bounds
     double least_gain  # A gain in the energy norm below it is rounding.
+    bint truncated  # whether the rank tolerance alone keeps x from a lower objective
 
 
 cdef int open_active_set(
@@ -197,11 +198,14 @@ cdef int free_slot(ActiveSet* primal, Py_ssize_t slot) except -1 nogil:
     for i in range(f):
         slope = multiply_add(u[i], primal.reduced[primal.free[i]], slope)
     cdef double length = expand_step(primal, f + 1)
-    if not (
-        square.hi > (primal.tolerance * length) ** 2
-        and fabs(slope.hi) > primal.noise * length + primal.least_gain * sqrt(square.hi)
+    cdef bint gains = (
+        fabs(slope.hi) > primal.noise * length + primal.least_gain * sqrt(square.hi)
         and can_move(tableau, tableau.variable[slot], slope.hi)
-    ):
+    )
+    if not (gains and square.hi > (primal.tolerance * length) ** 2):
+        # A column that misses the span of the free ones only by its rounding does depend on them.
+        if gains and square.hi > (DATA_ROUNDING ** 2 + primal.epsilon) * length ** 2:
+            primal.truncated = True
         primal.state[slot] = REFUSED
         return False
     primal.R[f * n + f] = inverse_root(square)
@@ -316,6 +320,7 @@ cdef int minimize_primal(ActiveSet* primal) except -1 nogil:
     for _ in range(STEPS_PER_VARIABLE * (variables + 1)):
         reduce_to_slots(primal, primal.descent, primal.reduced)
         if at_minimum or primal.f == 0:
+            primal.truncated = False
             while True:
                 j = slot_to_free(primal, stalls > variables)
                 if j < 0:

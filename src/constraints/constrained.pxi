@@ -19,13 +19,6 @@ ctypedef struct Outcome:
     signed char* active  # (n + p) × k
 
 
-cdef inline word error_of_noise(
-    word noise, word rounding, double smallest, double largest,
-) noexcept nogil:
-    """Bound ‖x − x*‖, given the noise in the gradient and the rounding of Ax."""
-    return (constant(noise, 2 * largest / smallest) * noise + rounding) / constant(noise, smallest)
-
-
 ctypedef struct Constrained:
     # Minimizes ‖Ax − b‖² + ridge, with lower ≤ (x, Nx) ≤ upper, for the responses of a summary.
     Minimizer minimizer
@@ -64,6 +57,8 @@ cdef void load_constrained(
 
     `epsilon` is the summary's relative error. With unit columns, `smallest` and `largest` are the
     extreme singular values, the former 0 below full rank, and those below `tolerance` count as 0.
+    The problem is solved for the stored numbers, so `tolerance` should not include the allowance
+    for float32 or float16. Where it keeps x from the minimum, the relative error is infinite.
     """
     cdef Minimizer* minimizer = &solver.minimizer
     cdef ScaledProblem* problem = &minimizer.problem
@@ -98,7 +93,7 @@ cdef void load_constrained(
         balance_columns(problem)
     for i in range(problem.permanent):
         place_working_row(problem, i, i)
-    minimizer.rows_loaded = minimizer.dual_loaded = False
+    minimizer.rows_loaded = minimizer.factored = False
 
 
 cdef int solve_response(
@@ -115,7 +110,7 @@ cdef int solve_response(
     cdef double base = primal.epsilon, wanted, size
     if sums:
         base = TWO_WORD_ERROR if minimizer.rough_pass else THREE_WORD_ERROR
-    problem.anchor_rss = rss
+    problem.anchor_rss, problem.response_norm = rss, sqrt(solver.squares[n + c].hi)
     base *= sqrt(rss.hi)
     warm &= sums != NULL or rss.hi != 0  # From elsewhere, x would only tend to zero.
     primal.resuming = sums != NULL and k == 1 and not problem.given.count
@@ -149,9 +144,10 @@ cdef int solve_response(
     )
     cdef double drift = ROUND_CONTRACTION * minimizer.moved, scale = distance * primal.largest
     if not sums:
-        scale += sqrt(solver.squares[n + c].hi)
-    cdef bint over = error <= wanted and drift <= LAST_DIGIT * size + primal.least_gain and (
-        primal.epsilon * scale * scale <= RSS_ERROR * rss.hi + primal.least_gain ** 2
+        scale += problem.response_norm
+    cdef bint over = (
+        miss_of_goals(primal, error, wanted, rss.hi, scale, primal.least_gain) <= 0
+        and drift <= LAST_DIGIT * size + primal.least_gain
     )
     if sums and not minimizer.rough_pass:
         over |= not distance < out.states[c].last_step / 2 or distance <= primal.least_gain
@@ -159,9 +155,16 @@ cdef int solve_response(
     out.states[c].rss = 0 if rss.hi <= primal.least_gain ** 2 else rss.hi
     out.states[c].size = size
     out.states[c].error = error + drift
+    if minimizer.polished and primal.truncated:  # The minimizer may lie at any distance.
+        out.states[c].error = max(error + drift, error_beyond_estimate(problem))
     out.states[c].last_step = distance if sums and not minimizer.rough_pass else INFINITY
     out.states[c].wants_pass = not over
-    write_response(solver, out, c, min(error, SNAP * (size + sqrt(solver.squares[n + c].hi))))
+    for j in range(n):
+        out.X[j * k + c] = times(tableau.value[j], solver.units[j])
+    if minimizer.polished:
+        write_primal_point(problem, out, c, min(error, SNAP * (size + problem.response_norm)))
+    else:
+        write_dual_point(problem, minimizer.dual, out, c)
     return SOLVED
 
 
@@ -173,18 +176,23 @@ cdef double dual_error_bound(Minimizer* minimizer, double base) noexcept nogil:
     """
     cdef ScaledProblem* problem = &minimizer.problem
     cdef ActiveSet* primal = &problem.primal
-    cdef Tableau* tableau = &primal.tableau
+    cdef DualActiveSet* dual = minimizer.dual
     cdef Py_ssize_t i, j
     cdef double gap = 0, square = 0, smallest = primal.smallest or primal.tolerance
-    cdef double margin = (
-        minimizer.dual.noise + minimizer.dual.relaxed * DATA_ROUNDING * balance_point(problem)
-    )
+    cdef double margin = dual.noise + dual.relaxed * DATA_ROUNDING * largest_entry(dual.x, dual.n)
     measure_noise(minimizer, base)
-    for j in range(tableau.n):
-        square += primal.product[j].hi ** 2 if primal.norms[j] else 0
-    for i in range(minimizer.dual.q):
-        gap += fabs(minimizer.dual.multipliers[i].hi) * margin
-    return noise_error(primal, smallest) + (sqrt(square) / smallest + sqrt(2 * gap)) / smallest
+    for j in range(dual.n):
+        if primal.norms[j]:
+            square += times_power(primal.product[j].hi, problem.shifts[j]) ** 2
+    for i in range(dual.q):
+        gap += fabs(dual.multipliers[i].hi) * margin
+    cdef double error = (sqrt(square) / smallest + sqrt(2 * gap)) / smallest
+    return min(noise_error(primal, smallest) + error, error_beyond_estimate(problem))
+
+
+cdef inline double error_beyond_estimate(ScaledProblem* problem) noexcept nogil:
+    """An error that makes the relative one infinite. Infinity itself would pass for overflow."""
+    return 2 * size_of_fit(problem)
 
 
 cdef void load_slope(
@@ -261,16 +269,13 @@ cdef double primal_error_bound(Minimizer* minimizer, double wanted) except? -1 n
         free = smallest_free_singular_value(primal)
         smallest = smallest or free
     # Columns that are certain to stay on their bounds play no part in the error.
-    if loose and slots_are_held(
-        primal, primal.noise + primal.largest ** 2 * noise_error(primal, free)
-    ):
+    if loose and slots_are_held(primal, least_holding_slope(primal, noise_error(primal, free))):
         smallest = max(smallest, free / 2)
     return noise_error(primal, smallest) + offset * primal.largest / free
 
 
 cdef inline double noise_error(ActiveSet* primal, double smallest) noexcept nogil:
-    cdef Tableau* tableau = &primal.tableau
-    return error_of_noise(primal.noise, tableau.n * primal.least_gain, smallest, primal.largest)
+    return error_of_noise(primal, primal.noise, primal.least_gain, smallest)
 
 
 cdef bint slots_are_held(ActiveSet* primal, double noise) noexcept nogil:
@@ -285,15 +290,14 @@ cdef bint slots_are_held(ActiveSet* primal, double noise) noexcept nogil:
     return held
 
 
-cdef void write_response(
-    Constrained* solver, Outcome out, Py_ssize_t c, double snap,
+cdef void write_primal_point(
+    ScaledProblem* problem, Outcome out, Py_ssize_t c, double snap,
 ) noexcept nogil:
     """Write the results. A variable within `snap` of a bound, or of zero, is put there."""
-    cdef ScaledProblem* problem = &solver.minimizer.problem
     cdef ActiveSet* primal = &problem.primal
     cdef Tableau* tableau = &primal.tableau
     cdef Py_ssize_t i, v, at, n = tableau.n, k = out.k
-    cdef int side, power, exponent = solver.exponents[n + c]
+    cdef int side, power, exponent = problem.exponent
     cdef double slope, near
     if not has_few_rows(problem):
         set_ceilings(problem)
@@ -317,9 +321,55 @@ cdef void write_response(
             times_power(slope, power + exponent) if slope * side > 0 else 0
         )
         if v < n:
-            out.X[v * k + c] = times(tableau.value[v], solver.units[v])
             out.x[v * k + c] = (
                 problem.given.lower[v] if side < 0 else problem.given.upper[v] if side > 0
                 else 0 if fabs(tableau.value[v].hi) <= near
                 else times_power(tableau.value[v].hi, exponent - problem.powers[v])
+            )
+    if problem.has_faint_columns:
+        unmark_slack_rows(problem, out.active + n * k + c, k)
+
+
+cdef void unmark_slack_rows(
+    ScaledProblem* problem, signed char* active, Py_ssize_t step,
+) noexcept nogil:
+    """Clear the flags of the inequalities that only the tableau takes to be tight.
+
+    Beside faint columns its values can be far off. For a row without a multiplier, the test of
+    optimality shows only that it holds.
+    """
+    cdef Tableau* tableau = &problem.primal.tableau
+    cdef Py_ssize_t i
+    cdef double noise = SNAP * size_for_rows(problem)
+    for i in range(problem.given.equalities, tableau.p):
+        if not working_row_holds(problem, i, True, noise):
+            active[problem.origin[i] * step] = 0
+
+
+cdef void write_dual_point(
+    ScaledProblem* problem, DualActiveSet* dual, Outcome out, Py_ssize_t c,
+) noexcept nogil:
+    """Write the results from the balanced x. With unit columns, a faint one's might underflow."""
+    cdef Py_ssize_t i, j, v, n = dual.n, k = out.k
+    cdef Halfspace tight
+    cdef int side, power
+    for j in range(n):
+        side = -1 if dual.x[j].hi == dual.lower[j] else dual.x[j].hi == dual.upper[j]
+        out.active[j * k + c] = side
+        out.x[j * k + c] = (
+            problem.given.lower[j] if side < 0 else problem.given.upper[j] if side > 0
+            else times_power(dual.x[j].hi, -balanced_power(problem, j))
+        )
+    mark_active_rows(problem.rows, dual.x, out.active + n * k + c, k)
+    for v in range(n + problem.given.count):
+        out.multipliers[v * k + c] = 0
+    for i in range(dual.equalities):
+        out.active[(n + i) * k + c] = -1
+    for i in range(dual.q):
+        tight, v = dual.active[i], dual.active[i].variable
+        power = problem.powers[v] + problem.shifts[v] if v < n else problem.rows.powers[v - n]
+        out.active[v * k + c] = <signed char>tight.sign
+        if dual.multipliers[i].hi > 0 or is_equality(dual, tight):
+            out.multipliers[v * k + c] = times_power(
+                tight.sign * dual.multipliers[i].hi, power + problem.exponent
             )

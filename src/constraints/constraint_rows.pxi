@@ -135,14 +135,43 @@ cdef Py_ssize_t most_violated_row(
     return -1
 
 
-cdef inline vec rounding_of_rows(ConstraintRows* rows, Py_ssize_t g, const dd* x) noexcept nogil:
-    """How far the rounding of the data can move Nx, for one group."""
+cdef Py_ssize_t most_violated_for_its_terms(
+    ConstraintRows* rows, const dd* x, double least_size, double* distance,
+) noexcept nogil:
+    """The row whose violation is the greatest share of |N||x| + `least_size`, and its distance.
+
+    Returns −1 and 0 if every share is negligible. A search by distance would not do where x spans
+    many orders of magnitude: the rounding of rows with large terms would hide the other rows.
+    """
+    cdef Py_ssize_t g, i, worst = -1
+    cdef double most = NEGLIGIBLE_VIOLATION
+    cdef vec terms, excess
+    distance[0] = 0
+    for g in range(rows.group_count):
+        terms = terms_of_rows(rows, g, x) + splat(least_size)
+        if largest_lane(rough_excess(rows, g, x) + splat((rows.n + 2) * U) * terms) <= 0:
+            continue
+        excess = precise_excess(rows, g, x)
+        for i in range(LANES):
+            if lane(excess, i) > most * lane(terms, i):
+                worst, most = g * LANES + i, lane(excess, i) / lane(terms, i)
+                distance[0] = lane(excess, i) * rows.inverse_norms[worst]
+    return worst
+
+
+cdef inline vec terms_of_rows(ConstraintRows* rows, Py_ssize_t g, const dd* x) noexcept nogil:
+    """|N||x| for one group."""
     cdef RowGroup group = rows.groups[g]
     cdef Py_ssize_t j
     cdef vec terms = splat(0)
     for j in range(group.first, group.last):
         terms = terms + vabs(group.columns[j - group.first] * splat(x[j].hi))
-    return splat(2 * DATA_ROUNDING) * terms
+    return terms
+
+
+cdef inline vec rounding_of_rows(ConstraintRows* rows, Py_ssize_t g, const dd* x) noexcept nogil:
+    """How far the rounding of the data can move Nx, for one group."""
+    return splat(2 * DATA_ROUNDING) * terms_of_rows(rows, g, x)
 
 
 cdef void relax_ceilings(ConstraintRows* rows, const dd* x, Py_ssize_t first) noexcept nogil:
@@ -154,12 +183,22 @@ cdef void relax_ceilings(ConstraintRows* rows, const dd* x, Py_ssize_t first) no
         rows.ceilings[i] += rows.excess[i] / 2
 
 
-cdef bint rows_hold_to_rounding(ConstraintRows* rows, const dd* x, double noise) noexcept nogil:
-    """Whether no row exceeds its ceiling by more than its rounding and the noise in x."""
-    cdef Py_ssize_t g
+cdef bint rows_hold_to_rounding(
+    ConstraintRows* rows, const dd* x, Py_ssize_t equalities, double noise,
+) noexcept nogil:
+    """Whether each row holds but for the rounding of its own terms, and the noise in x.
+
+    The first rows have to hold as equalities.
+    """
+    cdef Py_ssize_t g, i
+    cdef vec excess, allowed
     for g in range(rows.group_count):
-        if largest_lane(rough_excess(rows, g, x) - rounding_of_rows(rows, g, x)) > noise:
+        excess, allowed = rough_excess(rows, g, x), rounding_of_rows(rows, g, x) + splat(noise)
+        if vsum(is_positive(allowed - excess) + is_zero_lane(allowed - excess)) < LANES:
             return False
+        for i in range(min(<Py_ssize_t>LANES, equalities - g * LANES)):
+            if lane(excess, i) < -lane(allowed, i):
+                return False
     return True
 
 

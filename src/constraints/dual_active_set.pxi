@@ -13,10 +13,14 @@ ctypedef struct Halfspace:
     Py_ssize_t variable
     double sign, limit
 
+ctypedef struct Proximal:
+    # A term weight·‖x‖² in the objective. A dependent column gets this share of its square besides.
+    double weight, share
 
 ctypedef struct DualActiveSet:
     ConstraintRows* rows
     Py_ssize_t n, q, rank, equalities
+    Proximal proximal
     dd* pivoted  # the pivoted Cholesky factor of a singular H
     Py_ssize_t* order  # of its columns
     dd* inverse_factor  # K for q = 0
@@ -60,7 +64,7 @@ cdef DualActiveSet* open_dual_active_set(
 
 
 cdef int factor_hessian(
-    DualActiveSet* dual, const dd* G, const int* shifts, bint singular, double tolerance,
+    DualActiveSet* dual, const dd* G, const int* shifts, double tolerance, Proximal proximal,
 ) except -1 nogil:
     """Factor H, which is G with row and column j divided by 2**shifts[j].
 
@@ -74,13 +78,13 @@ cdef int factor_hessian(
         pivoting.order[i], pivoting.squares[i] = i, 1
         for j in range(n):
             R[i * n + j] = shifted(G[i * n + j], -shifts[i] - shifts[j])
-    dual.rank = n
-    if singular:
+    dual.rank, dual.proximal = n, proximal
+    if proximal.weight:
         memcpy(dual.pivoted, R, n * n * sizeof(dd))
         dual.rank = factorize(dual.pivoted, n, n, n, &pivoting)
-        for i in range(n):  # A dependent column is held as firmly as its rounding allows.
+        for i in range(n):
             j = dual.order[i] * (n + 1)
-            R[j] = add(R[j], dd(PROXIMAL_WEIGHT + (i >= dual.rank) * U * R[j].hi, 0))
+            R[j] = add(R[j], dd(proximal.weight + (i >= dual.rank) * proximal.share * R[j].hi, 0))
     factorize(R, n, n, n, NULL)
     memset(dual.inverse_factor, 0, n * n * sizeof(dd))
     for i in range(n):
@@ -362,6 +366,35 @@ cdef int minimize_dual(DualActiveSet* dual, dd* descent) except -1 nogil:
             return status
         poll(&dual.work, dual.rows.count * n / LANES)
     return UNFINISHED
+
+
+cdef void settle_dual_point(DualActiveSet* dual) noexcept nogil:
+    """Clear the entries of x that are noise, and put those at or beyond a bound on it."""
+    cdef Py_ssize_t i, j
+    cdef Halfspace tight
+    for j in range(dual.n):
+        if fabs(dual.x[j].hi) <= dual.noise:
+            dual.x[j] = dd(0, 0)
+        if not dual.lower[j] < dual.x[j].hi < dual.upper[j]:
+            dual.x[j] = dd(min(max(dual.x[j].hi, dual.lower[j]), dual.upper[j]), 0)
+    for i in range(dual.q):
+        tight = dual.active[i]
+        if tight.variable < dual.n:
+            j = tight.variable
+            dual.x[j] = dd(dual.upper[j] if tight.sign > 0 else dual.lower[j], 0)
+
+
+cdef double gain_from_margins(DualActiveSet* dual) noexcept nogil:
+    """By how much the objective may be too low, since the rows hold only to rounding and noise."""
+    cdef Py_ssize_t i, j
+    cdef double gain = 0, terms, share = DATA_ROUNDING if dual.relaxed else U
+    for i in range(dual.q):
+        copy_normal(dual, dual.active[i], dual.normal)
+        terms = 0
+        for j in range(dual.n):
+            terms += fabs(dual.normal[j].hi * dual.x[j].hi)
+        gain += 2 * fabs(dual.multipliers[i].hi) * (share * terms + dual.noise)
+    return gain
 
 
 cdef inline double largest_entry(const dd* a, Py_ssize_t count) noexcept nogil:

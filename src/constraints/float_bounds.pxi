@@ -39,13 +39,13 @@ ctypedef struct FloatBounds:
 
 
 cdef FloatBounds* open_float_bounds(
-    Workspace* memory, Py_ssize_t m, Py_ssize_t n,
+    Workspace* memory, Py_ssize_t m, Py_ssize_t n, vec* A,
 ) except NULL nogil:
-    """The caller fills A, `rest`, x and its bounds, and then calls `minimize_float_bounds`."""
+    """The caller fills `rest`, x and its bounds, and then calls `minimize_float_bounds`."""
     cdef FloatBounds* bounds = <FloatBounds*>take_zeros(memory, sizeof(FloatBounds))
     cdef Py_ssize_t height = round_up(m, LANES) // LANES, most_free = min(m, n)
     bounds.m, bounds.n, bounds.height = m, n, height
-    bounds.A = take_vectors(memory, n * height)
+    bounds.A = A
     bounds.Q = take_vectors(memory, most_free * height)
     bounds.R = take_vectors(memory, most_free * height)
     bounds.rest = take_vectors(memory, height)

@@ -145,18 +145,18 @@ cdef vec write_lane_responses(LaneBounds* lanes, Outcome out, Py_ssize_t first) 
     """Write the results as `solve_response` does. Return 1 in the lanes where they stand, or 0."""
     cdef Py_ssize_t i, j, at, n = lanes.n, k = out.k
     cdef const dd* ridge = lanes.solver.ridge
-    cdef double epsilon = lanes.primal.epsilon, largest = lanes.primal.largest, unit
-    cdef vec size, wanted, scale, error, gap, free, fixed, high
+    cdef const ActiveSet* primal = lanes.primal
+    cdef double unit
+    cdef vec size, wanted, scale, noise, rounding, error, gap, free, fixed, high
     cdef vec clear = splat(1), count = splat(0)
     cdef ddv rss, x
     for i in range(LANES):
         set_lane(&rss, i, lanes.solver.squares[n + first + i])
     wanted = goal(&lanes.x.hi, n, 2, lanes.norms, &size)
-    scale = vsqrt(rss.hi) + splat(largest) * size
-    error = error_of_noise(
-        splat(epsilon) * scale, splat(4 * n * U * U * largest) * size, lanes.primal.smallest,
-        largest,
-    )
+    scale = vsqrt(rss.hi) + splat(primal.largest) * size
+    noise = gradient_noise(primal, splat(primal.epsilon) * vsqrt(rss.hi), size)
+    rounding = rounding_of_fit(primal, size)
+    error = error_of_noise(primal, noise, rounding, primal.smallest)
     for j in range(n):
         x, unit, at = lanes.x[j], lanes.solver.units[j], j * k + first
         rss = multiply_add(negate(x), add(lanes.slopes[j], lanes.descent[j]), rss)
@@ -166,7 +166,7 @@ cdef vec write_lane_responses(LaneBounds* lanes, Outcome out, Py_ssize_t first) 
         gap = lesser(lane_slack(lanes, j, x.hi) - splat(4 * U) * vabs(x.hi), vabs(x.hi))
         clear = clear * is_positive(
             vkeep(gap - error, free)
-            - vkeep(inward_descent(lanes, j) + splat(4 * largest * largest) * error, fixed)
+            - vkeep(inward_descent(lanes, j) + least_holding_slope(primal, error), fixed)
         )
         high = fixed * is_positive(lanes.descent[j].hi)
         vstore(out.x + at, (
@@ -178,12 +178,10 @@ cdef vec write_lane_responses(LaneBounds* lanes, Outcome out, Py_ssize_t first) 
             out.X[at + i] = times(dd(lane(x.hi, i), lane(x.lo, i)), unit)
             out.active[at + i] = <signed char>lane(high + high - fixed, i)
     error, clear = vkeep(error, count), clear * is_positive(splat(LARGEST_SQUARE) - size)
-    cdef vec wants_pass = is_positive(
-        greater(error - wanted, splat(epsilon / RSS_ERROR) * scale * scale - rss.hi)
-    )
+    cdef vec miss = miss_of_goals(primal, error, wanted, rss.hi, scale, rounding)
     for i in range(LANES):
         out.states[first + i] = ResponseState(
             rss=max(lane(rss.hi, i), 0), size=lane(size, i), error=lane(error, i),
-            last_step=INFINITY, wants_pass=lane(wants_pass, i) != 0,
+            last_step=INFINITY, wants_pass=lane(miss, i) > 0,
         )
     return clear

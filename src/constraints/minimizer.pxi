@@ -7,7 +7,10 @@ ctypedef struct Minimizer:
     ScaledProblem problem
     Workspace* memory
     DualActiveSet* dual
-    bint rows_loaded, dual_loaded  # Both are made when they are first needed.
+    bint rows_loaded  # The rows and the dual method are prepared when they are first needed.
+    bint factored  # whether the dual method holds the factor for these shifts
+    int* trial_shifts
+    int* best_shifts
     bint polished  # whether x comes from the primal method, or else from the dual one alone
     double moved  # how far the last round took x
     double violation  # the greatest that is left in a row outside the working ones
@@ -24,7 +27,7 @@ cdef int find_minimum(
     2. The primal method under the rows that the dual method finds tight.
     3. The dual method's own point. A tableau fails where those rows are nearly dependent.
 
-    In each case `descent` is left as that of the objective alone.
+    If none is, the status is UNFINISHED. Otherwise `descent` is left as that of the objective.
     """
     cdef ScaledProblem* problem = &minimizer.problem
     cdef ActiveSet* primal = &problem.primal
@@ -34,32 +37,21 @@ cdef int find_minimum(
     minimizer.polished = True
     if first and problem.given.count:
         memset(roles, INDEPENDENT, tableau.n + problem.given.count)
-    if not few:
+    if problem.shifts != problem.natural_shifts:
+        use_shifts(minimizer, problem.natural_shifts)
+    if not few or problem.has_faint_columns:
         prepare_all_rows(minimizer)
     if few or not first:
         status = run_primal_method(minimizer, roles, first, first, noise)
-        if not problem.given.count or few and first and status == INFEASIBLE:
+        if not problem.given.count:
             return status
-        if status == SOLVED and is_optimal(minimizer):
+        if status == SOLVED and is_optimal(problem) and needs_no_comparison(problem, first):
             return SOLVED
-        if few and first and status == SOLVED and not isfinite(length_of_x(primal)):
-            return SOLVED  # x has overflowed, and the caller will try another scale.
-    status = run_dual_method(minimizer)
-    if status != SOLVED:
-        return status
-    adopt_dual_point(minimizer, roles)
-    status = run_primal_method(minimizer, roles, False, first, noise)
-    if status == SOLVED and is_optimal(minimizer):
-        return SOLVED
-    adopt_dual_point(minimizer, roles)
-    minimizer.polished, minimizer.moved, minimizer.violation = False, 0, 0
-    find_imbalance(problem)
-    return INFEASIBLE if status == INFEASIBLE and not is_feasible(problem, 0) else SOLVED
-
-
-cdef bint is_optimal(Minimizer* minimizer) noexcept nogil:
-    cdef ScaledProblem* problem = &minimizer.problem
-    return is_feasible(problem, minimizer.violation) and is_stationary(problem)
+        if first and not problem.has_faint_columns:
+            # If x has overflowed, the caller will try another scale.
+            if status == INFEASIBLE or status == SOLVED and not isfinite(length_of_x(primal)):
+                return status
+    return search_from_dual(minimizer, roles, first, noise)
 
 
 cdef int run_primal_method(
@@ -111,126 +103,20 @@ cdef int run_primal_method(
     if status != SOLVED:
         return status
     read_multipliers(problem)
-    cdef double most = (
-        HUGE_MULTIPLIER * (length_of_x(primal) + sqrt(problem.anchor_rss.hi))
-    )
-    return (
-        ILL_POSED if added and largest_entry(problem.multipliers, n + tableau.p) > most else SOLVED
-    )
-
-
-cdef int prepare_all_rows(Minimizer* minimizer) except -1 nogil:
-    cdef ScaledProblem* problem = &minimizer.problem
-    cdef Tableau* tableau = &problem.primal.tableau
-    cdef Py_ssize_t j
-    cdef int* powers = <int*>problem.balanced
-    if not minimizer.dual:
-        problem.rows = open_constraint_rows(
-            minimizer.memory, problem.given.N, problem.given.count, tableau.n
-        )
-        minimizer.dual = open_dual_active_set(
-            minimizer.memory, problem.rows, problem.given.equalities
-        )
-    if not minimizer.rows_loaded:
-        for j in range(tableau.n):
-            powers[j] = problem.powers[j] + problem.shifts[j]
-        load_constraint_rows(problem.rows, powers)
-    minimizer.rows_loaded = True
-    return 0
-
-
-cdef int run_dual_method(Minimizer* minimizer) except -1 nogil:
-    """Run the dual method on the whole problem, in its own scaling; return a status.
-
-    Rows that together imply an equality, as f′ ≥ 0 and f(0) = f(1) do, may leave only x = 0
-    once they are rounded. On meeting such rows the method starts again, with room for that.
-    """
-    cdef ScaledProblem* problem = &minimizer.problem
-    cdef ActiveSet* primal = &problem.primal
-    cdef Tableau* tableau = &primal.tableau
-    cdef Py_ssize_t j
-    cdef bint singular = not primal.smallest
-    prepare_all_rows(minimizer)
-    cdef DualActiveSet* dual = minimizer.dual
-    if not minimizer.dual_loaded:
-        for j in range(tableau.n):
-            singular |= problem.shifts[j] != 0
-        factor_hessian(dual, primal.G, problem.shifts, singular, primal.tolerance)
-    minimizer.dual_loaded, dual.relaxed = True, False
-    set_ceilings(problem)
-    cdef int status = start_dual_method(minimizer)
-    if status != ILL_POSED:
-        return status
-    dual.relaxed = True
-    set_ceilings(problem)
-    for _ in range(MAX_ROUNDS):  # The room depends on x, which may turn out to be smaller.
-        relax_ceilings(problem.rows, dual.x, problem.given.equalities)
-        status = start_dual_method(minimizer)
-        set_ceilings(problem)
-        if status != SOLVED or rows_hold_to_rounding(problem.rows, dual.x, dual.noise):
-            break
-    return status
-
-
-cdef int start_dual_method(Minimizer* minimizer) except -1 nogil:
-    cdef DualActiveSet* dual = minimizer.dual
-    cdef ScaledProblem* problem = &minimizer.problem
-    cdef ActiveSet* primal = &problem.primal
-    cdef Tableau* tableau = &primal.tableau
-    cdef Py_ssize_t j
-    for j in range(tableau.n):
-        dual.x[j] = shifted(problem.anchor[j], problem.shifts[j])
-        dual.lower[j] = times_power(tableau.lower[j], problem.shifts[j])
-        dual.upper[j] = times_power(tableau.upper[j], problem.shifts[j])
-        primal.product[j] = shifted(round_words(problem.slopes + 3 * j), -problem.shifts[j])
-    return minimize_dual(dual, primal.product)
-
-
-cdef void adopt_dual_point(Minimizer* minimizer, signed char* roles) noexcept nogil:
-    """Take x, the tight constraints and their multipliers from the dual method."""
-    cdef DualActiveSet* dual = minimizer.dual
-    cdef ScaledProblem* problem = &minimizer.problem
-    cdef Tableau* tableau = &problem.primal.tableau
-    cdef Py_ssize_t i, j, v, n = tableau.n
-    cdef Halfspace tight
-    cdef dd multiplier
-    memset(roles, BASIC, n + problem.given.count)
-    for j in range(n):
-        tableau.value[j] = shifted(dual.x[j], -problem.shifts[j])
-        if fabs(dual.x[j].hi) <= dual.noise:
-            tableau.value[j] = dd(0, 0)
-        clip_to_bounds(tableau, j)
-    for i in range(dual.q):
-        v = dual.active[i].variable
-        roles[v] = INDEPENDENT if v < n else TIGHT
-    select_working_rows(problem, roles)
-    memset(problem.multipliers, 0, (n + tableau.p) * sizeof(dd))
-    for i in range(tableau.p):
-        tableau.value[n + i] = dot_pairs(tableau.N + i * n, tableau.value, n)
-    for i in range(dual.q):
-        tight, v = dual.active[i], dual.active[i].variable
-        multiplier = times(dual.multipliers[i], tight.sign)
-        if v < n:
-            problem.multipliers[v] = shifted(multiplier, problem.shifts[v])
-        else:
-            j = 0
-            while problem.origin[j] != v - n:
-                j += 1
-            problem.multipliers[n + j] = shifted(
-                multiplier, problem.rows.powers[v - n] - problem.row_powers[j]
-            )
-            v = n + j
-        tableau.value[v] = dd(tableau.upper[v] if v >= n or tight.sign > 0 else tableau.lower[v], 0)
+    cdef double most = HUGE_MULTIPLIER * (length_of_x(primal) + sqrt(problem.anchor_rss.hi))
+    if added and largest_entry(problem.multipliers, n + tableau.p) > most:
+        return ILL_POSED
+    return SOLVED
 
 
 cdef void measure_noise(Minimizer* minimizer, double base) noexcept nogil:
     """Set `noise` and `least_gain` at x, and leave the way there from the anchor in `direction`."""
     cdef ScaledProblem* problem = &minimizer.problem
     cdef ActiveSet* primal = &problem.primal
-    cdef Tableau* tableau = &primal.tableau
-    primal.noise = base + primal.epsilon * primal.largest * distance_from(primal, problem.anchor)
-    cdef double rounding = (16 if minimizer.rough_pass else 4) * U * U
-    primal.least_gain = rounding * primal.largest * length_of_x(primal)
+    primal.noise = gradient_noise(primal, base, distance_from(primal, problem.anchor))
+    primal.least_gain = rounding_of_fit(primal, length_of_x(primal))
+    if minimizer.rough_pass:  # Its residuals are rounded to two words as well.
+        primal.least_gain *= 4
 
 
 cdef void refresh_descent(Minimizer* minimizer, double base) noexcept nogil:
@@ -245,20 +131,27 @@ cdef void refresh_descent(Minimizer* minimizer, double base) noexcept nogil:
         primal.descent[j] = round_words(problem.slopes + 3 * j)
     if tableau.p:
         move_descent_to_rows(problem)
-    subtract_curvature(primal, primal.direction, primal.descent)
+    else:
+        subtract_curvature(primal, primal.direction, primal.descent)
 
 
 cdef void move_descent_to_rows(ScaledProblem* problem) noexcept nogil:
-    """Give the rows in slots their share of `descent`, and leave x the remainder.
+    """Carry `descent` from the anchor to x, and give the rows in slots their share of it.
 
     What the tight constraints hold back can dwarf the rest, so it is subtracted in three words
-    before the remainder is rounded to two.
+    before the remainder is rounded to two. The shares have to be those at x: the tableau has lost
+    the entries that nearly cancel, which costs digits unless the remainder is small.
     """
     cdef ActiveSet* primal = &problem.primal
     cdef Tableau* tableau = &primal.tableau
     cdef Py_ssize_t i, j, v, n = tableau.n
     cdef double total[3]
     cdef double share[3]
+    cdef dd* change = primal.product
+    memset(change, 0, n * sizeof(dd))
+    subtract_curvature(primal, primal.direction, change)
+    for j in range(n):
+        primal.descent[j] = add(primal.descent[j], change[j])
     for _ in range(2):
         reduce_to_slots(primal, primal.descent, primal.reduced)
         for j in range(n):
@@ -266,6 +159,7 @@ cdef void move_descent_to_rows(ScaledProblem* problem) noexcept nogil:
                 primal.descent[tableau.variable[j]] = primal.reduced[j]
         for j in range(n):
             memcpy(total, problem.slopes + 3 * j, sizeof(total))
+            add_words(total, change[j].hi, change[j].lo, 0.0)
             for i in range(n):
                 v = tableau.variable[i]
                 if v >= n and tableau.N[(v - n) * n + j].hi != 0:

@@ -152,32 +152,3 @@ cdef void unit_triangle(
         T[i * n + i] = constant(R[0], 1) / (R[2 * (i * ld + i)] * norms[i])
         for j in range(i + 1, n):
             T[i * n + j] = R[2 * (i * ld + j)] / norms[j]
-
-
-@cython.boundscheck(False)  # T may be empty.
-def pivoted_cholesky(double[:, :, ::1] G, const double[::1] norms, double floor):
-    """Factor G in place; return the float64 triangle with unit columns, and their order.
-
-    It stops when every column left has at most the share `floor` of its square.
-    """
-    cdef Py_ssize_t n = G.shape[0], rows, j
-    cdef Py_ssize_t[::1] order = np.zeros(n, np.intp)
-    cdef double[::1] lengths = np.zeros(n)
-    cdef Pivoting pivoting = Pivoting(&order[0], &lengths[0], floor)
-    with nogil:
-        for j in range(n):
-            order[j], lengths[j] = j, norms[j] * norms[j]
-        rows = factorize(<dd*>&G[0, 0, 0], n, n, n, &pivoting)
-    cdef double[:, ::1] T = np.zeros((rows, n))
-    with nogil:
-        for j in range(n):
-            lengths[j] = norms[order[j]]
-        unit_triangle(&G[0, 0, 0], rows, n, n, &lengths[0], &T[0, 0])
-    return T.base, order.base
-
-
-def solve_triangular(const double[:, :, ::1] R, double[:, :, ::1] X, bint transpose=False):
-    """Overwrite X with R⁻¹X, or R⁻ᵀX, for a factor made by `cholesky`."""
-    cdef Py_ssize_t k = X.shape[1]
-    with nogil:
-        substitute(<dd*>&R[0, 0, 0], X.shape[0], R.shape[1], <dd*>&X[0, 0, 0], k, k, transpose)

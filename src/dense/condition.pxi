@@ -43,22 +43,23 @@ cdef void estimate_extremes(
     smallest[0] = lesser(constant(T[0], 1), root(y_square / dot(y, y, n)))
 
 
-cpdef inline bint has_full_rank(
+cdef inline bint has_full_rank(
     double smallest, double largest, double relative, double absolute,
 ) noexcept nogil:
     """Whether estimated singular values are safely clear of a relative and an absolute limit."""
     return smallest > RANK_MARGIN * max(relative * largest, absolute) and largest < INFINITY
 
 
-cpdef inline bint has_gap(double kept, double discarded) noexcept nogil:
+cdef inline bint has_gap(double kept, double discarded) noexcept nogil:
     """Whether the least singular value that is kept lies far above the greatest that is not."""
     return kept >= RANK_GAP * discarded
 
 
-def extreme_singular_values(const double[:, ::1] T):
-    """Estimate σ_min and σ_max of the leading upper triangle of T, whose columns have length 1."""
-    cdef double[::1] work = np.zeros(3 * T.shape[0])
-    cdef double smallest, largest
-    with nogil:
-        estimate_extremes(&T[0, 0], T.shape[0], T.shape[1], &work[0], &smallest, &largest)
-    return smallest, largest
+cdef int estimate_triangle(
+    Workspace* memory, Matrix T, double* smallest, double* largest,
+) except -1 nogil:
+    """`estimate_extremes` for the leading triangle of T, whose columns have length 1."""
+    cdef Workspace mark = memory[0]
+    estimate_extremes(T.data, T.rows, T.ld, take_doubles(memory, 3 * T.rows), smallest, largest)
+    rewind(memory, mark)
+    return 0

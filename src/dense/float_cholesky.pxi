@@ -34,50 +34,67 @@ cdef inline void subtract_outer(
         vstore(out + r * ld + LANES, vload(out + r * ld + LANES) - s[r][1])
 
 
-def unit_gram(const double[:, :, ::1] G, const double[:] diagonal, const double[::1] norms):
-    """Return G in float64 with a new diagonal and unit columns, padded with the identity."""
-    cdef Py_ssize_t i, j, n = G.shape[0], size = round_up(n, STRIP)
-    cdef double[:, ::1] T = np.zeros((size, size))
-    cdef double[::1] inverse = np.reciprocal(norms)
-    with nogil:
-        for i in range(size):
-            T[i, i] = 1 if i >= n else diagonal[i] * inverse[i] * inverse[i]
-            for j in range(i + 1, n):
-                T[i, j] = G[i, j, 0] * inverse[i] * inverse[j]
-    return T.base
+ctypedef struct PanelStep:
+    # One step of the factorization: the rows from `first` on are updated by the panel above them.
+    Matrix T
+    Py_ssize_t first
+    const double* finished  # that panel, packed
+    double* next  # room for the one at `first`
 
 
-def factor_panel(double[:, ::1] T, Py_ssize_t first, Py_ssize_t last, double floor):
-    """Finish rows first to last, and return them packed. A pivot below `floor` gives a zero row."""
-    cdef Py_ssize_t top, i, j, p, n = T.shape[0]
-    cdef double[:, :, ::1] packed = np.empty((n // STRIP, last - first, STRIP))
+cdef void factor_panel(Matrix T, Py_ssize_t first, double* packed) noexcept nogil:
+    """Finish the panel at row `first`, and pack it. A pivot below FLOAT_PIVOT gives a zero row."""
+    cdef Py_ssize_t top, i, j, p, n = T.rows, height = min(<Py_ssize_t>FLOAT_PANEL_ROWS, n - first)
     cdef double factor
     cdef double* row
     cdef double* above
-    with nogil:
-        for top from first <= top < last by LANES:
-            for j from top - top % STRIP <= j < n by STRIP:
-                subtract_outer(&T[0, 0], n, &packed[0, 0, 0], last - first, top - first, top, j)
-            for i in range(top, top + LANES):
-                row = &T[i, 0]
-                for p in range(top, i):
-                    above, factor = &T[p, 0], T[p, i]
-                    for j in range(i, n):
-                        row[j] = row[j] - factor * above[j]
-                factor = 1 / sqrt(row[i]) if row[i] > floor else 0
+    for top from first <= top < first + height by LANES:
+        for j from top - top % STRIP <= j < n by STRIP:
+            subtract_outer(T.data, n, packed, height, top - first, top, j)
+        for i in range(top, top + LANES):
+            row = row_of(T, i)
+            for p in range(top, i):
+                above, factor = row_of(T, p), row_of(T, p)[i]
                 for j in range(i, n):
-                    row[j] *= factor
-                for j from top - top % STRIP <= j < n by STRIP:
-                    memcpy(&packed[j // STRIP, i - first, 0], row + j, STRIP * sizeof(double))
-    return packed
+                    row[j] = row[j] - factor * above[j]
+            factor = 1 / sqrt(row[i]) if row[i] > FLOAT_PIVOT else 0
+            for j in range(i, n):
+                row[j] *= factor
+            for j from top - top % STRIP <= j < n by STRIP:
+                memcpy(packed + j * height + (i - first) * STRIP, row + j, STRIP * sizeof(double))
 
 
-def update_rows(
-    double[:, ::1] T, const double[:, :, ::1] packed, Py_ssize_t first, Py_ssize_t last,
-):
-    """Subtract the products of a packed panel from rows first to last."""
-    cdef Py_ssize_t i, j, height = packed.shape[1]
-    with nogil:
-        for j from first <= j < T.shape[1] by STRIP:
-            for i from first <= i < min(last, j + STRIP) by LANES:
-                subtract_outer(&T[0, 0], T.shape[1], &packed[0, 0, 0], height, height, i, j)
+cdef void update_panel(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    """Update one panel. Whoever takes the first goes on to factor it, while the others work."""
+    cdef PanelStep* step = <PanelStep*>context
+    cdef Py_ssize_t i, j, n = step.T.rows, first = step.first + piece * FLOAT_PANEL_ROWS
+    cdef Py_ssize_t last = min(n, first + FLOAT_PANEL_ROWS)
+    for j from first <= j < n by STRIP:
+        for i from first <= i < min(last, j + STRIP) by LANES:
+            subtract_outer(step.T.data, n, step.finished, FLOAT_PANEL_ROWS, FLOAT_PANEL_ROWS, i, j)
+    if piece == 0:
+        factor_panel(step.T, first, step.next)
+
+
+cdef int factorize_floats(Workspace* memory, Py_ssize_t threads, Matrix T) except -1 nogil:
+    """Overwrite the upper triangle of T, whose order is a multiple of STRIP, with its factor.
+
+    The method is right-looking with look-ahead, and takes n³/6 multiply-adds.
+    """
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t first, pieces, n = T.rows, size = n * min(n, <Py_ssize_t>FLOAT_PANEL_ROWS)
+    cdef Py_ssize_t workers = min(threads, n // FLOAT_PANEL_ROWS - 1)
+    cdef double* finished = take_doubles(memory, size)
+    cdef double* spare = take_doubles(memory, size)
+    cdef double work = 0
+    cdef PanelStep step
+    workers = start_workers(workers) if workers > 1 else 1
+    factor_panel(T, 0, finished)
+    for first from FLOAT_PANEL_ROWS <= first < n by FLOAT_PANEL_ROWS:
+        step = PanelStep(T, first, finished, spare)
+        pieces = count_tasks(n - first, FLOAT_PANEL_ROWS)
+        run_pieces(update_panel, &step, pieces, min(workers, pieces))
+        finished, spare = spare, finished
+        poll(&work, FLOAT_PANEL_ROWS * (n - first) * (n - first) / 16.0)
+    rewind(memory, mark)
+    return 0

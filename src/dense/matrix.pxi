@@ -160,20 +160,6 @@ cdef inline void scale_row(pair* y, Py_ssize_t length, pair alpha) noexcept nogi
         y[j] = multiply(y[j], alpha)
 
 
-def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const double[:, :, ::1] B):
-    """C −= AB for matrices of pairs."""
-    cdef Py_ssize_t first, count, inner = B.shape[0], rows = C.shape[0], length = C.shape[1]
-    cdef double work = 0
-    with nogil:
-        for first from 0 <= first < inner by PANEL:
-            count = min(<Py_ssize_t>PANEL, inner - first)
-            subtract_matrix(
-                <dd*>&C[0, 0, 0], length, rows, length, <dd*>&A[0, first, 0], inner, 1,
-                <dd*>&B[first, 0, 0], length, count,
-            )
-            poll(&work, rows * count * length)
-
-
 cdef void pivot_matrix(
     dd* T, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t p, Py_ssize_t q, double noise,
     double sign,

@@ -228,11 +228,15 @@ cdef bint add_rows(
     return True
 
 
-cdef bint sum_unscaled(Reader* reader, Py_ssize_t start, Gram G, dd* squares) noexcept nogil:
-    """Set a summary to the rows from `start` on; return False if they need scaling or are bad."""
+cdef inline void clear_sums(Reader* reader, Gram G, dd* squares) noexcept nogil:
     memset(G.data, 0, G.n * G.columns * G.words * sizeof(double))
     memset(squares, 0, G.columns * sizeof(dd))
     memset(reader.exponents, 0, G.columns * sizeof(int))
+
+
+cdef bint sum_unscaled(Reader* reader, Py_ssize_t start, Gram G, dd* squares) noexcept nogil:
+    """Set a summary to the rows from `start` on; return False if they need scaling or are bad."""
+    clear_sums(reader, G, squares)
     return add_rows(reader, G, squares, NULL, start)
 
 
@@ -266,7 +270,9 @@ def summarize(
     """
     cdef Gram gram = as_gram(G)
     cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Reader* reader = read(&scratch.memory, chunk, exponents, summary_depth(gram.n, gram.columns))
+    cdef Reader* reader = read(
+        &scratch.memory, chunk, exponents, summary_depth(gram.n, gram.columns)
+    )
     cdef bint good
     gram.stripe, gram.stripes = stripe, stripes
     with nogil:

@@ -25,43 +25,65 @@ cdef inline void reflect(
             block.hi[c * block.stride + i] = vfma(s[c], t[0], block.hi[c * block.stride + i])
 
 
-def append_chunk(chunk, const int[::1] exponents, double[:, ::1] R, double[::1] rss, bint check):
-    """Update [R Qᵀb] with a chunk of rows, and add the squares that are left of b to `rss`.
-
-    With `check`, return False at an entry that is bad or needs other exponents.
-    """
-    cdef Py_ssize_t start, i, j, v, n = R.shape[0], columns = R.shape[1]
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Reader* reader = read(&scratch.memory, chunk, exponents)
-    cdef bint good = True
+cdef void reflect_block(Reader* reader, Matrix R) noexcept nogil:
+    """Update [R Qᵀb] with the loaded block, and leave in its b the part that is orthogonal to A."""
+    cdef Py_ssize_t i, j, v
     cdef double square, length, pivot, factor
+    cdef double* row
     cdef const vec* a
     cdef Ahead ahead
-    cdef HalfTile* several = NULL
+    spread_prefetch(reader, R.rows)
+    for i in range(R.rows):
+        row, a, ahead = row_of(R, i), from_column(reader.block, i).hi, next_ahead(reader)
+        for v in range(DEPTH):
+            prefetch(ahead.start + v * ahead.pace)
+        square = vsum(lane_squares(a, reader.block.count))
+        if square < SMALLEST_SQUARE ** 3:
+            continue
+        length = sqrt(square + row[i] * row[i]) * (1 if row[i] >= 0 else -1)
+        pivot, j = row[i] + length, i + 1
+        row[i], factor = -length, 1 / (length * pivot)
+        while j + HALF <= R.columns:
+            reflect(<HalfTile*>NULL, from_column(reader.block, j), a, pivot, factor, row + j)
+            j += HALF
+        for j in range(j, R.columns):
+            reflect(<Single*>NULL, from_column(reader.block, j), a, pivot, factor, row + j)
+
+
+cdef int reflect_rows(
+    Workspace* memory, Reader* reader, bint unchecked, Matrix out, double* rss,
+) except -1 nogil:
+    """Set the rows of `out` to the columns of [R Qᵀb], and `rss` to the squares left of b.
+
+    Rows that are `unchecked` return False at an entry that is bad or needs other exponents.
+    """
+    cdef Py_ssize_t start, i, j, n = out.columns
+    cdef Matrix R
+    new_matrix(memory, n, out.rows, &R)
+    memset(rss, 0, (out.rows - n) * sizeof(double))
+    for start from 0 <= start < reader.rows by reader.depth * LANES:
+        if not unchecked:
+            load_weighted(reader, start)
+        elif not load_block(reader, start) or reader.rescaled:
+            return False
+        reflect_block(reader, R)
+        for j in range(n, out.rows):
+            rss[j - n] += vsum(lane_squares(from_column(reader.block, j).hi, reader.block.count))
+    for j in range(out.rows):
+        for i in range(n):
+            row_of(out, j)[i] = row_of(R, i)[j]
+    return True
+
+
+@cython.boundscheck(False)  # There may be no responses.
+def reflect_chunk(
+    chunk, const int[::1] exponents, bint unchecked, double[:, ::1] R, double[::1] rss,
+):
+    """`reflect_rows` for a chunk."""
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Reader* reader = read(&scratch.memory, chunk, exponents)
+    cdef Matrix out = Matrix(&R[0, 0], R.shape[0], R.shape[1], R.shape[1])
+    cdef bint good
     with nogil:
-        for start from 0 <= start < reader.rows by reader.depth * LANES:
-            if not check:
-                load_weighted(reader, start)
-            elif not load_block(reader, start) or reader.rescaled:
-                good = False
-                break
-            spread_prefetch(reader, n)
-            for i in range(n):
-                a, ahead = from_column(reader.block, i).hi, next_ahead(reader)
-                for v in range(DEPTH):
-                    prefetch(ahead.start + v * ahead.pace)
-                square = vsum(lane_squares(a, reader.block.count))
-                if square < SMALLEST_SQUARE ** 3:
-                    continue
-                length = sqrt(square + R[i, i] * R[i, i]) * (1 if R[i, i] >= 0 else -1)
-                pivot, j = R[i, i] + length, i + 1
-                R[i, i], factor = -length, 1 / (length * pivot)
-                while j + HALF <= columns:
-                    reflect(several, from_column(reader.block, j), a, pivot, factor, &R[i, j])
-                    j += HALF
-                for j in range(j, columns):
-                    reflect(<Single*>NULL, from_column(reader.block, j), a, pivot, factor, &R[i, j])
-            for j in range(n, columns):
-                a = from_column(reader.block, j).hi
-                rss[j - n] += vsum(lane_squares(a, reader.block.count))
+        good = reflect_rows(&scratch.memory, reader, unchecked, out, &rss[0])
     return good

@@ -246,7 +246,8 @@ cdef void plan_prefetch(Reader* reader, Py_ssize_t start) noexcept nogil:
 cdef inline void spread_prefetch(Reader* reader, Py_ssize_t tiles) noexcept nogil:
     """Prefetch evenly over this many tiles. The processor drops requests that come too fast."""
     reader.pace = sizeof(vec)
-    while reader.pace > 1 and tiles * reader.pace >= 2 * reader.ahead_count * <Py_ssize_t>sizeof(vec):
+    cdef Py_ssize_t wanted = reader.ahead_count * sizeof(vec)
+    while reader.pace > 1 and tiles * reader.pace >= 2 * wanted:
         reader.pace //= 2
 
 
@@ -298,31 +299,21 @@ cdef Reader* read(
     return reader
 
 
-cdef Reader* read_arrays(
-    Workspace* memory, cnp.ndarray A, cnp.ndarray b, cnp.ndarray weights, bint pairs,
-    Py_ssize_t depth,
-) except NULL:
-    """Open [A b], or the first member of a stack of them. A may be in `pairs`, and b too."""
-    cdef int axis = A.ndim - 2 - pairs
-    cdef Panel* panels = <Panel*>take(memory, 3 * sizeof(Panel))
-    panels[0] = describe(A, axis, pairs)
-    panels[1] = describe(b, axis, b.ndim == axis + 3)
-    if weights is not None:
-        panels[2] = describe(weights, axis)
-    return open_reader(
-        memory, panels, 2, NULL if weights is None else panels + 2, NULL, A.shape[axis],
-        panels[0].columns + panels[1].columns, depth,
-    )
+cdef void write_rows(Reader* reader, Py_ssize_t first, double* out, Py_ssize_t ld) noexcept nogil:
+    """Write the scaled rows from `first` on, times √w, in float64 and with columns `ld` apart."""
+    cdef Py_ssize_t start = first, rows, j
+    while start < reader.rows:
+        rows = load_weighted(reader, start)
+        for j in range(reader.columns):
+            memcpy(
+                out + j * ld + start - first, from_column(reader.block, j).hi, rows * sizeof(double)
+            )
+        start += rows
 
 
-def copy_rows(chunk, const int[::1] exponents, double[::1, :] out):
-    """Write the scaled rows of a chunk, times √w, to `out` in float64."""
+def copy_rows(chunk, const int[::1] exponents, double[:, :] out):
+    """`write_rows` for a chunk. The columns of `out` must be contiguous."""
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Reader* reader = read(&scratch.memory, chunk, exponents)
-    cdef Py_ssize_t start = 0, rows, j
     with nogil:
-        while start < reader.rows:
-            rows = load_weighted(reader, start)
-            for j in range(reader.columns):
-                memcpy(&out[start, j], from_column(reader.block, j).hi, rows * sizeof(double))
-            start += rows
+        write_rows(reader, 0, &out[0, 0], out.strides[1] // sizeof(double))

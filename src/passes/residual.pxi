@@ -130,8 +130,8 @@ cdef inline void add_exact_dots(
 
 
 cdef void add_gradient(
-    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words, vec* lanes,
-    double* sums,
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
+    vec* lanes, double* sums,
 ) noexcept nogil:
     """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr for the rows from `start` on.
 
@@ -256,17 +256,17 @@ cdef void write_residuals(
         start += rows
 
 
-cdef double sum_squares(
-    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* x, Py_ssize_t step, Py_ssize_t column,
-    bint loaded,
+cdef void set_residual_squares(
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, double* rss,
 ) noexcept nogil:
-    """The weighted ‖b − Ax‖² of the rows from `start` on, which may be one `loaded` block."""
-    cdef double total = 0
+    """Set `rss` to the weighted ‖b − AX‖² of the rows from `start` on, in float64."""
+    cdef Py_ssize_t c
     cdef Residual r
     cdef Block b
+    memset(rss, 0, k * sizeof(double))
     while start < reader.rows:
-        start += reader.rows if loaded else load_weighted(reader, start)
-        b = from_column(reader.block, max(column, 0))
-        form_residual(reader.block, n, &b if column >= 0 else NULL, x, step, &r, NULL)
-        total += vsum(lane_squares(r.hi, b.count))
-    return total
+        start += load_weighted(reader, start)
+        for c in range(k):
+            b = from_column(reader.block, n + c)
+            form_residual(reader.block, n, &b, X + c, k, &r, NULL)
+            rss[c] += vsum(lane_squares(r.hi, b.count))

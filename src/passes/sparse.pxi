@@ -20,7 +20,9 @@ cdef class SparseReader(Scratch):
         self.starts, self.indices, self.values = chunk.sparse
         self.place = chunk.place
         self.dense_columns = sum([describe(p, 0, p.ndim == 3).columns for p in chunk.panels])
-        self.dense = read(&self.memory, chunk._replace(place=None), np.zeros(self.dense_columns, np.intc))
+        self.dense = read(
+            &self.memory, chunk._replace(place=None), np.zeros(self.dense_columns, np.intc)
+        )
         self.entries = <Entry*>self.take(columns * sizeof(Entry))
 
     cdef Py_ssize_t gather(self, Py_ssize_t row) noexcept nogil:

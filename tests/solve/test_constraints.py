@@ -166,6 +166,47 @@ def test_rounded_dependence_is_not_exploited(rng):
     assert sol.rss == pytest.approx(lsq.lstsq(A, b).rss, rel=1e-12)
 
 
+def decays(m, n):
+    return np.exp(-np.linspace(0, 5, m)[:, None] / np.geomspace(0.1, 10, n))
+
+
+@pytest.mark.parametrize(("m", "n"), [(200, 20), (64, 40), (20, 30)])
+@pytest.mark.parametrize("noise", [1e-7, 1e-3])
+def test_float32_decays_are_solved_as_stored(kernels, route, rng, m, n, noise):
+    short = decays(m, n).astype(np.float32)
+    A = short.astype(float)
+    b = A @ rng.random(n) + noise * rng.standard_normal(m)
+    sol, stack = lsq.nnls(short, b), lsq.nnls(np.stack([short] * 2), np.stack([b] * 2))
+    assert sol.rank < 15
+
+    # The exact fit of the free columns is the minimizer if it meets the conditions exactly.
+    free = sol.x > 0
+    exact = oracle.lstsq(A[:, free], b)
+    G, c, _ = oracle.normal_equations(A, b)
+    assert (exact.x > 0).all()
+    assert (G[:, free] @ exact.x >= c).all()
+    for x, rel_error in (sol.x, sol.rel_error), (stack.x[1], stack.rel_error[1]):
+        assert not x[~free].any()
+        assert exact.error(x[free]) <= rel_error <= 1e-14
+
+
+@pytest.mark.parametrize("shape", [(100, 4), (40, 14)])
+def test_a_rounded_float32_relation_is_not_exploited(route, rng, shape):
+    A, b = rng.standard_normal(shape).astype(np.float32), rng.standard_normal(shape[0])
+    A[:, -1] = A[:, 0] + A[:, 1]
+    sol = lsq.lstsq(A, b, bounds=(-1e9, 1e9))
+    assert abs(sol.x).max() < 10
+    assert sol.rss == pytest.approx(lsq.lstsq(A, b).rss, rel=1e-6)
+
+
+@pytest.mark.parametrize("rank_tol", [1e-6, 1e-9, None])
+def test_a_stop_at_the_rank_tolerance_shows_in_rel_error(kernels, route, rng, rank_tol):
+    A, x = decays(64, 40), rng.random(40)
+    sol = lsq.nnls(A, A @ x, rank_tol=rank_tol)
+    assert sol.rss > np.sum((A @ x * 2.0**-52) ** 2)
+    assert sol.rel_error == np.inf
+
+
 def test_constraints_that_agree_only_to_rounding():
     C = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0.1, 0.1, 0]])
     assert lsq.lstsq(np.eye(3), [1, 1, 1], eq=(C, [0.1, 0.2, 0.3, 0.03])).x == pytest.approx(

@@ -1,6 +1,6 @@
 """Random combinations of every option, against exact arithmetic.
 
-For a long run: LSQCORE_PROBLEMS=100000 python -m pytest tests/accuracy/test_fuzz.py
+For a long run: LSQCORE_PROBLEMS=100000 python -m pytest tests/solve/test_fuzz.py
 """
 
 import os
@@ -11,13 +11,16 @@ import pytest
 import scipy.sparse
 
 import lsqcore as lsq
-from lsqcore._core import limits, native
+from lsqcore._core import native
 
 import oracle
 from problems import response, spectrum
 
 FIRST, COUNT = int(os.environ.get("LSQCORE_FIRST", 0)), int(os.environ.get("LSQCORE_PROBLEMS", 600))
 BATCHES = 20
+# The routes that a small problem takes only if it is made to. test_plans.py has the wide ones.
+FORCED = ["known factor", "dual", "float cholesky", "pivoted qr", "precise cholesky"]
+FORCED += ["unconstrained", "column bounds", "working set", "float active set", "active set"]
 
 
 def draw(rng):
@@ -105,15 +108,14 @@ def solve(A, b, options, limits, route, full_rank):
     return sol.x, sol.rss, sol.rank, sol.rel_error, False
 
 
-def check(seed, monkeypatch):
+def check(seed, monkeypatch, force):
     """Return whether the problem lay within the promises, and so was judged."""
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(
         native, "kernels", import_module(f"_lsqcore.{rng.choice(native.AVAILABLE)}")
     )
-    monkeypatch.setattr(limits, "DIRECT_WORK", rng.choice([1.0, 6e6]))
-    monkeypatch.setattr(limits, "LEAST_CHUNK_WORK", rng.choice([1.0, 3e6]))
     A, b, options, constraints, route = draw(rng)
+    force(rng.choice(FORCED) if rng.random() < 0.6 else None, chunks=rng.random() < 0.4)
     free = oracle.lstsq(A, b, **options)
     exact = oracle.constrained(A, b, **constraints, **options) if constraints else free
     cond = free.cond if free.rank else 1
@@ -141,11 +143,11 @@ def check(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
-def test_no_promise_is_broken(batch, monkeypatch):
+def test_no_promise_is_broken(batch, monkeypatch, force):
     judged, failures = [], {}
     for seed in range(FIRST + batch, FIRST + COUNT, BATCHES):
         try:
-            judged.append(check(seed, monkeypatch))
+            judged.append(check(seed, monkeypatch, force))
         except Exception as error:
             failures[seed] = repr(error)[:100]
     assert not failures

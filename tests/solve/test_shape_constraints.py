@@ -4,7 +4,6 @@ For a long run: LSQCORE_PROBLEMS=30000 python -m pytest tests/solve/test_shape_c
 """
 
 import os
-from contextlib import suppress
 from importlib import import_module
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.polynomial import chebyshev, polynomial
 from scipy.interpolate import BSpline
 
 import lsqcore as lsq
-from lsqcore._core import limits, native
+from lsqcore._core import native
 
 import oracle
 from problems import response, spectrum
@@ -22,6 +21,9 @@ from problems import response, spectrum
 FIRST = int(os.environ.get("LSQCORE_FIRST", 0))
 COUNT = int(os.environ.get("LSQCORE_PROBLEMS", 1500)) // 10
 BATCHES = 5
+# In these draws the data all but leaves out some coefficients, which the constraints still need.
+HARD_SEEDS = [86, 571, 870, 1104, 1200, 1231, 1643, 1683, 1730, 1846, 2002, 2216, 2272, 2369]
+HARD_SEEDS += [2444, 2847, 2899, 2919, 2945, 105439]
 
 
 def splines(n, degree=3):
@@ -100,34 +102,45 @@ def draw(rng):
     return A, b, constraints
 
 
-def check(seed, monkeypatch, refused):
+def check(seed, monkeypatch, force):
     rng = np.random.default_rng(seed)
     A, b, constraints = draw(rng)
     monkeypatch.setattr(
         native, "kernels", import_module(f"_lsqcore.{rng.choice(native.AVAILABLE)}")
     )
-    monkeypatch.setattr(limits, "DIRECT_WORK", rng.choice([1.0, 6e6]))
-    try:
-        sol = lsq.lstsq(A, b, **constraints)
-    except RuntimeError:
-        # A refusal needs coefficients that the data all but leaves out, and its advice must work.
-        refused.append(seed)
-        assert np.linalg.cond(A) > 1e8 or len(A) < A.shape[1]
-        A, b = np.vstack([A, 1e-5 * np.eye(A.shape[1])]), np.r_[b, np.zeros(A.shape[1])]
-        sol = lsq.lstsq(A, b, **constraints)
-    check_optimal(sol, A, b, **constraints)
+    force(chunks=rng.random() < 0.5)
+    check_optimal(lsq.lstsq(A, b, **constraints), A, b, **constraints)
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
-def test_random_fits_are_optimal(batch, monkeypatch):
-    failures, refused = {}, []
+def test_random_fits_are_optimal(batch, monkeypatch, force):
+    failures = {}
     for seed in range(FIRST + batch, FIRST + COUNT, BATCHES):
         try:
-            check(seed, monkeypatch, refused)
+            check(seed, monkeypatch, force)
         except Exception as error:
             failures[seed] = repr(error)[:100]
     assert not failures
-    assert len(refused) <= 1 + 0.02 * COUNT / BATCHES
+
+
+@pytest.mark.parametrize("seed", HARD_SEEDS)
+def test_coefficients_that_the_data_leaves_out(kernels, route, seed):
+    """The conditions are weak where x is huge, so a penalized fit must not be better either."""
+    A, b, constraints = draw(np.random.default_rng(seed))
+    sol = lsq.lstsq(A, b, **constraints)
+    check_optimal(sol, A, b, **constraints)
+    assert sol.rss <= lsq.lstsq(A, b, ridge=1e-10, **constraints).rss * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("seed", [33, 852])
+def test_last_digits_where_the_tableau_cancels(kernels, route, seed):
+    """Rows from an even grid cancel to their rounding in elimination, which must cost no digit."""
+    A, b, constraints = draw(np.random.default_rng(seed))
+    G, h = constraints["ineq"]
+    tight = lsq.lstsq(A, b, ineq=(G, h)).active.ineq
+    exact = oracle.constrained(A, b, eq=(G[tight], h[tight]))
+    for rows in (G, G[::-1]):
+        oracle.check(lsq.lstsq(A, b, ineq=(rows, h)), exact)
 
 
 @pytest.mark.parametrize("width", [0.03, 0.05, 0.1])
@@ -142,7 +155,7 @@ def test_convex_bumps(route, rng, width):
 
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize(("m", "n", "points"), [(12, 60, 200), (372, 20, 1000), (60, 30, 200)])
-def test_bumps_beyond_the_data_give_no_wrong_answer(route, rng, m, n, points, order):
+def test_bumps_beyond_the_data(route, rng, m, n, points, order):
     basis, t = bumps(n, 1 / n), np.linspace(0, 0.5, m)
     G = np.diff(basis(np.linspace(0, 1, points)), order, axis=0)
     A = basis(t)
@@ -150,10 +163,10 @@ def test_bumps_beyond_the_data_give_no_wrong_answer(route, rng, m, n, points, or
         b = 60 + 5 * np.sin(90 * t) + rng.standard_normal(m)
         penalized = lsq.lstsq(A, b, ineq=(G, 0), ridge=1e-8)
         for rows in (G, G[::-1]):
-            with suppress(RuntimeError):
-                sol = lsq.lstsq(A, b, ineq=(rows, 0))
-                assert (G @ sol.x <= 1e-9 * abs(G) @ (abs(sol.x) + 1e-4 * abs(sol.x).max())).all()
-                assert sol.rss <= penalized.rss * (1 + 1e-7)
+            sol = lsq.lstsq(A, b, ineq=(rows, 0))
+            check_optimal(sol, A, b, (rows, np.zeros(len(G))))
+            assert (G @ sol.x <= 1e-9 * abs(G) @ (abs(sol.x) + 1e-4 * abs(sol.x).max())).all()
+            assert sol.rss <= penalized.rss * (1 + 1e-7)
 
 
 def test_a_monotone_spline_on_a_fine_grid(kernels, rng):

@@ -161,11 +161,11 @@ def test_dependent_columns_in_pieces(kernels, rng, residual):
 
 
 @pytest.mark.parametrize("m", [14, 30, 60])
-def test_a_rounded_relation_among_few_rows(kernels, monkeypatch, rng, m):
+def test_a_rounded_relation_among_few_rows(kernels, force, rng, m):
     A, b = rng.standard_normal((m, 12)), rng.standard_normal(m)
     A[:, -1] = A[:, 0] + A[:, 4]
     quick = lsq.lstsq(A, b)
-    monkeypatch.setattr(limits, "DIRECT_WORK", 1.0)
+    force(chunks=True)
     np.testing.assert_allclose(quick.x, lsq.lstsq(A, b).x, 1e-13)
     assert quick.rank == 11
     assert np.flatnonzero(abs(quick.null_space) > 1e-20).tolist() == [0, 4, 11]

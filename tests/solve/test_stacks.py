@@ -17,7 +17,7 @@ BY_MEMBER = ["x", "rss", "rel_error", "_multipliers", "_active"]
 
 def member(sol, i):
     fields = {name: value[i] for name in BY_MEMBER if (value := getattr(sol, name)) is not None}
-    return sol.replace(**fields, _rank=sol.rank[i], _cond=sol.cond[i])
+    return sol.replace(**fields, _rank=sol.rank[i], _cond=sol.cond[i], _stack_axes=0)
 
 
 def decays(rng, count, m, n, noise):

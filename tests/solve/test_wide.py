@@ -86,10 +86,8 @@ def test_bounds(kernels, route, most):
 
 @pytest.mark.parametrize("shape", [(40, 70), (61, 685), (300, 500)])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
-def test_float64_finds_the_free_variables(kernels, rng, monkeypatch, shape, dtype):
+def test_float64_finds_the_free_variables(kernels, rng, shape, dtype):
     """On data in general position, the slow rounds are never needed."""
-    for name in ("_solve_one", "solve_constrained"):
-        monkeypatch.delattr(f"lsqcore._solve.working_set.{name}")
     A, B = (100 * rng.standard_normal(shape)).astype(dtype), rng.standard_normal((shape[0], 3))
     sol = pickle.loads(pickle.dumps(lsq.nnls(A, B)))
     slope, reach = A.T @ (A @ sol.x - B), abs(A.T) @ (abs(A) @ sol.x + abs(B))
@@ -99,7 +97,7 @@ def test_float64_finds_the_free_variables(kernels, rng, monkeypatch, shape, dtyp
     assert (sol.multipliers.bounds <= 0).all()
     assert (sol.rank, sol.null_space.shape) == (shape[0], (shape[1], shape[1] - shape[0]))
     assert sol.rel_error.max() < 2e-16
-    assert lsq.nnls(A, B[:, 0]).method != "active-set"
+    assert sol._route == lsq.nnls(A, B[:, 0])._route == "column bounds"
 
 
 def test_integers_beyond_float64_under_bounds():
@@ -108,9 +106,7 @@ def test_integers_beyond_float64_under_bounds():
     assert sol.x.tolist() == [1, 0, -2]
 
 
-@pytest.mark.parametrize("most", [1.0, 6e6])
-def test_rows_of_unlike_length_keep_the_quick_route(rng, monkeypatch, most):
-    monkeypatch.setattr(limits, "DIRECT_WORK", most)
+def test_rows_of_unlike_length_keep_the_quick_route(rng, route):
     A = np.geomspace(1e-6, 1, 6)[:, None] + 1e-8 * rng.standard_normal((6, 12))
     b = rng.standard_normal(6)
     sol = lsq.lstsq(A, b)

@@ -15,8 +15,9 @@ from ..._data.distributed import in_memory
 from ..._data.labels import Codes, is_missing
 from ..._data.table import Table, as_column
 from ..._rows.panels import ones
+from ..._solve.solved import solve_scaled
 from ..regression.constant import constant_of, may_span_constant
-from ..regression.estimation import Settings, solve
+from ..regression.estimation import Settings
 from ..regression.fit import RankWarning
 from ..regression.regress import warn
 from ..regression.sample import Sample
@@ -141,7 +142,7 @@ def _spans_constant(design: Design, sample: Sample, settings: Settings) -> bool:
     if not (settings.seeks_constant(design) and may_span_constant(design, sample)):
         return False
     rows = design.rows(sample.X, [ones(sample.m)], sample.weights)
-    return constant_of(solve(rows, settings.options), settings.options.tolerance) is not None
+    return constant_of(solve_scaled(rows, settings.options), settings.options.tolerance) is not None
 
 
 def warn_of_rank(fits: Fits, what: str, labels: Array | None) -> None:

@@ -13,9 +13,9 @@ from ..._core import pairs
 from ..._core.record import cached_property, frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
+from ..._data.constraints import as_constraints
 from ..._data.distributed import in_memory
 from ..._data.table import Table, as_real_column
-from ..._solve.constraints import as_constraints
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
 from ..regression.regress import finish, fit_sample, warn

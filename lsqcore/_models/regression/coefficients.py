@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._basis.design import Design
-from ..._core import limits, native, pairs
+from ..._core import limits, pairs
 from ..._core.capacity import require_output
 from ..._core.types import Data, Floats, Indices
 from ..._data.arrays import is_sparse
 from ..._data.checks import as_ridge
 from ..._rows.rows import NotFinite, Rows
+from ..._rows.sources import make_rows
 from ..._rows.summary import Summary
-from ..._solve.active_set import solve_constrained
-from ..._solve.ladder import direct_limits, solve_rows
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Options, Tolerance, tolerance_for
-from ..._solve.solution import Solution, report
-from ..._solve.system import System
-from ..._solve.wide import Dual, solve_by_columns
+from ..._solve.solution import Solution
+from ..._solve.solved import solve_scaled
+from ..._solve.solver import solve
+from ..._solve.statuses import Declined
 from .estimation import Settings
 from .part import Part
 from .rounding import fit_needed_columns
@@ -55,13 +55,6 @@ def coefficients(
     if not intercept:
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
         return Coefficients.of(solution, False, m > n and not positive)
-    small = native.kernels.direct_work(m, n, sample.k) < limits.DIRECT_WORK / 8
-    if small and m >= n and not (positive or is_sparse(X)):
-        A = np.ones((m, n + 1), X.dtype)
-        A[:, 1:] = X
-        solution = lstsq(A, Y, weights=weights, ridge=ridge and np.append(0, np.full(n, ridge)))
-        if solution.rank > n:
-            return Coefficients.of(solution, True, True)
     with suppress(NotFinite):  # The general route names the entry.
         if m < n and not positive and (found := _wide(sample, X, ridge)):
             return Coefficients(*found)
@@ -73,14 +66,10 @@ def coefficients(
     with sample.explaining(design):
         if m < n and not (positive or ridge):
             options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)
-            solution = report(solve_by_columns(rows, options), rows)
-        elif positive:
-            options, constraints, _ = Settings.of(design, precision, ridge, bounds).bare()
-            assert constraints is not None
-            solution = solve_constrained(rows, options, constraints)
+            solution = solve(rows, options)
         else:
-            options = Settings.of(design, precision, ridge).bare().options
-            solution = report(solve_rows(rows, options), rows)
+            options, constraints, _ = Settings.of(design, precision, ridge, bounds).bare()
+            solution = solve(rows, options, constraints)
     return Coefficients.of(solution, True, m > n and not positive)
 
 
@@ -132,34 +121,22 @@ def compressed(sample: Sample) -> Sample:
     if X.shape[1] <= limits.COMPRESSED_RATIO * sample.m:
         return sample
     with sample.explaining(sample.design(None, False)):
-        solved = solve_rows(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
+        solved = solve_scaled(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
     return Sample(solved.triangle().T, sample.y, sample.weights)
 
 
 def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:
     """`coefficients` with an intercept from m × m equations, or None if they are in doubt."""
-    (m, n), Y, weights = X.shape, sample.y.matrix, sample.weights
-    tolerance, constants = tolerance_for(X.dtype, None), np.empty(sample.k)
-    if found := native.kernels.solve_direct_wide(
-        X, Y, weights, ridge, tolerance, *direct_limits(m, n, sample.k), False, constants
-    ):
-        return constants, found["x"], found["_rank"] + bool(ridge)
-    options = Options(tolerance, pairs.of(np.full(n, ridge)) if ridge else None)
-    system = System(X, weights, None, options)
-    Y = Y if system.present is None else Y[system.present]
-    if not (system.wide and len(Y) and np.isfinite(Y).all()):
+    rows = make_rows(X, sample.y.matrix, sample.weights, None)
+    options = Options(tolerance_for(X.dtype, None), ridge or None)
+    with suppress(Declined):
+        solution = solve(rows, options, extra="constants")
+        return vars(solution)["constants"], solution.x, solution.rank + bool(ridge)
+    if ridge:
         return None
-    dual = Dual(system.A, system.weights, options, 2 * sample.k + 1)
-    if not (dual.solved.dependence is None if ridge else dual.has_right_rank()):
-        return None  # Under ridge the solution is unique, however small the penalty.
-    if dual.solved.dependence is None:
-        c = dual.constants(pairs.of(Y))
-        solution = dual.solve(pairs.add(pairs.of(Y), -c))
-        settled = (solution.rel_error <= limits.SETTLED_ERROR).all()
-        return (c[:, 0], solution.x, solution.rank + bool(ridge)) if settled else None
     # If a constant adds to the rank, as after centring, the fit fixes its coefficient.
-    ones = np.ones((len(Y), 1), X.dtype)
-    stack = sys.modules["scipy.sparse"].hstack if is_sparse(system.A) else np.hstack
-    solution = lstsq(stack([ones, system.A]), Y, weights=system.weights)
-    added = solution.rank > len(dual.solved.kept)
+    ones = np.ones((rows.m, 1), X.dtype)
+    stack = sys.modules["scipy.sparse"].hstack if is_sparse(X) else np.hstack
+    solution = lstsq(stack([ones, X]), sample.y.matrix, weights=sample.weights)
+    added = solution.rank > solve(Rows([X], rows.n, sample.weights), options).rank
     return (solution.x[0], solution.x[1:], solution.rank) if added else None

@@ -13,9 +13,9 @@ from ..._basis.design import Design
 from ..._core import limits
 from ..._core.types import Pairs
 from ..._rows.panels import ones
-from ..._solve.ladder import Solved
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Tolerance
+from ..._solve.solved import Solved
 from .part import Part
 from .sample import Sample
 
@@ -33,10 +33,10 @@ def may_span_constant(design: Design, sample: Sample) -> bool:
 
 def constant_of(solved: Solved, tolerance: Tolerance) -> Pairs | None:
     """The whitened coefficients of a fit to a column of ones, if that fit is exact."""
-    if solved.factor is None:
+    if solved.rank == 0:
         return None
-    rotated, rss = solved.factor.rotate(solved.basic.X), solved.basic.rss[0]
-    limit = tolerance.of_columns(solved.n, solved.factor.largest).max()
+    rotated, rss = solved.rotated(), solved.rss[0]
+    limit = tolerance.of_columns(solved.n, solved.largest).max()
     return rotated if rss <= limit**2 * np.sum(rotated[..., 0] ** 2) else None
 
 

@@ -16,13 +16,13 @@ from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
+from ..._data.constraints import Constraints, as_constraints
 from ..._data.matching import options_by_name
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
-from ..._solve.active_set import solve_pairs
-from ..._solve.constraints import Constraints, as_constraints
-from ..._solve.ladder import Solved, solve_rows, solve_summary
 from ..._solve.options import Options, Tolerance, tolerance_for
+from ..._solve.solved import solve_scaled
+from ..._solve.solver import solve
 from .geometry import Geometry
 from .part import Part
 from .sample import Size
@@ -99,12 +99,6 @@ def fittable(
     return [g for g in groups if settings.has_enough_rows(design, size(g[1]))] or groups[:1]
 
 
-def solve(source: Rows | Summary, options: Options) -> Solved:
-    return (
-        solve_rows(source, options) if isinstance(source, Rows) else solve_summary(source, options)
-    )
-
-
 def best_attempt(
     attempt: Callable[[Design], list[Part]],
     design: Design,
@@ -133,10 +127,10 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     options, constraints, reported = settings
     n, k = design.n, source.k
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
-    new_part = partial(Part, design, np.arange(k), centred=bool(design.intercept))
+    new_part = partial(Part, design, np.arange(k), centred=design.intercept > 0)
     if constraints is None:
-        solved = solve(source, options)
-        (X, rss), exponents = solved.minimum_norm(source), solved.exponents
+        solved = solve_scaled(source, options)
+        X, rss, exponents = solved.X, solved.rss, solved.exponents
         apart = reported and options.ridge is not None
         tss = _total_squares(design, source, exponents, floor) if apart else None
         penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
@@ -148,9 +142,9 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
         return [new_part(exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
 
     summary = source.summarize() if isinstance(source, Rows) else source
-    solution, x = solve_pairs(source, options, constraints)
+    solution = solve(source, options, constraints, extra="pairs")
     exponents = summary.with_penalty(options.ridge)[0].exponents
-    X = pairs.ldexp(x, exponents[:n, None] - exponents[n:])
+    X = pairs.ldexp(vars(solution)["pairs"], exponents[:n, None] - exponents[n:])
     rss = pairs.scale(solution.rss, -2 * exponents[n:])
     if exponents[n:].any():  # In the user's units it may be out of range.
         rss = source.rss(exponents, X)
@@ -187,6 +181,9 @@ def _total_squares(
             tss = pairs.multiply_add(-pairs.divide(row[n:], row[0]), row[n:], squares)
         if not np.count_nonzero(tss[:, 0] * limits.U <= summary.error * squares[:, 0]):
             return tss[:, 0]
-    solved = solve(source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options())
-    tss = np.where(solved.basic.rss > floor * solved.basic.size**2, solved.basic.rss, 0)
+    solved = solve_scaled(
+        source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options()
+    )
+    fitted = ((solved.X[..., 0] * solved.norms[:, None]) ** 2).sum(axis=0)
+    tss = np.where(solved.rss > floor * fitted, solved.rss, 0)
     return pairs.scale(tss, 2 * (solved.exponents[design.intercept :] - exponents[n:]))

@@ -10,9 +10,8 @@ from ..._core import limits, native, pairs
 from ..._core.record import cached_property
 from ..._core.types import Array, Floats, Pairs
 from ..._rows.summary import Summary
-from ..._solve.factors import lengths
-from ..._solve.ladder import Solved, solve_summary
 from ..._solve.options import Options, Tolerance
+from ..._solve.solved import Solved, solve_scaled
 
 
 class Geometry:
@@ -33,14 +32,15 @@ class Geometry:
     ) -> None:
         """Under ridge, errors need the `summary` without the penalty, scaled as `solved` is."""
         self.solved, self.penalty, self.summary, self.free = solved, penalty, summary, free
-        self.norms, self.rank = solved.norms, len(solved.kept)
+        self.norms, self.rank = solved.norms, solved.rank
 
     @staticmethod
     def restricted(summary: Summary, options: Options, tight: Floats) -> Geometry:
         """The geometry under the constraints tight·x = constant."""
         n = summary.n
         summary, penalty = summary.take(np.arange(n), np.arange(0)).with_penalty(options.ridge)
-        norms = lengths(summary.squares[:, 0], penalty)
+        squares = summary.squares[:, 0] + (0 if penalty is None else penalty[:, 0])
+        norms = np.where(squares > 0, np.sqrt(squares), 1.0)
         T = pairs.transpose(pairs.normalized(pairs.of(tight.T), -summary.exponents)[0])
         basic: dict[int, int] = {}
         for i in range(len(T)):
@@ -57,7 +57,7 @@ class Geometry:
         limit = max(options.tolerance.relative, options.tolerance.most)
         flat = reduced.squares[:, 0] <= (limit * np.hypot.reduce(Z[..., 0].T * norms, axis=1)) ** 2
         reduced.G[flat] = reduced.G[:, flat] = reduced.squares[flat] = 0
-        solved = solve_summary(reduced, Options(Tolerance(limit, 0.0)))
+        solved = solve_scaled(reduced, Options(Tolerance(limit, 0.0)))
         geometry = Geometry(solved, penalty, None if penalty is None else summary, Z)
         geometry.norms = norms
         return geometry
@@ -67,18 +67,11 @@ class Geometry:
 
     @cached_property
     def root(self) -> Pairs:
-        factor = self.solved.factor
-        return self._lift(
-            self.solved.expand(factor.inverse_root() if factor else pairs.zeros(0, 0))
-        )
+        return self._lift(self.solved.root())
 
     @cached_property
     def null(self) -> Pairs:
-        solved = self.solved
-        if solved.dependence is not None:
-            N = self._lift(solved.dependence.scaled_null_vectors())
-        else:
-            N = self._lift(pairs.zeros(solved.n, 0) if solved.factor else pairs.identity(solved.n))
+        N = self._lift(self.solved.scaled_null_vectors())
         sizes = np.hypot.reduce(N[..., 0].T * self.norms, axis=1, initial=0)
         return pairs.ldexp(N, -np.frexp(sizes)[1])
 
@@ -94,7 +87,7 @@ class Geometry:
     @property
     def noise(self) -> float:
         """A bound on the relative error of the products of whitened rows."""
-        return self.solved.factor.contraction if self.solved.factor else 0.0
+        return self.solved.contraction
 
     @property
     def freedom(self) -> float:
@@ -103,8 +96,6 @@ class Geometry:
 
     def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
-        dependence = self.solved.dependence
-        misfit = 0 if dependence is None else dependence.misfit.max()
-        share = max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * misfit)
+        share = max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
         limit = share * np.hypot.reduce(whitened, axis=1, initial=0)
         return (abs(along_null) > limit[:, None]).any(axis=1)

@@ -50,7 +50,7 @@ class Meat:
         if np.isnan(self.variances(Q)).any():
             return np.nan
         right = np.hstack([pairs.matmul(self.matrix, pairs.transpose(Q)), z[:, None]])
-        R, _, _, smallest, largest = native.kernels.factor_summary(pairs.matmul(Q, right), None)
+        R, smallest, largest = native.kernels.factor_pairs(pairs.matmul(Q, right))
         if not smallest**2 > limits.LEAST_VARIANCE_SHARE * largest**2:
             return np.nan
         return float(np.sum(R[:, -1, 0] ** 2))

@@ -18,7 +18,7 @@ from .meat import Meat
 from .sample import Sample, Size
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Part:
     """The fit of some responses that share their rows and their active constraints.
 
@@ -76,8 +76,7 @@ class Part:
     @cached_property
     def rotated(self) -> Pairs:
         """The fitted values in an orthonormal basis that starts with the intercept."""
-        solved = self.geometry.solved
-        return solved.factor.rotate(solved.basic.X) if solved.factor else self.X[:0]
+        return self.geometry.solved.rotated()
 
     def slopes(self) -> Pairs:
         """Independent rows, in that basis, whose products with a constant fit are zero."""
@@ -130,9 +129,9 @@ class Part:
 
     def orthogonalize(self, table: Table) -> Floats:
         """The table's rows times the root, in float64 if its error of κu is small enough."""
-        X, factor = self.geometry.root, self.geometry.solved.factor
+        X, solved = self.geometry.root, self.geometry.solved
         if not (
-            factor and factor.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None
+            solved.rank and solved.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None
         ):
             return self.multiply(table, X).T
         rows = self.design.rows(table).dense(self.exponents[: len(X)], slice(0, table.m))

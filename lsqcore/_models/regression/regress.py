@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ from ..._core.types import Data
 from ..._data.distributed import is_dask
 from ..._rows.correlated import CorrelatedRows
 from ..._rows.panels import ones
+from ..._rows.rows import NotFinite, Rows
+from ..._solve.solved import solve_scaled
 from .blocks import fit_blocks
 from .constant import may_span_constant, with_constant
 from .estimation import Settings, best_attempt, estimate, fittable
@@ -28,6 +31,8 @@ from .sample import Sample, Size
 
 # A warning names no more columns than this.
 LISTED_NAMES = 30
+# Beyond this many inputs, making the design is a negligible part of a fit.
+CACHED_INPUTS = 200
 
 
 def regress(
@@ -83,6 +88,10 @@ def regress(
     >>> fit.params, fit.stderr.round(3), fit.predict([10])
     (array([0.7, 2.2]), array([0.794, 0.424]), array([22.7]))
     """
+    is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
+    is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
+    if is_plain and (fit := _regress_arrays(X, y, ridge)):
+        return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
         raise ValueError("robust errors are not supported with a weight_matrix")
@@ -111,6 +120,32 @@ def regress(
     return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
 
 
+def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:
+    """The default fit of a clean float64 matrix and vector, whose design is known from its width.
+
+    On a small problem, working that out anew would take longer than the fit.
+    """
+    is_clean = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
+    if not (is_clean and X.ndim == 2 and y.shape == X.shape[:1] and X.flags.aligned):
+        return None
+    m, inputs = X.shape
+    if not (0 < inputs < min(m, CACHED_INPUTS) and y.flags.aligned and type(ridge) in (int, float)):
+        return None
+    design, settings = _plain_model(inputs, ridge)
+    try:
+        parts = estimate(design, Rows([ones(m), X, y], design.n), Size(m, m), settings)
+    except NotFinite:  # The general route names the entry.
+        return None
+    warn_of_rounding(parts)
+    return finish(parts, ["y"], True, "classical")
+
+
+@lru_cache(maxsize=32)
+def _plain_model(inputs: int, ridge: float) -> tuple[Design, Settings]:
+    design = Sample(np.empty((0, inputs)), np.empty(0)).design(None, True)
+    return design, Settings.of(design, np.zeros(inputs), ridge)
+
+
 def fit_sample(
     design: Design, sample: Sample, settings: Settings, wide: bool = False
 ) -> list[Part]:
@@ -129,7 +164,7 @@ def fit_sample(
     design = parts[0].design
     if settings.seeks_constant(design) and may_span_constant(design, sample):
         rows = design.rows(sample.X, [ones(sample.m)], sample.weights, sample.W)
-        solved = parts[0].geometry.solved.again(rows)
+        solved = solve_scaled(rows, settings.options, parts[0].geometry.solved)
         return [with_constant(parts[0], solved, settings.options.tolerance)]
     return parts
 
@@ -153,13 +188,15 @@ def finish(
 
 def warn_of_rounding(parts: list[Part]) -> None:
     """Warn of columns that are as small as rounding, and that the fit does not need."""
-    ordinary = [p for p in parts if p.geometry.penalty is None and p.geometry.free is None]
-    columns = sorted({j for part in ordinary for j in suspected_columns(part)})
+    columns: set[int] = set()
+    for part in parts:
+        if part.geometry.penalty is None and part.geometry.free is None:
+            columns.update(suspected_columns(part).tolist())
     if columns:
         warn(
             "these columns are as small as rounding errors and explain no more than chance, so "
             "their coefficients mean nothing; leave them out, or rescale them if they are data: "
-            + _listed(parts[0].design, columns),
+            + _listed(parts[0].design, sorted(columns)),
             RankWarning,
         )
 

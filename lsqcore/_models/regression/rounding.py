@@ -15,12 +15,14 @@ from ..._core.types import Array, Floats, Indices
 from ..._rows.rows import Rows
 from ..._rows.summary import Summary
 from ..._solve.options import Options, Tolerance
-from ..._solve.solution import Solution, report
-from .estimation import Settings, estimate, solve
+from ..._solve.solution import Solution
+from ..._solve.solver import solve
+from .estimation import Settings, estimate
 from .part import Part
 from .sample import Size
 
 ROUNDING_SHARE = (2 * limits.U) ** limits.ROUNDING_POWER
+_NO_COLUMNS: Indices = np.arange(0)
 
 
 def short_columns(sizes: Floats, weight: float, cutoff: float, short_type: bool = False) -> Indices:
@@ -62,13 +64,17 @@ def centred_sizes(summary: Summary, centre: bool) -> Floats:
 
 def suspected_columns(part: Part) -> Indices:
     """The columns of a fit that are as short as rounding beside the median one, and needless."""
-    sizes = pairs.scale(part.geometry.norms, part.exponents[: part.design.n]).tolist()
-    median = sorted(sizes)[len(sizes) // 2] if sizes else 0
+    sizes, exponents = part.geometry.norms.tolist(), part.exponents[: part.design.n]
+    if any(exponents.tolist()):
+        sizes = pairs.scale(part.geometry.norms, exponents).tolist()
+    if not sizes or min(sizes) >= max(sizes) * ROUNDING_SHARE:
+        return _NO_COLUMNS
+    median = sorted(sizes)[len(sizes) // 2]
     least = median * limits.LEAST_ROUNDING_SHARE
     most = min(median * ROUNDING_SHARE, limits.LARGEST_ROUNDING * part.size.weight**0.5)
     short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
     if not short:
-        return np.arange(0)
+        return _NO_COLUMNS
     suspects = np.array(short)
     suspects = suspects[part.geometry.root[suspects].any(axis=(1, 2))]  # Zeros are not rounding.
     return suspects[_are_needless(part, suspects).all(axis=1)]
@@ -92,7 +98,7 @@ def fit_needed_columns(
         tolerance = Tolerance(relative, np.broadcast_to(absolute, n)[kept])
         smaller = source.take(kept, n + own)
         options = settings.options._replace(tolerance=tolerance)
-        for solution in (report(solve(smaller, options), smaller), _coarsely(smaller, options)):
+        for solution in (solve(smaller, options), _coarsely(smaller, options)):
             # Columns that stand in for each other may be needed together, though not one by one.
             gain = pairs.scale(solution.rss, -2 * part.shift[own]) - part.rss[own]
             lost = part.rank - solution.rank
@@ -117,7 +123,7 @@ def _coarsely(source: Rows | Summary, options: Options) -> Solution:
     flat = np.flatnonzero(centred.squares[:n, 0] <= limits.RANK_TOL**2 * summary.squares[:n, 0])
     centred.G[flat] = centred.G[:, flat] = centred.squares[flat] = 0
     tolerance = options.tolerance._replace(relative=ROUNDING_SHARE)
-    solution = report(solve(centred, options._replace(tolerance=tolerance)), centred)
+    solution = solve(centred, options._replace(tolerance=tolerance))
     B = pairs.ldexp(B, exponents - exponents[:, None])
     return solution.replace(x=pairs.matmul(B, pairs.of(solution.x))[..., 0])
 

@@ -15,7 +15,7 @@ from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
-from ..._solve.ladder import solve_summary
+from ..._solve.solved import solve_scaled
 from .constant import with_constant
 from .estimation import Settings, best_attempt, estimate
 from .part import Part
@@ -142,5 +142,5 @@ class Totals:
             return parts
         ones_as_response = self.summary.take(np.arange(self.summary.n), np.array([0]))
         summary = replace(self, summary=ones_as_response).summary_for(parts[0].design)
-        solved = solve_summary(summary, settings.options)
+        solved = solve_scaled(summary, settings.options)
         return [with_constant(parts[0], solved, settings.options.tolerance)]

@@ -20,7 +20,7 @@ from ..._data.distributed import in_memory
 from ..._data.table import Table
 from ..._rows.lags import lag_rows
 from ..._rows.rows import Rows
-from ..._solve.ladder import solve_summary
+from ..._solve.solved import solve_scaled
 from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
@@ -227,14 +227,14 @@ def _best_count(design: Design, rows: Rows, settings: Settings, most: int, crite
     options = options._replace(tolerance=options.tolerance._replace(absolute=limit))
 
     def solve(count: int) -> Any:
-        return solve_summary(summary.take(order[: n - most + count], np.array([n])), options)
+        return solve_scaled(summary.take(order[: n - most + count], np.array([n])), options)
 
     full = solve(most)
-    if full.dependence is None and full.factor:  # Each lag adds one component to the fit.
-        gains = full.factor.rotate(full.basic.X)[n - most :, 0, 0] ** 2
-        rss = full.basic.rss + np.append(np.cumsum(gains[::-1])[::-1], 0)
+    if full.dependence == "full rank":  # Each lag adds one component to the fit.
+        gains = full.rotated()[n - most :, 0, 0] ** 2
+        rss = full.rss + np.append(np.cumsum(gains[::-1])[::-1], 0)
     else:
-        rss = np.array([solve(count).basic.rss[0] for count in range(most + 1)])
+        rss = np.array([solve(count).rss[0] for count in range(most + 1)])
     rss = np.maximum(rss, 100 * summary.error * summary.squares[n, 0] or 1)
     penalty = 2 if criterion == "aic" else np.log(m)
     return int(np.argmin(m * np.log(rss) + penalty * np.arange(most + 1)))

@@ -13,8 +13,8 @@ from ..._core import pairs
 from ..._core.record import frozen
 from ..._core.types import Data, Floats
 from ..._data.distributed import is_dask
-from ..._solve.active_set import solve_one_pass
 from ..._solve.solution import Solution
+from ..._solve.solver import solve
 from ..regression.blocks import summarize_blocks
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
@@ -186,7 +186,7 @@ class Gram:
         options, constraints, _ = Settings.of(
             design, totals.precision, ridge, bounds, eq, ineq, rank_tol
         )
-        solution = solve_one_pass(totals.summary_for(design), options, constraints)
+        solution = solve(totals.summary_for(design), options, constraints)
         return solution.as_vector() if totals.vector else solution
 
     def regress(

@@ -186,11 +186,10 @@ def _from_summaries(
 ) -> tuple[Floats, ...] | None:
     """A fold's results, or None if one pass does not make them as good as a fit of its own."""
     part, n = parts[0], training.n
-    factor = part.geometry.solved.factor
     if (
         len(parts) > 1
         or np.count_nonzero(held.exponents != part.exponents)
-        or (factor is not None and factor.contraction > limits.FOLD_ERROR)
+        or part.geometry.noise > limits.FOLD_ERROR
         or (part.rank < n and part.design.to_reported is not None)
     ):
         return None

@@ -125,8 +125,8 @@ def _path_errors(
     moves: Floats,
     alone: list[Any],
 ) -> tuple[Floats, Floats]:
-    root, factor, rows = part.geometry.root, part.geometry.solved.factor, sample.rows(part.design)
-    if factor and factor.cond < limits.FLOAT_WHITENING_COND:
+    root, solved, rows = part.geometry.root, part.geometry.solved, sample.rows(part.design)
+    if solved.rank and solved.cond < limits.FLOAT_WHITENING_COND:
         rotated = pairs.times(root[..., 0], Vt).T[..., None]
     else:
         rotated = pairs.transpose(pairs.matmul(root, pairs.of(Vt.T)))

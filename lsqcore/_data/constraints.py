@@ -1,0 +1,118 @@
+"""Constraints as users give them, checked and brought to one form."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.types import Array, Data, Floats
+from .arrays import as_array, as_real
+from .checks import require_finite
+from .complex import real_columns, real_matrix
+
+
+class InfeasibleError(ValueError):
+    """No x satisfies all the constraints."""
+
+
+class Constraints(NamedTuple):
+    """lower ≤ (x, Nx) ≤ upper. The first rows of N are equalities; the rest have no lower end."""
+
+    N: Array
+    lower: Array
+    upper: Array
+    equalities: int
+    # Whether to free variables by their unscaled gradients, which picks SciPy's among equal minima.
+    like_lawson_hanson: bool = False
+
+    @property
+    def is_complex(self) -> bool:
+        return self.N.dtype.kind == "c"
+
+    def embedded(self) -> Constraints:
+        """The constraints on the real and imaginary parts of a complex x."""
+        n = self.N.shape[1]
+        if len(self.N) > self.equalities or np.isfinite([self.lower[:n], self.upper[:n]]).any():
+            raise ValueError("bounds and inequalities are not supported for complex problems")
+        return as_constraints(
+            2 * n, None, (real_matrix(self.N), real_columns(self.upper[n:, None])), None
+        )
+
+    def after(self, count: int) -> Constraints:
+        """The same constraints, with `count` unconstrained variables in front."""
+        N = np.pad(self.N, ((0, 0), (count, 0)))
+        lower = np.pad(self.lower, (count, 0), constant_values=-np.inf)
+        upper = np.pad(self.upper, (count, 0), constant_values=np.inf)
+        return Constraints(N, lower, upper, self.equalities)
+
+
+_PLAIN = {int, float, type(None)}
+
+
+def as_box(n: int, bounds: Data) -> Constraints | None:
+    """The constraints for a pair of plain numbers, which are kept for the next call; or None."""
+    plain = type(bounds) is tuple and len(bounds) == 2 and _PLAIN.issuperset(map(type, bounds))
+    return _box(n, bounds) if plain else None
+
+
+@lru_cache(maxsize=16)
+def _box(n: int, bounds: tuple[Any, Any]) -> Constraints:
+    return as_constraints(n, list(bounds), None, None)
+
+
+def nonnegative(n: int) -> Constraints:
+    return _box(n, (0, None))
+
+
+def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
+    if eq is None and ineq is None and (box := as_box(n, bounds)):
+        return box
+    lo, hi = _two("bounds", "(lo, hi)", (None, None) if bounds is None else bounds)
+    lo, hi = _bound("lo", lo, n, -np.inf), _bound("hi", hi, n, np.inf)
+    for j in np.flatnonzero((lo > hi) | (lo == np.inf) | (hi == -np.inf))[:1]:
+        raise InfeasibleError(f"bounds leave no room for x[{j}]: lo is {lo[j]} and hi is {hi[j]}")
+    (C, d), (G, h) = _system("eq", "Cd", eq, n), _system("ineq", "Gh", ineq, n)
+    kind = np.result_type(np.float64, *(1j for part in (C, d) if part.dtype.kind == "c"))
+    return Constraints(
+        np.concatenate([C, G], out=np.empty((len(C) + len(G), n), kind), casting="unsafe"),
+        np.concatenate([lo, d, np.full(len(h), -np.inf)], dtype=kind, casting="unsafe"),
+        np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
+        len(d),
+    )
+
+
+def _two(name: str, form: str, value: Data) -> tuple[Data, Data]:
+    if not isinstance(value, tuple | list | np.ndarray) or len(value) != 2:
+        raise ValueError(f"{name} must be a pair {form}")
+    return value[0], value[1]
+
+
+def _bound(name: str, value: Data, n: int, default: float) -> Floats:
+    if isinstance(value, list | tuple):
+        value = [default if entry is None else entry for entry in value]
+    array = as_real(f"bounds: {name}", default if value is None else value).astype(np.float64)
+    if array.shape not in ((), (n,), (n, 1)):
+        raise ValueError(f"bounds: {name} must be a number or have shape ({n},), not {array.shape}")
+    if np.isnan(array).any():
+        require_finite({f"bounds: {name}": np.where(np.isnan(array), np.nan, 0)})
+    return np.full(n, array.reshape(-1))
+
+
+def _system(name: str, letters: str, value: Data, n: int) -> tuple[Array, Array]:
+    if value is None:
+        return np.empty((0, n)), np.empty(0)
+    left, right = (f"{name}: {letter}" for letter in letters)
+    given = _two(name, "({}, {})".format(*letters), value)
+    convert = as_array if name == "eq" else as_real
+    M, v = np.atleast_2d(convert(left, given[0])), convert(right, given[1])
+    if M.ndim != 2 or M.shape[1] != n:
+        raise ValueError(f"{left} must have shape (p, {n}), not {M.shape}")
+    if v.shape not in ((), (len(M),), (len(M), 1)):
+        raise ValueError(f"{right} must be a number or have shape ({len(M)},), not {v.shape}")
+    v = np.full(len(M), v.reshape(-1))
+    finite = v if name == "eq" else np.where(v == np.inf, 0, v)  # No limit is a valid limit.
+    if not (np.isfinite(M).all() and np.isfinite(finite).all()):
+        require_finite({left: M, right: finite})
+    return M, v

@@ -1,0 +1,71 @@
+"""Calls of the compiled solver, and the errors that its statuses stand for."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from .._core import native
+from .._core.cancellation import THREADING
+from .._core.types import Data, Floats
+from .._data.constraints import Constraints
+from .._rows.rows import Rows
+from .._rows.summary import Summary
+from .geometry import describe_matrix
+from .options import Options
+from .solution import Solution
+from .solved import Solved
+from .statuses import require_solved
+
+# What may be asked for besides the solution. It becomes a further attribute of that.
+Extra: TypeAlias = Literal["triangle", "factor", "pairs", "constants"]
+
+
+def solve(
+    source: Rows | Summary,
+    options: Options,
+    constraints: Constraints | None = None,
+    start: Floats | None = None,
+    known: Solved | None = None,
+    extra: Extra | None = None,
+) -> Solution:
+    """Solve for every response. `start` is n × k, and `known` is an earlier factor of A."""
+    status, fields = native.kernels.solve(
+        source, options, constraints, start, known, extra, THREADING
+    )
+    require_solved(status, fields, options)
+    return _as_solution(fields, source, options, known)
+
+
+def solve_unchecked(
+    A: Data,
+    b: Data,
+    weights: Data,
+    options: Options,
+    constraints: Constraints | None = None,
+    start: Data = None,
+    known: Solved | None = None,
+    extra: Extra | None = None,
+) -> Solution | None:
+    """The same for arguments as the user gave them, or None if they have to be checked first.
+
+    That is so unless they are real arrays of the right shapes, small enough to be read in place.
+    """
+    arrays = A, b, weights
+    status, fields = native.kernels.solve(
+        arrays, options, constraints, start, known, extra, THREADING
+    )
+    if status == "solved":
+        return _as_solution(fields, arrays, options, known)
+    if status not in ("declined", "not finite"):
+        require_solved(status, fields, options)
+    return None
+
+
+def _as_solution(
+    fields: dict[str, Any], source: Any, options: Options, known: Solved | None
+) -> Solution:
+    if "_matrix" in fields:
+        shared = None if known is None else known.matrix
+        kind, found = fields["_matrix"]
+        fields["_matrix"] = shared or describe_matrix(kind, found, source, options)
+    return Solution.of(fields)

@@ -1,0 +1,133 @@
+# The constants that change only the time taken: costs, crossovers and block sizes.
+#
+# Work is counted in *terms*: double-double multiply-adds of the Gram kernel, of which one core does
+# about 2e10 a second.
+
+cdef enum:
+    # Vectors in a column of a packed block. The error of an offset sum grows with its length.
+    DEPTH = 32
+    # Vectors handled together to hide latency; packed columns are padded to a multiple of it.
+    UNROLL = 4
+    # Bytes of packed data that stay in the level-2 and the level-1 cache during a sweep.
+    CACHE = 1 << 19
+    NEAR_CACHE = 1 << 15
+    # The most pieces that a short pass is cut into, and the least rows and terms in each.
+    MOST_PIECES = 16
+    PIECE_ROWS = 400
+    PIECE_WORK = 400000
+    # An idle worker yields this many times, for about 0.2 ms, before it sleeps.
+    PATIENCE = 1000
+    # Rows are transposed in groups of about this many bytes, while the next group is prefetched.
+    STRIP_BYTES = 1 << 12
+    # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
+    PANEL = 32
+    # The sums of all the pieces of a pass take no more than this, unless its rows demand it.
+    MOST_PIECE_BYTES = 1 << 25
+    # The lanes of the widest vectors. Work is cut at multiples of it for every instruction set.
+    MOST_LANES = 8
+
+# The cost in terms of packing one entry, and of one entry in a gradient.
+cdef const double PACK_COST = 8
+cdef const double GRADIENT_COST = 6
+# The cost of one product of sparse entries.
+cdef const double SPARSE_COST = 60
+# The cost of a step of Cholesky factorization or substitution in double-double.
+cdef const double FACTOR_COST = 3
+# What a float64 Gram matrix saves on each term of a double-double one, to which weights add low
+# words, and the fixed cost of refining its solution.
+cdef const double FLOAT_SAVING = 0.6
+cdef const double WEIGHTED_FLOAT_SAVING = 1.7
+cdef const double FLOAT_FIXED_COST = 2e6
+
+# A job of less work than this reads its arrays in place, whatever its shape. So does a tall one
+# that is some times longer, if it has few enough columns and responses for each piece of a pass to
+# hold a Gram matrix of its own. Anything longer is cut into chunks by `Rows`.
+cdef const double SMALL_WORK = 6e6
+cdef const double SHORT_PASS_WORK = 160 * 6e6
+cdef enum:
+    SHORT_PASS_COLUMNS = 224
+    SHORT_PASS_RESPONSES = 64
+    SHORT_PASS_ASPECT = 8
+    # With fewer entries than this, it is not worth asking how many threads there are.
+    LONE_ENTRIES = 10000
+
+# A task for a Python thread is big enough to hide the Python around it. A job has about this many.
+cdef const double LEAST_TASK_WORK = 4e6
+cdef enum:
+    TASKS = 16
+    # A task for triangular solves has at least this many right-hand sides.
+    LEAST_TASK_COLUMNS = 64
+
+# Refinement on a float64 Cholesky factor pays while each pass gains two digits (κ ≤ 1e6).
+cdef const double SLOWEST_CONTRACTION = 1e-2
+# Standard errors from a float64 factor lose κ²u, so inference accepts one up to κ = 100.
+cdef const double INFERENCE_CONTRACTION = 100 * 2.0 ** -53 * 100 ** 2
+# Under constraints each pass factors again, so it has to gain more.
+cdef const double ACTIVE_SET_CONTRACTION = 1e-8
+# A float64 factor is kept if it has dropped no more than this share of the columns.
+cdef const double FLOAT_DROPPED_SHARE = 0.1
+
+# A matrix is likely to be singular with no gap if an ill-conditioned float64 factor kept less than
+# this share, as the factor sees 6 of the 13 digits. In a sample, a greater share says as much.
+cdef const double KEPT_SHARE = 0.4
+cdef const double SAMPLE_KEPT_SHARE = 0.7
+# That sample is every third column, unless a few adjacent ones are well-conditioned. The fixed cost
+# of the first sample is small beside a Gram matrix from this mn² on.
+cdef const double FIRST_SAMPLE_COND = 100
+cdef const double SAMPLED_WORK = 4e7
+cdef enum:
+    SAMPLE_STEP = 3
+    FIRST_SAMPLE_COLUMNS = 32
+    # The passes that the SVD's own factor takes for a response, beyond those of a precise one.
+    SEMINORMAL_PASSES = 4
+    # Up to this many rows a column, pivoting the rows is as quick as reducing them first.
+    DIRECT_PIVOTING_RATIO = 6
+
+# With ridge, the m × m system replaces the n × n one when n is this many times m, or else when it
+# exceeds a lower multiple by enough columns to make up for the fixed costs.
+cdef const double WIDE_RIDGE_RATIO = 2
+cdef const double LARGE_RIDGE_RATIO = 1.1
+cdef const double LARGE_RIDGE_EXTRA = 100
+
+# An active-set method with less work than this is quicker cold than from `x0`.
+cdef const double COLD_START_WORK = 7.5e5
+cdef enum:
+    # Under bounds, n > ratio·m + extra columns are brought in as they are needed.
+    WORKING_SET_RATIO = 4
+    WORKING_SET_EXTRA = 100
+    # Under bounds alone, a small tall problem is first solved from its columns if it has at least
+    # this many of them, and at most so many rows for each.
+    LEAST_COLUMNS_FIRST = 12
+    ROWS_PER_COLUMN = 4
+    # That route copies the matrix, and is left out beyond this many entries.
+    MOST_COPIED_ENTRIES = 1 << 27
+
+    # Members of a stack go one to a lane while their Gram matrices stay in the first-level caches.
+    LANE_COLUMNS = 24
+    LANE_ROWS = 192
+    # The fixed cost of a member, in terms.
+    MEMBER_COST = 2000
+    # A stack's weight matrices are factored in double-double up to this order. Then LAPACK is
+    # quicker.
+    WHITENED_ROWS = 160
+
+    # Rows of a float64 Cholesky factor that are applied at once; a multiple of every strip width.
+    FLOAT_PANEL_ROWS = 96
+    # From this many responses on, the Gram kernel forms AᵀWb sooner than the gradient kernel.
+    LEAST_TILED_RESPONSES = 4
+    # Columns of the inverse of a triangle that are formed at once.
+    INVERSE_COLUMNS = 256
+
+    # Householder QR of at most this many columns runs in our kernel and on our threads. A broader
+    # one is left to LAPACK, in blocks deep enough to keep it busy.
+    NARROW_QR_COLUMNS = 256
+    BROAD_QR_ROWS = 2048
+    # Reflections that LAPACK applies at once: for the few, too few to wake the threads of the BLAS.
+    NARROW_QR_PANEL = 4
+    LAPACK_PANEL = 32
+    # The first block has up to this many rows a column, and so the memory of a few n × n matrices.
+    FIRST_QR_RATIO = 6
+    FIRST_QR_PANEL = 64
+    # Pivots are chosen this many at a time, from a sketch with a few more rows.
+    SKETCH_PANEL = 96
+    SKETCH_ROWS = 112

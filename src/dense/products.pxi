@@ -1,0 +1,121 @@
+# Products and triangular solves of matrices of pairs, divided among threads when they are long.
+
+ctypedef struct Product:
+    # C −= AB, where C has `length` columns and B has `inner` rows. Each task takes some rows of C.
+    dd* C
+    const dd* A
+    const dd* B
+    Py_ssize_t rows, inner, length, task_rows
+    Py_ssize_t across, step  # between the rows of A, and between its columns
+
+
+cdef int subtract_product_task(void* context, Py_ssize_t piece) except -1 nogil:
+    cdef Product* job = <Product*>context
+    cdef Py_ssize_t first, count, top = piece * job.task_rows
+    cdef Py_ssize_t rows = min(job.task_rows, job.rows - top)
+    cdef double work = 0
+    for first from 0 <= first < job.inner by PANEL:
+        count = min(<Py_ssize_t>PANEL, job.inner - first)
+        subtract_matrix(
+            job.C + top * job.length, job.length, rows, job.length,
+            job.A + top * job.across + first * job.step, job.across, job.step,
+            job.B + first * job.length, job.length, count,
+        )
+        poll(&work, rows * count * job.length)
+    return 0
+
+
+cdef int subtract_product_of(
+    Threads threads, dd* C, const dd* A, bint transposed, const dd* B, Py_ssize_t rows,
+    Py_ssize_t inner, Py_ssize_t length,
+) except -1 nogil:
+    """C −= AB, or AᵀB, for contiguous matrices. C is rows × length, and B is inner × length."""
+    cdef Py_ssize_t size = task_size(rows, inner * length, UNROLL)
+    cdef Product job = Product(C, A, B, rows, inner, length, size, inner, 1)
+    if transposed:
+        job.across, job.step = 1, rows
+    if length == 1 and transposed:  # As the product of a row and a matrix, it has long vectors.
+        job = Product(C, B, A, 1, inner, rows, 1, 0, 1)
+    return run_tasks(threads, subtract_product_task, &job, count_tasks(job.rows, job.task_rows))
+
+
+cdef dd* product_of(
+    Workspace* memory, Threads threads, const dd* A, bint transposed, const dd* B, Py_ssize_t rows,
+    Py_ssize_t inner, Py_ssize_t length,
+) except NULL nogil:
+    """AB, or AᵀB."""
+    cdef dd* C = <dd*>take_zeros(memory, rows * length * sizeof(dd))
+    subtract_product_of(threads, C, A, transposed, B, rows, inner, length)
+    negate_all(C, rows * length)
+    return C
+
+
+cdef inline void negate_all(dd* a, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        a[i] = negate(a[i])
+
+
+cdef inline void copy_pairs(
+    dd* to, Py_ssize_t to_step, const dd* source, Py_ssize_t step, Py_ssize_t rows,
+    Py_ssize_t columns,
+) noexcept nogil:
+    """Copy a matrix between arrays whose rows are so many entries apart."""
+    cdef Py_ssize_t i
+    if columns == 1:
+        for i in range(rows):
+            to[i * to_step] = source[i * step]
+    else:
+        for i in range(rows):
+            memcpy(to + i * to_step, source + i * step, columns * sizeof(dd))
+
+
+cdef dd* transposed_pairs(
+    Workspace* memory, const dd* A, Py_ssize_t rows, Py_ssize_t columns,
+) except NULL nogil:
+    cdef dd* T = take_pairs(memory, rows * columns)
+    cdef Py_ssize_t i
+    for i in range(rows):
+        copy_pairs(T + i, rows, A + i * columns, 1, columns, 1)
+    return T
+
+
+cdef dd column_dot(const dd* a, const dd* b, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    """The dot product of two columns whose entries are `step` apart."""
+    cdef dd total = dd(0, 0)
+    cdef Py_ssize_t i
+    for i in range(count):
+        total = multiply_add(a[i * step], b[i * step], total)
+    return total
+
+
+cdef double unit_length(
+    const dd* x, Py_ssize_t n, Py_ssize_t step, const double* norms,
+) noexcept nogil:
+    """The length of a column once its entries are multiplied by `norms`, free of underflow."""
+    cdef Py_ssize_t j, u
+    cdef double total = 0
+    cdef double chains[UNROLL]
+    memset(chains, 0, sizeof(chains))
+    for j from 0 <= j <= n - UNROLL by UNROLL:
+        for u in range(UNROLL):
+            chains[u] += (x[(j + u) * step].hi * norms[j + u]) ** 2
+    for j in range(n - n % UNROLL, n):
+        total += (x[j * step].hi * norms[j]) ** 2
+    for u in range(UNROLL):
+        total += chains[u]
+    if SMALLEST_SQUARE < total < INFINITY:
+        return sqrt(total)
+    total = 0
+    for j in range(n):
+        total = hypot(total, x[j * step].hi * norms[j])
+    return total
+
+
+def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const double[:, :, ::1] B):
+    """C −= AB for matrices of pairs."""
+    with nogil:
+        subtract_product_of(
+            one_thread(), <dd*>&C[0, 0, 0], <dd*>&A[0, 0, 0], False, <dd*>&B[0, 0, 0], C.shape[0],
+            B.shape[0], C.shape[1],
+        )

@@ -1,0 +1,215 @@
+# The plan: which routes a problem tries, and in what order. This is the only cost model.
+#
+# A route either solves the problem, or fails for a reason that concerns the user, or declines and
+# leaves it to the next. So a cheap route may gamble, and the last one of a plan is always sure.
+# docs/development.md shows `make_plan` as a table.
+
+cdef enum Condition:
+    # When a step is taken. The others wait for an earlier route to say LOOKS_SINGULAR.
+    ALWAYS, UNLESS_SINGULAR, IF_SINGULAR
+
+cdef enum:
+    MOST_STEPS = 8
+
+ctypedef struct Plan:
+    Py_ssize_t count
+    Route routes[MOST_STEPS]
+    Condition conditions[MOST_STEPS]
+
+# Tests set these, to take a route whatever it costs, and to read even small arrays in chunks.
+cdef Route forced_route = NO_ROUTE
+cdef bint forced_chunks = False
+
+
+cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) noexcept nogil:
+    cdef Py_ssize_t m = source.m, n = source.n
+    cdef Method method = problem.method
+    cdef bint is_default = method == AUTOMATIC and problem.refine
+    cdef bint is_wide = has_rows(source) and m < n
+    cdef bint can_refine = has_rows(source) and problem.refine and n > 0
+    cdef bint qr_pays, in_floats
+    plan.count = 0
+
+    if problem.constraints:
+        if is_default and has_only_bounds(problem, source):
+            if is_wide and takes(UNCONSTRAINED, least_norm_may_fit(problem, source)):
+                add_step(plan, UNCONSTRAINED)
+            if not source.is_sparse and takes(COLUMN_BOUNDS, columns_pay(problem, source)):
+                add_step(plan, COLUMN_BOUNDS)
+            if takes(WORKING_SET, n > WORKING_SET_RATIO * m + WORKING_SET_EXTRA):
+                add_step(plan, WORKING_SET)
+                return
+        if can_refine and not is_wide:
+            if takes(FLOAT_ACTIVE_SET, floats_pay(source, 2 * source.k)):
+                add_step(plan, FLOAT_ACTIVE_SET)
+        add_step(plan, ACTIVE_SET)
+        return
+
+    if problem.members >= LANES and is_default and (problem.ridge or not is_wide):
+        if takes(LANE_CHOLESKY, m <= LANE_ROWS and n + source.k <= LANE_COLUMNS):
+            add_step(plan, LANE_CHOLESKY)
+    if problem.known and problem.refine and not problem.known_lengths:
+        if takes(KNOWN_FACTOR, known_factor_pays(problem.known, source)):
+            add_step(plan, KNOWN_FACTOR)
+            return
+
+    cdef bint is_plain_svd = method == BY_SVD and not problem.refine
+    if is_wide and source.is_viewed and m and not (problem.needs_factor or is_plain_svd):
+        if not problem.free and takes(DUAL, not problem.ridge or n > dual_crossover(m)):
+            add_step(plan, DUAL)
+    if problem.fits_constant:
+        return
+    if is_wide and not problem.ridge:
+        if is_plain_svd and m:
+            add_step(plan, PLAIN_SVD)
+            return
+        if method != AUTOMATIC or takes(PIVOTED_QR, not source.has_summary):
+            add_step(plan, PIVOTED_QR)
+            return
+
+    if has_rows(source) and n and (method == BY_QR or method == BY_SVD):
+        add_step(plan, HOUSEHOLDER)
+        if is_plain_svd:
+            add_step(plan, PLAIN_SVD)
+    elif has_rows(source) and n and method == BY_CHOLESKY:
+        add_step(plan, FLOAT_CHOLESKY)
+    elif can_refine and forced_route == PIVOTED_QR and not source.noise:
+        add_step(plan, PIVOTED_QR)
+    elif can_refine and problem.slowest:
+        in_floats = takes(FLOAT_CHOLESKY, floats_pay(source, source.k + problem.later_responses))
+        # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
+        qr_pays = in_floats and not (is_narrow(source) or source.noise)
+        qr_pays &= not needs_precise_factor(problem)
+        if qr_pays and not problem.ridge and <double>m * n * n >= SAMPLED_WORK:
+            add_step(plan, SAMPLE)
+        if in_floats:
+            add_step(plan, FLOAT_CHOLESKY, UNLESS_SINGULAR)
+        if qr_pays:
+            add_step(plan, PIVOTED_QR, IF_SINGULAR)
+    add_step(plan, PRECISE_CHOLESKY)
+
+
+cdef inline void add_step(Plan* plan, Route route, Condition condition=ALWAYS) noexcept nogil:
+    plan.routes[plan.count], plan.conditions[plan.count] = route, condition
+    plan.count += 1
+
+
+cdef inline bint takes(Route route, bint pays) noexcept nogil:
+    """Whether a route that is open to a problem is tried."""
+    return pays if forced_route == NO_ROUTE else route == forced_route
+
+
+cdef inline bint has_only_bounds(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether a constrained problem can be solved from some of its columns alone."""
+    return (
+        source.is_viewed and source.m > 0 and source.n * source.k > 0
+        and not (problem.constraints.count or problem.ridge or problem.needs_factor)
+    )
+
+
+cdef bint least_norm_may_fit(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether a large, wide problem has room on both sides of zero for every variable."""
+    cdef Py_ssize_t j
+    if problem.start or source.n <= 2 * source.m or column_work(source) < SMALL_WORK:
+        return False
+    for j in range(source.n):
+        if not problem.constraints.lower[j] < 0 < problem.constraints.upper[j]:
+            return False
+    return True
+
+
+cdef inline bint columns_pay(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether bounds are settled sooner from the columns than from the n × n Gram matrix."""
+    cdef Py_ssize_t m = source.m, n = source.n
+    if gains_from_start(problem, source):
+        return False
+    if m < n:
+        return <double>m * n <= MOST_COPIED_ENTRIES
+    return (
+        n >= LEAST_COLUMNS_FIRST and m <= ROWS_PER_COLUMN * n and source.k == 1
+        and column_work(source) < (TASKS if problem.members else 1) * SMALL_WORK
+    )
+
+
+cdef inline bint gains_from_start(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether a guess saves more than it costs. A lone small problem guesses well itself."""
+    cdef double work = source.k * active_set_work(source.n, source.n + problem.constraints.count)
+    return problem.start != NULL and (problem.members or work >= COLD_START_WORK)
+
+
+cdef inline bint known_factor_pays(const Solved* known, const Source* source) noexcept nogil:
+    """Beside more responses than columns, factoring again is cheap, and the Gram kernel quicker."""
+    return source.k <= known.rank or known.dependence == TRUNCATED
+
+
+cdef inline bint floats_pay(const Source* source, Py_ssize_t k) noexcept nogil:
+    """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
+    cdef double m = source.m, n = source.n, saved = FACTOR_COST * n * n * (n / 6 + k)
+    if not (source.has_summary or source.is_sparse):
+        saved += (WEIGHTED_FLOAT_SAVING if source.weighted else FLOAT_SAVING) * m * n * (
+            n / 2 + source.k
+        )
+    return saved > m * source.entries * GRADIENT_COST * (k + 1) + FLOAT_FIXED_COST
+
+
+cpdef inline double dual_crossover(double m) noexcept nogil:
+    """The columns beyond which ridge on m rows is quicker by the m × m system."""
+    return min(WIDE_RIDGE_RATIO * m, LARGE_RIDGE_RATIO * m + LARGE_RIDGE_EXTRA)
+
+
+cpdef inline double cholesky_work(double m, double n, double k) noexcept nogil:
+    """The cost of a precise Gram matrix and its factor."""
+    return (m + 2 * n) * n * (n / 2 + k) + PACK_COST * m * (n + k)
+
+
+cdef inline double active_set_work(double n, double variables) noexcept nogil:
+    return ACTIVE_SET_COST * (n + 8) * variables
+
+
+cdef inline double column_work(const Source* source) noexcept nogil:
+    """The cost of an active-set method on the columns, for all the responses."""
+    return 8.0 * source.m * (min(source.m, source.n) + 8) * source.n * source.k
+
+
+cdef double solver_work(const Problem* problem, const Source* source) noexcept nogil:
+    """The cost of the first route that a problem is likely to take."""
+    cdef double m = source.m, n = source.n, k = source.k
+    cdef bint is_wide = m < n and not problem.ridge
+    if problem.constraints:
+        if has_only_bounds(problem, source) and is_wide:
+            return column_work(source)
+        return cholesky_work(m, n, k) + k * active_set_work(n, n + problem.constraints.count)
+    if problem.known and not problem.known_lengths and k < LEAST_TILED_RESPONSES:
+        return cholesky_work(m, k, n) + 8 * n * n * k
+    if is_wide or n > dual_crossover(m):
+        return cholesky_work(n, m, 2 * k)
+    return cholesky_work(m, n, k)
+
+
+cdef bint reads_in_place(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether the passes over some arrays are short enough to need no chunks and no Ctrl-C."""
+    cdef Py_ssize_t tall = max(source.m, source.n), narrow = min(source.m, source.n)
+    cdef double work = solver_work(problem, source)
+    if problem.constraints and source.m >= source.n:  # The active set looks for Ctrl-C itself.
+        work = cholesky_work(source.m, source.n, source.k)
+    elif problem.constraints and has_only_bounds(problem, source):  # Its passes have one response.
+        work = cholesky_work(source.n, source.m, 2)
+        if cholesky_work(source.m, source.n, source.k) > SHORT_PASS_WORK and source.k > 1:
+            return False
+    if forced_chunks or work < SMALL_WORK:
+        return not forced_chunks
+    if problem.method == BY_QR or problem.method == BY_SVD:
+        return False
+    cdef bint is_slender = tall > SHORT_PASS_ASPECT * narrow and narrow < SHORT_PASS_COLUMNS
+    return (
+        work < SHORT_PASS_WORK and tall <= TWO_WORD_ROWS and source.k <= SHORT_PASS_RESPONSES
+        and (is_slender or problem.known and source.k < LEAST_TILED_RESPONSES)
+    )
+
+
+cdef size_t typical_workspace(Py_ssize_t m, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """The bytes that a well-conditioned problem takes, under bounds or not, on one thread."""
+    cdef size_t narrow = min(m, n)
+    cdef size_t rows = min(max(m, n), <Py_ssize_t>DEPTH * LANES) + UNROLL * LANES
+    cdef size_t matrices = 160 * narrow * (narrow + k), blocks = 32 * rows * (narrow + k + 4)
+    return STACK_BYTES + matrices + blocks + (256 + 32 * k) * n
