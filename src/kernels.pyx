@@ -82,6 +82,8 @@ include "passes/source.pxi"
 include "passes/arrays.pxi"
 include "passes/gram_source.pxi"
 
+include "sparse/band.pxi"
+
 include "factors/error_bounds.pxi"
 include "factors/factor.pxi"
 include "factors/householder.pxi"

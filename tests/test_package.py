@@ -10,8 +10,8 @@ import lsqcore as lsq
 ROOT = Path(__file__).parents[1]
 LAYERS = ["_core", "_data", "_rows", "_solve", "_basis", "_plots", "_models"]
 LAYERS += ["dropin", "sklearn", "cython_api", "numba", "_config", "__init__"]
-KERNEL_LAYERS = ["base", "dense", "passes", "factors", "constraints", "solve", "batch", "features"]
-KERNEL_LAYERS += ["api"]
+KERNEL_LAYERS = ["base", "dense", "passes", "sparse", "factors", "constraints", "solve"]
+KERNEL_LAYERS += ["batch", "features", "api"]
 
 
 def imports():

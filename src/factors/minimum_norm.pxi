@@ -60,7 +60,7 @@ cdef bint find_large_entry(const Exchanged* s, Py_ssize_t* p, Py_ssize_t* q) noe
     return most > 0
 
 
-cdef int solve_band(
+cdef int solve_magnitudes(
     const Exchanged* s, const dd* S, Py_ssize_t c, dd* y, dd* z, dd* X,
 ) except -1 nogil:
     """Add to column c of X the solution for the greatest entries of c; return whether any are left.
@@ -117,7 +117,7 @@ cdef int least_norm(
     memset(X, 0, (r + d) * k * sizeof(dd))
     for c in range(k):
         for _ in range(NORM_BANDS):
-            if not solve_band(&s, S, c, y, z, X):
+            if not solve_magnitudes(&s, S, c, y, z, X):
                 break
         # The kept entries follow from the dropped ones, so the fit is right whatever underflowed.
         for j in range(d):
