@@ -25,7 +25,7 @@ from cpython.pythread cimport (
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_EPSILON
 from libc.math cimport (
-    INFINITY, NAN, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log2, sqrt,
+    INFINITY, NAN, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log, log2, sqrt,
 )
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -82,7 +82,16 @@ include "passes/source.pxi"
 include "passes/arrays.pxi"
 include "passes/gram_source.pxi"
 
+include "sparse/tuning.pxi"
+include "sparse/rows.pxi"
+include "sparse/pattern.pxi"
+include "sparse/ordering.pxi"
+include "sparse/symbolic.pxi"
 include "sparse/band.pxi"
+include "sparse/fronts.pxi"
+include "sparse/multifrontal.pxi"
+include "sparse/direct.pxi"
+include "sparse/iteration.pxi"
 
 include "factors/error_bounds.pxi"
 include "factors/factor.pxi"
@@ -112,6 +121,7 @@ include "constraints/float_bounds.pxi"
 
 include "solve/problem.pxi"
 include "solve/options.pxi"
+include "solve/sparse_source.pxi"
 include "solve/plan.pxi"
 include "solve/deficient.pxi"
 include "solve/stiffness.pxi"
@@ -124,6 +134,7 @@ include "solve/dual_solution.pxi"
 include "solve/active_set_route.pxi"
 include "solve/column_bounds.pxi"
 include "solve/working_set.pxi"
+include "solve/sparse_routes.pxi"
 include "solve/solver.pxi"
 
 include "batch/lane_solver.pxi"
@@ -143,4 +154,5 @@ include "api/rows.pxi"
 include "api/factored.pxi"
 include "api/solve.pxi"
 include "api/stack.pxi"
+include "api/sparse.pxi"
 include "api/c_api.pxi"

@@ -12,6 +12,8 @@ U = 2.0**-53
 RANK_TOL: float = kernels.LIMITS["RANK_TOL"]
 LEAST_RANK_TOL: float = kernels.LIMITS["LEAST_RANK_TOL"]
 SHORT_FLOAT_ULPS: float = kernels.LIMITS["SHORT_FLOAT_ULPS"]
+NORMWISE_ERROR: float = kernels.LIMITS["NORMWISE_ERROR"]
+SETTLED_ERROR: float = kernels.LIMITS["SETTLED_ERROR"]
 RESCALE_BITS: int = kernels.LIMITS["RESCALE_BITS"]
 FLOAT_SUMMARY_ERROR: float = kernels.LIMITS["FLOAT_SUMMARY_ERROR"]
 SLOWEST_CONTRACTION: float = kernels.LIMITS["SLOWEST_CONTRACTION"]
@@ -36,6 +38,17 @@ WIDE_EXTRA = 60
 COMPRESSED_RATIO = 1.2
 # What the Python around a shortcut to a summary costs, in terms.
 PYTHON_COST = 2e6
+
+# A sparse factor may take this share of the memory.
+SPARSE_FACTOR_SHARE = 0.5
+# The least norm comes from the null vectors if they are few or small, and otherwise from Aᵀ.
+FEW_NULL_VECTORS, NULL_ENTRIES = 16, 1 << 19
+# Sparse equalities get the first weight, which a float64 factor can bear, and if that gains too
+# little each round, the second.
+EQUALITY_WEIGHTS = 2.0**16, 2.0**44
+EQUALITY_ROUNDS = 30
+# A sparse solution that misses the last digits is found again with a dense factor up to this order.
+QUICK_DENSE_COLUMNS = 3000
 
 # Up to this mn², a matrix is factored again for each solve.
 REFACTOR_WORK = 2000

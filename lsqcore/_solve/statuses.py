@@ -9,6 +9,20 @@ from .._rows.rows import NotFinite
 from .options import Options
 
 
+class ConvergenceError(LinAlgError):
+    """A large sparse problem or an operator could not be solved to the last digit.
+
+    Attributes
+    ----------
+    solution : Solution
+        The best that was found. Its `rel_error` is infinite.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
 class Declined(RuntimeError):
     """The only route that could give what was asked for cannot reach the last digit."""
 

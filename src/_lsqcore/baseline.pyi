@@ -135,6 +135,41 @@ def solve_stack(
     threading: _Threading,
 ) -> None: ...
 
+# Sparse problems
+class SparseSolver:
+    in_range: bool
+    route: str
+    is_singular: bool
+    is_doubtful: bool
+    cond: float
+    squares: _Floats
+    is_held: _Array
+    def __init__(self, n: int, blocks: list[Any], operator: Any = None) -> None: ...
+    def prepare(
+        self,
+        options: tuple[Any, ...],
+        needs_factor: bool,
+        room: float,
+        progress: Any,
+        threading: _Threading,
+    ) -> None: ...
+    def log_determinant(self) -> float: ...
+    def solve(
+        self,
+        responses: list[Any],
+        X: _Floats,
+        linear: _Floats | None,
+        accuracy: float,
+        progress: Any,
+        threading: _Threading,
+    ) -> tuple[float, float, float, float]: ...
+
+def sparse_pays(m: float, n: float, k: float, entries: float) -> bool: ...
+def sparse_residuals(
+    block: tuple[Any, ...], b: _Floats | None, X: _Floats, out: _Floats | None = None
+) -> float: ...
+def bound_relative_error(error: float, size: float) -> float: ...
+
 # Factored matrices
 def triangle(known: Any) -> _Floats: ...
 def null_rows(known: Any) -> _Floats: ...

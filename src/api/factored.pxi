@@ -76,7 +76,7 @@ cdef int view_solved(known, Solved* out) except -1:
         R, triangle, norms, penalty, smallest = known.factor
         out.factor = Factor(
             out.rank, <double*>entries_of(norms), matrix_in(triangle), <dd*>entries_of(R), out.rank,
-            smallest, known.largest, known.contraction,
+            smallest, known.largest, known.contraction, NULL, NULL,
         )
         out.penalty = <dd*>entries_of(penalty)
     if out.dependence == RELATED:

@@ -8,7 +8,8 @@ cdef tuple STATUS_NAMES = (
 cdef tuple ROUTE_NAMES = (
     None, "lanes", "known factor", "dual", "householder", "plain svd", "sample", "float cholesky",
     "pivoted qr", "precise cholesky", "unconstrained", "column bounds", "working set",
-    "float active set", "active set",
+    "float active set", "active set", "float band", "precise band", "quick iteration",
+    "float fronts", "precise fronts", "iteration",
 )
 cdef tuple DEPENDENCE_NAMES = ("full rank", "no columns", "related", "truncated")
 
@@ -23,7 +24,8 @@ LIMITS = {
     "SMALL_WORK": SMALL_WORK, "SHORT_PASS_WORK": SHORT_PASS_WORK, "TWO_WORD_ROWS": TWO_WORD_ROWS,
     "SHORT_PASS_COLUMNS": SHORT_PASS_COLUMNS, "LONE_ENTRIES": LONE_ENTRIES, "TASKS": TASKS,
     "LEAST_TASK_WORK": LEAST_TASK_WORK, "MOST_COLUMNS": MOST_COLUMNS,
-    "SHORT_FLOAT_ULPS": SHORT_FLOAT_ULPS,
+    "SHORT_FLOAT_ULPS": SHORT_FLOAT_ULPS, "NORMWISE_ERROR": NORMWISE_ERROR,
+    "SETTLED_ERROR": SETTLED_ERROR,
 }
 
 

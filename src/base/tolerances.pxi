@@ -75,7 +75,24 @@ cdef const double SLACK_BITS = 900
 # Under bounds, a column joins the working set if its slope exceeds this times √n.
 cdef const double WORKING_SET_NOISE = 1e-29
 
+# A sparse factor cannot pivot, so the rounding of a pivot that should be zero grows with the square
+# of its null vector's length. A float64 pivot below the first is dropped, and so, if nothing else
+# gives a clear rank, is a precise one below the second. Refinement then has to confirm it.
+cdef const double SPARSE_FLOAT_PIVOT = 1e-8
+cdef const double NOISY_PIVOT = 1e-19
+# A probe ends at this residual. It then misses a singular value about once in a thousand times.
+cdef const double PROBE_RESIDUAL = 1e-3
+# The relative error of a float64 product with a matrix.
+cdef const double OPERATOR_ERROR = 8 * 2.0 ** -53
+# A factor with more entries would take many minutes, and is left to the iteration.
+cdef const double MOST_FACTOR_ENTRIES = 1e9
+
 cdef enum:
+    # An iteration fails after this many steps, or with a factor after so many for each long row.
+    MOST_ITERATIONS = 20000
+    LONG_ROW_STEPS = 25
+    # A sparse column of up to this many entries is summed in two words within TWO_WORD_ERROR.
+    TWO_WORD_TERMS = 200
     # A ridge penalty whose root is this many bits from its column's scale sets the scale itself.
     RESCALE_BITS = 140
     # A scaled solution whose square overflows is at least this many bits too large. So many steps

@@ -48,16 +48,25 @@ cdef inline void* take(Workspace* memory, size_t size) except NULL nogil:
     return start
 
 
+cdef inline void* allocate_bytes(size_t size) except NULL nogil:
+    """A block from the heap, for `PyMem_RawFree`."""
+    cdef void* block = PyMem_RawMalloc(size)
+    if block == NULL:
+        refuse_allocation(size)
+    if size >= HUGE_BYTES:
+        advise_huge_pages(block, size)
+    return block
+
+
+cdef int refuse_allocation(size_t size) except -1 with gil:
+    raise MemoryError(f"cannot allocate {size} bytes of working memory")
+
+
 cdef void* borrow(Workspace* memory, size_t size) except NULL nogil:
     """Take an array from a new block. What is left of a small block serves the next arrays."""
     cdef bint shared = size < BORROWED_BYTES // 2 and not SANITIZED
     cdef size_t total = BORROWED_BYTES if shared else size + sizeof(Loan) + ALIGNMENT
-    cdef Loan* loan = <Loan*>PyMem_RawMalloc(total)
-    if loan == NULL:
-        with gil:
-            raise MemoryError(f"cannot allocate {size} bytes of working memory")
-    if total >= HUGE_BYTES:
-        advise_huge_pages(loan, total)
+    cdef Loan* loan = <Loan*>allocate_bytes(total)
     loan[0] = Loan(memory.loans, NULL)
     memory.loans = loan
     cdef char* start = aligned(loan + 1)

@@ -8,30 +8,46 @@ cdef enum:
     STRIP = 2 * LANES
 
 
+cdef inline void subtract_float_tile(
+    double* out, Py_ssize_t ld, Py_ssize_t rows, Py_ssize_t columns, const double* a,
+    const double* b, Py_ssize_t step, Py_ssize_t count,
+) noexcept nogil:
+    """Subtract Σ abᵀ, over `count` rows that are `step` apart, from a tile of up to LANES × STRIP.
+
+    It reads whole rows of a and b, even where the tile has fewer rows or columns.
+    """
+    cdef vec s[LANES][2]
+    cdef vec left, right, factor
+    cdef Py_ssize_t p, r
+    cdef double* row
+    for r in range(LANES):
+        s[r][0] = s[r][1] = splat(0)
+        prefetch(out + r * ld)
+        prefetch(out + r * ld + STRIP - 1)
+    for p in range(count):
+        left, right = vhold(vload(b + p * step)), vhold(vload(b + p * step + LANES))
+        for r in range(LANES):
+            factor = splat(a[p * step + r])
+            s[r][0] = vfma(factor, left, s[r][0])
+            s[r][1] = vfma(factor, right, s[r][1])
+    for r in range(LANES):
+        row = out + r * ld
+        if r < rows and columns >= STRIP:
+            vstore(row, vload(row) - s[r][0])
+            vstore(row + LANES, vload(row + LANES) - s[r][1])
+        elif r < rows:
+            vstore_first(row, vload_first(row, columns) - s[r][0], columns)
+            row += LANES
+            vstore_first(row, vload_first(row, columns - LANES) - s[r][1], columns - LANES)
+
+
 cdef inline void subtract_outer(
     double* T, Py_ssize_t ld, const double* packed, Py_ssize_t height, Py_ssize_t count,
     Py_ssize_t i, Py_ssize_t j,
 ) noexcept nogil:
     """Update LANES rows from i in the strip that starts at column j, by `count` packed rows."""
     cdef const double* a = packed + (i - i % STRIP) * height + i % STRIP
-    cdef const double* b = packed + j * height
-    cdef double* out = T + i * ld + j
-    cdef vec s[LANES][2]
-    cdef vec left, right, factor
-    cdef Py_ssize_t p, r
-    for r in range(LANES):
-        s[r][0] = s[r][1] = splat(0)
-        prefetch(out + r * ld)
-        prefetch(out + r * ld + STRIP - 1)
-    for p in range(count):
-        left, right = vhold(vload(b + p * STRIP)), vhold(vload(b + p * STRIP + LANES))
-        for r in range(LANES):
-            factor = splat(a[p * STRIP + r])
-            s[r][0] = vfma(factor, left, s[r][0])
-            s[r][1] = vfma(factor, right, s[r][1])
-    for r in range(LANES):
-        vstore(out + r * ld, vload(out + r * ld) - s[r][0])
-        vstore(out + r * ld + LANES, vload(out + r * ld + LANES) - s[r][1])
+    subtract_float_tile(T + i * ld + j, ld, LANES, STRIP, a, packed + j * height, STRIP, count)
 
 
 ctypedef struct PanelStep:

@@ -84,6 +84,8 @@ cdef dd column_dot(const dd* a, const dd* b, Py_ssize_t count, Py_ssize_t step) 
     """The dot product of two columns whose entries are `step` apart."""
     cdef dd total = dd(0, 0)
     cdef Py_ssize_t i
+    if step == 1:
+        return dot_pairs(a, b, count)
     for i in range(count):
         total = multiply_add(a[i * step], b[i * step], total)
     return total

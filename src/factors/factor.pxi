@@ -11,6 +11,9 @@ ctypedef struct Factor:
     Py_ssize_t ld
     double smallest, largest  # estimates of the extreme singular values, NaN after a breakdown
     double contraction  # a bound on the factor by which a solve shrinks the energy error
+    # A sparse factor or an iteration has no triangle, and solves for one response with this.
+    int (*apply)(Workspace*, void* state, dd* X) except -1 nogil
+    void* state
 
 ctypedef struct Substitution:
     # Triangular solves with a precise factor, in place. Each task takes some columns of X.
@@ -47,7 +50,7 @@ cdef int factor_precisely(
 ) except -1 nogil:
     """Cholesky in double-double, carrying along the responses up to `columns`."""
     cdef Py_ssize_t j, n = G.n
-    out.n, out.ld = n, columns
+    out.n, out.ld, out.apply = n, columns, NULL
     out.R, out.norms = take_pairs(memory, n * columns), take_doubles(memory, n)
     out.triangle = Matrix(take_doubles(memory, n * n), n, n, n)
     copy_upper(G, columns, out.R)
@@ -102,7 +105,7 @@ cdef int factor_in_floats(
         for i in range(r):
             for j in range(i, r):
                 row_of(T, i)[j] = row_of(T, kept[i])[kept[j]]
-    out[0] = Factor(r, norms, Matrix(T.data, r, r, size), NULL, 0, NAN, NAN, INFINITY)
+    out[0] = Factor(r, norms, Matrix(T.data, r, r, size), NULL, 0, NAN, NAN, INFINITY, NULL, NULL)
     if r and exists:
         estimate_triangle(memory, out.triangle, &out.smallest, &out.largest)
         out.contraction = FLOAT_SUMMARY_ERROR * condition_of(out) ** 2
@@ -113,6 +116,8 @@ cdef int apply_factor(
     Workspace* memory, Threads threads, const Factor* factor, dd* X, Py_ssize_t k,
 ) except -1 nogil:
     """Overwrite X, n × k, with the factor's approximation to (AᵀWA + penalty)⁻¹X."""
+    if factor.apply:
+        return factor.apply(memory, factor.state, X)
     if factor.R:
         return substitute_columns(threads, factor, X, k, True, True)
     cdef Workspace mark = memory[0]

@@ -37,7 +37,7 @@ cdef int factor_by_reflections(
         reflect_scaled(memory, source, out.scales.exponents, out.penalty, columns, out.rss)
 
     cdef Factor* factor = &out.factor
-    factor.n, factor.R = n, NULL
+    factor.n, factor.R, factor.apply = n, NULL, NULL
     factor.norms = column_lengths(memory, out.scales.squares, out.penalty, n)
     transposed_copy(memory, first_rows(columns, n), &factor.triangle)
     for i in range(n):

@@ -261,7 +261,12 @@ cdef double energy_goal(
     cdef const Factor* factor = equations.factor
     cdef Py_ssize_t n = estimate.n, k = estimate.k
     cdef double* size = &estimate.quality[c].size
-    cdef double error = goal(&estimate.X[c].hi, n, 2 * k, factor.norms, size)
+    cdef double error
+    if factor.apply:  # Among so many coefficients some are tiny, so the goal is in the norm alone.
+        size[0] = unit_length(estimate.X + c, n, k, factor.norms)
+        error = LAST_DIGIT * size[0]
+    else:
+        error = goal(&estimate.X[c].hi, n, 2 * k, factor.norms, size)
     if equations.linear:
         error = column_dot(estimate.X + c, equations.linear + c, n, k).hi
         return equations.accuracy * sqrt(fabs(error))
@@ -322,9 +327,13 @@ cdef bint correct(
     quality.rss = max(0, add(rss, negate(gain)).hi)
 
     cdef double wanted = energy_goal(equations, estimate, c), step = sqrt(fabs(gain.hi))
+    cdef const Source* source = equations.source
+    cdef Py_ssize_t terms = <Py_ssize_t>source.entries if source.sparse else n
     cdef double floor = gradient_error(words, quality.rss, factor.smallest) + residual_error(
-        n, words, equations.source.noise, factor.largest * quality.size, quality.rss
+        terms, words, source.noise, factor.largest * quality.size, quality.rss
     )
+    if source.sparse:  # An operator rounds its product with the residual too.
+        floor += source.noise * sqrt(quality.rss) * condition_of(factor)
     cdef bint stalled = not step < quality.last_step / 2
     cdef double left = 2 * step * (1 if stalled else min(factor.contraction, 0.5))
     cdef bint has_enough_words = (

@@ -29,7 +29,7 @@ cdef int restrict_in_floats(
     cdef Matrix rows = truncation.rows
     cdef Py_ssize_t i, j, r = rows.rows, n = rows.columns
     cdef double* z = take_doubles(memory, n)
-    out.n, out.R, out.norms = r, NULL, take_doubles(memory, r)
+    out.n, out.R, out.apply, out.norms = r, NULL, NULL, take_doubles(memory, r)
     new_matrix(memory, r, r, &out.triangle)
     for i in range(r):
         for j in range(n):

@@ -14,7 +14,7 @@ cdef inline void view_panels(
 ) noexcept nogil:
     """Make a source of m rows, of which A is the first n columns. `weights` may be null."""
     cdef Py_ssize_t p
-    out.passes, out.threads, out.place = &ARRAY_PASSES, threads, NULL
+    out.passes, out.threads, out.place, out.sparse = &ARRAY_PASSES, threads, NULL, NULL
     out.m, out.n, out.k, out.panel_count = m, n, -n, count
     for p in range(count):
         out.panels[p] = panels[p]

@@ -89,7 +89,7 @@ cdef struct Source:
     bint is_viewed  # whether A is one stored matrix and b another, neither built as it is read
     bint is_sparse
     bint has_summary  # whether it has a precise summary, or a shortcut to one
-    double entries  # the cost of a row of A, in dense entries
+    double entries  # the cost of a row of A in dense entries; if it is `sparse`, its roundings
     double noise  # the relative error of residuals, beyond that of the kernel
 
     # The data, of which each kind of source uses its own.
@@ -99,6 +99,7 @@ cdef struct Source:
     const Py_ssize_t* place
     const Summary* summary
     PyObject* rows
+    void* sparse
 
 
 cdef inline bint has_rows(const Source* source) noexcept nogil:

@@ -30,6 +30,9 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
     cdef bint qr_pays, in_floats
     plan.count = 0
 
+    if source.sparse:
+        plan_sparse(problem, (<SparseSolve*>source.sparse).system, plan)
+        return
     if problem.constraints:
         if is_default and has_only_bounds(problem, source):
             if is_wide and takes(UNCONSTRAINED, least_norm_may_fit(problem, source)):
@@ -87,6 +90,30 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
         if qr_pays:
             add_step(plan, PIVOTED_QR, IF_SINGULAR)
     add_step(plan, PRECISE_CHOLESKY)
+
+
+cdef void plan_sparse(const Problem* problem, const SparseSystem* system, Plan* plan) noexcept nogil:
+    """The part of `make_plan` for a matrix that `sparse_pays` for, or an operator."""
+    cdef bint is_narrow_band = system.pattern.band_width <= MOST_BAND_WIDTH
+    if not system.operator and forced_route != ITERATION:
+        if takes(FLOAT_BAND, is_narrow_band):
+            add_step(plan, FLOAT_BAND)
+        if takes(PRECISE_BAND, is_narrow_band) or forced_route == FLOAT_BAND:
+            add_step(plan, PRECISE_BAND)
+        if takes(QUICK_ITERATION, not problem.needs_factor):
+            add_step(plan, QUICK_ITERATION)
+        if takes(FLOAT_FRONTS, True):
+            add_step(plan, FLOAT_FRONTS)
+        add_step(plan, PRECISE_FRONTS)
+    add_step(plan, ITERATION)
+
+
+cpdef bint sparse_pays(double m, double n, double k, double entries) noexcept nogil:
+    """Whether a sparse matrix is solved sooner by the sparse routes than with a dense factor."""
+    cdef double size = min(m, n), dense = size * size * (size / 12 + 100 + FACTOR_COST * k)
+    if forced_route != NO_ROUTE or size == 0:
+        return forced_route >= FLOAT_BAND and size > 0
+    return size > MOST_COLUMNS or dense > SPARSE_ENTRY_COST * (entries + n) * k + SPARSE_FIXED_COST
 
 
 cdef inline void add_step(Plan* plan, Route route, Condition condition=ALWAYS) noexcept nogil:

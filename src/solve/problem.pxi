@@ -7,7 +7,7 @@ cdef enum Route:
     # The ways to solve a problem. plan.pxi chooses among them, and says what each does.
     NO_ROUTE, LANE_CHOLESKY, KNOWN_FACTOR, DUAL, HOUSEHOLDER, PLAIN_SVD, SAMPLE, FLOAT_CHOLESKY
     PIVOTED_QR, PRECISE_CHOLESKY, UNCONSTRAINED, COLUMN_BOUNDS, WORKING_SET, FLOAT_ACTIVE_SET
-    ACTIVE_SET
+    ACTIVE_SET, FLOAT_BAND, PRECISE_BAND, QUICK_ITERATION, FLOAT_FRONTS, PRECISE_FRONTS, ITERATION
 
 cdef enum Dependence:
     # How the unknowns of a factor stand for those of the problem. They are the same; or there are

@@ -64,6 +64,13 @@ cdef inline int take_route(
         return by_working_set(memory, problem, source, result)
     elif route == FLOAT_ACTIVE_SET or route == ACTIVE_SET:
         return by_active_set(memory, problem, source, route == FLOAT_ACTIVE_SET, result)
+    elif route == QUICK_ITERATION or route == ITERATION:
+        return by_iteration(memory, problem, source, route == ITERATION, &result.solved)
+    elif route in (FLOAT_BAND, PRECISE_BAND, FLOAT_FRONTS, PRECISE_FRONTS):
+        return by_sparse_cholesky(
+            memory, problem, source, route in (FLOAT_BAND, PRECISE_BAND),
+            route in (PRECISE_BAND, PRECISE_FRONTS), &result.solved,
+        )
     else:  # A stack has run its lanes before it gives a member to the solver.
         return DECLINED
     return finish_primal(memory, problem, source, result) if status == SOLVED else status

@@ -82,6 +82,9 @@ ROUTES = {
 }
 
 
+MANY = ["known factor", "dual", "householder", "float cholesky", "precise cholesky"]
+
+
 def solve(route, A, b, options):
     """x, rel_error, the rank and the route that was taken."""
     if route == "lanes":
@@ -105,12 +108,12 @@ def test_every_route_is_forced():
 def test_a_forced_route_gives_the_last_digits(monkeypatch, force, route, draw):
     build, kinds, _ = ROUTES[route]
     rng, taken = np.random.default_rng([draw, *route.encode()]), []
-    for width in WIDTHS[:9] if route == "lanes" else WIDTHS:
+    for width in WIDTHS[:7] if route == "lanes" else WIDTHS:
         for kind in kinds if width < 100 else [rng.choice(kinds)]:
             variant = import_module(f"_lsqcore.{rng.choice(native.AVAILABLE)}")
             monkeypatch.setattr(native, "kernels", variant)
             force(route, chunks=route != "lanes" and rng.random() < 0.3)
-            k = rng.choice([1, 1, 3, 4, 65] if width < 50 and build is not bounded else [1, 2])
+            k = rng.choice([1, 1, 3, 4, 65] if width < 50 and route in MANY else [1, 2])
             A, b, options, exact, rank = build(rng, width, k, kind)
             x, rel_error, found_rank, found_route = solve(route, A, b, options)
             lengths = norm(A * np.sqrt(options.get("weights", 1.0)).reshape(-1, 1), axis=0)

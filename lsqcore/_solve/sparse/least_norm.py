@@ -1,0 +1,104 @@
+"""The solution of least norm in the user's units, for a wide or singular sparse matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core import limits, native, pairs
+from ..._core.capacity import require_output
+from ..._core.types import Floats, Pairs
+from ..._rows.rows import Rows
+from ..options import Options, Tolerance
+from ..solved import solve_scaled
+from .system import Block, Progress, System
+
+
+class Estimate(NamedTuple):
+    """A solution in the user's units."""
+
+    x: Pairs
+    rss: float
+    rel_error: float
+    cond: float
+    multipliers: Floats | None = None
+
+
+def transposed(n: int, blocks: Sequence[Block], options: Options) -> System:
+    """The system of Aᵀ. The weights play no part in the row space."""
+    from scipy.sparse import vstack
+
+    T = vstack([block.matrix(n) for block in blocks], "csr").T.tocsr()
+    tolerance = Tolerance(options.tolerance.relative, options.tolerance.most)
+    return System(T.shape[1], [Block.of(T)], options._replace(tolerance=tolerance))
+
+
+def solve_dual(primal: System, dual: System, b: Floats, progress: Progress) -> Estimate:
+    """x = Aᵀy with AAᵀy = b, for independent rows. The rows of a penalty have b = 0."""
+    sizes = primal.sizes
+    accuracy = limits.NORMWISE_ERROR / _spread(sizes)
+    given = b if b.ndim == 2 else pairs.of(b)
+    found = dual.solve_linear(np.pad(given, ((0, dual.n - len(b)), (0, 0))), accuracy, progress)
+    x, empty = dual.fitted(found), np.flatnonzero(np.diff(primal.blocks[0].starts) == 0)
+    error = found.error + limits.U**2 * dual.blocks[0].m ** 0.5 * found.size
+    with np.errstate(over="ignore"):
+        weights = np.ldexp(primal.blocks[0].weights, 2 * primal.row_exponents[0])
+        rss = float(np.sum(given[empty, 0] ** 2 * np.broadcast_to(weights, len(b))[empty]))
+    return Estimate(x, rss, _relative(np.log2(error or 1e-300) + found.shift, x, sizes), np.nan)
+
+
+def null_vectors(system: System, progress: Progress) -> Pairs:
+    """One for each dependent column, as columns in the user's units with a largest entry near 1."""
+    require_output(4, system.n, len(system.dependent))
+    N = np.empty((system.n, len(system.dependent), 2))
+    for c, j in enumerate(system.dependent.tolist()):
+        found = system.null_vector(j, progress)
+        # An entry at the level of the error is a zero, which a change of units would magnify.
+        is_noise = abs(found.X[:, 0]) * system.solver.squares**0.5 <= found.error / found.smallest
+        N[:, c] = np.where(is_noise[:, None], 0, found.X)
+    return pairs.normalized(N, np.broadcast_to(-system.exponents, system.n))[0]
+
+
+def without_null_part(x: Pairs, N: Pairs) -> tuple[Pairs, float]:
+    """The residual of a fit of x to the null vectors, and the base-2 logarithm of its error."""
+    rows = Rows([N, x[:, None]], N.shape[1])
+    fit = solve_scaled(rows, Options(Tolerance(limits.LEAST_RANK_TOL, 0.0), slowest=0))
+    shift = fit.exponents[-1]
+    residual = pairs.ldexp(rows.residuals(fit.exponents, fit.X, 2)[0], shift)
+    if fit.rank < N.shape[1]:
+        return residual, np.inf
+    size = np.hypot.reduce(fit.X[:, 0, 0] * fit.norms) + fit.rss[0] ** 0.5
+    return residual, np.log2(fit.contraction / fit.cond * size + 1e-300) + shift
+
+
+def in_row_space(x: Pairs, dual: System, progress: Progress) -> tuple[Pairs, float]:
+    """The fitted values of a fit of x to Aᵀ, and the base-2 logarithm of their error."""
+    found = dual.solve([x], progress)
+    return dual.fitted(found), np.log2(found.error + 1e-300) + found.shift
+
+
+def relative_error(log_unit_error: float, log_user_error: float, x: Pairs, sizes: Floats) -> float:
+    """That of a projected solution, from its errors before and in the projection.
+
+    A projection lengthens nothing in the user's units, so the first error is taken there and back.
+    """
+    shortest = sizes.min(where=sizes > -np.inf, initial=np.inf)
+    return _relative(np.logaddexp2(log_unit_error - shortest, log_user_error), x, sizes)
+
+
+def _relative(log_error: float, x: Pairs, sizes: Floats) -> float:
+    """The relative error with unit columns, given the logarithm of one in the user's units."""
+    longest = sizes.max()
+    size = np.hypot.reduce(x[:, 0] * np.exp2(sizes - longest)) if longest > -np.inf else 0.0
+    if not size:
+        return 0.0 if log_error < -900 else np.inf
+    with np.errstate(over="ignore"):
+        return native.kernels.bound_relative_error(np.exp2(log_error - np.log2(size)), 1.0)
+
+
+def _spread(sizes: Floats) -> float:
+    """The ratio of the longest column to the shortest that is not empty."""
+    present = sizes[sizes > -np.inf]
+    return 2.0 ** min(float(np.ptp(present)), 200) if len(present) else 1.0

@@ -1,0 +1,223 @@
+"""A large sparse problem or an operator, from its checked parts to a `Solution`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..._core import limits, native, pairs
+from ..._core.cancellation import gather_cancellable
+from ..._core.capacity import require_output
+from ..._core.record import cached_property
+from ..._core.types import Array, Floats, Pairs
+from ..._data.arrays import is_sparse
+from ..._rows.rows import NotFinite
+from ..options import Options
+from ..solution import Solution
+from ..solved import orthonormal
+from ..statuses import ConvergenceError
+from . import least_norm
+from .equalities import Equalities
+from .least_norm import Estimate
+from .operators import OperatorRows, require_adjoint
+from .system import Block, Progress, System
+
+
+class SparseProblem:
+    """A real CSR array or operator with its weights and penalty. It keeps the factors it makes."""
+
+    def __init__(self, A: Any, weights: Array | None, options: Options, penalty: Any) -> None:
+        """The `penalty` is a CSR array, or None for the identity. The options have its ridge."""
+        self.given = A, weights, options, penalty
+        self.n, self.options = A.shape[1], options._replace(ridge=None)
+        self.present: Array | None = None
+        if weights is not None:
+            weights = np.require(weights, np.float64, "CA")
+            if not ((weights >= 0) & (weights < np.inf)).all():
+                raise NotFinite
+            self.present = None if weights.all() else weights > 0
+        L, ridge = _penalty_rows(self.n, options.ridge, penalty)
+        if not is_sparse(A):
+            require_adjoint(A)
+            self.blocks: list[Block] = []
+            self.primal = System(self.n, [], self.options, OperatorRows(A, weights, L, ridge))
+            return
+        if self.present is not None and weights is not None:
+            A, weights = A[self.present], weights[self.present]
+        self.blocks = [Block.of(A, 1.0 if weights is None else weights)]
+        self.blocks += [] if L is None else [Block.of(L, ridge)]
+        self.primal = System(self.n, self.blocks, self.options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy factors again."""
+        return SparseProblem, self.given
+
+    @cached_property
+    def dual(self) -> System:
+        return least_norm.transposed(self.n, self.blocks, self.options)
+
+    @cached_property
+    def null_vectors(self) -> Pairs:
+        return least_norm.null_vectors(self.primal, None)
+
+    def prepare(self, progress: Progress) -> System:
+        """Factor the rows of a wide matrix if they are independent, and otherwise the columns."""
+        if self.blocks and sum(block.m for block in self.blocks) < self.n:
+            dual = self.dual.prepare(progress)
+            if dual.is_unique and not dual.solver.is_doubtful:
+                return dual
+        self.primal.prepare(progress)
+        if self._projects_by_dual:
+            self.dual.prepare(progress)
+        elif not self.primal.is_unique:
+            self.null_vectors  # noqa: B018  (Threads then share them.)
+        return self.primal
+
+    @property
+    def _projects_by_dual(self) -> bool:
+        count = len(self.primal.dependent)
+        is_many = count > limits.FEW_NULL_VECTORS and count * self.n > limits.NULL_ENTRIES
+        return is_many or self.primal.solver.is_singular
+
+    def solve(self, B: Array, eq: tuple[Any, Floats] | None, shows_progress: bool) -> Solution:
+        """Solve for the columns of B, or raise `ConvergenceError`."""
+        require_output(self.n, B.shape[1])
+        with _progress_bar(shows_progress) as progress:
+            if eq is None:
+                system = self.prepare(progress)
+                estimates = gather_cancellable(
+                    lambda c: self._solve_one(system, self._response(B[:, c]), progress),
+                    range(B.shape[1]),
+                    parallel=bool(self.blocks),  # An operator may not be safe for threads.
+                )
+            else:
+                method = Equalities(self.primal, self.blocks, *eq)
+                found = [method.solve(self._response(b), progress) for b in B.T]
+                estimates, system = [estimate for estimate, _ in found], found[-1][1]
+        solution = self._report(estimates, system, eq is not None)
+        if system.solver.is_doubtful or not all(e.rel_error < 1 for e in estimates):
+            unsure = solution.replace(rel_error=np.full(B.shape[1], np.inf), _rank=None)
+            raise ConvergenceError(_ADVICE[system.solver.route.endswith("iteration")], unsure)
+        return solution
+
+    def _response(self, b: Array) -> Floats:
+        if self.present is not None:
+            b = b[self.present] if self.blocks else np.where(self.present, b, 0)
+        is_long = b.dtype.itemsize >= 8 and b.dtype != np.float64 and self.blocks
+        return pairs.of(b) if is_long else np.require(b, np.float64, "CA")
+
+    def _solve_one(self, system: System, b: Floats, progress: Progress) -> Estimate:
+        if system is not self.primal:
+            return least_norm.solve_dual(self.primal, system, b, progress)
+        found = system.solve([b], progress)
+        x, error = system.unscaled(found), found.error / found.smallest
+        cond = found.largest / found.smallest
+        if system.is_unique or not (np.isfinite(x).all() and error < np.inf):
+            rel_error = native.kernels.bound_relative_error(error, found.size)
+            return Estimate(x, system.rss(found), rel_error if error < np.inf else error, cond)
+        if not self._projects_by_dual:
+            x, log_error = least_norm.without_null_part(x, self.null_vectors)
+        else:
+            x, log_error = least_norm.in_row_space(x, self.dual, progress)
+            ranks = {self.dual.rank, system.rank} - {None}
+            log_error = np.inf if len(ranks) > 1 or self.dual.solver.is_doubtful else log_error
+        before = np.log2(error + 1e-300) + found.shift
+        rel_error = least_norm.relative_error(before, log_error, x, system.sizes)
+        return Estimate(x, system.rss(found), rel_error if found.size else 0.0, cond)
+
+    def _report(self, estimates: list[Estimate], system: System, constrained: bool) -> Solution:
+        x = np.stack([estimate.x[:, 0] for estimate in estimates], axis=1)
+        if not np.isfinite(x).all():
+            raise ValueError("the solution overflows float64; rescale A or b")
+        rss, rel_error, cond = np.array([estimate[1:4] for estimate in estimates]).T
+        rank, route = None if constrained else system.rank, system.solver.route
+        known = None if constrained or system is not self.primal else float(cond.max())
+        # An operator cannot be copied, and must not be kept.
+        matrix = SparseMatrix(copy.deepcopy(self.given)) if self.blocks and rank != self.n else None
+        solution = Solution(x, rss.copy(), rank, rel_error.copy(), f"sparse {route}", known)
+        changes = {"_matrix": matrix if self.blocks else UNKNOWN, "_route": route}
+        if constrained:
+            own = np.stack([estimate.multipliers for estimate in estimates], axis=1)
+            multipliers = np.vstack([np.zeros_like(x), own])
+            active = np.vstack([np.zeros(x.shape, np.int8), np.ones(own.shape, np.int8)])
+            changes |= {"_multipliers": multipliers, "_active": active, "_equalities": len(own)}
+        return solution.replace(**changes)
+
+
+_ADVICE = {
+    True: "the iteration did not converge, and a factor of A would not fit in memory or is not "
+    "to be had; A is too ill-conditioned for that, so add a ridge or a penalty",
+    False: "A is too close to singular for a sparse factor to find its rank; add a ridge or a "
+    "penalty, or raise rank_tol",
+}
+
+
+def _penalty_rows(n: int, ridge: Any, penalty: Any) -> tuple[Any, Floats | float]:
+    """The rows of a penalty that count, and their weights."""
+    from scipy.sparse import eye_array
+
+    if ridge is None:
+        return None, 0.0
+    L = eye_array(n, format="csr") if penalty is None else penalty
+    return (L, ridge) if isinstance(ridge, float) else (L[ridge > 0], ridge[ridge > 0])
+
+
+@contextmanager
+def _progress_bar(is_shown: bool) -> Iterator[Progress]:
+    if not is_shown:
+        yield None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc="lstsq", unit=" steps", delay=0.5) as bar:
+        yield bar.update
+
+
+class SparseMatrix:
+    """The rank, condition number and null space of a copy of a problem, found on request."""
+
+    def __init__(self, given: tuple[Any, ...]) -> None:
+        self.given = given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseMatrix, (self.given,)
+
+    @cached_property
+    def problem(self) -> SparseProblem:
+        return SparseProblem(*self.given)
+
+    @property
+    def rank(self) -> int | None:
+        return self.problem.prepare(None).rank
+
+    @property
+    def cond(self) -> float:
+        """For independent rows, it is that of the matrix with unit rows."""
+        return self.problem.prepare(None).solver.cond
+
+    @property
+    def null_space(self) -> Floats:
+        problem = SparseProblem(*self.given)
+        system = problem.primal.prepare(None, needs_factor=True)
+        if system.rank is None:
+            raise ValueError("the null space needs a sparse factor, and none fits or is clear")
+        require_output(4, system.n, system.n - system.rank)
+        empty = np.flatnonzero(system.solver.squares == 0)
+        units = np.zeros((system.n, len(empty)))
+        units[empty, np.arange(len(empty))] = 1
+        return np.hstack([orthonormal(problem.null_vectors[..., 0].T), units])
+
+
+class _Unknown:
+    rank = None
+
+    @property
+    def null_space(self) -> Floats:
+        raise ValueError("the null space of a LinearOperator is not known")
+
+
+UNKNOWN = _Unknown()

@@ -1,0 +1,191 @@
+"""Sparse rows, scaled and handed to the compiled solver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import limits, native, pairs
+from ..._core.cancellation import THREADING
+from ..._core.capacity import physical_memory
+from ..._core.record import cached_property
+from ..._core.types import Array, Floats, Indices, Pairs
+from ..._rows.rows import NotFinite
+from ..options import Options
+
+Progress = Callable[[int], object] | None
+
+
+class Block(NamedTuple):
+    """Rows in CSR form, as the kernels read them, with positive weights."""
+
+    starts: Array
+    columns: Array
+    values: Floats
+    weights: Floats | float
+
+    @staticmethod
+    def of(matrix: Any, weights: Floats | float = 1.0) -> Block:
+        """From a canonical CSR array, whose own arrays are used if they have the right types."""
+        if max(matrix.nnz, *matrix.shape) > limits.MOST_ENTRIES:
+            raise ValueError(f"a sparse matrix may have at most {limits.MOST_ENTRIES} entries")
+        starts, columns = (np.require(a, np.intc, "CA") for a in (matrix.indptr, matrix.indices))
+        values = np.require(matrix.data, np.float64, "CA")
+        return Block(starts, columns[: matrix.nnz], values[: matrix.nnz], weights)
+
+    @property
+    def m(self) -> int:
+        return len(self.starts) - 1
+
+    def matrix(self, n: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=(self.m, n))
+
+    def residuals(self, b: Floats | None, X: Pairs) -> Pairs:
+        """b − AX, without the weights."""
+        out = np.empty((self.m, 2))
+        native.kernels.sparse_residuals(self, b, np.ascontiguousarray(X), out)
+        return out
+
+
+class Found(NamedTuple):
+    """A solution for scaled columns and responses: x = X·2**(shift − exponents)."""
+
+    X: Pairs
+    shift: int
+    responses: list[Any]
+    size: float  # ‖X‖ with unit columns
+    error: float  # a bound on ‖A(X − X*)‖
+    smallest: float
+    largest: float
+
+
+class System:
+    """Blocks of rows above each other, or an operator, which is factored when first solved with."""
+
+    def __init__(self, n: int, blocks: Sequence[Block], options: Options, operator: Any = None):
+        self.n, self.blocks, self.options, self.operator = n, list(blocks), options, operator
+        self.exponents: Any = 0  # Column j is divided by 2**exponents[j].
+        self.row_exponents: list[Any] = [0] * max(1, len(blocks))
+        self.solver = native.kernels.SparseSolver(n, self.blocks, operator)
+        if not self.solver.in_range:
+            self._scale()
+        self.is_prepared = False
+
+    def _scale(self) -> None:
+        """Move the powers of two in the weights into the rows, and divide each column by one."""
+        if not all(np.isfinite(block.values).all() for block in self.blocks):
+            raise NotFinite
+        self.row_exponents = [np.frexp(block.weights)[1] // 2 for block in self.blocks]
+        self.exponents, shifts = np.full(self.n, _LOWEST, np.intc), []
+        for block, rows in zip(self.blocks, self.row_exponents, strict=True):
+            shifts.append(np.repeat(np.broadcast_to(rows, block.m), np.diff(block.starts)))
+            np.maximum.at(self.exponents, block.columns, _binades(block.values) + shifts[-1])
+        self.exponents[self.exponents < _LOWEST // 2] = 0
+        for i, (block, rows) in enumerate(zip(self.blocks, self.row_exponents, strict=True)):
+            values = pairs.scale(block.values, shifts[i] - self.exponents[block.columns])
+            weights = np.ldexp(block.weights, -2 * rows)
+            self.blocks[i] = block._replace(values=values, weights=weights)
+        self.solver = native.kernels.SparseSolver(self.n, self.blocks)
+
+    def prepare(self, progress: Progress = None, needs_factor: bool = False) -> System:
+        if not self.is_prepared:
+            room = limits.SPARSE_FACTOR_SHARE * physical_memory()
+            self.solver.prepare(self.options, needs_factor, room, progress, THREADING)
+            self.is_prepared = True
+        return self
+
+    @property
+    def sizes(self) -> Floats:
+        """The base-2 logarithms of the columns' lengths in the user's units."""
+        with np.errstate(divide="ignore"):
+            return np.log2(self.solver.squares) / 2 + self.exponents
+
+    @cached_property
+    def dependent(self) -> Indices:
+        """The columns that are not empty, but that solutions leave at zero."""
+        held = np.flatnonzero(self.solver.is_held)
+        return held[self.solver.squares[held] > 0] if len(held) else held
+
+    @cached_property
+    def rank(self) -> int | None:
+        if self.solver.is_singular or self.solver.is_doubtful or self.operator:
+            return None
+        return self.n - int(np.count_nonzero(self.solver.is_held))
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether a solve gives the solution of least norm by itself."""
+        return not (len(self.dependent) or self.solver.is_singular)
+
+    def solve(
+        self, responses: Sequence[Floats | None], progress: Progress, start: Found | None = None
+    ) -> Found:
+        """Solve for a response of one word or two for each block; None is zero."""
+        given = list(zip(responses, self.row_exponents, strict=False))
+        tops = [_top_binade(b, rows) for b, rows in given if b is not None and b.size]
+        shift = max(tops, default=0)
+        shift = shift if _LOWEST // 2 < shift and abs(shift) > limits.RESCALE_BITS // 2 else 0
+        shift = shift if start is None else start.shift
+        scaled = [None if b is None else _times_power(b, rows - shift) for b, rows in given]
+        X = pairs.zeros(self.n) if start is None else start.X.copy()
+        return Found(X, shift, scaled, *self.solver.solve(scaled, X, None, 0, progress, THREADING))
+
+    def solve_linear(self, linear: Pairs, accuracy: float, progress: Progress) -> Found:
+        """Solve AᵀWA·x = linear, to a relative `accuracy` in the energy norm."""
+        if not np.isfinite(linear).all():
+            raise NotFinite
+        exponents = np.broadcast_to(-self.exponents, self.n)
+        scaled, (shift,) = pairs.normalized(linear[:, None], exponents)
+        X = pairs.zeros(self.n)
+        found = self.solver.solve([], X, scaled[:, 0], accuracy, progress, THREADING)
+        return Found(X, int(shift), [None], *found)
+
+    def null_vector(self, j: int, progress: Progress) -> Found:
+        """The one that is 1 in a dependent column, and 0 in the others."""
+        X = pairs.zeros(self.n)
+        X[j, 0] = self.solver.squares[j] ** -0.5
+        return Found(X, 0, [], *self.solver.solve([], X, None, 0, progress, THREADING))
+
+    def unscaled(self, found: Found) -> Pairs:
+        return _times_power(found.X, found.shift - self.exponents)
+
+    def fitted(self, found: Found) -> Pairs:
+        """AX for a system of one block without weights, in the user's units."""
+        scaled = self.blocks[0].residuals(None, -found.X)
+        return _times_power(scaled, found.shift - self.row_exponents[0])
+
+    def rss(self, found: Found, x: Pairs | None = None) -> float:
+        """That of the first block, at the solution or at another x in the user's units."""
+        X = found.X if x is None else _times_power(x, self.exponents - found.shift)
+        if self.operator:
+            rss = self.operator.rss(found.responses[0], X)
+        else:
+            rss = native.kernels.sparse_residuals(self.blocks[0], found.responses[0], X)
+        is_exact = rss <= found.error**2 < np.inf
+        return 0.0 if is_exact else float(pairs.scale(np.array(rss), np.array(2 * found.shift)))
+
+
+_LOWEST = -(2**20)
+
+
+def _binades(values: Floats) -> Indices:
+    return np.where(values != 0, np.frexp(values)[1], _LOWEST)
+
+
+def _top_binade(b: Floats, exponents: Any) -> int:
+    """That of the largest entry, once each is multiplied by a power of two."""
+    high = b if b.ndim == 1 else b[:, 0]
+    largest = np.maximum(high.max(), -high.min())
+    if not np.isfinite(largest):
+        raise NotFinite
+    return int(np.max(_binades(high if np.ndim(exponents) else largest) + exponents))
+
+
+def _times_power(values: Floats, exponents: Any) -> Floats:
+    """For numbers of one word or two. It makes no copy if there is nothing to do."""
+    exponents = np.asarray(exponents)
+    return pairs.scale(values, exponents if values.ndim == 1 else exponents[..., None])

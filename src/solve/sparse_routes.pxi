@@ -1,0 +1,298 @@
+# The routes for large sparse matrices and operators. Each leaves a factor, and solves nothing yet.
+
+cdef inline SparseSystem* system_of(const Source* source) noexcept nogil:
+    return <SparseSystem*>(<SparseSolve*>source.sparse).system
+
+
+cdef int begin_sparse_route(Workspace* memory, SparseSystem* system, Solved* out) except -1 nogil:
+    cdef Py_ssize_t j, n = system.matrix.n
+    cdef const double* squares = system.matrix.squares
+    cdef double* norms = take_doubles(memory, n)
+    memset(out, 0, sizeof(Solved))
+    system.scales = take_doubles(memory, n)
+    for j in range(n):
+        norms[j], system.scales[j] = sqrt(squares[j]) or 1, 1 / squares[j] if squares[j] else 0
+    out.n = out.rank = out.factor.n = n
+    out.norms = out.factor.norms = norms
+    out.factor.smallest = out.factor.largest = 1
+    system.iterates = system.is_singular = system.is_doubtful = False
+    system.iteration = Iteration(
+        n, &system.matrix, system.operator, 1, system.scales, NULL, system.progress,
+        MOST_ITERATIONS, INFINITY, 0,
+    )
+    if system.operator:
+        system.iteration.matrix = NULL
+    return 0
+
+
+cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal goal) except -1 nogil:
+    """Iterate on a random right-hand side, to find the least eigenvalue; return a status.
+
+    A real one may hardly excite a small singular value, and an iteration would then stop without
+    it. A random one has a part near 1 along every vector, so none hides once the residual is small.
+    """
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t n = system.matrix.n
+    cdef double* z = take_doubles(memory, n)
+    fill_random(z, system.matrix.squares, n, 1)
+    system.iteration.threads = threads.count
+    cdef int status = run_conjugate_gradients(
+        memory, &system.iteration, goal, z, take_doubles(memory, n)
+    )
+    rewind(memory, mark)
+    return status
+
+
+cdef int by_iteration(
+    Workspace* memory, const Problem* problem, const Source* source, bint is_last, Solved* out,
+) except -1 nogil:
+    """Iterate with scaling alone. Unless this is the last route, decline if a factor is quicker."""
+    cdef SparseSystem* system = system_of(source)
+    cdef double steps, tolerance = greatest_tolerance(problem.tolerance, 1)
+    cdef Goal goal = Goal(0, PROBE_RESIDUAL, tolerance * tolerance, INFINITY)
+    cdef int status = UNFINISHED
+    begin_sparse_route(memory, system, out)
+    system.iterates = True
+    if system.operator:  # Products in float64 could not tell a small singular value from zero.
+        return SOLVED
+
+    if not is_last:
+        goal.most_root_cond = affordable_steps(problem, system, False) / STEPS_PER_ROOT_COND
+        if goal.most_root_cond > 1:
+            status = probe(memory, system, source.threads, goal)
+        goal.most_root_cond = INFINITY
+    if status == UNFINISHED and not is_last:
+        analyse(system)
+        steps = affordable_steps(problem, system, True)
+        if not system.fits or steps < PROBE_SHARE * affordable_steps(problem, system, False):
+            return DECLINED
+        system.iteration.most_steps = <Py_ssize_t>min(steps / PROBE_SHARE, MOST_ITERATIONS)
+    if status == UNFINISHED:
+        status = probe(memory, system, source.threads, goal)
+    if status == UNFINISHED and not is_last:
+        return DECLINED
+
+    system.iteration.most_steps, system.is_doubtful = MOST_ITERATIONS, status == UNFINISHED
+    if status == RANK_DEFICIENT:  # The solves will show the least eigenvalue that is not zero.
+        system.is_singular, system.iteration.least = True, system.iteration.greatest
+    if system.iteration.greatest:
+        describe_iteration(&system.iteration, &out.factor)
+    return SOLVED
+
+
+cdef int analyse(SparseSystem* system) except -1 nogil:
+    """Order the columns and find the fronts, unless the factor would not fit."""
+    if system.is_analysed:
+        return 0
+    cdef Workspace scratch = workspace_in(NULL, 0)
+    cdef const SparseMatrix* A = &system.matrix
+    cdef double most_entries = min(system.room / sizeof(double), MOST_FACTOR_ENTRIES)
+    cdef Py_ssize_t room = <Py_ssize_t>min(system.pattern.products, A.n ** 2.0, most_entries)
+    cdef Incidence incidence
+    cdef Graph graph
+    cdef Elimination elimination
+    system.is_analysed = True
+    try:
+        find_incidence(&scratch, A, system.pattern.longest, &incidence)
+        system.fits = find_graph(&scratch, A, &incidence, room, &graph)
+        if system.fits:
+            system.fits = order_by_degree(&scratch, graph, A.n, most_entries, &elimination)
+        if system.fits:
+            build_tree(
+                system.memory, &scratch, A, system.pattern.longest, &incidence, &elimination,
+                &system.tree,
+            )
+    finally:
+        close_workspace(&scratch)
+    return 0
+
+
+cdef int by_sparse_cholesky(
+    Workspace* memory, const Problem* problem, const Source* source, bint banded, bint precise,
+    Solved* out,
+) except -1 nogil:
+    """A direct factor. In double-double it is the last word, even if the rank stays in doubt."""
+    cdef SparseSystem* system = system_of(source)
+    cdef Workspace mark = memory[0]
+    cdef double entries = <double>system.matrix.n * system.pattern.band_width
+    if not banded:
+        analyse(system)
+        if not system.fits:
+            return DECLINED
+        entries = system.tree.entries + 2 * system.tree.widest ** 2.0
+    if entries * entry_bytes(precise) > system.room:
+        return DECLINED
+    if not precise:
+        if try_sparse_factor(memory, problem, source, banded, False, SPARSE_FLOAT_PIVOT, out):
+            return SOLVED
+        return DECLINED
+    if not try_sparse_factor(memory, problem, source, banded, True, 0, out):
+        rewind(memory, mark)
+        if not try_sparse_factor(memory, problem, source, banded, True, NOISY_PIVOT, out):
+            system.is_doubtful = True
+    return SOLVED
+
+
+cdef int try_sparse_factor(
+    Workspace* memory, const Problem* problem, const Source* source, bint banded, bint precise,
+    double floor, Solved* out,
+) except -1 nogil:
+    """Factor with a floor for the pivots; return whether the result is sure to refine."""
+    cdef SparseSystem* system = system_of(source)
+    cdef Factor* factor = &out.factor
+    cdef double tolerance = greatest_tolerance(problem.tolerance, 1)
+    begin_sparse_route(memory, system, out)
+    factor_sparse(
+        memory, &system.matrix, &system.pattern, NULL if banded else &system.tree, source.threads,
+        precise, max(floor, tolerance * tolerance), &system.cholesky,
+    )
+    cdef bint is_sure = hold_dropped_columns(memory, system, source.threads, tolerance)
+    estimate_sparse_extremes(memory, system, source.threads, factor)
+    if system.iterates:
+        factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
+    else:
+        factor.contraction = summary_error(system.cholesky.width) if precise else FLOAT_SUMMARY_ERROR
+        factor.contraction *= condition_of(factor) ** 2
+    if not (precise or factor.contraction < problem.slowest):
+        return False
+    is_sure &= factor.smallest > 2 * greatest_tolerance(problem.tolerance, factor.largest)
+    return is_sure and held_columns_depend(memory, system, source.threads, factor[0], tolerance)
+
+
+cdef int hold_dropped_columns(
+    Workspace* memory, SparseSystem* system, Threads threads, double tolerance,
+) except -1 nogil:
+    """Hold at zero the columns that the factor has dropped, but for those that long rows determine.
+
+    With long rows the factor only preconditions an iteration. Returns whether that converges.
+    """
+    cdef Workspace mark = memory[0]
+    cdef double** diagonal = find_diagonal(memory, &system.cholesky)
+    cdef Py_ssize_t j, count = 0, n = system.matrix.n
+    cdef Py_ssize_t* dropped = take_indices(memory, n)
+    for j in range(n):
+        if system.scales[j] and diagonal[position_of(&system.cholesky, j)][0] == 0:
+            dropped[count], system.scales[j] = j, 0
+            count += 1
+    system.iterates = system.pattern.long_count > 0
+    if system.iterates and count:
+        revive_columns(memory, system, diagonal, dropped, count, tolerance)
+    rewind(memory, mark)
+    if not system.iterates:
+        return True
+    system.iteration.factor = &system.cholesky
+    system.iteration.most_steps = LONG_ROW_STEPS * (system.pattern.long_count + 2)
+    return probe(memory, system, threads, Goal(0, PROBE_RESIDUAL, 0, INFINITY)) == SOLVED
+
+
+cdef int revive_columns(
+    Workspace* memory, SparseSystem* system, double** diagonal, const Py_ssize_t* dropped,
+    Py_ssize_t count, double tolerance,
+) except -1 nogil:
+    """Give a pivot to the dropped columns whose null vectors the long rows D see best.
+
+    With a pivot for every dropped column j, the factor F has F⁻¹eⱼ as a null vector of the other
+    rows. So entry j of F⁻¹dᵀ is the product of that vector with a long row d.
+    """
+    cdef const SparseMatrix* A = &system.matrix
+    cdef Py_ssize_t i, j, p, at, rank, q = system.pattern.long_count
+    cdef Py_ssize_t* order = take_indices(memory, count)
+    cdef dd* d = take_pairs(memory, A.n)
+    cdef const SparseBlock* block
+    cdef Matrix products
+    new_matrix(memory, count, q, &products)
+    for i in range(count):
+        diagonal[position_of(&system.cholesky, dropped[i])][0] = 1 / sqrt(A.squares[dropped[i]])
+    for p in range(q):
+        block, i = &A.blocks[system.pattern.long_rows[p].block], system.pattern.long_rows[p].row
+        memset(d, 0, A.n * sizeof(dd))
+        for at in range(block.starts[i], block.starts[i + 1]):
+            d[block.columns[at]].hi = block.values[at]
+        solve_sparse(memory, &system.cholesky, d)
+        for j in range(count):
+            at = dropped[j]
+            row_of(products, j)[p] = d[at].hi * sqrt(A.squares[at] * weight_of(block, i))
+    cdef double noise = tolerance if system.cholesky.precise else sqrt(SPARSE_FLOAT_PIVOT)
+    noise = max(noise, RANK_TOL * length_of(products.data, count * q))
+    rank = pivot_columns(memory, products, noise, order)
+    for i in range(count):
+        j = dropped[order[i]]
+        if i < rank:
+            system.scales[j] = 1 / A.squares[j]
+        else:
+            diagonal[position_of(&system.cholesky, j)][0] = 0
+    return 0
+
+
+cdef int estimate_sparse_extremes(
+    Workspace* memory, const SparseSystem* system, Threads threads, Factor* out,
+) except -1 nogil:
+    """The extreme singular values of the unit columns that are not held, by the power method."""
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t j, n = system.matrix.n
+    cdef const double* scales = system.scales
+    cdef const double* squares = system.matrix.squares
+    cdef double* z = take_doubles(memory, n)
+    cdef double* y = take_doubles(memory, n)
+    cdef double length = 0, energy = 0
+    cdef Iteration iteration = system.iteration
+    cdef SparsePass job
+    open_sparse_pass(memory, &system.matrix, 1, &job)
+    fill_random(z, squares, n, 2)
+    for _ in range(SPARSE_POWER_STEPS):
+        for j in range(n):
+            y[j] = z[j] * scales[j]
+        length, energy = dot(y, z, n), multiply_normal(&job, threads.count, y, z)
+    for j in range(n):
+        y[j] = z[j] * scales[j]
+    out.largest = max(1, sqrt(dot(y, z, n) / energy)) if energy else 1
+
+    fill_random(z, squares, n, 3)
+    for _ in range(SPARSE_POWER_STEPS):
+        if system.iterates:
+            run_conjugate_gradients(memory, &iteration, Goal(1e-3, 0, 0, INFINITY), z, y)
+        else:
+            solve_sparse(memory, &system.cholesky, <double*>memcpy(y, z, n * sizeof(double)))
+        for j in range(n):
+            z[j] = y[j] * squares[j]
+        energy, length = length, dot(y, z, n)
+    out.smallest = min(1, sqrt(sqrt(energy / length))) if length else 1
+    rewind(memory, mark)
+    return 0
+
+
+cdef int held_columns_depend(
+    Workspace* memory, const SparseSystem* system, Threads threads, Factor factor, double tolerance,
+) except -1 nogil:
+    """Whether the other columns fit a random combination of the held ones, to the tolerance."""
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t j, n = system.matrix.n
+    cdef const double* squares = system.matrix.squares
+    cdef bint has_held = False
+    for j in range(n):
+        has_held |= squares[j] != 0 and system.scales[j] == 0
+    if not has_held:
+        return True
+    cdef double* z = take_doubles(memory, n)
+    cdef dd* X = take_pairs(memory, n)
+    cdef SparseSolve solve
+    cdef Quality quality
+    fill_random(z, squares, n, 4)
+    for j in range(n):
+        X[j] = dd(z[j] / squares[j] if squares[j] and not system.scales[j] else 0, 0)
+    open_solve(system, threads, &factor, &solve)
+    refine_sparse(memory, &solve, threads, NULL, 0, X, &quality)
+    rewind(memory, mark)
+    return sqrt(quality.rss) <= max(tolerance, 4 * U * quality.size) * factor.largest
+
+
+cdef double affordable_steps(
+    const Problem* problem, const SparseSystem* system, bint is_analysed,
+) noexcept nogil:
+    """The steps of an iteration that take as long as a factor does, or is likely to."""
+    cdef const SparseMatrix* A = &system.matrix
+    cdef double work = ANALYSIS_COST * min(system.pattern.products, A.n ** 2.0)
+    cdef double step = ITERATION_COST * (A.entries + A.m + A.span + A.n) + STEP_FIXED_COST
+    if is_analysed:
+        work = FRONT_COST * system.tree.work
+    return work / step / max(1, problem.later_responses)

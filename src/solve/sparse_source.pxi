@@ -1,0 +1,137 @@
+# A large sparse matrix or an operator as a source, and its factors behind the `Factor` interface.
+
+ctypedef struct SparseSystem:
+    # What is known about the matrix. It outlives the routes that decline.
+    Workspace* memory
+    SparseMatrix matrix  # An operator has only n and squares of 1.
+    PyObject* operator
+    PyObject* progress
+    double room  # the bytes that a factor may take
+    Pattern pattern
+    bint is_analysed, fits  # whether the fronts have been sought, and found within that room
+    Tree tree
+
+    # What the last route has made.
+    SparseCholesky cholesky
+    Iteration iteration
+    bint iterates
+    double* scales  # 1/‖column‖², or 0 for a column that is held at zero
+    bint is_singular  # whether an iteration has found that, without finding the rank
+    bint is_doubtful  # whether the rank is unclear, or an iteration has not converged
+
+ctypedef struct SparseSolve:
+    # One solve. It has its own copy of all that it changes, so several can run at once.
+    const SparseSystem* system
+    Response responses[MOST_BLOCKS]
+    Iteration iteration
+    Factor* factor
+    double noise  # the length of the rounding in the last gradient
+    bint has_failed
+
+cdef Passes SPARSE_PASSES
+SPARSE_PASSES.gradient = sparse_gradient
+
+
+cdef void view_sparse(Source* out, SparseSolve* solve, Threads threads) noexcept nogil:
+    cdef const SparseSystem* system = solve.system
+    cdef double longest = system.matrix.longest_row
+    memset(out, 0, sizeof(Source))
+    out.passes, out.sparse, out.threads = &SPARSE_PASSES, solve, threads
+    out.m, out.n, out.is_sparse = system.matrix.m, system.matrix.n, True
+    out.entries = min(longest, 16 + 4 * sqrt(longest))  # The roundings of a long row cancel.
+    out.noise = OPERATOR_ERROR if system.operator else 0
+
+
+cdef int sparse_gradient(
+    Workspace* memory, const Source* source, const int* exponents, const dd* X, Py_ssize_t k,
+    int words, double* sums,
+) except -1 nogil:
+    cdef SparseSolve* solve = <SparseSolve*>source.sparse
+    cdef const SparseSystem* system = solve.system
+    cdef double work = 0, error = TWO_WORD_ERROR if words == 2 else THREE_WORD_ERROR
+    if system.operator:
+        operator_gradient(system.operator, solve.responses[0].data, source.m, X, source.n, sums)
+        error = OPERATOR_ERROR * sqrt(solve.iteration.greatest)
+    else:
+        sum_sparse_gradient(
+            memory, &system.matrix, source.threads.count, solve.responses, X, words, sums
+        )
+    solve.noise = error * sqrt(sums[3 * source.n])
+    return poll(&work, 10.0 * system.matrix.entries)
+
+
+cdef int operator_gradient(
+    PyObject* operator, const double* b, Py_ssize_t m, const dd* X, Py_ssize_t n, double* sums,
+) except -1 with gil:
+    cdef Py_ssize_t j
+    gradient, rss = (<object>operator).gradient(array_of(b, (m,)), array_of(X, (n, 2)))
+    cdef const double* g = doubles(gradient, n)
+    memset(sums, 0, 3 * (n + 1) * sizeof(double))
+    for j in range(n):
+        sums[3 * j] = g[j]
+    sums[3 * n] = rss
+    return 0
+
+
+cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 nogil:
+    cdef SparseSolve* solve = <SparseSolve*>state
+    if not solve.system.iterates:
+        return solve_sparse(memory, &solve.system.cholesky, X)
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t j, n = solve.iteration.n
+    cdef double* r = take_doubles(memory, n)
+    cdef double* x = <double*>take_zeros(memory, n * sizeof(double))
+    cdef double square = 0
+    for j in range(n):
+        r[j] = X[j].hi
+        square += r[j] * r[j] * solve.iteration.scales[j]
+
+    # If the matrix may be singular, the rounding of the right-hand side cannot be solved for.
+    cdef Goal goal = Goal(iteration_goal(solve.factor), 0, 0, INFINITY)
+    if solve.system.is_singular or solve.system.operator:
+        goal.residual = max(solve.noise, OPERATOR_ERROR * sqrt(square))
+    if not solve.has_failed:
+        solve.has_failed = run_conjugate_gradients(memory, &solve.iteration, goal, r, x) != SOLVED
+    if not solve.iteration.factor and solve.iteration.greatest:
+        describe_iteration(&solve.iteration, solve.factor)
+    for j in range(n):
+        X[j] = dd(x[j], 0)
+    rewind(memory, mark)
+    return 0
+
+
+cdef inline double iteration_goal(const Factor* factor) noexcept nogil:
+    """The reduction with which two passes of refinement reach the last digit."""
+    return sqrt(LAST_DIGIT / (4 * condition_of(factor)))
+
+
+cdef void describe_iteration(const Iteration* iteration, Factor* factor) noexcept nogil:
+    """Take the singular values from an iteration that is preconditioned by scaling alone."""
+    factor.smallest, factor.largest = sqrt(iteration.least), sqrt(iteration.greatest)
+    factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
+
+
+cdef void open_solve(
+    const SparseSystem* system, Threads threads, Factor* factor, SparseSolve* out,
+) noexcept nogil:
+    """Tie a copy of the system's factor to a new solve, with responses of zero."""
+    memset(out, 0, sizeof(SparseSolve))
+    out.system, out.iteration, out.factor = system, system.iteration, factor
+    out.iteration.threads = threads.count
+    factor.apply, factor.state = apply_sparse_factor, out
+
+
+cdef int refine_sparse(
+    Workspace* memory, SparseSolve* solve, Threads threads, const dd* linear, double accuracy,
+    dd* X, Quality* quality,
+) except -1 nogil:
+    """Refine X from where it is. Its entries for the columns that are held do not move."""
+    cdef Workspace mark = memory[0]
+    cdef Source source
+    view_sparse(&source, solve, threads)
+    cdef Equations equations = Equations(&source, NULL, solve.factor, NULL, linear, accuracy)
+    cdef Estimate estimate = Estimate(source.n, 1, X, quality, False)
+    memset(quality, 0, sizeof(Quality))
+    iterate(memory, &equations, &estimate)
+    rewind(memory, mark)
+    return 0

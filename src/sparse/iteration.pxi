@@ -1,0 +1,155 @@
+# Conjugate gradients on the normal equations, in float64 (Hestenes and Stiefel 1952).
+#
+# Each product is formed as AᵀW(Ap), so rounding costs κu in the energy norm and not κ²u. The steps
+# also define a tridiagonal matrix, whose extreme eigenvalues tend to those of the preconditioned
+# normal matrix from within (Lanczos 1952).
+
+ctypedef struct Iteration:
+    Py_ssize_t n
+    # The product is that of a matrix, or else of a Python function.
+    const SparseMatrix* matrix
+    PyObject* operator
+    Py_ssize_t threads
+    # Each residual is multiplied by `scales`, or else solved for with `factor`. A scale of zero
+    # holds a column at zero, and in either case leaves it out of the residual's length.
+    const double* scales
+    const SparseCholesky* factor
+    PyObject* progress  # None, or a function of the steps since it was last called
+
+    Py_ssize_t most_steps
+    double least, greatest  # the extreme eigenvalues that have been seen
+
+ctypedef struct Goal:
+    # An iteration stops once the first is met, or the residual's length is below the second.
+    double reduction  # of the error in the energy norm, or 0
+    double residual
+    double singular  # It gives up if least/greatest falls below this...
+    double most_root_cond  # ...or if the root of the reciprocal is above this.
+
+ctypedef struct Tridiagonal:
+    # LDLᵀ, with D = 1/α and the squares of L's subdiagonal β.
+    Py_ssize_t count
+    double* alpha
+    double* beta
+
+
+cdef int run_conjugate_gradients(
+    Workspace* memory, Iteration* method, Goal goal, double* r, double* x,
+) except -1 nogil:
+    """Solve for the right-hand side in r, which is overwritten.
+
+    Returns SOLVED, UNFINISHED, or RANK_DEFICIENT if the matrix proves singular.
+    """
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t j, n = method.n, next_estimate = 8
+    cdef double* p = <double*>take_zeros(memory, n * sizeof(double))
+    cdef double* z = take_doubles(memory, n)
+    cdef Tridiagonal T = Tridiagonal(
+        0, take_doubles(memory, method.most_steps), take_doubles(memory, method.most_steps)
+    )
+    cdef SparsePass job
+    cdef double square, before, alpha, beta = 0, energy = 0, work = 0
+    cdef double product = precondition(memory, method, r, z, &square)
+    cdef int status = UNFINISHED
+    if method.matrix:
+        open_sparse_pass(memory, method.matrix, 1, &job)
+    memset(x, 0, n * sizeof(double))
+    while True:
+        if T.count >= next_estimate or product <= goal.reduction ** 2 * method.least * energy:
+            estimate_spectrum(T, method)
+            next_estimate = T.count + T.count // 4
+            if method.least < goal.singular * method.greatest:
+                status = RANK_DEFICIENT
+            if status != UNFINISHED or method.greatest > goal.most_root_cond ** 2 * method.least:
+                break
+        if product <= goal.reduction ** 2 * method.least * energy or square <= goal.residual ** 2:
+            status = SOLVED
+        if status == SOLVED or T.count == method.most_steps:
+            estimate_spectrum(T, method)
+            break
+
+        for j in range(n):
+            p[j] = fma(beta, p[j], z[j])
+        if method.matrix:
+            alpha = product / multiply_normal(&job, method.threads, p, z)
+        else:
+            alpha = product / multiply_by_operator(method.operator, p, z, n)
+        if not 0 < alpha < INFINITY:
+            status = RANK_DEFICIENT
+            break
+        add_scaled(x, alpha, p, n)
+        add_scaled(r, -alpha, z, n)
+        energy, before = energy + alpha * product, product
+        product = precondition(memory, method, r, z, &square)
+        T.alpha[T.count] = alpha
+        T.beta[T.count] = beta = product / before
+        T.count += 1
+        poll(&work, 5e7 if method.factor else 4.0 * (method.matrix.entries if method.matrix else n))
+        if method.progress and T.count % PROGRESS_STEPS == 0:
+            show_progress(method.progress)
+    rewind(memory, mark)
+    return status
+
+
+cdef double precondition(
+    Workspace* memory, const Iteration* method, const double* r, double* z, double* square,
+) except? -1 nogil:
+    """Set z, and the square of the residual's scaled length; return rᵀz."""
+    cdef Py_ssize_t j
+    for j in range(method.n):
+        z[j] = r[j] * method.scales[j]
+    square[0] = dot(r, z, method.n)
+    if not method.factor:
+        return square[0]
+    memcpy(z, r, method.n * sizeof(double))
+    solve_sparse(memory, method.factor, z)
+    return dot(r, z, method.n)
+
+
+cdef double multiply_by_operator(
+    PyObject* operator, const double* p, double* q, Py_ssize_t n,
+) except? -1 with gil:
+    product, square = (<object>operator).multiply_normal(array_of(p, (n,)))
+    memcpy(q, doubles(product, n), n * sizeof(double))
+    return square
+
+
+cdef int show_progress(PyObject* progress) except -1 with gil:
+    (<object>progress)(PROGRESS_STEPS)
+    return 0
+
+
+cdef void estimate_spectrum(Tridiagonal T, Iteration* method) noexcept nogil:
+    if T.count:
+        method.least = min(method.least, bisect_eigenvalue(T, 0))
+        method.greatest = max(method.greatest, bisect_eigenvalue(T, T.count - 1))
+
+
+cdef double bisect_eigenvalue(Tridiagonal T, Py_ssize_t index) noexcept nogil:
+    """An eigenvalue to 2%, however small: the count below a shift comes from LDLᵀ itself.
+
+    That is the stationary qd transform (Dhillon and Parlett 2004).
+    """
+    cdef double shift, s, pivot, low = -1000, high = 1000
+    cdef Py_ssize_t i, below
+    for _ in range(16):
+        shift = exp2((low + high) / 2)
+        s, below = -shift, 0
+        for i in range(T.count):
+            pivot = 1 / T.alpha[i] + s or DBL_MIN
+            below += pivot < 0
+            s = T.beta[i] / T.alpha[i] * (s / pivot) - shift
+        if below > index:
+            high = (low + high) / 2
+        else:
+            low = (low + high) / 2
+    return exp2(low if index == 0 else high)
+
+
+cdef void fill_random(double* z, const double* squares, Py_ssize_t n, uint32_t seed) noexcept nogil:
+    """Entries from ±0.5 to ±1.5 times the lengths of their columns, with no structure."""
+    cdef Py_ssize_t j
+    cdef double entry
+    for j in range(n):
+        entry = <int32_t>next_random(&seed) / 2.0 ** 31
+        z[j] = (entry + (0.5 if entry > 0 else -0.5)) * sqrt(squares[j])

@@ -1,0 +1,46 @@
+# The constants of the sparse routes that change only the time taken. Costs are in terms.
+
+cdef enum:
+    # A piece of a pass has at least so many entries, and if it can so many for each of its sums.
+    SPARSE_PIECE_ENTRIES = 1 << 15
+    ENTRIES_PER_SUM = 12
+    # The sums of the pieces are added up in ranges of this many columns.
+    SUMMED_COLUMNS = 1 << 13
+    # A row is left out of the factor if it is longer than LONG_ROW_RATIO·√n and than the first of
+    # these, and if there are no more of them than the second. A column with so many neighbours is
+    # ordered last.
+    LEAST_LONG_ROW = 16
+    MOST_LONG_ROWS = 100
+    # A band up to this width is factored as one. A wider one gains from the fronts' vector kernels.
+    MOST_BAND_WIDTH = 12
+    # Threads share a front in stripes of this many rows, and take about so many subtrees each.
+    FRONT_STRIPE = 48
+    SUBTREES_PER_THREAD = 8
+    # Steps of the power method for each extreme singular value.
+    SPARSE_POWER_STEPS = 2
+    PROGRESS_STEPS = 10
+
+cdef const double LONG_ROW_RATIO = 10
+
+# A merged front may store a share of zeros between these, which is SMALL_FRONT_PIVOTS over its
+# pivots: a small front costs more to assemble than to factor.
+cdef const double LEAST_ZERO_SHARE = 0.05
+cdef const double MOST_ZERO_SHARE = 0.6
+cdef const double SMALL_FRONT_PIVOTS = 5
+# What assembling an entry of a front costs, in its multiply-adds, and what one of those costs.
+cdef const double ASSEMBLY_COST = 15
+cdef const double FRONT_COST = 0.7
+
+# What ordering, factoring and solving are likely to cost for each product of two entries in a row,
+# if the pattern is as kind as a plane grid's.
+cdef const double ANALYSIS_COST = 1500
+# The cost of a step of the iteration for each entry, row and column, and its fixed cost.
+cdef const double ITERATION_COST = 8
+cdef const double STEP_FIXED_COST = 2e4
+# A probe and two passes take about this many steps for each unit of κ. The probe is a quarter.
+cdef const double STEPS_PER_ROOT_COND = 25
+cdef const double PROBE_SHARE = 4
+# A sparse matrix is factored as a dense one if that costs less than this for each entry and
+# response, plus a fixed cost.
+cdef const double SPARSE_ENTRY_COST = 400
+cdef const double SPARSE_FIXED_COST = 1e7
