@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ._config import __version__, show_config
 from ._core.threads import threads
 from ._data.constraints import InfeasibleError
+from ._solve.difference import difference
 from ._solve.lstsq import Factorization, factor, lstsq, nnls
 from ._solve.pinv import pinv
 from ._solve.solution import Active, Multipliers, Solution
@@ -63,6 +64,7 @@ __all__ = [
     "autoregress",
     "classify",
     "cross_validate",
+    "difference",
     "factor",
     "formula",
     "grouped",

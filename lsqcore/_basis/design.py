@@ -135,8 +135,17 @@ class Design:
             first += len(term.names)
         return found
 
+    def curvature(self) -> list[list[Floats]]:
+        """For each smooth term, the matrices L of its penalties, on all the design's columns."""
+        found, first = [], self.intercept
+        for term in self.terms:
+            margins = (0, 0), (first, self.n - first - len(term.names))
+            found.append([np.pad(L, margins) for L in term.curvature()])
+            first += len(term.names)
+        return [own for own in found if own]
+
     def plain(self) -> Design:
-        """The design in the terms that are reported, which ridge and constraints refer to."""
+        """The design in the terms that are reported, which penalties and constraints refer to."""
         return self._with_powers(Powers.plain)
 
     def recentred(self, table: Table, present: Array | None) -> Design:

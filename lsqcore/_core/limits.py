@@ -41,6 +41,8 @@ PYTHON_COST = 2e6
 REFACTOR_WORK = 2000
 # A sparse matrix up to this size is quicker made dense.
 DENSIFIED_ENTRIES = 1 << 17
+# Up to this many entries, a penalty is quicker appended to a copy of the data than read beside it.
+APPENDED_ENTRIES = 1 << 18
 # A chunk is small enough for a prompt Ctrl-C. Chunks do not depend on the thread count, so neither
 # does the result.
 MOST_CHUNK_WORK = 1e9
@@ -115,6 +117,17 @@ EXACT_FIT_NOISE = 1e-13
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.
 RIDGE_REACH = 1e4
+# The objective less its penalty is taken for rss while its rounding error is below this share.
+PENALIZED_RSS_ERROR = 1e-13
+# GCV looks this far beyond the extreme ratios c²/s², where the fit has all but reached its limit.
+GCV_REACH = 1e6
+# It trusts a square that is this many times the error of a summary, and stays as far from the rank
+# tolerance.
+GCV_NOISE_MARGIN = 100
+# Several ridges are chosen in rounds, until one lowers the score by less than this share.
+MOST_GCV_ROUNDS, LEAST_GCV_GAIN = 50, 1e-9
+# The middle of its search must leave room for the ends within the range of float64.
+MOST_RIDGE_BITS = 850
 # After refinement, a sum of squares below this share of bᵀWb is rounding.
 REFINED_SQUARES = 1e-56
 # Up to this many features, an estimator's `fit` is no slower for keeping a precise summary.

@@ -157,6 +157,7 @@ def classify(
     *,
     basis: Basis | None = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     weights: Data = None,
     progress: bool = False,
 ) -> Classifier:
@@ -166,7 +167,7 @@ def classify(
 
     Parameters
     ----------
-    X, basis, ridge, weights
+    X, basis, ridge, penalty, weights
         As in `regress`.
     labels : (m,) array_like
         Of any type that can be sorted.
@@ -193,12 +194,13 @@ def classify(
     design, size = sample.design(basis, True), sample.size()
     positive = np.arange(len(classes) == 2, len(classes))
     names, vector = list(map(str, classes[positive])), len(classes) == 2
-    if design.n > native.kernels.dual_crossover(size.n) + limits.WIDE_EXTRA:
+    is_wide = design.n > native.kernels.dual_crossover(size.n) + limits.WIDE_EXTRA
+    if is_wide and penalty is None and not isinstance(ridge, str):
         factorize("labels", column, sample.present)  # It names a missing label.
         Y = _targets(Codes(column, classes)[:], positive)
         if part := wide_part(design, sample.replace(y=Table("y", Y.astype(np.float64))), ridge):
             return Classifier(classes, Fit([part], names, vector, ""))
-    settings = Settings.of(design, table.precision(), ridge).bare()
+    settings = Settings.of(design, table.precision(), ridge, penalty=penalty).bare()
     if progress:
         from tqdm.auto import tqdm
 

@@ -11,16 +11,17 @@ from .._data.arrays import as_array, as_matrix, as_real
 from .._data.constraints import as_constraints
 from .._data.distributed import column_keys, reduce_blocks
 from .._data.matching import options_by_name, require_same_index
+from .._data.penalties import read_penalty
 from .._data.table import Table
 from .._rows.rows import NotFinite, Rows
 from .._rows.summary import Summary
 from .options import Options, tolerance_for
+from .penalized import solve_source
 from .solution import Solution
-from .solver import solve
 
 
 def solve_blocks(
-    A: Data, b: Data, weights: Data, limits: tuple[Data, ...], rank_tol: float | None
+    A: Data, b: Data, weights: Data, limits: tuple[Data, ...], penalty: Data, rank_tol: float | None
 ) -> Solution:
     """`limits` are the ridge, the bounds, the equalities and the inequalities."""
     keys = column_keys(A)
@@ -28,16 +29,17 @@ def solve_blocks(
         raise ValueError(f"with Dask, A must have 2 dimensions, not {np.ndim(A)}")
     n = np.shape(A)[1] if keys is None else len(keys)
     require_room(n, n)
-    ridge, *given = limits if keys is None else options_by_name(list(map(str, keys)), *limits)
-    penalty, constraints = checks.as_ridge(ridge, n), None
+    names = None if keys is None else list(map(str, keys))
+    ridge, *given = limits if names is None else options_by_name(names, *limits)
+    (ridge, L, gcv), constraints = read_penalty(ridge, penalty, n, names), None
     if any(limit is not None for limit in given):
         constraints = as_constraints(n, *given)
         as_real("eq", constraints.N)
     tolerance = tolerance_for(None, rank_tol)
-    summary, precision, vector = reduce_blocks(_summarize, {"A": A, "b": b, "weights": weights})
+    summary, m, precision, vector = reduce_blocks(_summarize, {"A": A, "b": b, "weights": weights})
     if rank_tol is None:
         tolerance = tolerance._replace(absolute=precision)
-    solution = solve(summary, Options(tolerance, penalty), constraints)
+    solution = solve_source(summary, m, L, gcv, Options(tolerance, ridge), constraints)
     return solution.as_vector() if vector else solution
 
 
@@ -45,12 +47,13 @@ class Block(NamedTuple):
     """What one pass keeps of some rows."""
 
     summary: Summary
+    m: int  # the rows of nonzero weight
     precision: Floats  # of the columns of A
     vector: bool  # whether b is one
 
     def __add__(self, other: Any) -> Any:
         precision = np.maximum(self.precision, other.precision)
-        return Block(self.summary + other.summary, precision, self.vector)
+        return Block(self.summary + other.summary, self.m + other.m, precision, self.vector)
 
 
 def _summarize(A: Data, b: Data, weights: Data) -> Block:
@@ -64,9 +67,11 @@ def _summarize(A: Data, b: Data, weights: Data) -> Block:
     m, n = A.shape
     if len(b) != m:
         raise ValueError(f"A has {m} rows, but b has {len(b)}")
+    checked = checks.as_weights(weights, (m,))
     try:
-        summary = Rows([A, b], n, checks.as_weights(weights, (m,))).summarize()
+        summary = Rows([A, b], n, checked).summarize()
     except NotFinite:
         checks.require_finite(given, weights)
         raise
-    return Block(summary, inputs.precision(), responses.vector)
+    present = m if checked is None else int(np.count_nonzero(checked))
+    return Block(summary, present, inputs.precision(), responses.vector)

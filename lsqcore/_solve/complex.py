@@ -40,6 +40,8 @@ def as_complex(real: Solution) -> Solution:
         changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
     if real._matrix is not None:
         changes["_matrix"] = ComplexMatrix(real)
+    if real._freedom is not None:
+        changes["_freedom"] = ComplexMatrix(real)
     return real.replace(**changes)
 
 
@@ -52,6 +54,10 @@ class ComplexMatrix:
     @property
     def cond(self) -> Any:
         return self.real.cond
+
+    @property
+    def edf(self) -> Any:
+        return self.real.edf / 2
 
     @property
     def null_space(self) -> Array:

@@ -31,6 +31,7 @@ def lstsq(
     weights: Data = None,
     weight_matrix: Data = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     bounds: Data = None,
     eq: Data = None,
     ineq: Data = None,
@@ -39,13 +40,13 @@ def lstsq(
     refine: bool = True,
     rank_tol: float | None = None,
 ) -> Solution:
-    """Minimize Σ wᵢ·|Ax − b|ᵢ² + ridge·‖x‖², to the last digit.
+    """Minimize Σ wᵢ·|Ax − b|ᵢ² + ridge·‖Lx‖², to the last digit.
 
     Parameters
     ----------
     A : (..., m, n) array_like, sparse matrix, data frame or Dask collection
         Real or complex, of any shape and rank. Leading axes make a stack of problems. If its
-        columns have names, `ridge`, the constraints and `x0` may be labelled with them.
+        columns have names, `ridge`, `penalty`, the constraints and `x0` may be labelled with them.
     b : (..., m) or (..., m, k) array_like
         One right-hand side, or k of them. Nothing is broadcast.
     weights : (..., m) or (..., m, k) array_like, optional
@@ -53,8 +54,11 @@ def lstsq(
         absent, whatever it holds.
     weight_matrix : (..., m, m) array_like, optional
         A symmetric positive definite W, for the objective rᵀWr.
-    ridge : float or (n,) array_like, default 0
-        The penalty on the square of each entry of x.
+    ridge : float, (n,) array_like or "gcv", default 0
+        The weight of the penalty, or without `penalty` one for each entry of x. "gcv" chooses it
+        for each right-hand side by generalized cross-validation, and allows no constraints.
+    penalty : (p, n) array_like or sparse matrix, optional
+        The real matrix L, such as `difference` makes; by default the identity. It needs `ridge`.
     bounds : (lo, hi), optional
         Limits on x: numbers or (n,) arrays, with None or ±inf for no limit. They hold exactly.
     eq : (C, d), optional
@@ -98,7 +102,7 @@ def lstsq(
     (array([0.5, 2.5]), 1.5, 2)
     """
     constrained = bounds is not None or eq is not None or ineq is not None
-    plain = weight_matrix is None and rank_tol is None and refine and method == "auto"
+    plain = weight_matrix is penalty is rank_tol is None and refine and method == "auto"
     if plain and eq is None and ineq is None and (options := _plain_options(A, ridge)):
         box = as_box(A.shape[1], bounds) if constrained else None
         if (box or not constrained) and (sol := solve_unchecked(A, b, weights, options, box, x0)):
@@ -112,9 +116,9 @@ def lstsq(
             raise ValueError("weight_matrix and named methods are not supported with Dask")
         if by_response:
             raise ValueError("weights for each response are not supported with Dask")
-        return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), rank_tol)
+        return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), penalty, rank_tol)
     shared = None if by_response else weights
-    problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol)
+    problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol, penalty)
     if constrained and problem.names:
         _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
     constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
@@ -208,15 +212,16 @@ def factor(
     weights: Data = None,
     weight_matrix: Data = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     method: Method = "auto",
     refine: bool = True,
     rank_tol: float | None = None,
 ) -> Factorization:
     """Factor A once, to solve for right-hand sides that arrive later.
 
-    The parameters are those of `lstsq`, without constraints. Each solve reads A again, but takes
-    O(mn) time instead of O(mn²); tiny problems and stacks are simply solved afresh. Right-hand
-    sides known together are quicker as the columns of one b.
+    The parameters are those of `lstsq`, without constraints and "gcv". Each solve reads A again,
+    but takes O(mn) time instead of O(mn²); tiny problems and stacks are simply solved afresh.
+    Right-hand sides known together are quicker as the columns of one b.
 
     Returns
     -------
@@ -228,7 +233,9 @@ def factor(
     >>> line.solve([1, 2, 6]).x
     array([0.5, 2.5])
     """
-    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol)
+    problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol, penalty)
+    if problem.gcv:
+        raise ValueError("ridge='gcv' depends on b, so factor does not support it; use lstsq")
     problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
     A, copies = problem.A, {}
     if _is_matrix(A) and len(A) >= A.shape[1] > 0:

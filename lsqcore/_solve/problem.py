@@ -15,12 +15,14 @@ from .._data.complex import real_columns, real_matrix, twice
 from .._data.constraints import Constraints
 from .._data.distributed import computed
 from .._data.matching import by_name, require_same_index
+from .._data.penalties import read_penalty
 from .._data.table import table_if_named
 from .._rows.complex import Embedded
 from .._rows.rows import NotFinite
 from .._rows.sources import make_rows
 from .complex import as_complex, join_parts
 from .options import METHODS, Options, Tolerance, tolerance_for
+from .penalized import solve_penalized
 from .solution import Solution
 from .solved import Solved
 from .solver import Extra, solve, solve_unchecked
@@ -42,6 +44,7 @@ class Problem:
         method: str = "auto",
         refine: bool = True,
         rank_tol: float | None = None,
+        penalty: Data = None,
     ) -> None:
         checks.require_choice("method", method, METHODS)
         table, self.row_index = None, None
@@ -61,7 +64,8 @@ class Problem:
         require_room(min(m, n), min(m, n))
         self.weights = checks.as_weights(weights, self.A.shape[:-1])
         self.weight_matrix = checks.as_weight_matrix(weight_matrix, weights, self.A.shape[:-1])
-        ridge = checks.as_ridge(by_name("ridge", ridge, table.names) if table else ridge, n)
+        # The ridge multiplies ‖Lx‖² for the matrix `penalty`, and is None if `gcv` is to choose it.
+        ridge, self.penalty, self.gcv = read_penalty(ridge, penalty, n, self.names)
         tolerance = tolerance_for(self.A.dtype, rank_tol)
         if table and table.matrix is None and rank_tol is None and self.A.dtype.kind != "c":
             # Each column keeps the tolerance of its own type.
@@ -87,7 +91,7 @@ class Problem:
         k = 1 if vector else array.shape[-1]
         start = None if x0 is None else self.as_start(x0, k, vector)
         is_real = self.weight_matrix is None and not (constraints and constraints.is_complex)
-        if is_real and start is None and self.A.ndim == 2:
+        if is_real and start is None and self.A.ndim == 2 and self.penalty is None and not self.gcv:
             matrix = self.A, array, self.weights, self.options
             if solution := solve_unchecked(*matrix, constraints, None, self.known, self.extra):
                 return solution
@@ -124,10 +128,10 @@ class Problem:
         A, weights, W, options = self.A, self.weights, self.weight_matrix, self.options
         is_real = A.dtype.kind != "c" and (W is None or W.dtype.kind != "c")
         if is_real and b.dtype.kind != "c" and not (constraints and constraints.is_complex):
-            return self._solve_real(Stack(A, b, weights, W, options, constraints, x0))
-        if is_real and constraints is None:
+            return self._solve_real(Stack(A, b, weights, W, options, constraints, x0), self.penalty)
+        if is_real and constraints is None and not self.gcv:
             parts = np.ascontiguousarray(b).view(b.real.dtype)
-            return join_parts(self._solve_real(Stack(A, parts, weights, W, options)))
+            return join_parts(self._solve_real(Stack(A, parts, weights, W, options), self.penalty))
 
         lazy = isinstance(A, np.ndarray) and A.ndim == 2 and W is None
         lazy = lazy and len(A) >= A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES // 16
@@ -142,10 +146,14 @@ class Problem:
             Options(Tolerance(relative, absolute), ridge, *options[2:]),
             None if constraints is None else constraints.embedded(),
         )
-        return as_complex(self._solve_real(embedded))
+        penalty = None if self.penalty is None else real_matrix(self.penalty)
+        solution = as_complex(self._solve_real(embedded, penalty))
+        return solution if self.gcv or ridge is None else solution.replace(ridge=options.ridge)
 
-    def _solve_real(self, real: Stack) -> Solution:
+    def _solve_real(self, real: Stack, penalty: Any) -> Solution:
         """Solve a stack with any number of leading axes, or none."""
+        if penalty is not None or self.gcv:
+            return solve_penalized(real, penalty, self.gcv, self.known, self.extra)
         if len(real.A.shape) > 2:
             return solve_stack(real.A.shape[:-2], real)
         return solve(make_rows(*real[:4]), *real[4:], self.known, self.extra)

@@ -12,6 +12,7 @@ from .._data import checks
 from .._data.constraints import Constraints
 from .._data.responses import as_weighted_columns
 from .problem import Problem
+from .separate import join_solutions
 from .solution import Solution
 
 
@@ -38,38 +39,10 @@ def solve_responses(
         )
         for j in range(k)
     ]
-    separate = SeparateMatrices(parts)
-    names = ["x", "rss", "rel_error", *(["_multipliers", "_active"] if constraints else [])]
-    joined = {name: separate.gather(name) for name in names}
-    return parts[0].replace(**joined, method="stack", _rank=None, _cond=None, _matrix=separate)
+    return join_solutions(parts)
 
 
 def _reweighted(problem: Problem, A: Any, weights: Array) -> Problem:
     other = copy(problem)
     other.A, other.weights, other.given = A, weights, (A, weights)
     return other
-
-
-class SeparateMatrices:
-    """The attributes of solutions for single responses, joined along a last axis."""
-
-    def __init__(self, parts: list[Solution]) -> None:
-        self.parts = parts
-
-    def gather(self, name: str) -> Array:
-        return np.stack([getattr(part, name) for part in self.parts], axis=-1)
-
-    @property
-    def rank(self) -> Array:
-        return self.gather("rank")
-
-    @property
-    def cond(self) -> Array:
-        return self.gather("cond")
-
-    @property
-    def null_space(self) -> Array:
-        spaces = np.empty((*np.shape(self.parts[0].rss), len(self.parts)), object)
-        for j, part in enumerate(self.parts):
-            spaces[(slice(None),) * (spaces.ndim - 1) + (j,)] = part.null_space
-        return spaces

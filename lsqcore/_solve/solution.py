@@ -11,7 +11,7 @@ from .._core.types import Array, Floats
 
 
 class Multipliers(Record):
-    """Lagrange multipliers, with AᵀW(Ax − b) + ridge·x + Cᵀeq + Gᵀineq + bounds = 0.
+    """Lagrange multipliers, with AᵀW(Ax − b) + ridge·LᵀLx + Cᵀeq + Gᵀineq + bounds = 0.
 
     Attributes
     ----------
@@ -45,8 +45,8 @@ class Solution(Record):
     """The solution of a least-squares problem.
 
     With k right-hand sides, `x`, `rss` and `rel_error` have a last axis of length k. For a stack,
-    every attribute but `method` has the stack's axes in front. With weights for each right-hand
-    side, `rank`, `cond` and `null_space` have that last axis too.
+    every attribute but `method` has the stack's axes in front. With weights or a ridge for each
+    of several right-hand sides, `rank`, `cond`, `edf` and `null_space` have that last axis too.
 
     Attributes
     ----------
@@ -54,9 +54,14 @@ class Solution(Record):
         The minimizer; below full rank, the one of least norm, or under constraints any one. If the
         singular values have no gap at the rank, it is the solution of the truncated SVD.
     rss : float or ndarray
-        The weighted residual sum of squares, without the ridge penalty.
+        The weighted residual sum of squares, without the penalty.
+    ridge : float or ndarray
+        The ridge that was given, or the one that GCV chose for each problem and right-hand side.
+    edf : float or ndarray
+        The effective degrees of freedom: the trace of the hat matrix, computed when first asked
+        for. It is not defined under constraints, nor kept for a stack with a given ridge.
     rank : int or ndarray
-        The rank of A, after weights and ridge, with its columns scaled to unit length.
+        The rank of A, after weights and penalty, with its columns scaled to unit length.
     cond : float or ndarray
         An estimate of the condition number of the independent columns, scaled likewise.
     rel_error : float or ndarray
@@ -84,6 +89,8 @@ class Solution(Record):
     _equalities: int = 0
     _stack_axes: int = 0
     _route: Any = None  # the name of the plan's row that gave the solution; for a stack, its codes
+    ridge: Any = 0.0
+    _freedom: Any = None  # what finds the edf under a penalty
 
     _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
 
@@ -101,6 +108,19 @@ class Solution(Record):
     @cached_property
     def cond(self) -> Any:
         return frozen(self._matrix.cond) if self._cond is None else self._cond
+
+    @cached_property
+    def edf(self) -> Any:
+        if self._active is not None:
+            raise ValueError("edf is not defined under constraints; regress reports one")
+        if self._freedom is not None:
+            return frozen(self._freedom.edf)
+        if np.any(self.ridge):
+            raise ValueError(
+                "edf is not kept for a stack, for weights for each response or for a plain SVD; "
+                "solve one problem at a time, with method='auto'"
+            )
+        return frozen(self.rank * 1.0)
 
     @cached_property
     def null_space(self) -> Array:
@@ -126,7 +146,7 @@ class Solution(Record):
 
     def replace(self, **changes: Any) -> Solution:
         fields = vars(self).copy()
-        for cached in "rank", "cond", "null_space", "multipliers", "active":
+        for cached in "rank", "cond", "edf", "null_space", "multipliers", "active":
             fields.pop(cached, None)
         for name, value in changes.items():
             fields[name] = frozen(value)

@@ -30,9 +30,13 @@ class Stack(NamedTuple):
     constraints: Constraints | None = None
     start: Floats | None = None
 
+    def member(self, index: Any) -> Stack:
+        A, b, weights, W, start = (a if a is None else a[index] for a in (*self[:4], self.start))
+        return Stack(A, b, weights, W, self.options, self.constraints, start)  # type: ignore[arg-type]
+
     def solve_member(self, i: int) -> Solution:
-        A, b, weights, W, start = (None if a is None else a[i] for a in (*self[:4], self.start))
-        return solve(make_rows(A, b, weights, W), self.options, self.constraints, start)
+        member = self.member(i)
+        return solve(make_rows(*member[:4]), *member[4:])
 
     def matrices(self, members: Indices) -> Stack:
         """A copy of some members, with b = 0 and no constraints. What they share stays shared."""
@@ -76,6 +80,7 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
         if array is not None:
             fields[name] = frozen(array.reshape(shape + array.shape[1:]) if shape[1:] else array)
     fields["_equalities"] = stack.constraints.equalities if stack.constraints else 0
+    fields["ridge"] = 0.0 if stack.options.ridge is None else stack.options.ridge
     fields["_matrix"] = StackMatrices(shape, stack, results, members)
     if np.count_nonzero(np.isnan(results.cond)):
         fields["_cond"] = None

@@ -26,7 +26,8 @@ def require_solved(status: str, details: dict[str, Any], options: Options) -> No
         raise ValueError(
             "the weights, from {lightest:.3g} to {heaviest:.3g}, are so unequal that they lower "
             "the rank from {unweighted_rank} to {rank}; to make rows hold exactly, pass them as "
-            "eq=(C, d) instead, and give weight 0 to rows that should not count".format(**details)
+            "eq=(C, d) instead, and give weight 0 to rows that should not count (the rows of a "
+            "penalty have the weight ridge)".format(**details)
         )
     if status in ("rank deficient", "ill-conditioned"):
         too_hard = "too ill-conditioned for float64 normal equations"

@@ -90,7 +90,9 @@ def fit_subsets(
     counts, shape = subsets.counts(sample.present), (design.n, sample.k)
     found = _from_summaries(subsets, read, settings.options, shape, counts, least)
     doubtful = np.flatnonzero(found.is_doubtful().any(axis=1) & (found.rank > 0))
-    if not settings.ordinary:  # A shift of y would change what the penalty does.
+    if settings.penalty is not None or settings.gcv:  # The kernel knows only a diagonal ridge.
+        found.rank[counts >= least] = UNSOLVED
+    elif not settings.ordinary:  # A shift of y would change what the penalty does.
         found.rank[doubtful] = UNSOLVED
     elif len(doubtful):
         found = _measure_again(found, doubtful, subsets.revisit(doubtful), read, settings.options)
@@ -186,15 +188,17 @@ def subtract_fitted(
 def _fit_alone(
     found: Estimates, i: int, sample: Sample, design: Design, settings: Settings
 ) -> None:
-    (part,) = fit_sample(design, sample, settings, wide=True)
+    parts = fit_sample(design, sample, settings, wide=True)
     # A constant that the columns span only here must not change the meaning of R².
-    part = replace(part, centred=bool(design.intercept), constant=None)
-    fit = Fit([part], sample.y.names, False, "")
-    found.params[i], found.r2[i], found.rank[i] = fit.params, fit.r2, fit.rank
+    parts = [replace(part, centred=bool(design.intercept), constant=None) for part in parts]
+    fit = Fit(parts, sample.y.names, False, "")
+    found.params[i], found.r2[i], found.rank[i] = fit.params, fit.r2, np.min(fit.rank)
     assert found.corrections is not None
-    shifts = part.shift - part.exponents[: design.n, None]
-    found.corrections[i] = pairs.scale(part.X[..., 1], shifts)
-    found.stderr[i], found.sigma[i] = (fit.stderr, fit.sigma) if fit.df_resid > 0 else (np.nan,) * 2
+    for part in parts:
+        shifts = part.shift - part.exponents[: design.n, None]
+        found.corrections[i][:, part.responses] = pairs.scale(part.X[..., 1], shifts)
+    has_noise = np.max(fit.df_resid) > 0
+    found.stderr[i], found.sigma[i] = (fit.stderr, fit.sigma) if has_noise else (np.nan,) * 2
 
 
 def _centre_r2(found: Estimates, sample: Sample, subsets: Subsets, least: int) -> None:

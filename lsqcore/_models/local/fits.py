@@ -99,12 +99,19 @@ class GroupedFit(Fits):
 
 
 def fit_all(
-    whole: Sample, design: Design, ridge: Data, missing: str, subsets: Subsets, least: int
+    whole: Sample,
+    design: Design,
+    ridge: Data,
+    penalty: Data,
+    missing: str,
+    subsets: Subsets,
+    least: int,
 ) -> dict[str, Any]:
     """The fields of `Fits`, for the sets that have at least `least` rows."""
     if not design.n:
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
-    settings, columns, pieces = Settings.of(design, whole.X.precision(), ridge), [], []
+    settings = Settings.of(design, whole.X.precision(), ridge, penalty=penalty)
+    columns, pieces = [], []
     for own, sample in whole.complete(None, missing)[1]:
         with sample.explaining(design):
             sample.rows(design).measure()

@@ -31,13 +31,14 @@ def grouped(
     intercept: bool = True,
     weights: Data = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     missing: Literal["raise", "drop"] = "raise",
 ) -> GroupedFit:
     """Regress y on X separately in each group. The rows may come in any order.
 
     Parameters
     ----------
-    X, y, intercept, weights, ridge, missing
+    X, y, intercept, weights, ridge, penalty, missing
         As in `regress`.
     groups : (m,) array_like
         A label for each row.
@@ -62,7 +63,7 @@ def grouped(
         whole, labelled = whole.without(unlabelled), ~unlabelled
     labels, order, starts = sort_labels("groups", column, labelled)
     design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
-    fields = fit_all(whole, design, ridge, missing, Groups(order, starts), least)
+    fields = fit_all(whole, design, ridge, penalty, missing, Groups(order, starts), least)
     fits = GroupedFit(**fields, groups=labels)
     warn_of_rank(fits, "the groups", labels)
     return fits

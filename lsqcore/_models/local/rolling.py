@@ -28,6 +28,7 @@ def rolling(
     intercept: bool = True,
     weights: Data = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     missing: Literal["raise", "drop"] = "raise",
 ) -> RollingFit:
     """Regress y on X in a moving window, at a cost that does not depend on its length.
@@ -37,7 +38,7 @@ def rolling(
 
     Parameters
     ----------
-    X, y, intercept, weights, ridge, missing
+    X, y, intercept, weights, ridge, penalty, missing
         As in `regress`. A dropped row, or one of weight zero, takes up room in a window but does
         not count towards `min_periods`.
     window : int or None
@@ -67,7 +68,7 @@ def rolling(
     if window is not None and least > length:
         raise ValueError(f"min_periods is {least}, more than the window of {length}")
     windows = Windows(m, min(length, m + limits.WINDOW_BLOCK))
-    fits = RollingFit(**fit_all(whole, design, ridge, missing, windows, least))
+    fits = RollingFit(**fit_all(whole, design, ridge, penalty, missing, windows, least))
     warn_of_rank(fits, "the windows that end at rows", None)
     return fits
 

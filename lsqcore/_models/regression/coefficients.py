@@ -68,7 +68,7 @@ def coefficients(
             options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)
             solution = solve(rows, options)
         else:
-            options, constraints, _ = Settings.of(design, precision, ridge, bounds).bare()
+            options, constraints = Settings.of(design, precision, ridge, bounds).bare()[:2]
             solution = solve(rows, options, constraints)
     return Coefficients.of(solution, True, m > n and not positive)
 

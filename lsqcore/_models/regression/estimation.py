@@ -6,28 +6,34 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._basis.design import Design
 from ..._core import limits, pairs
 from ..._core.capacity import require_room
-from ..._core.types import Data, Floats, Indices
-from ..._data import checks
+from ..._core.types import Data, Floats, Indices, Pairs
 from ..._data.arrays import as_real
 from ..._data.constraints import Constraints, as_constraints
 from ..._data.matching import options_by_name
+from ..._rows.penalized import Penalty
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
+from ..._solve.gcv import choose_ridges, identity_summary
 from ..._solve.options import Options, Tolerance, tolerance_for
+from ..._solve.penalized import require_unconstrained, single_response
 from ..._solve.solved import solve_scaled
 from ..._solve.solver import solve
 from .geometry import Geometry
 from .part import Part
+from .penalties import carry_constraints, carry_penalty, read_model_penalty
 from .sample import Size
 
 Group = TypeVar("Group")
+
+# What the solver may raise for a penalty or for constraints that are ill-conditioned in one basis.
+CARRYING_ERRORS = ValueError, RuntimeError
 
 
 class Settings(NamedTuple):
@@ -36,6 +42,9 @@ class Settings(NamedTuple):
     options: Options
     constraints: Constraints | None
     reported: bool = True  # whether the fit will be shown, and so needs the total sum of squares
+    penalty: Penalty | None = None  # on the reported coefficients, in place of the options' ridge
+    gcv: bool = False  # whether the ridge is still to be chosen
+    ridge: Any = 0.0  # as the fit will report it
 
     @staticmethod
     def of(
@@ -46,30 +55,53 @@ class Settings(NamedTuple):
         eq: Data = None,
         ineq: Data = None,
         rank_tol: float | None = None,
+        penalty: Data = None,
     ) -> Settings:
-        """Ridge and constraints are given for the coefficients after the intercept."""
+        """Penalties and constraints are given for the coefficients after the intercept."""
         require_room(design.n, design.n)
         free, count = design.intercept, design.n - design.intercept
         tolerance = tolerance_for(None, rank_tol)
         if rank_tol is None and np.count_nonzero(precision):
             tolerance = Tolerance(tolerance.relative, design.precision(precision))
-        ridge, bounds, eq, ineq = options_by_name(design.names[free:], ridge, bounds, eq, ineq)
-        penalty, given = None, checks.as_ridge(ridge, count)
-        if given is not None and count:
-            penalty = pairs.zeros(design.n)
-            penalty[free:, 0] = given
+        _, bounds, eq, ineq = options_by_name(design.names[free:], 0.0, bounds, eq, ineq)
+        ridge, penalty, gcv = read_model_penalty(design, ridge, penalty)
         constraints = None
         if bounds is not None or eq is not None or ineq is not None:
             constraints = as_constraints(count, bounds, eq, ineq).after(free)
             as_real("eq", constraints.N)
-        options = Options(tolerance, penalty, free=free, slowest=limits.INFERENCE_CONTRACTION)
-        return Settings(options, constraints)
+        if gcv:
+            require_unconstrained(constraints)
+        diagonal = None if penalty else _diagonal(design, ridge)
+        options = Options(tolerance, diagonal, free=free, slowest=limits.INFERENCE_CONTRACTION)
+        return Settings(options, constraints, True, penalty, gcv, 0.0 if ridge is None else ridge)
+
+    def at(self, design: Design, ridge: Any) -> Settings:
+        """The same penalty with another ridge, which may be zero."""
+        other = self._replace(gcv=False, ridge=ridge, penalty=None)
+        if self.penalty is not None and np.any(ridge):
+            return other._replace(penalty=self.penalty._replace(ridge=ridge))
+        diagonal = _diagonal(design, ridge) if np.any(ridge) else None
+        return other._replace(options=self.options._replace(ridge=diagonal))
+
+    def carried(self, design: Design) -> Settings:
+        """These settings for the design's own coefficients, if it reports others."""
+        if self.ordinary or (M := design.to_reported) is None:
+            return self
+        free, diagonal = design.intercept, self.options.ridge
+        if self.penalty is not None:
+            penalty = carry_penalty(self.penalty, M)
+        elif diagonal is not None:
+            penalty = Penalty(M[free:], diagonal[free:, 0], (1,) * (design.n - free))
+        else:
+            penalty = Penalty(M[free:], None) if self.gcv else None
+        constraints = self.constraints and carry_constraints(self.constraints, M)
+        options = self.options._replace(ridge=None)
+        return self._replace(options=options, constraints=constraints, penalty=penalty)
 
     def bare(self) -> Settings:
         """For a fit of which only the coefficients and rss will be used."""
-        return Settings(
-            self.options._replace(slowest=limits.SLOWEST_CONTRACTION), self.constraints, False
-        )
+        options = self.options._replace(slowest=limits.SLOWEST_CONTRACTION)
+        return self._replace(options=options, reported=False)
 
     def precise(self) -> Settings:
         """For robust errors, which need the factor in double-double."""
@@ -77,7 +109,7 @@ class Settings(NamedTuple):
 
     @property
     def ordinary(self) -> bool:
-        return self.options.ridge is None and self.constraints is None
+        return self.options.ridge is self.constraints is self.penalty is None and not self.gcv
 
     def seeks_constant(self, design: Design) -> bool:
         """Whether R² depends on the columns spanning a constant, for want of an intercept."""
@@ -85,6 +117,15 @@ class Settings(NamedTuple):
 
     def has_enough_rows(self, design: Design, size: Size) -> bool:
         return size.n >= max(design.n if self.ordinary else 1, 1)
+
+
+def _diagonal(design: Design, ridge: Any) -> Pairs | None:
+    """A ridge on the coefficients after the intercept, as the solver takes it."""
+    if ridge is None or design.n == design.intercept:
+        return None
+    diagonal = pairs.zeros(design.n)
+    diagonal[design.intercept :, 0] = ridge
+    return diagonal
 
 
 def fittable(
@@ -108,48 +149,76 @@ def best_attempt(
 ) -> list[Part]:
     """Fit a design in its well-conditioned form, or in the reported one where that matters.
 
-    It does for ridge and constraints, and for minimum norm, unless plain powers lose rank.
+    It does for minimum norm, for a penalty that dwarfs the data, and for active constraints, which
+    are exact only there; but not if plain powers lose rank and so fit worse.
     """
     if not (size.n if wide else settings.has_enough_rows(design, size)):
         raise ValueError(
             f"too few rows: {size.n} for {design.n} parameters; use a smaller model or ridge"
         )
     plain = design.plain()
-    parts = attempt(design if settings.ordinary else plain)
-    if settings.ordinary and plain is not design and parts[0].rank < design.n:
-        with suppress(NotFinite):
-            return max(attempt(plain), parts, key=lambda parts: parts[0].rank)
+    if plain is design:
+        return attempt(design)
+    if settings.ordinary:
+        parts = attempt(design)
+        if not parts[0].is_settled:
+            with suppress(NotFinite):
+                return max(attempt(plain), parts, key=lambda parts: parts[0].rank)
+        return parts
+    try:
+        parts = attempt(design)
+    except CARRYING_ERRORS:  # If the fault is the problem's own, this raises it again.
+        return attempt(plain)
+    if not all(part.is_settled for part in parts):
+        with suppress(*CARRYING_ERRORS):
+            powers = attempt(plain)
+            is_full = all(part.rank == design.n for part in powers)
+            if is_full or _objective(powers) <= (1 + limits.FOLD_ERROR) * _objective(parts):
+                return powers
     return parts
+
+
+def _objective(parts: list[Part]) -> float:
+    return sum(float(part.objective().sum()) for part in parts)
 
 
 def estimate(design: Design, source: Rows | Summary, size: Size, settings: Settings) -> list[Part]:
     """Fit every response of a source whose columns are those of the design."""
-    options, constraints, reported = settings
+    if settings.gcv:
+        return _estimate_by_gcv(design, source, size, settings)
+    options, constraints, reported, penalty = settings.carried(design)[:4]
     n, k = design.n, source.k
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
-    new_part = partial(Part, design, np.arange(k), centred=design.intercept > 0)
+    new_part = partial(
+        Part, design, np.arange(k), centred=design.intercept > 0, ridge=settings.ridge
+    )
+    penalized = source if penalty is None else penalty.below(source)
     if constraints is None:
-        solved = solve_scaled(source, options)
-        X, rss, exponents = solved.X, solved.rss, solved.exponents
-        apart = reported and options.ridge is not None
-        tss = _total_squares(design, source, exponents, floor) if apart else None
-        penalty = None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents[:n])
-        unpenalized = None
-        if apart:
+        solved = solve_scaled(penalized, options)
+        X, exponents = solved.X, solved.exponents
+        rss = solved.rss if penalty is None else source.rss(exponents, X)
+        scaled = _scaled_penalty(options, penalty, exponents[:n])
+        tss = unpenalized = None
+        if reported and scaled is not None:
+            tss = _total_squares(design, source, exponents, floor)
             unpenalized = source.summarize(words=1) if isinstance(source, Rows) else source
             unpenalized = unpenalized.rescaled(exponents)
-        geometry = Geometry(solved, penalty, unpenalized)
+        geometry = Geometry(solved, scaled, unpenalized)
         return [new_part(exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
 
-    summary = source.summarize() if isinstance(source, Rows) else source
-    solution = solve(source, options, constraints, extra="pairs")
-    exponents = summary.with_penalty(options.ridge)[0].exponents
+    exponents = _summary(penalized).with_penalty(options.ridge)[0].exponents
+    summary = _summary(source).rescaled(exponents)
+    scaled = _scaled_penalty(options, penalty, exponents[:n])
+    solution = solve(penalized, options, constraints, extra="pairs")
     X = pairs.ldexp(vars(solution)["pairs"], exponents[:n, None] - exponents[n:])
     rss = pairs.scale(solution.rss, -2 * exponents[n:])
-    if exponents[n:].any():  # In the user's units it may be out of range.
+    # That sum includes the rows of a penalty, and in the user's units it may be out of range.
+    if penalty is not None or exponents[n:].any():
         rss = source.rss(exponents, X)
     tss = _total_squares(design, source, exponents, floor)
     whole = new_part(exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
+    if (given := settings.constraints) and given is not constraints:
+        whole.box = given.lower[:n], given.upper[:n]
     rows, parts = np.vstack([np.eye(n), constraints.N]), []
     patterns, labels = np.unique(np.asarray(solution._active) != 0, axis=1, return_inverse=True)
     for label, tight in enumerate(patterns.T):
@@ -161,11 +230,37 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
             X=X[:, own].copy(),
             rss=rss[own],
             tss=tss[own],
-            geometry=Geometry.restricted(summary, options, rows[tight]),
+            geometry=Geometry.restricted(summary, scaled, options.tolerance, rows[tight]),
             on_inequality=bool((tight & (constraints.lower < constraints.upper)).any()),
         )
         parts.append(part)
     return parts
+
+
+def _estimate_by_gcv(
+    design: Design, source: Rows | Summary, size: Size, settings: Settings
+) -> list[Part]:
+    """Fit each response at the ridge that GCV chooses for it."""
+    penalty, parts = settings.carried(design).penalty, []
+    slopes = np.arange(design.n) >= design.intercept
+    blocks = [identity_summary(slopes * 1.0)] if penalty is None else penalty.blocks()
+    for c, ridges in enumerate(choose_ridges(_summary(source), size.n, blocks)):
+        own = settings.at(design, ridges if len(ridges) > 1 else ridges.item())
+        (part,) = estimate(design, single_response(source, c), size, own)
+        parts.append(replace(part, responses=np.array([c])))
+    return parts
+
+
+def _summary(source: Rows | Summary) -> Summary:
+    return source.summarize() if isinstance(source, Rows) else source
+
+
+def _scaled_penalty(options: Options, penalty: Penalty | None, exponents: Indices) -> Pairs | None:
+    """What a penalty adds to the scaled normal matrix: a whole matrix, a diagonal or nothing."""
+    if penalty is not None:
+        summary = penalty.rows().summarize().rescaled(exponents)
+        return summary.take(np.arange(summary.n), np.arange(0)).matrix()
+    return None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents)
 
 
 def _total_squares(

@@ -53,8 +53,10 @@ class Fit(Statistics):
         dummies does, and otherwise about zero. NaN for a constant response.
     aic, bic
         For Gaussian errors, counting the coefficients but not σ.
-    n, df_resid, rank
-        Under ridge, `df_resid` is n less the trace of the hat matrix.
+    n, edf, df_resid, rank
+        `edf` is the trace of the hat matrix, and `df_resid` is n less that.
+    ridge : float or ndarray
+        As it was given, or as GCV chose it: for several curvature penalties, one for each.
     cov_type : str
     """
 
@@ -115,7 +117,7 @@ class Fit(Statistics):
         return self._checked(table, self._collect(evaluate))
 
     def leverage(self, X: Data, *, weights: Data = None) -> Floats:
-        """Return w·aᵀ(AᵀWA + ridge)⁻¹a for each row, where the `weights` w are 1 by default.
+        """Return w·aᵀ(AᵀWA + ridge·LᵀL)⁻¹a for each row, with `weights` w of 1 by default.
 
         For the fitted rows and their weights, this is the diagonal of the hat matrix.
         """

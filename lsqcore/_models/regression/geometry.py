@@ -30,16 +30,23 @@ class Geometry:
         summary: Summary | None = None,
         free: Pairs | None = None,
     ) -> None:
-        """Under ridge, errors need the `summary` without the penalty, scaled as `solved` is."""
+        """Under ridge, errors need the `summary` without the penalty, scaled as `solved` is.
+
+        The `penalty` is what it adds to the normal matrix: a diagonal, or a whole matrix.
+        """
         self.solved, self.penalty, self.summary, self.free = solved, penalty, summary, free
         self.norms, self.rank = solved.norms, solved.rank
 
     @staticmethod
-    def restricted(summary: Summary, options: Options, tight: Floats) -> Geometry:
-        """The geometry under the constraints tight·x = constant."""
+    def restricted(
+        summary: Summary, penalty: Pairs | None, tolerance: Tolerance, tight: Floats
+    ) -> Geometry:
+        """The geometry under the constraints tight·x = constant, for a scaled penalty."""
         n = summary.n
-        summary, penalty = summary.take(np.arange(n), np.arange(0)).with_penalty(options.ridge)
-        squares = summary.squares[:, 0] + (0 if penalty is None else penalty[:, 0])
+        summary = summary.take(np.arange(n), np.arange(0))
+        is_matrix = penalty is not None and penalty.ndim == 3
+        G = pairs.add(summary.matrix(), penalty) if is_matrix else summary.matrix(penalty)  # type: ignore[arg-type]
+        squares = np.diagonal(G[..., 0])
         norms = np.where(squares > 0, np.sqrt(squares), 1.0)
         T = pairs.transpose(pairs.normalized(pairs.of(tight.T), -summary.exponents)[0])
         basic: dict[int, int] = {}
@@ -53,14 +60,22 @@ class Geometry:
         Z[list(basic)] = T[list(basic.values())]
         Z = np.delete(Z, list(basic), axis=1)
 
-        reduced = replace(summary, G=summary.matrix(penalty)).transformed(Z, np.zeros(Z.shape[1]))
-        limit = max(options.tolerance.relative, options.tolerance.most)
+        reduced = replace(summary, G=G).transformed(Z, np.zeros(Z.shape[1]))
+        limit = max(tolerance.relative, tolerance.most)
         flat = reduced.squares[:, 0] <= (limit * np.hypot.reduce(Z[..., 0].T * norms, axis=1)) ** 2
         reduced.G[flat] = reduced.G[:, flat] = reduced.squares[flat] = 0
         solved = solve_scaled(reduced, Options(Tolerance(limit, 0.0)))
         geometry = Geometry(solved, penalty, None if penalty is None else summary, Z)
         geometry.norms = norms
         return geometry
+
+    def times_penalty(self, X: Pairs) -> Pairs:
+        """The penalty's part of the normal matrix times X."""
+        if self.penalty is None:
+            return np.zeros_like(X)
+        if self.penalty.ndim == 3:
+            return pairs.matmul(self.penalty, X)
+        return pairs.multiply(self.penalty[:, None], X)
 
     def _lift(self, X: Pairs) -> Pairs:
         return X if self.free is None else pairs.matmul(self.free, X)

@@ -41,6 +41,8 @@ class Part:
     meats: list[Meat] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
     known: bool = False  # whether σ is known to be 1
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
+    ridge: Any = 0.0  # as it was given or chosen
+    box: tuple[Array, Array] | None = None  # bounds on the powers, which the fit meets to rounding
 
     @property
     def shift(self) -> Indices:
@@ -49,7 +51,19 @@ class Part:
 
     @cached_property
     def params(self) -> Floats:
-        return self.combine(None)
+        params = self.combine(None)
+        return params if self.box is None else np.clip(params.T, *self.box).T
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether plain powers could do no better: at full rank, with no constraint tight."""
+        n = self.design.n
+        return self.design.to_reported is None or self.rank == self.geometry.solved.n == n
+
+    def objective(self) -> Floats:
+        """The sum of rss and the penalty, in the user's units."""
+        penalty = pairs.column_dots(self.X, self.geometry.times_penalty(self.X))[:, 0]
+        return pairs.scale(self.rss + penalty, 2 * self.shift)
 
     def _internal(self, C: Pairs | None) -> Pairs | None:
         """Combinations of the reported coefficients as ones of the design's; None is each."""

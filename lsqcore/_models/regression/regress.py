@@ -44,6 +44,7 @@ def regress(
     weights: Data = None,
     weight_matrix: Data = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     bounds: Data = None,
     eq: Data = None,
     ineq: Data = None,
@@ -63,8 +64,10 @@ def regress(
     intercept : bool, default True
     weights, weight_matrix, rank_tol
         As in `lstsq`.
-    ridge, bounds, eq, ineq
-        As in `lstsq`, for `Fit.coef`. The intercept is free.
+    ridge, penalty, bounds, eq, ineq
+        As in `lstsq`, for `Fit.coef`. The intercept is free. ``penalty="curvature"`` is ∫g″² for
+        each smooth term g of the basis. `ridge` is then one number for them all, a list with one
+        for each, or "gcv", which chooses one for each.
     cov_type : {"classical", "known", "hc0", "hc1", "hc2", "hc3"}, HAC or Cluster
         "known" takes the weights as the true 1/variance, and uses normal quantiles. The others use
         Student's t.
@@ -90,12 +93,13 @@ def regress(
     """
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
     is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
-    if is_plain and (fit := _regress_arrays(X, y, ridge)):
+    if is_plain and penalty is None and (fit := _regress_arrays(X, y, ridge)):
         return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
         raise ValueError("robust errors are not supported with a weight_matrix")
     limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
+    limits["penalty"] = penalty
     if is_dask(X, y, weights):
         if weight_matrix is not None:
             raise ValueError("a weight_matrix is not supported with Dask")

@@ -152,6 +152,16 @@ class Statistics(Record):
         return self._count(lambda p: p.df_resid)
 
     @property
+    def edf(self) -> Any:
+        return self._count(lambda p: float(p.geometry.freedom))
+
+    @property
+    def ridge(self) -> Any:
+        if all(part.ridge is self._parts[0].ridge for part in self._parts):
+            return frozen(self._parts[0].ridge)
+        return self._statistic(lambda p: np.expand_dims(p.ridge, -1))
+
+    @property
     def rank(self) -> Any:
         return self._count(lambda p: p.rank)
 

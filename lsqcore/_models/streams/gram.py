@@ -13,8 +13,9 @@ from ..._core import pairs
 from ..._core.record import frozen
 from ..._core.types import Data, Floats
 from ..._data.distributed import is_dask
+from ..._data.penalties import read_penalty
+from ..._solve.penalized import solve_source
 from ..._solve.solution import Solution
-from ..._solve.solver import solve
 from ..regression.blocks import summarize_blocks
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
@@ -175,6 +176,7 @@ class Gram:
         self,
         *,
         ridge: Data = 0.0,
+        penalty: Data = None,
         bounds: Data = None,
         eq: Data = None,
         ineq: Data = None,
@@ -183,10 +185,10 @@ class Gram:
         """Return what `lstsq` would for the rows so far. There is no intercept."""
         totals = self._require()
         design = totals.design_for(False)
-        options, constraints, _ = Settings.of(
-            design, totals.precision, ridge, bounds, eq, ineq, rank_tol
-        )
-        solution = solve(totals.summary_for(design), options, constraints)
+        settings = Settings.of(design, totals.precision, 0.0, bounds, eq, ineq, rank_tol)
+        ridge, L, gcv = read_penalty(ridge, penalty, design.n, design.names)
+        options, summary = settings.options._replace(ridge=ridge), totals.summary_for(design)
+        solution = solve_source(summary, totals.size.n, L, gcv, options, settings.constraints)
         return solution.as_vector() if totals.vector else solution
 
     def regress(
@@ -194,6 +196,7 @@ class Gram:
         intercept: bool = True,
         *,
         ridge: Data = 0.0,
+        penalty: Data = None,
         bounds: Data = None,
         eq: Data = None,
         ineq: Data = None,
@@ -205,7 +208,7 @@ class Gram:
             raise ValueError(f"cov_type={cov_type!r} needs the rows, which a Gram does not keep")
         totals = self._require()
         limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
-        parts = totals.estimate(intercept, limits)
+        parts = totals.estimate(intercept, limits | {"penalty": penalty})
         warn_of_rounding(parts)
         return finish(parts, totals.responses, totals.vector, cov_type)
 

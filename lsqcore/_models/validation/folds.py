@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from ..._data.matching import require_same_index, require_time_order
 from ..._data.table import as_column
 from ..._rows.rows import NotFinite, Rows, total
 from ..._rows.summary import Summary
-from ..regression.estimation import Settings, estimate
+from ..regression.estimation import CARRYING_ERRORS, Settings, estimate
 from ..regression.part import Part
 from ..regression.regress import fit_sample
 from ..regression.sample import Sample, Size
@@ -131,7 +132,7 @@ class Folds:
 
     def score(self, candidates: Sequence[tuple[Design, Settings]]) -> list[Scores]:
         """The scores of some models. Those whose columns are among another's share its pass."""
-        designs = [d if settings.ordinary else d.plain() for d, settings in candidates]
+        designs = [design for design, _ in candidates]
         results: list[list[Any]] = [[] for _ in candidates]
         sizes, todo = list(self._others(self.sizes)), list(range(len(candidates)))
         while todo:
@@ -143,8 +144,10 @@ class Folds:
                 for c in guests if i >= self.forward else ():
                     design, settings = designs[c], candidates[c][1]
                     training, held = (_narrowed(summary, host, design) for summary in summaries)
-                    parts = estimate(design, training, sizes[i], settings.bare())
-                    result = _from_summaries(parts, training, held, self.sizes[i])
+                    result = None
+                    with suppress(*(() if design.to_reported is None else CARRYING_ERRORS)):
+                        parts = estimate(design, training, sizes[i], settings.bare())
+                        result = _from_summaries(parts, training, held, self.sizes[i])
                     results[c].append(result or self._refit(i, design, settings))
         weights = np.array([size.weight for size in self.sizes[self.forward :]], float)
         return [Scores(*map(np.array, zip(*own, strict=True)), weights) for own in results]  # type: ignore[call-arg]
@@ -190,7 +193,7 @@ def _from_summaries(
         len(parts) > 1
         or np.count_nonzero(held.exponents != part.exponents)
         or part.geometry.noise > limits.FOLD_ERROR
-        or (part.rank < n and part.design.to_reported is not None)
+        or not part.is_settled
     ):
         return None
     test = held.rss(part.exponents, part.X)

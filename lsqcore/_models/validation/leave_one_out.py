@@ -12,6 +12,7 @@ from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
 from ..._core.threads import gather, slices
 from ..._core.types import Floats
+from ..._rows.rows import Rows
 from ..regression.estimation import Settings
 from ..regression.part import Part
 from ..regression.regress import fit_sample
@@ -28,7 +29,10 @@ def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tupl
     return refit(design, sample.without(absent), sample[row : row + 1], settings)
 
 
-def _check(sample: Sample) -> None:
+def _check(sample: Sample, settings: Settings) -> None:
+    if settings.constraints is not None or settings.gcv:
+        what = "ridge='gcv'" if settings.gcv else "constraints"
+        raise ValueError(f"folds='loo' is not supported with {what}; give a count of folds")
     if sample.size().n < 2:
         raise ValueError("there are more folds than rows: leaving one out needs at least 2 rows")
 
@@ -38,13 +42,16 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 
     That cancels for a row that the fit rests on or that holds most of rss. Those few are refitted.
     """
-    if settings.constraints is not None:
-        raise ValueError("folds='loo' is not supported with constraints; give a count of folds")
-    _check(sample)
+    _check(sample, settings)
     require_output(sample.m, design.n, sample.k)
     (part,) = fit_sample(design, sample, settings, wide=True)
     n, root, penalty = part.design.n, part.geometry.root, part.geometry.penalty
     reported = part.reported_root()
+    if penalty is not None:  # These are the penalty's gradient and its matrix, both whitened.
+        products = part.geometry.times_penalty(np.hstack([part.X, root]))
+        pull, stiffness = np.vsplit(
+            pairs.matmul(pairs.transpose(products), root)[..., 0], [sample.k]
+        )
 
     def task(chunk: slice) -> tuple[Floats, ...]:
         piece = sample[chunk]
@@ -53,8 +60,8 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
         e = r / np.maximum(room, limits.LEAST_ROOM)
         rss = part.rss - r * e
         if penalty is not None:
-            step = pairs.times(Q, root[..., 0])[:, :, None] * e[:, None, :]
-            rss += (penalty[:, :1] * step * (2 * part.X[..., 0] - step)).sum(axis=1)
+            bend = np.einsum("ij,ij->i", pairs.times(Q, stiffness), Q)[:, None]
+            rss += e * (2 * pairs.times(Q, pull) - e * bend)
         params = (
             part.params
             - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
@@ -81,15 +88,15 @@ def ridge_path(
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
     further penalty is diagonal after one rotation, whose error matters only far from the anchor.
     """
-    _check(sample)
+    _check(sample, settings(ridges[0]))
     train, test = np.empty((2, len(ridges), sample.k))
     todo = np.argsort(ridges)
     while len(todo):
         (part,) = fit_sample(
             design, sample, settings(float(ridges[todo[0]]))._replace(reported=False), wide=True
         )
-        n, free = part.design.n, part.design.intercept
-        B = part.reported_root()[free:]
+        n = part.design.n
+        B, coef = _penalized(part, settings(1.0))
         s, Vt = _spectrum(B)
         extra = ridges[todo] - ridges[todo[0]]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -100,12 +107,23 @@ def ridge_path(
         # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
-        coef = pairs.scale(part.params[free:], -part.shift) if t.any() else 0 * part.params[free:]
-        pull = pairs.times(coef.T, pairs.times(Vt, B))
+        pull = pairs.times(coef.T if t.any() else np.zeros(coef.T.shape), pairs.times(Vt, B))
         moves = (t * keep)[:, None, :] * pull
         alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
         train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
     return train, test
+
+
+def _penalized(part: Part, settings: Settings) -> tuple[Floats, Floats]:
+    """The products of the penalty's matrix with the root and with the scaled coefficients."""
+    design, penalty = part.design, settings.carried(part.design).penalty
+    X, exponents = np.hstack([part.geometry.root, part.X]), part.exponents[: design.n]
+    if penalty is None:
+        products = pairs.scale(X[..., 0], -exponents[:, None])[design.intercept :]
+    else:
+        rows = Rows([penalty.matrix], design.n)
+        products = rows.residuals(exponents, -X)[..., 0].T
+    return products[:, : -len(part.responses)], products[:, -len(part.responses) :]
 
 
 def _spectrum(B: Floats) -> tuple[Floats, Floats]:

@@ -16,6 +16,7 @@ from ..._basis.polynomial import Polynomial
 from ..._core.text import Report, Tabulated
 from ..._core.types import Array, Data, Floats
 from ..._data.distributed import in_memory
+from ..._data.penalties import require_ridge, wants_gcv
 from ..._data.table import Table
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
@@ -143,6 +144,11 @@ def _holdout(
     return _prepare(aligned, Table("test y", y).matched(sample.y.names), weights, bases, missing)
 
 
+def _settings(design: Design, precision: Floats, penalty: Data, ridge: Any) -> Settings:
+    """The settings of one candidate, whose ridge may be zero even beside a penalty."""
+    return Settings.of(design, precision, ridge, penalty=penalty if ridge else None)
+
+
 def cross_validate(
     X: Data,
     y: Data,
@@ -150,6 +156,7 @@ def cross_validate(
     *,
     basis: Basis | None = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     rng: Any = None,
     intercept: bool = True,
     weights: Data = None,
@@ -166,8 +173,8 @@ def cross_validate(
 
     Parameters
     ----------
-    X, y, basis, ridge, intercept, weights, bounds, eq, ineq
-        As in `regress`.
+    X, y, basis, ridge, penalty, intercept, weights, bounds, eq, ineq
+        As in `regress`. With "gcv", each fold chooses its ridge from its own training rows.
     folds : int, (m,) array_like, "loo" or Forward, default 5
         A count of consecutive blocks, the longer first; a label for each row; each row by itself;
         or folds that are predicted from the past.
@@ -188,7 +195,7 @@ def cross_validate(
     X, y, weights, folds = in_memory(X=X, y=y, weights=weights, folds=folds)
     sample = _prepare(X, y, weights, [basis], missing)
     design = sample.design(basis, intercept)
-    settings = Settings.of(design, sample.X.precision(), ridge, bounds, eq, ineq)
+    settings = Settings.of(design, sample.X.precision(), ridge, bounds, eq, ineq, penalty=penalty)
     if isinstance(folds, str) and folds == "loo":
         scores = leave_one_out(design, sample, settings)
         labels = np.arange(sample.m) if sample.present is None else np.flatnonzero(sample.present)
@@ -210,6 +217,7 @@ def select(
     *,
     basis: Basis | Sequence[Basis | None] | None = None,
     ridge: Data = 0.0,
+    penalty: Data = None,
     folds: Data = 5,
     test: tuple[Data, ...] | None = None,
     rng: Any = None,
@@ -224,10 +232,10 @@ def select(
 
     Parameters
     ----------
-    X, y, folds, rng, intercept, weights, missing
+    X, y, penalty, folds, rng, intercept, weights, missing
         As in `cross_validate`.
     basis : Basis or list of Basis, optional
-    ridge : float or list of float, default 0
+    ridge : float, "gcv" or list of float, default 0
         At least one of the two must be a list of candidates.
     test : (X, y) or (X, y, weights), optional
         A holdout set, which replaces the folds.
@@ -245,7 +253,9 @@ def select(
     """
     many_bases, many_ridges = not isinstance(basis, Basis | None), np.ndim(ridge) > 0
     bases: list[Any] = list(basis) if many_bases else [basis]  # type: ignore[arg-type]
-    ridges = as_points("ridge", ridge)
+    gcv = wants_gcv(ridge)
+    ridges = np.array([ridge]) if gcv else as_points("ridge", ridge)
+    require_ridge(penalty is None or gcv or bool(ridges.any()))
     if not (many_bases or many_ridges) or not (bases and len(ridges)):
         raise ValueError("give the candidates as a list in basis= or ridge=")
     X, y, weights, folds = in_memory(X=X, y=y, weights=weights, folds=folds)
@@ -257,7 +267,7 @@ def select(
     elif not (isinstance(folds, str) and folds == "loo"):
         split = Folds(sample, folds, rng)
 
-    settings = [partial(Settings.of, design, sample.X.precision()) for design in designs]
+    settings = [partial(_settings, design, sample.X.precision(), penalty) for design in designs]
     models = list(zip(designs, settings, strict=True))
     if split is None:
         errors = np.stack([ridge_path(d, sample, ridges, own) for d, own in models], axis=1)

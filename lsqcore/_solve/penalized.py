@@ -1,0 +1,210 @@
+"""Dense problems with a penalty matrix, or with a ridge that GCV is to choose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import limits, pairs
+from .._core.types import Array, Floats
+from .._data.arrays import has_long_integers, is_sparse
+from .._data.constraints import Constraints
+from .._rows.penalized import Penalty
+from .._rows.rows import Rows
+from .._rows.sources import make_rows
+from .._rows.summary import Summary
+from .freedom import Freedom
+from .gcv import choose_ridges
+from .options import Options
+from .separate import join_solutions
+from .solution import Solution
+from .solved import Solved, solve_scaled
+from .solver import Extra, solve, solve_unchecked
+from .stack import Stack, solve_stack
+
+
+def solve_penalized(
+    real: Stack, L: Any, gcv: bool, known: Solved | None = None, extra: Extra | None = None
+) -> Solution:
+    """Solve a stack with any number of leading axes, or none. Its ridge multiplies ‖Lx‖²."""
+    shape = real.A.shape[:-2]
+    if shape and (gcv or real.weight_matrix is not None) and 0 not in shape:
+        members = [solve_penalized(real.member(index), L, gcv) for index in np.ndindex(shape)]
+        return join_solutions(members, shape)
+    if shape:
+        return _solve_stack(real, np.zeros((0, real.A.shape[-1])) if L is None else L)
+    if not gcv and (solution := _solve_small(real, L, known, extra)):
+        return solution
+    rows = make_rows(*real[:4])
+    if gcv:
+        m = rows.m if real.weights is None else np.count_nonzero(real.weights[: rows.m])
+        return solve_by_gcv(rows, m, L, real.options, real.constraints)
+    return solve_with_penalty(rows, L, *real[4:], known, extra)
+
+
+def solve_source(
+    data: Summary, m: int, L: Any, gcv: bool, options: Options, constraints: Constraints | None
+) -> Solution:
+    """Solve from the summary of m rows, with any kind of penalty or none."""
+    if gcv:
+        return solve_by_gcv(data, m, L, options, constraints)
+    return solve_with_penalty(data, L, options, constraints)
+
+
+def solve_with_penalty(
+    data: Rows | Summary,
+    L: Any,
+    options: Options,
+    constraints: Constraints | None = None,
+    start: Floats | None = None,
+    known: Solved | None = None,
+    extra: Extra | None = None,
+) -> Solution:
+    """`solve` for the penalty options.ridge·‖Lx‖², where None stands for the identity."""
+    if L is None:
+        return solve(data, options, constraints, start, known, extra)
+    penalty, options = Penalty(L, options.ridge), options._replace(ridge=None)
+    whole = penalty.below(data)
+    solution = solve(
+        whole, options, constraints, start, known, "pairs" if constraints else "factor"
+    )
+    rss, is_doubtful = _subtract_penalty(solution, penalty)
+    if is_doubtful.any() and options.refine:
+        if constraints:
+            exponents = (whole.summarize() if isinstance(whole, Rows) else whole).exponents
+            shifts = exponents[: data.n, None] - exponents[data.n :]
+            X = pairs.ldexp(vars(solution)["pairs"], shifts)
+        else:
+            solved = solve_scaled(whole, options, _factor_of(solution, whole))
+            exponents, X = solved.exponents, solved.X
+        rss = pairs.scale(data.rss(exponents, X), 2 * exponents[data.n :])
+    return _finish(solution, rss, penalty, extra)
+
+
+def _factor_of(solution: Solution, source: Rows | Summary) -> Solved | None:
+    """The factor behind a solution, where it saves a pass over the rows."""
+    factored = vars(solution).get("factor")
+    return Solved(factored) if factored and isinstance(source, Rows) else None
+
+
+def solve_by_gcv(
+    data: Rows | Summary, m: int, L: Any, options: Options, constraints: Constraints | None
+) -> Solution:
+    """Solve for each response at a ridge of its own."""
+    require_unconstrained(constraints)
+    if not data.k:
+        raise ValueError("ridge='gcv' needs at least one right-hand side")
+    if L is None and isinstance(data, Rows) and data.is_viewed and 0 < m <= data.m < data.n:
+        summary = _rotated(data).summarize()
+    else:
+        summary = data.summarize() if isinstance(data, Rows) else data
+    ridges = choose_ridges(summary, m, None if L is None else Penalty(L, 1.0).blocks())[:, 0]
+    solutions = [
+        solve_with_penalty(single_response(data, c), L, options._replace(ridge=ridge, slowest=0))
+        for c, ridge in enumerate(ridges.tolist())
+    ]
+    return join_solutions([s.as_vector() for s in solutions]) if data.k > 1 else solutions[0]
+
+
+def require_unconstrained(constraints: Constraints | None) -> None:
+    if constraints is not None:
+        raise ValueError("ridge='gcv' is not supported with constraints; give ridge a number")
+
+
+def single_response(data: Rows | Summary, c: int) -> Rows | Summary:
+    """A source with one of the responses, which keeps the summary if that has been made."""
+    if data.k == 1:
+        return data
+    chosen = np.arange(data.n), np.array([data.n + c])
+    if isinstance(data, Summary):
+        return data.take(*chosen)
+    single = data.responses(slice(c, c + 1))
+    single.known = data.known and data.known.take(*chosen)
+    return single
+
+
+def _rotated(wide: Rows) -> Rows:
+    """Wide rows with their columns rotated into at most m, which leaves ‖x‖ as it is."""
+    present = np.arange(wide.m) if wide.weights is None else np.flatnonzero(wide.weights[: wide.m])
+    rows = wide.transposed(None).take(present, np.arange(0))
+    triangle = solve_scaled(rows, Options()).triangle()
+    A = np.zeros((wide.m, len(triangle)))
+    A[present] = triangle.T
+    return Rows([A, *wide.panels[1:]], len(triangle), wide.weights)
+
+
+def _solve_small(real: Stack, L: Any, known: Solved | None, extra: Extra | None) -> Solution | None:
+    """Solve a copy with the rows of L appended, in one call of the kernel; or return None."""
+    (m, n), ridge = real.A.shape, real.options.ridge
+    if type(real.A) is not np.ndarray or real.weight_matrix is not None:
+        return None
+    if (m + L.shape[0]) * (n + real.b.shape[1]) > limits.APPENDED_ENTRIES:
+        return None
+    A, b, weights, _, options, constraints, start = _appended(real, L)
+    penalty, wanted = Penalty(A[m:], ridge), None if constraints else "factor"
+    solution = solve_unchecked(A, b, weights, options, constraints, start, known, wanted)  # type: ignore[arg-type]
+    if solution is None:
+        return None
+    rss, is_doubtful = _subtract_penalty(solution, penalty)
+    return None if is_doubtful.any() else _finish(solution, rss, penalty, extra)
+
+
+def _solve_stack(real: Stack, L: Any) -> Solution:
+    """The same for a stack, whose doubtful members are solved again for their rss."""
+    shape, ridge = real.A.shape[:-2], real.options.ridge or 1.0
+    solution = solve_stack(shape, _appended(real, L))
+    rss, is_doubtful = _subtract_penalty(solution, Penalty(_dense(L), ridge))
+    for index in map(tuple, np.argwhere(is_doubtful.any(axis=-1))):
+        member = real.member(index)
+        rss[index] = solve_with_penalty(make_rows(*member[:4]), L, *member[4:]).rss
+    return solution.replace(rss=rss, ridge=ridge)
+
+
+def _appended(real: Stack, L: Any) -> Stack:
+    """Problems without a penalty that have the same solutions."""
+    (*shape, m, _), p = real.A.shape, L.shape[0]
+    weights = np.ones((*shape, m, 1)) if real.weights is None else real.weights[..., None]
+    return Stack(
+        _above(real.A, _dense(L), p),
+        _above(real.b, np.zeros(1), p),
+        _above(weights, np.array([real.options.ridge or 1.0]), p)[..., 0],
+        None,
+        real.options._replace(ridge=None),
+        *real[5:],
+    )
+
+
+def _above(upper: Array, lower: Array, count: int) -> Array:
+    """Each matrix of a stack above the same `count` rows, in a type that rounds neither."""
+    *shape, m, n = upper.shape
+    is_long = any(a.dtype == np.longdouble or has_long_integers(a) for a in (upper, lower))
+    joined = np.empty((*shape, m + count, n), np.longdouble if is_long else np.float64)
+    joined[..., :m, :], joined[..., m:, :] = upper, lower
+    return joined
+
+
+def _dense(L: Any) -> Array:
+    return L.toarray() if is_sparse(L) else L
+
+
+def _subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Array]:
+    """The objective less the penalty in float64, and where its rounding error is too large."""
+    L, x = penalty.matrix.astype(np.float64, copy=False), solution.x
+    with np.errstate(all="ignore"):
+        root = np.sqrt(penalty.ridge)
+        Lx, reach = root * (L @ x), root * (abs(L) @ abs(x))
+        rss = solution.rss - (Lx * Lx).sum(axis=-2)
+        error = limits.U * (solution.rss + (abs(Lx) * reach).sum(axis=-2))
+        return np.maximum(rss, 0), ~(error <= limits.PENALIZED_RSS_ERROR * rss)
+
+
+def _finish(solution: Solution, rss: Floats, penalty: Penalty, extra: Extra | None) -> Solution:
+    """The solution of the appended rows, as that of the penalized problem."""
+    solution = solution.replace(rss=rss, ridge=penalty.ridge)
+    fields = vars(solution)
+    fields.pop("pairs", None)
+    if factored := (fields.get if extra == "factor" else fields.pop)("factor", None):
+        fields["_freedom"] = freedom = Freedom(factored)
+        freedom.penalty = Penalty(penalty.matrix.copy(), penalty.ridge)
+    return solution
