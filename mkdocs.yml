@@ -4,6 +4,7 @@ theme: readthedocs
 nav:
   - index.md
   - solving.md
+  - penalties.md
   - data.md
   - models.md
   - streaming.md

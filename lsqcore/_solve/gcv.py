@@ -83,6 +83,8 @@ class Triangle:
         self.noise = 4 * n * summary.error
         G = summary.matrix(pairs.of(self.noise * squares + is_zero))
         factor = native.kernels.factor_pairs(G)[0] if n else G
+        diagonal = np.diag_indices(n)  # The kernel leaves reciprocals there.
+        factor[diagonal] = pairs.divide(pairs.ONE, factor[diagonal])
         factor[is_zero] = factor[np.tril_indices(n, -1)] = 0
         self.R, z = factor[:, :n], factor[:, n:]
         rest = pairs.add(pairs.of_words(summary.squares[n:]), -pairs.column_dots(z, z))

@@ -18,6 +18,7 @@ from ..regression.robust import Cluster, cluster_ids, require_order
 from .fit import FormulaFit
 from .model import Model, as_data, column_of
 from .sides import Side
+from .splines import SmoothColumns
 
 
 def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
@@ -34,7 +35,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     data : data frame or mapping of columns
     **options
         Those of `regress`, but for `basis` and `intercept`. `weights`, and the ids of a `Cluster`,
-        may be the name of a column.
+        may be the name of a column. ``penalty="curvature"`` applies to each term ``bs(x, ...)``.
 
     Returns
     -------
@@ -62,6 +63,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     fit = regress(
         X or np.empty((table.m, 0)),
         y,
+        basis=SmoothColumns(right) if isinstance(options.get("penalty"), str) else None,
         intercept=right.intercept,
         weights=counted,
         cov_type=cov_type if ids is None else Cluster(column_of("ids", ids, table)),

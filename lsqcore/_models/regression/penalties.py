@@ -31,14 +31,16 @@ def read_model_penalty(
 def _read_curvature(design: Design, ridge: Data) -> tuple[Any, Penalty, bool]:
     terms = design.curvature()
     if not terms:
-        raise ValueError("penalty='curvature' needs a basis with a smooth term, such as a Spline")
+        raise ValueError(
+            "penalty='curvature' needs a smooth term: a Spline, or in a formula bs(x, df=...)"
+        )
     blocks, gcv = [L for own in terms for L in own], wants_gcv(ridge)
     value = values = None
     if not gcv:
         count = len(blocks) if np.shape(ridge) == (len(blocks),) else len(terms)
         if np.ndim(ridge) and np.shape(ridge) != (count,):
             raise ValueError(
-                f"ridge must be a number, or one for each of the {len(terms)} smooth terms, "
+                f"ridge must be a number, or one for each of the {len(blocks)} curvature penalties, "
                 f"not of shape {np.shape(ridge)}"
             )
         value = values = checks.as_ridge(ridge, count)
