@@ -9,6 +9,7 @@ from ._solve.difference import difference
 from ._solve.lstsq import Factorization, factor, lstsq, nnls
 from ._solve.pinv import pinv
 from ._solve.solution import Active, Multipliers, Solution
+from ._solve.statuses import ConvergenceError
 
 if TYPE_CHECKING:
     from ._models.public import *  # noqa: F403
@@ -36,6 +37,7 @@ __all__ = [
     "Cluster",
     "Confusion",
     "Contrast",
+    "ConvergenceError",
     "CrossValidation",
     "Factorization",
     "Fit",

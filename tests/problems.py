@@ -54,3 +54,7 @@ CLASSICS = {
     "lauchli-1e-11": lauchli(6, 1e-11),
     "kahan": kahan(24, 0.7),
 }
+
+
+SPARSE_ROUTES = ["float band", "precise band", "float fronts", "precise fronts"]
+SPARSE_ROUTES += ["quick iteration", "iteration"]

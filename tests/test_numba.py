@@ -34,6 +34,10 @@ def test_a_prange_loop_gives_the_digits_of_python(rng, shape):
         np.testing.assert_array_equal(x[1, i], lsq.nnls(A[i], b[i]).x)
 
 
+def test_no_columns_and_no_responses():
+    assert lstsq(np.ones((5, 0)), np.ones((5, 0))).shape == (0, 0)
+
+
 def test_last_digits(rng):
     A, b = spectrum(rng, 50, 6, 1e11), rng.standard_normal(50)
     assert oracle.lstsq(A, b).digits(lstsq(A, b)) >= 15

@@ -15,9 +15,14 @@ def require_room(rows: int, columns: int) -> None:
         raise ValueError(
             f"the problem is too large: it needs a dense {rows} × {columns} matrix, which "
             f"overflows LAPACK's integers (the limit is {limits.MOST_COLUMNS} columns); "
-            "an iterative solver such as scipy.sparse.linalg.lsmr may serve"
+            "lstsq takes a sparse matrix or a LinearOperator of any size"
         )
     _require_memory(f"{rows} × {columns} summary", rows * columns * limits.BYTES_PER_ENTRY)
+
+
+def has_room(order: int) -> bool:
+    """Whether `require_room` would allow a dense factor of this order."""
+    return order <= limits.MOST_COLUMNS and order**2 * limits.BYTES_PER_ENTRY <= physical_memory()
 
 
 def require_output(*shape: int) -> None:

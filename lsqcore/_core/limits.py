@@ -43,10 +43,18 @@ PYTHON_COST = 2e6
 SPARSE_FACTOR_SHARE = 0.5
 # The least norm comes from the null vectors if they are few or small, and otherwise from Aᵀ.
 FEW_NULL_VECTORS, NULL_ENTRIES = 16, 1 << 19
+# `factor` weighs a sparse factor against an iteration as for this many right-hand sides.
+LATER_RESPONSES = 20
+# Up to this many further passes give a sparse penalized fit the digits of its rss.
+RSS_PASSES = 3
 # Sparse equalities get the first weight, which a float64 factor can bear, and if that gains too
 # little each round, the second.
 EQUALITY_WEIGHTS = 2.0**16, 2.0**44
 EQUALITY_ROUNDS = 30
+# The derivative of a log-determinant is taken over this step, which leaves about seven digits if
+# the factor contracts by the second. GCV passes over fits that leave less than the third share of
+# the degrees of freedom, where that error would decide.
+DETERMINANT_STEP, DETERMINANT_CONTRACTION, LEAST_GCV_FREEDOM = 2.0**-10, 1e-8, 1e-5
 # A sparse solution that misses the last digits is found again with a dense factor up to this order.
 QUICK_DENSE_COLUMNS = 3000
 

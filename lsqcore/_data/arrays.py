@@ -23,6 +23,17 @@ def is_sparse(value: object) -> bool:
     return module is not None and bool(module.issparse(value))
 
 
+def is_operator(value: object) -> bool:
+    """Whether a value is a SciPy `LinearOperator`, or has its products, as those of PyLops do."""
+    return hasattr(type(value), "matvec") and hasattr(value, "shape")
+
+
+def as_operator(value: Any) -> Any:
+    from scipy.sparse.linalg import aslinearoperator
+
+    return aslinearoperator(value)
+
+
 def is_mapping(value: object) -> bool:
     """Whether a value is a mapping of columns. SciPy's DOK matrices are mappings of entries."""
     return isinstance(value, Mapping) and not is_sparse(value)

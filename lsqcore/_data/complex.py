@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._core.types import Array
-from .arrays import is_sparse
+from .arrays import is_operator, is_sparse
 
 
 def real_matrix(A: Any) -> Any:
+    if is_operator(A):
+        return _real_operator(A)
     if is_sparse(A):
         from scipy.sparse import csr_array, kron
 
@@ -24,6 +26,16 @@ def real_matrix(A: Any) -> Any:
     blocks[..., 1, :, 0] = A.imag
     blocks[..., 0, :, 1] = -A.imag if A.dtype.kind == "c" else 0
     return blocks.reshape(*stack, 2 * m, 2 * n)
+
+
+def _real_operator(A: Any) -> Any:
+    from scipy.sparse.linalg import LinearOperator
+
+    def embedded(product: Any) -> Any:
+        return lambda x: real_columns(np.asarray(product(x[0::2] + 1j * x[1::2]), np.complex128))
+
+    shape = 2 * A.shape[0], 2 * A.shape[1]
+    return LinearOperator(shape, embedded(A.matvec), embedded(A.rmatvec), dtype=np.float64)
 
 
 def real_columns(b: Array) -> Array:

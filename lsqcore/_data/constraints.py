@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.types import Array, Data, Floats
-from .arrays import as_array, as_real
+from .arrays import as_array, as_matrix, as_real, is_sparse
 from .checks import require_finite
 from .complex import real_columns, real_matrix
 
@@ -20,7 +20,7 @@ class InfeasibleError(ValueError):
 class Constraints(NamedTuple):
     """lower ≤ (x, Nx) ≤ upper. The first rows of N are equalities; the rest have no lower end."""
 
-    N: Array
+    N: Any  # an array; or a CSR array, if there are only equalities and they came so
     lower: Array
     upper: Array
     equalities: int
@@ -34,11 +34,13 @@ class Constraints(NamedTuple):
     def embedded(self) -> Constraints:
         """The constraints on the real and imaginary parts of a complex x."""
         n = self.N.shape[1]
-        if len(self.N) > self.equalities or np.isfinite([self.lower[:n], self.upper[:n]]).any():
+        if self.N.shape[0] > self.equalities or np.isfinite([self.lower[:n], self.upper[:n]]).any():
             raise ValueError("bounds and inequalities are not supported for complex problems")
-        return as_constraints(
-            2 * n, None, (real_matrix(self.N), real_columns(self.upper[n:, None])), None
-        )
+        eq = real_matrix(self.N), real_columns(self.upper[n:, None])
+        return as_constraints(2 * n, None, eq, None, keeps_sparse=True)
+
+    def dense(self) -> Constraints:
+        return self._replace(N=self.N.toarray()) if is_sparse(self.N) else self
 
     def after(self, count: int) -> Constraints:
         """The same constraints, with `count` unconstrained variables in front."""
@@ -66,7 +68,9 @@ def nonnegative(n: int) -> Constraints:
     return _box(n, (0, None))
 
 
-def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
+def as_constraints(
+    n: int, bounds: Data, eq: Data, ineq: Data, keeps_sparse: bool = False
+) -> Constraints:
     if eq is None and ineq is None and (box := as_box(n, bounds)):
         return box
     lo, hi = _two("bounds", "(lo, hi)", (None, None) if bounds is None else bounds)
@@ -75,8 +79,13 @@ def as_constraints(n: int, bounds: Data, eq: Data, ineq: Data) -> Constraints:
         raise InfeasibleError(f"bounds leave no room for x[{j}]: lo is {lo[j]} and hi is {hi[j]}")
     (C, d), (G, h) = _system("eq", "Cd", eq, n), _system("ineq", "Gh", ineq, n)
     kind = np.result_type(np.float64, *(1j for part in (C, d) if part.dtype.kind == "c"))
+    if keeps_sparse and is_sparse(C) and not len(h):
+        N = C.astype(kind)
+    else:
+        dense = [M.toarray() if is_sparse(M) else M for M in (C, G)]
+        N = np.concatenate(dense, out=np.empty((len(d) + len(h), n), kind), casting="unsafe")
     return Constraints(
-        np.concatenate([C, G], out=np.empty((len(C) + len(G), n), kind), casting="unsafe"),
+        N,
         np.concatenate([lo, d, np.full(len(h), -np.inf)], dtype=kind, casting="unsafe"),
         np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
         len(d),
@@ -100,19 +109,22 @@ def _bound(name: str, value: Data, n: int, default: float) -> Floats:
     return np.full(n, array.reshape(-1))
 
 
-def _system(name: str, letters: str, value: Data, n: int) -> tuple[Array, Array]:
+def _system(name: str, letters: str, value: Data, n: int) -> tuple[Any, Array]:
     if value is None:
         return np.empty((0, n)), np.empty(0)
     left, right = (f"{name}: {letter}" for letter in letters)
     given = _two(name, "({}, {})".format(*letters), value)
     convert = as_array if name == "eq" else as_real
-    M, v = np.atleast_2d(convert(left, given[0])), convert(right, given[1])
+    M: Any = given[0]
+    M = as_matrix(left, M) if name == "eq" and is_sparse(M) else convert(left, M)
+    M, v = M if is_sparse(M) else np.atleast_2d(M), convert(right, given[1])
     if M.ndim != 2 or M.shape[1] != n:
         raise ValueError(f"{left} must have shape (p, {n}), not {M.shape}")
-    if v.shape not in ((), (len(M),), (len(M), 1)):
-        raise ValueError(f"{right} must be a number or have shape ({len(M)},), not {v.shape}")
-    v = np.full(len(M), v.reshape(-1))
+    count = M.shape[0]
+    if v.shape not in ((), (count,), (count, 1)):
+        raise ValueError(f"{right} must be a number or have shape ({count},), not {v.shape}")
+    v = np.full(count, v.reshape(-1))
     finite = v if name == "eq" else np.where(v == np.inf, 0, v)  # No limit is a valid limit.
-    if not (np.isfinite(M).all() and np.isfinite(finite).all()):
+    if not (np.isfinite(M.data if is_sparse(M) else M).all() and np.isfinite(finite).all()):
         require_finite({left: M, right: finite})
     return M, v

@@ -34,7 +34,8 @@ def join_parts(real: Solution) -> Solution:
 
 
 def as_complex(real: Solution) -> Solution:
-    changes: dict[str, Any] = {"x": complex_columns(real.x), "_rank": real.rank // 2}
+    rank = None if real.rank is None else real.rank // 2
+    changes: dict[str, Any] = {"x": complex_columns(real.x), "_rank": rank}
     if real._multipliers is not None and real._active is not None:
         changes["_multipliers"] = complex_columns(real._multipliers)
         changes |= {"_active": real._active[..., ::2, :], "_equalities": real._equalities // 2}
@@ -50,6 +51,8 @@ class ComplexMatrix:
 
     def __init__(self, real: Solution) -> None:
         self.real = real
+
+    rank = None  # Only an iteration leaves it unknown.
 
     @property
     def cond(self) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._core.types import Array, Data
+from .._data.arrays import is_operator
 from .._data.constraints import Constraints, as_box, as_constraints, nonnegative
 from .._data.distributed import is_dask, require_repeatable
 from .._data.matching import options_by_name
@@ -39,12 +40,13 @@ def lstsq(
     method: Method = "auto",
     refine: bool = True,
     rank_tol: float | None = None,
+    progress: bool = False,
 ) -> Solution:
     """Minimize Σ wᵢ·|Ax − b|ᵢ² + ridge·‖Lx‖², to the last digit.
 
     Parameters
     ----------
-    A : (..., m, n) array_like, sparse matrix, data frame or Dask collection
+    A : (..., m, n) array_like, sparse matrix, LinearOperator, data frame or Dask collection
         Real or complex, of any shape and rank. Leading axes make a stack of problems. If its
         columns have names, `ridge`, `penalty`, the constraints and `x0` may be labelled with them.
     b : (..., m) or (..., m, k) array_like
@@ -76,6 +78,8 @@ def lstsq(
         With columns scaled to unit length, singular values below ``rank_tol`` times the largest
         count as zero. By default that is 1e-13, and for float32 or float16 data so do those below
         4 eps of the type. Values below 1e-14 act as 1e-14.
+    progress : bool, default False
+        Whether a long iteration on a sparse matrix or an operator shows a progress bar.
 
     Returns
     -------
@@ -86,6 +90,8 @@ def lstsq(
     ValueError
         If shapes disagree, an entry is NaN, infinite or masked, or the problem is too large.
         Also if the weights are so unequal that they lower the rank.
+    ConvergenceError
+        If a large sparse problem or an operator is too ill-conditioned to be solved.
     InfeasibleError
         If no x satisfies the constraints.
     RuntimeError
@@ -121,7 +127,8 @@ def lstsq(
     problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol, penalty)
     if constrained and problem.names:
         _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
-    constraints = as_constraints(problem.A.shape[-1], bounds, eq, ineq) if constrained else None
+    n, problem.progress = problem.A.shape[-1], bool(progress)
+    constraints = as_constraints(n, bounds, eq, ineq, keeps_sparse=True) if constrained else None
     if by_response:
         return solve_responses(problem, b, weights, constraints, x0)
     return problem.solve(b, constraints, x0)
@@ -236,6 +243,8 @@ def factor(
     problem = Problem(A, weights, weight_matrix, ridge, method, refine, rank_tol, penalty)
     if problem.gcv:
         raise ValueError("ridge='gcv' depends on b, so factor does not support it; use lstsq")
+    if is_operator(problem.A):
+        raise TypeError("an operator has nothing to factor; call lstsq for each right-hand side")
     problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
     A, copies = problem.A, {}
     if _is_matrix(A) and len(A) >= A.shape[1] > 0:

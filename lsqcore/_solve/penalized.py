@@ -107,7 +107,7 @@ def solve_by_gcv(
     return join_solutions([s.as_vector() for s in solutions]) if data.k > 1 else solutions[0]
 
 
-def require_unconstrained(constraints: Constraints | None) -> None:
+def require_unconstrained(constraints: object) -> None:
     if constraints is not None:
         raise ValueError("ridge='gcv' is not supported with constraints; give ridge a number")
 

@@ -8,6 +8,7 @@ from .._core import limits, native, pairs
 from .._core.cancellation import THREADING
 from .._core.capacity import require_output
 from .._core.types import Array, Data, Floats, Indices
+from .._data.arrays import is_operator
 from .._data.checks import require_finite
 from .._data.complex import complex_columns, real_matrix
 from .._rows.rows import NotFinite, Rows
@@ -41,6 +42,8 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     """
     problem = Problem(A, rank_tol=rank_tol)
     matrix = problem.A
+    if is_operator(matrix):
+        raise TypeError("pinv needs the entries of A; for an operator, call lstsq")
     *stack, m, n = matrix.shape
     require_output(*stack, n, m)
     kind = complex if matrix.dtype.kind == "c" else float

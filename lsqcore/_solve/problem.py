@@ -10,7 +10,7 @@ from .._core import limits
 from .._core.capacity import require_room
 from .._core.types import Array, Data
 from .._data import checks
-from .._data.arrays import as_array, as_matrix
+from .._data.arrays import as_array, as_matrix, as_operator, is_operator, is_sparse
 from .._data.complex import real_columns, real_matrix, twice
 from .._data.constraints import Constraints
 from .._data.distributed import computed
@@ -26,13 +26,18 @@ from .penalized import solve_penalized
 from .solution import Solution
 from .solved import Solved
 from .solver import Extra, solve, solve_unchecked
+from .sparse.choice import solve_sparse, sparse_problem
+from .sparse.problem import SparseProblem
 from .stack import Stack, solve_stack
+from .statuses import ConvergenceError
 
 
 class Problem:
     """A matrix with its weights and options, checked."""
 
     known: Solved | None = None  # its factor, once it is prepared
+    sparse: SparseProblem | None = None  # or what has its sparse factor
+    is_preparing = progress = False
     extra: Extra | None = None  # what its solutions are to carry besides
 
     def __init__(
@@ -52,7 +57,10 @@ class Problem:
             A, weights, weight_matrix = computed(A=A, weights=weights, weight_matrix=weight_matrix)
             self.row_index = require_same_index(A=A, weights=weights, weight_matrix=weight_matrix)
             table = table_if_named("A", A)
-        self.A = as_matrix("A", A) if table is None else table.as_matrix()
+        if is_operator(A):
+            self.A, A = as_operator(A), 0  # It has no entries to be found at fault.
+        else:
+            self.A = as_matrix("A", A) if table is None else table.as_matrix()
         self.names = table.names if table else None
         self.given = (self.A if table else A), weights
         if self.A.ndim < 2:
@@ -61,7 +69,8 @@ class Problem:
                 "for one column, pass A[:, None]"
             )
         m, n = self.A.shape[-2:]
-        require_room(min(m, n), min(m, n))
+        if isinstance(self.A, np.ndarray):
+            require_room(min(m, n), min(m, n))
         self.weights = checks.as_weights(weights, self.A.shape[:-1])
         self.weight_matrix = checks.as_weight_matrix(weight_matrix, weights, self.A.shape[:-1])
         # The ridge multiplies ‖Lx‖² for the matrix `penalty`, and is None if `gcv` is to choose it.
@@ -91,6 +100,7 @@ class Problem:
         k = 1 if vector else array.shape[-1]
         start = None if x0 is None else self.as_start(x0, k, vector)
         is_real = self.weight_matrix is None and not (constraints and constraints.is_complex)
+        is_real = is_real and not (constraints and is_sparse(constraints.N))
         if is_real and start is None and self.A.ndim == 2 and self.penalty is None and not self.gcv:
             matrix = self.A, array, self.weights, self.options
             if solution := solve_unchecked(*matrix, constraints, None, self.known, self.extra):
@@ -101,13 +111,18 @@ class Problem:
         except NotFinite:
             checks.require_finite({"A": self.given[0], "b": b}, self.given[1])
             raise
-        return solution.as_vector() if vector else solution
+        solution = solution.as_vector() if vector else solution
+        if solution._failure:
+            raise ConvergenceError(solution._failure, solution)
+        return solution
 
     def prepare(self) -> Solution:
         """Solve for b = 0, and keep the factor unless it is as quick to factor again."""
         m, n = self.A.shape[-2:]
         self.extra = "factor" if m * n * min(m, n) >= limits.REFACTOR_WORK else None
-        solution, self.extra = self.solve(np.zeros(self.A.shape[:-1])), None
+        self.is_preparing = True
+        solution = self.solve(np.zeros(self.A.shape[:-1]))
+        self.extra, self.is_preparing = None, False
         if "factor" in vars(solution):
             self.known = Solved(vars(solution)["factor"])
             if self.A.dtype.kind != "c" and self.weight_matrix is None:
@@ -152,8 +167,28 @@ class Problem:
 
     def _solve_real(self, real: Stack, penalty: Any) -> Solution:
         """Solve a stack with any number of leading axes, or none."""
+        if len(real.A.shape) == 2 and (solution := self._solve_sparse(real, penalty)):
+            return solution
+        if real.constraints is not None:
+            real = real._replace(constraints=real.constraints.dense())
         if penalty is not None or self.gcv:
             return solve_penalized(real, penalty, self.gcv, self.known, self.extra)
         if len(real.A.shape) > 2:
             return solve_stack(real.A.shape[:-2], real)
         return solve(make_rows(*real[:4]), *real[4:], self.known, self.extra)
+
+    def _solve_sparse(self, real: Stack, penalty: Any) -> Solution | None:
+        if self.known is not None or self.extra == "triangle":
+            return None
+        if self.is_preparing:
+            options = real.options._replace(
+                slowest=limits.SLOWEST_CONTRACTION, later_responses=limits.LATER_RESPONSES
+            )
+            real = real._replace(options=options)
+        problem = self.sparse or sparse_problem(real, penalty, self.gcv)
+        if problem and self.is_preparing:
+            problem.is_private = True
+        solution = problem and solve_sparse(problem, real, self.gcv, self.progress)
+        if solution and self.is_preparing:
+            self.sparse = problem
+        return solution

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.types import Array, Data
 from .._data import checks
+from .._data.arrays import is_operator
 from .._data.constraints import Constraints
 from .._data.responses import as_weighted_columns
 from .problem import Problem
@@ -21,7 +22,8 @@ def solve_responses(
 ) -> Solution:
     """Solve a problem that has no weights yet, with each column of b and of the weights."""
     B, W = as_weighted_columns(problem, problem.A.shape, b, weights)
-    checks.require_finite({"A": problem.given[0]}, W.any(axis=-1))
+    if not is_operator(problem.A):
+        checks.require_finite({"A": problem.given[0]}, W.any(axis=-1))
     A, k = problem.A, B.shape[-1]
     if k == 0:
         return problem.solve(B, constraints, x0)

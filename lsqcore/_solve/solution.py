@@ -61,7 +61,8 @@ class Solution(Record):
         The effective degrees of freedom: the trace of the hat matrix, computed when first asked
         for. It is not defined under constraints, nor kept for a stack with a given ridge.
     rank : int or ndarray
-        The rank of A, after weights and penalty, with its columns scaled to unit length.
+        The rank of A, after weights and penalty, with its columns scaled to unit length. It
+        is None for an operator, and for a singular sparse matrix that was solved by iteration.
     cond : float or ndarray
         An estimate of the condition number of the independent columns, scaled likewise.
     rel_error : float or ndarray
@@ -89,6 +90,7 @@ class Solution(Record):
     _equalities: int = 0
     _stack_axes: int = 0
     _route: Any = None  # the name of the plan's row that gave the solution; for a stack, its codes
+    _failure: str = ""  # why it is to be raised in a `ConvergenceError`, and not returned
     ridge: Any = 0.0
     _freedom: Any = None  # what finds the edf under a penalty
 
@@ -120,7 +122,7 @@ class Solution(Record):
                 "edf is not kept for a stack, for weights for each response or for a plain SVD; "
                 "solve one problem at a time, with method='auto'"
             )
-        return frozen(self.rank * 1.0)
+        return None if self.rank is None else frozen(self.rank * 1.0)
 
     @cached_property
     def null_space(self) -> Array:

@@ -97,6 +97,10 @@ cdef int make_call(Workspace* memory, const Call* call) except -1 nogil:
     cdef dd* ridge
     if min(call.source.m, n) > MOST_COLUMNS:
         return TOO_LARGE
+    if n + k == 0:
+        if call.rank:
+            call.rank[0] = 0
+        return SOLVED
     clear_result(&result)
     result.x = call.x if n * k else take_doubles(memory, 1)
     result.rel_error = take_doubles(memory, k)
@@ -156,7 +160,7 @@ cdef api const char* status_message(int status) noexcept nogil:
 
 # For numba's code, which can only raise messages that it knows when it is compiled.
 STATUS_MESSAGES = {
-    status: status_message(status).decode()
+    status: status_message(status).decode().removesuffix(", or a weight is negative")
     for status in [UNFINISHED, NOT_FINITE, OVERFLOWED, TOO_LARGE, NO_MEMORY]
 }
 
@@ -169,6 +173,6 @@ cdef api int warn_if_unattended(int status) noexcept nogil:
     if PyGILState_GetThisThreadState():
         return False
     with gil:
-        message = status_message(status).decode()
+        message = STATUS_MESSAGES.get(status, "A and b must have the same number of rows")
         warnings.warn(f"lsqcore gives NaN in a parallel loop: {message}", RuntimeWarning)
     return True

@@ -88,6 +88,8 @@ cdef const double OPERATOR_ERROR = 8 * 2.0 ** -53
 cdef const double MOST_FACTOR_ENTRIES = 1e9
 
 cdef enum:
+    # A term of a guess that is this many bits larger than b is of no use to a singular problem.
+    START_BITS = 8
     # An iteration fails after this many steps, or with a factor after so many for each long row.
     MOST_ITERATIONS = 20000
     LONG_ROW_STEPS = 25

@@ -158,7 +158,10 @@ cdef int solve_under_constraints(
     cdef Py_ssize_t i, n = source.n, k = source.k, variables = n + problem.constraints.count
     cdef const double* start = result.x if result.has_guess else NULL
     if not start and gains_from_start(problem, source):
+        # Below full rank nothing would bring x back from a guess whose terms cancel in Ax.
         start = problem.start
+        if not (job.smallest or problem.needs_factor) and dwarfs_responses(start, job.summary, n):
+            start = NULL
     job.out = Outcome(
         k, scale_start(memory, start, job.summary), <signed char*>take_zeros(memory, k * variables),
         <ResponseState*>take_zeros(memory, k * sizeof(ResponseState)), result.x, result.multipliers,
@@ -181,6 +184,19 @@ cdef int solve_under_constraints(
     finally:
         for i in range(MOST_PIECES):
             close_workspace(&job.slots[i].memory)
+
+
+cdef bint dwarfs_responses(
+    const double* start, const Summary* summary, Py_ssize_t n,
+) noexcept nogil:
+    cdef Py_ssize_t j, c, k = summary.G.columns - n
+    cdef int bits
+    for j in range(n):
+        for c in range(k):
+            bits = binade(start[j * k + c]) + length_bits(summary, j)
+            if bits > length_bits(summary, n + c) + START_BITS:
+                return True
+    return False
 
 
 cdef dd* scale_start(

@@ -37,7 +37,7 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
         if is_default and has_only_bounds(problem, source):
             if is_wide and takes(UNCONSTRAINED, least_norm_may_fit(problem, source)):
                 add_step(plan, UNCONSTRAINED)
-            if not source.is_sparse and takes(COLUMN_BOUNDS, columns_pay(problem, source)):
+            if takes(COLUMN_BOUNDS, columns_pay(problem, source)):
                 add_step(plan, COLUMN_BOUNDS)
             if takes(WORKING_SET, n > WORKING_SET_RATIO * m + WORKING_SET_EXTRA):
                 add_step(plan, WORKING_SET)
@@ -108,12 +108,12 @@ cdef void plan_sparse(const Problem* problem, const SparseSystem* system, Plan* 
     add_step(plan, ITERATION)
 
 
-cpdef bint sparse_pays(double m, double n, double k, double entries) noexcept nogil:
-    """Whether a sparse matrix is solved sooner by the sparse routes than with a dense factor."""
-    cdef double size = min(m, n), dense = size * size * (size / 12 + 100 + FACTOR_COST * k)
-    if forced_route != NO_ROUTE or size == 0:
-        return forced_route >= FLOAT_BAND and size > 0
-    return size > MOST_COLUMNS or dense > SPARSE_ENTRY_COST * (entries + n) * k + SPARSE_FIXED_COST
+cpdef bint sparse_pays(double order, double k, double entries) noexcept nogil:
+    """Whether the sparse routes are quicker than a dense factor of this order."""
+    cdef double dense = order * order * (order / 12 + 100 + FACTOR_COST * k)
+    if forced_route != NO_ROUTE:
+        return forced_route >= FLOAT_BAND and order > 0
+    return dense > SPARSE_ENTRY_COST * (entries + order) * k + SPARSE_FIXED_COST
 
 
 cdef inline void add_step(Plan* plan, Route route, Condition condition=ALWAYS) noexcept nogil:
@@ -154,14 +154,15 @@ cdef inline bint columns_pay(const Problem* problem, const Source* source) noexc
         return <double>m * n <= MOST_COPIED_ENTRIES
     return (
         n >= LEAST_COLUMNS_FIRST and m <= ROWS_PER_COLUMN * n and source.k == 1
+        and not source.is_sparse
         and column_work(source) < (TASKS if problem.members else 1) * SMALL_WORK
     )
 
 
 cdef inline bint gains_from_start(const Problem* problem, const Source* source) noexcept nogil:
-    """Whether a guess saves more than it costs. A lone small problem guesses well itself."""
+    """Whether a guess saves more than it costs. A small problem guesses well enough itself."""
     cdef double work = source.k * active_set_work(source.n, source.n + problem.constraints.count)
-    return problem.start != NULL and (problem.members or work >= COLD_START_WORK)
+    return problem.start != NULL and work >= COLD_START_WORK
 
 
 cdef inline bint known_factor_pays(const Solved* known, const Source* source) noexcept nogil:

@@ -18,7 +18,7 @@ cdef int begin_sparse_route(Workspace* memory, SparseSystem* system, Solved* out
     system.iterates = system.is_singular = system.is_doubtful = False
     system.iteration = Iteration(
         n, &system.matrix, system.operator, 1, system.scales, NULL, system.progress,
-        MOST_ITERATIONS, INFINITY, 0,
+        MOST_ITERATIONS, INFINITY, 0, 0,
     )
     if system.operator:
         system.iteration.matrix = NULL
@@ -57,10 +57,12 @@ cdef int by_iteration(
         return SOLVED
 
     if not is_last:
-        goal.most_root_cond = affordable_steps(problem, system, False) / STEPS_PER_ROOT_COND
-        if goal.most_root_cond > 1:
+        steps = affordable_steps(problem, system, False)
+        goal.most_cond = steps / STEPS_PER_COND
+        system.iteration.most_steps = <Py_ssize_t>min(steps / 2, MOST_ITERATIONS)
+        if goal.most_cond > 1:
             status = probe(memory, system, source.threads, goal)
-        goal.most_root_cond = INFINITY
+        goal.most_cond = INFINITY
     if status == UNFINISHED and not is_last:
         analyse(system)
         steps = affordable_steps(problem, system, True)
@@ -74,7 +76,7 @@ cdef int by_iteration(
 
     system.iteration.most_steps, system.is_doubtful = MOST_ITERATIONS, status == UNFINISHED
     if status == RANK_DEFICIENT:  # The solves will show the least eigenvalue that is not zero.
-        system.is_singular, system.iteration.least = True, system.iteration.greatest
+        system.is_singular, system.iteration.least, system.iteration.greatest = True, INFINITY, 0
     if system.iteration.greatest:
         describe_iteration(&system.iteration, &out.factor)
     return SOLVED

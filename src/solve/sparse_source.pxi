@@ -51,7 +51,7 @@ cdef int sparse_gradient(
     cdef double work = 0, error = TWO_WORD_ERROR if words == 2 else THREE_WORD_ERROR
     if system.operator:
         operator_gradient(system.operator, solve.responses[0].data, source.m, X, source.n, sums)
-        error = OPERATOR_ERROR * sqrt(solve.iteration.greatest)
+        error = U * sqrt(solve.iteration.greatest)
     else:
         sum_sparse_gradient(
             memory, &system.matrix, source.threads.count, solve.responses, X, words, sums
@@ -86,12 +86,21 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
         r[j] = X[j].hi
         square += r[j] * r[j] * solve.iteration.scales[j]
 
-    # If the matrix may be singular, the rounding of the right-hand side cannot be solved for.
+    # If the matrix may be singular, the rounding of the right-hand side cannot be solved for. An
+    # iteration that tries finds the null space, and is then run again as far as it was sound.
     cdef Goal goal = Goal(iteration_goal(solve.factor), 0, 0, INFINITY)
+    cdef Iteration before = solve.iteration
+    cdef double* spare = take_doubles(memory, n)
+    cdef int status = RANK_DEFICIENT
     if solve.system.is_singular or solve.system.operator:
-        goal.residual = max(solve.noise, OPERATOR_ERROR * sqrt(square))
-    if not solve.has_failed:
-        solve.has_failed = run_conjugate_gradients(memory, &solve.iteration, goal, r, x) != SOLVED
+        goal.residual, goal.singular = max(solve.noise, U * sqrt(square)), RANK_TOL * RANK_TOL
+    for _ in range(2):
+        if status == RANK_DEFICIENT and not solve.has_failed:
+            solve.iteration = before
+            memcpy(spare, r, n * sizeof(double))
+            status = run_conjugate_gradients(memory, &solve.iteration, goal, spare, x)
+            goal.residual = 2 * solve.iteration.least_residual
+    solve.has_failed = status != SOLVED
     if not solve.iteration.factor and solve.iteration.greatest:
         describe_iteration(&solve.iteration, solve.factor)
     for j in range(n):
@@ -101,8 +110,8 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
 
 
 cdef inline double iteration_goal(const Factor* factor) noexcept nogil:
-    """The reduction with which two passes of refinement reach the last digit."""
-    return sqrt(LAST_DIGIT / (4 * condition_of(factor)))
+    """The reduction with which two passes of refinement reach the last digit, if rounding allows."""
+    return max(sqrt(LAST_DIGIT / (4 * condition_of(factor))), U * condition_of(factor))
 
 
 cdef void describe_iteration(const Iteration* iteration, Factor* factor) noexcept nogil:

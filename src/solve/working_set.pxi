@@ -43,6 +43,8 @@ cdef int by_working_set(
         column = n + c
         select_columns(memory, source, NULL, n, &column, 1, &work.source)
         work.least_exponent = <int>max(log_length(&scales, column), -1000)
+        if start and not result.has_guess and dwarfs_responses(start, &scales, n):
+            start = NULL
         for j in range(n):
             work.X[j] = dd(start[j * k + c] if start else 0, 0)
             work.X[j].hi = min(max(work.X[j].hi, bounds.lower[j]), bounds.upper[j])

@@ -18,13 +18,14 @@ ctypedef struct Iteration:
 
     Py_ssize_t most_steps
     double least, greatest  # the extreme eigenvalues that have been seen
+    double least_residual  # in the last run
 
 ctypedef struct Goal:
     # An iteration stops once the first is met, or the residual's length is below the second.
     double reduction  # of the error in the energy norm, or 0
     double residual
     double singular  # It gives up if least/greatest falls below this...
-    double most_root_cond  # ...or if the root of the reciprocal is above this.
+    double most_cond  # ...or if the root of the reciprocal rises steadily past this.
 
 ctypedef struct Tridiagonal:
     # LDLᵀ, with D = 1/α and the squares of L's subdiagonal β.
@@ -48,19 +49,23 @@ cdef int run_conjugate_gradients(
         0, take_doubles(memory, method.most_steps), take_doubles(memory, method.most_steps)
     )
     cdef SparsePass job
-    cdef double square, before, alpha, beta = 0, energy = 0, work = 0
+    cdef double square, before, alpha, earlier_cond, beta = 0, cond = 1, energy = 0, work = 0
     cdef double product = precondition(memory, method, r, z, &square)
     cdef int status = UNFINISHED
     if method.matrix:
         open_sparse_pass(memory, method.matrix, 1, &job)
     memset(x, 0, n * sizeof(double))
+    method.least_residual = INFINITY
     while True:
+        method.least_residual = min(method.least_residual, sqrt(square))
         if T.count >= next_estimate or product <= goal.reduction ** 2 * method.least * energy:
             estimate_spectrum(T, method)
             next_estimate = T.count + T.count // 4
             if method.least < goal.singular * method.greatest:
                 status = RANK_DEFICIENT
-            if status != UNFINISHED or method.greatest > goal.most_root_cond ** 2 * method.least:
+            earlier_cond, cond = cond, sqrt(method.greatest / method.least)
+            # A few isolated singular values show up as a steep rise, and cost only a few steps.
+            if status != UNFINISHED or goal.most_cond < cond < min(2 * earlier_cond, 4 * T.count):
                 break
         if product <= goal.reduction ** 2 * method.least * energy or square <= goal.residual ** 2:
             status = SOLVED

@@ -38,7 +38,7 @@ cdef const double ANALYSIS_COST = 1500
 cdef const double ITERATION_COST = 8
 cdef const double STEP_FIXED_COST = 2e4
 # A probe and two passes take about this many steps for each unit of κ. The probe is a quarter.
-cdef const double STEPS_PER_ROOT_COND = 25
+cdef const double STEPS_PER_COND = 25
 cdef const double PROBE_SHARE = 4
 # A sparse matrix is factored as a dense one if that costs less than this for each entry and
 # response, plus a fixed cost.

@@ -372,7 +372,12 @@ def test_a_zero_response(route, rng):
             oracle.check(lsq.lstsq(A, b, bounds=bounds), oracle.constrained(A, b, bounds=bounds))
 
 
-def test_a_stack_starts_from_x0():
-    assert lsq.nnls(np.ones((1, 3, 2)), np.ones((1, 3)), x0=[[0.25, 0.75]]).x.tolist() == [
-        [0.25, 0.75]
-    ]
+@pytest.mark.parametrize("shape", [(10, 3), (200, 90), (5, 200)])
+@pytest.mark.parametrize("unit", [1, 1e15, 1e30])
+def test_a_far_start_on_dependent_columns(rng, shape, unit):
+    A, b = unit * rng.standard_normal(shape), rng.standard_normal(shape[0])
+    A[:, 1], options = 2 * A[:, 0], {"bounds": (-1, 1), "x0": np.ones(shape[1])}
+    cold, sol = lsq.lstsq(A, b, bounds=(-1, 1)), lsq.lstsq(A, b, **options)
+    assert np.sum((A @ sol.x - b) ** 2) == pytest.approx(cold.rss, rel=1e-10, abs=1e-24)
+    assert sol.rss == pytest.approx(cold.rss, rel=1e-10, abs=1e-24)
+    np.testing.assert_allclose(lsq.lstsq(A[None], b[None], **options).x[0], sol.x, rtol=1e-14)

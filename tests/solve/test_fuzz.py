@@ -14,7 +14,7 @@ import lsqcore as lsq
 from lsqcore._core import native
 
 import oracle
-from problems import response, spectrum
+from problems import SPARSE_ROUTES, response, spectrum
 
 FIRST, COUNT = int(os.environ.get("LSQCORE_FIRST", 0)), int(os.environ.get("LSQCORE_PROBLEMS", 600))
 BATCHES = 20
@@ -116,6 +116,9 @@ def check(seed, monkeypatch, force):
     )
     A, b, options, constraints, route = draw(rng)
     force(rng.choice(FORCED) if rng.random() < 0.6 else None, chunks=rng.random() < 0.4)
+    if rng.random() < 0.25:
+        force(rng.choice(SPARSE_ROUTES))
+        route = "sparse"
     free = oracle.lstsq(A, b, **options)
     exact = oracle.constrained(A, b, **constraints, **options) if constraints else free
     cond = free.cond if free.rank else 1
@@ -124,7 +127,7 @@ def check(seed, monkeypatch, force):
     x, rss, rank, rel_error, once = solve(
         A, b, options, constraints, route, free.rank == A.shape[1]
     )
-    assert rank == free.rank
+    assert rank == free.rank or (rank is None and route == "sparse")
     size = exact.length(exact.x)
     reach = size + oracle.real(oracle.normal_equations(A, b, **options)[2]) ** 0.5
     unique = free.rank == A.shape[1] or not constraints

@@ -4,14 +4,15 @@ import pickle
 
 import dask.array as da
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import response, spectrum
 
 import lsqcore as lsq
+
+import oracle
+from problems import response, spectrum
 
 
 def exact(A, b, L, ridge, weights=None):

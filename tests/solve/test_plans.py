@@ -15,6 +15,8 @@ from numpy.linalg import norm
 import lsqcore as lsq
 from lsqcore._core import native
 
+from problems import SPARSE_ROUTES
+
 # The lanes, the bounded routes, the panels of both factors, short passes, our own QR, and the
 # shared summary change at these widths.
 CROSSOVERS = [12, 24, 33, 97, 224, 257, 320]
@@ -100,7 +102,7 @@ def solve(route, A, b, options):
 
 def test_every_route_is_forced():
     """The sample solves nothing, and the plain SVD promises no last digit; both have own tests."""
-    assert {*ROUTES, None, "sample", "plain svd"} == set(native.kernels.ROUTES)
+    assert {*ROUTES, *SPARSE_ROUTES, None, "sample", "plain svd"} == set(native.kernels.ROUTES)
 
 
 @pytest.mark.parametrize("route", ROUTES)

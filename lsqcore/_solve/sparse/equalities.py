@@ -1,7 +1,7 @@
 """Sparse problems under Cx = d, by the method of multipliers (Van Loan 1985).
 
-The rows of C join the others with a heavy weight. Each round then adds what they still miss to their
-targets, which gains as many digits as the weight has. One factor serves every round.
+The rows of C join the others with a heavy weight. Each round then adds what they still miss to
+their targets, which gains as many digits as the weight has. One factor serves every round.
 """
 
 from __future__ import annotations

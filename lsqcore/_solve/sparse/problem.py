@@ -17,10 +17,11 @@ from ..._core.types import Array, Floats, Pairs
 from ..._data.arrays import is_sparse
 from ..._rows.rows import NotFinite
 from ..options import Options
+from ..penalized import require_unconstrained
+from ..separate import join_solutions
 from ..solution import Solution
 from ..solved import orthonormal
-from ..statuses import ConvergenceError
-from . import least_norm
+from . import freedom, least_norm
 from .equalities import Equalities
 from .least_norm import Estimate
 from .operators import OperatorRows, require_adjoint
@@ -29,6 +30,8 @@ from .system import Block, Progress, System
 
 class SparseProblem:
     """A real CSR array or operator with its weights and penalty. It keeps the factors it makes."""
+
+    is_private = False  # whether its matrices are copies that nobody will change
 
     def __init__(self, A: Any, weights: Array | None, options: Options, penalty: Any) -> None:
         """The `penalty` is a CSR array, or None for the identity. The options have its ridge."""
@@ -54,7 +57,11 @@ class SparseProblem:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy factors again."""
-        return SparseProblem, self.given
+        return SparseProblem, self.given, {"is_private": self.is_private}
+
+    @cached_property
+    def description(self) -> SparseMatrix:
+        return SparseMatrix(self.given)
 
     @cached_property
     def dual(self) -> System:
@@ -83,9 +90,18 @@ class SparseProblem:
         is_many = count > limits.FEW_NULL_VECTORS and count * self.n > limits.NULL_ENTRIES
         return is_many or self.primal.solver.is_singular
 
-    def solve(self, B: Array, eq: tuple[Any, Floats] | None, shows_progress: bool) -> Solution:
-        """Solve for the columns of B, or raise `ConvergenceError`."""
+    def solve(
+        self, B: Array, eq: tuple[Any, Floats] | None, shows_progress: bool, gcv: bool = False
+    ) -> Solution:
+        """Solve for the columns of B. A solution that falls short says why in `_failure`."""
         require_output(self.n, B.shape[1])
+        if gcv:
+            require_unconstrained(eq)
+            parts = [self._solve_by_gcv(b) for b in B.T]
+            joined = join_solutions([s.as_vector() for s in parts]) if parts[1:] else parts[0]
+            return joined.replace(_failure=max(part._failure for part in parts))
+        if eq is None and B.shape[1] > 1 and not self.primal.is_prepared:
+            self.primal.options = self.options = self.options._replace(later_responses=B.shape[1])
         with _progress_bar(shows_progress) as progress:
             if eq is None:
                 system = self.prepare(progress)
@@ -100,9 +116,18 @@ class SparseProblem:
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
         solution = self._report(estimates, system, eq is not None)
         if system.solver.is_doubtful or not all(e.rel_error < 1 for e in estimates):
-            unsure = solution.replace(rel_error=np.full(B.shape[1], np.inf), _rank=None)
-            raise ConvergenceError(_ADVICE[system.solver.route.endswith("iteration")], unsure)
+            advice = _ADVICE[system.solver.route.endswith("iteration")]
+            return solution.replace(rel_error=np.full(B.shape[1], np.inf), _failure=advice)
         return solution
+
+    def _solve_by_gcv(self, b: Array) -> Solution:
+        A, weights, options, penalty = self.given
+        rows = Block.of(_penalty_rows(self.n, 1.0, penalty)[0])
+        ridge = freedom.choose_ridge(
+            self.n, [self.blocks[0], rows], self.options, self._response(b)
+        )
+        chosen = SparseProblem(A, weights, options._replace(ridge=ridge), penalty)
+        return chosen.solve(b[:, None], None, False)
 
     def _response(self, b: Array) -> Floats:
         if self.present is not None:
@@ -114,11 +139,17 @@ class SparseProblem:
         if system is not self.primal:
             return least_norm.solve_dual(self.primal, system, b, progress)
         found = system.solve([b], progress)
+        rss = system.rss(found)
+        for _ in range(limits.RSS_PASSES if self.given[2].ridge is not None else 0):
+            # Beside a penalty, the data's rss has an error of the first order in that of x.
+            if found.error < np.inf and system.is_rough(found, rss):
+                found = system.solve([b], progress, found)
+                rss = system.rss(found)
         x, error = system.unscaled(found), found.error / found.smallest
         cond = found.largest / found.smallest
         if system.is_unique or not (np.isfinite(x).all() and error < np.inf):
             rel_error = native.kernels.bound_relative_error(error, found.size)
-            return Estimate(x, system.rss(found), rel_error if error < np.inf else error, cond)
+            return Estimate(x, rss, rel_error if error < np.inf else error, cond)
         if not self._projects_by_dual:
             x, log_error = least_norm.without_null_part(x, self.null_vectors)
         else:
@@ -127,7 +158,7 @@ class SparseProblem:
             log_error = np.inf if len(ranks) > 1 or self.dual.solver.is_doubtful else log_error
         before = np.log2(error + 1e-300) + found.shift
         rel_error = least_norm.relative_error(before, log_error, x, system.sizes)
-        return Estimate(x, system.rss(found), rel_error if found.size else 0.0, cond)
+        return Estimate(x, rss, rel_error if found.size else 0.0, cond)
 
     def _report(self, estimates: list[Estimate], system: System, constrained: bool) -> Solution:
         x = np.stack([estimate.x[:, 0] for estimate in estimates], axis=1)
@@ -136,10 +167,18 @@ class SparseProblem:
         rss, rel_error, cond = np.array([estimate[1:4] for estimate in estimates]).T
         rank, route = None if constrained else system.rank, system.solver.route
         known = None if constrained or system is not self.primal else float(cond.max())
-        # An operator cannot be copied, and must not be kept.
-        matrix = SparseMatrix(copy.deepcopy(self.given)) if self.blocks and rank != self.n else None
+        ridge = self.given[2].ridge
+        matrix: Any = None
+        if not self.blocks:  # An operator cannot be copied, and must not be kept.
+            matrix = UNKNOWN
+        elif rank != self.n or ridge is not None:
+            matrix = (
+                self.description if self.is_private else SparseMatrix(copy.deepcopy(self.given))
+            )
         solution = Solution(x, rss.copy(), rank, rel_error.copy(), f"sparse {route}", known)
-        changes = {"_matrix": matrix if self.blocks else UNKNOWN, "_route": route}
+        changes = {"_matrix": None if rank == self.n else matrix, "_route": route}
+        if ridge is not None:
+            changes |= {"ridge": ridge, "_freedom": matrix}
         if constrained:
             own = np.stack([estimate.multipliers for estimate in estimates], axis=1)
             multipliers = np.vstack([np.zeros_like(x), own])
@@ -149,8 +188,8 @@ class SparseProblem:
 
 
 _ADVICE = {
-    True: "the iteration did not converge, and a factor of A would not fit in memory or is not "
-    "to be had; A is too ill-conditioned for that, so add a ridge or a penalty",
+    True: "the iteration did not converge, and no factor is at hand: A is an operator, or its "
+    "factor would not fit in memory; add a ridge or a penalty to make it better conditioned",
     False: "A is too close to singular for a sparse factor to find its rank; add a ridge or a "
     "penalty, or raise rank_tol",
 }
@@ -200,6 +239,10 @@ class SparseMatrix:
         return self.problem.prepare(None).solver.cond
 
     @property
+    def edf(self) -> float:
+        return freedom.hat_trace(self.problem.n, self.problem.blocks, self.problem.options)
+
+    @property
     def null_space(self) -> Floats:
         problem = SparseProblem(*self.given)
         system = problem.primal.prepare(None, needs_factor=True)
@@ -216,8 +259,12 @@ class _Unknown:
     rank = None
 
     @property
+    def edf(self) -> float:
+        raise ValueError("the edf of an operator is not known")
+
+    @property
     def null_space(self) -> Floats:
-        raise ValueError("the null space of a LinearOperator is not known")
+        raise ValueError("the null space of an operator is not known")
 
 
 UNKNOWN = _Unknown()

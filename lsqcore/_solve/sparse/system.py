@@ -128,7 +128,7 @@ class System:
         given = list(zip(responses, self.row_exponents, strict=False))
         tops = [_top_binade(b, rows) for b, rows in given if b is not None and b.size]
         shift = max(tops, default=0)
-        shift = shift if _LOWEST // 2 < shift and abs(shift) > limits.RESCALE_BITS // 2 else 0
+        shift = shift if shift > _LOWEST // 2 and abs(shift) > limits.RESCALE_BITS // 2 else 0
         shift = shift if start is None else start.shift
         scaled = [None if b is None else _times_power(b, rows - shift) for b, rows in given]
         X = pairs.zeros(self.n) if start is None else start.X.copy()
@@ -150,6 +150,11 @@ class System:
         X[j, 0] = self.solver.squares[j] ** -0.5
         return Found(X, 0, [], *self.solver.solve([], X, None, 0, progress, THREADING))
 
+    def log_determinant(self) -> float:
+        """That of the normal matrix of the columns that count, or NaN without its factor."""
+        exponents = np.sum(self.exponents * ~self.solver.is_held) if np.ndim(self.exponents) else 0
+        return self.solver.log_determinant() + float(np.log(4) * exponents)
+
     def unscaled(self, found: Found) -> Pairs:
         return _times_power(found.X, found.shift - self.exponents)
 
@@ -158,15 +163,19 @@ class System:
         scaled = self.blocks[0].residuals(None, -found.X)
         return _times_power(scaled, found.shift - self.row_exponents[0])
 
-    def rss(self, found: Found, x: Pairs | None = None) -> float:
-        """That of the first block, at the solution or at another x in the user's units."""
-        X = found.X if x is None else _times_power(x, self.exponents - found.shift)
+    def rss(self, found: Found) -> float:
+        """That of the first block, in the user's units."""
         if self.operator:
-            rss = self.operator.rss(found.responses[0], X)
+            rss = self.operator.rss(found.responses[0], found.X)
         else:
-            rss = native.kernels.sparse_residuals(self.blocks[0], found.responses[0], X)
-        is_exact = rss <= found.error**2 < np.inf
+            rss = native.kernels.sparse_residuals(self.blocks[0], found.responses[0], found.X)
+        is_exact = rss**0.5 <= found.error < np.inf
         return 0.0 if is_exact else float(pairs.scale(np.array(rss), np.array(2 * found.shift)))
+
+    def is_rough(self, found: Found, rss: float) -> bool:
+        """Whether the error of a solution shows in the first digits that its rss is to have."""
+        root = float(np.ldexp(rss**0.5, -found.shift))
+        return not self.operator and found.error > limits.PENALIZED_RSS_ERROR * root
 
 
 _LOWEST = -(2**20)

@@ -4,13 +4,14 @@ import pickle
 
 import dask.array as da
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import minimize
 
 import lsqcore as lsq
+
+import oracle
 
 
 @pytest.fixture
