@@ -72,6 +72,10 @@ class Term:
         """Raise an error that names the cause if the term's values are not finite."""
         table.require_finite(self.inputs, weights)
 
+    def curvature(self) -> list[Floats]:
+        """For each direction in which the term is smooth, L with ‖L·coef‖² = ∫g″² on its domain."""
+        return []
+
 
 @dataclass(frozen=True)
 class Built:

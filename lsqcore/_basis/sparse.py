@@ -13,6 +13,7 @@ from .._core.types import Array, Data, Floats, Indices
 from .._data.labels import Codes, encode, find_levels, is_missing, label_at
 from .._data.table import Table
 from .basis import Basis, Context, Term, as_domain, as_positions, as_width, clocks_of
+from .integrals import curvature_root
 
 
 class BandTerm(Term):
@@ -35,39 +36,72 @@ class Spline(Basis):
 
     Parameters
     ----------
-    knots : array_like
+    knots : array_like, optional
         The interior knots, strictly inside the domain. Each repeat removes one derivative there.
     degree : int, default 3
     domain : (low, high), optional
         The boundary knots. By default they are the ends of the data. A `Gram` needs them.
+    df : int, optional
+        Instead of `knots`: the number of columns beside an intercept. There are then df − degree
+        knots, at evenly spaced quantiles of the distinct values of the input. A `Gram` needs
+        `knots`.
+
+    Examples
+    --------
+    >>> x = np.arange(10)
+    >>> lsq.regress(x, np.sin(x), basis=lsq.Spline(df=4)).names
+    ('intercept', 'B1(x)', 'B2(x)', 'B3(x)', 'B4(x)')
     """
 
-    parameters = ("knots", "degree", "domain")
+    parameters = ("knots", "degree", "domain", "df")
+    df: int | None = None
 
-    def __init__(self, knots: Data, degree: int = 3, domain: Data = None) -> None:
-        if np.ndim(knots) == 0:
+    def __init__(
+        self, knots: Data = None, degree: int = 3, domain: Data = None, *, df: int | None = None
+    ) -> None:
+        if (knots is None) == (df is None):
+            raise TypeError("Spline takes knots or df" + ("" if df is None else ", not both"))
+        if df is None and np.ndim(knots) == 0:
             raise TypeError(
-                "knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]"
+                "knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]; "
+                "for a number of columns, give df="
             )
-        self.knots = np.sort(as_positions("knots", knots))
+        self.knots = None if knots is None else np.sort(as_positions("knots", knots))
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
+        self.df = None if df is None else as_width("df", df)
+        if self.df is not None and self.df < self.degree:
+            raise ValueError(f"df must be at least the degree, {self.degree}, not {df}")
         self.clocks = clocks_of(knots, domain)
 
     def term(self, context: Context, j: int) -> Term:
+        if self.knots is None:
+            context.require_data(self, "give knots=[...] and domain=(low, high)")
         name, (low, high) = context.table.names[j], self.domain or context.span(self, j)
-        if not (low < high and ((low < self.knots) & (self.knots < high)).all()):
+        knots = self._quantiles(context, j, low, high) if self.knots is None else self.knots
+        if not (low < high and ((low < knots) & (knots < high)).all()):
             raise ValueError(
                 f"the knots of a Spline must lie strictly inside the range of {name}, which is "
                 f"{low:g} to {high:g}; leave out the ends, or give a wider domain="
             )
         ends = np.ones(self.degree + 1)
-        return BSplines(
-            j,
-            name,
-            np.concatenate([low * ends, self.knots, high * ends]),
-            self.degree,
-            context.drop_first,
-        )
+        knots = np.concatenate([low * ends, knots, high * ends])
+        return BSplines(j, name, knots, self.degree, context.drop_first)
+
+    def _quantiles(self, context: Context, j: int, low: float, high: float) -> Floats:
+        """The interior knots for `df`, from the values that are present and in the domain."""
+        assert self.df is not None
+        x = context.table.numbers(j)
+        distinct = np.unique(x if context.present is None else x[context.present]).astype(float)
+        distinct = distinct[(low <= distinct) & (distinct <= high)]
+        if len(distinct) < 2:
+            context.table.require_finite([j], context.present)
+            raise ValueError(
+                f"{self!r} needs at least two distinct values of {context.table.names[j]}"
+                + (" in its domain" if self.domain else "")
+            )
+        pieces = self.df - self.degree + 1
+        below, remainder = np.divmod(np.arange(1, pieces) * (len(distinct) - 1), pieces)
+        return distinct[below] + (distinct[below + 1] - distinct[below]) * (remainder / pieces)
 
 
 class BSplines(BandTerm):
@@ -82,6 +116,10 @@ class BSplines(BandTerm):
 
     def evaluate(self, keys: Indices, x: Floats) -> Floats:
         return native.kernels.bsplines(x, keys, self.knots, self.length - 1)
+
+    def curvature(self) -> list[Floats]:
+        degree = self.length - 1
+        return [curvature_root(self.knots, degree)[:, self.skip :]] if degree >= 2 else []
 
 
 class OneHot(Basis):
