@@ -65,6 +65,11 @@ class Term:
     names: list[str]
     keys: list[Any]
 
+    @property
+    def measured(self) -> list[int]:
+        """The inputs that are read as numbers or times, and not as labels."""
+        return self.inputs
+
     def panels(self, table: Table) -> list[Panel]:
         raise TypeError(f"{type(self).__name__} is sparse")
 
@@ -95,6 +100,19 @@ class Basis:
 
     ``a + b`` joins two bases, and ``b.on(columns)`` picks the inputs. A basis that is meant for one
     input is applied to each of its columns separately.
+
+    ``a * b`` has the product of each column of `a` with each of `b`: an interaction, or a tensor
+    spline. It leaves out the columns that the intercept and the other terms make redundant, so
+    ``a * b`` and ``a + b + a * b`` both have full rank.
+
+    Examples
+    --------
+    >>> data = {"dose": [1, 2, 3, 1, 2, 3], "drug": list("aaabbb")}
+    >>> dose, drug = lsq.Linear().on("dose"), lsq.OneHot().on("drug")
+    >>> lsq.regress(data, [1, 2, 3, 3, 6, 9], basis=dose * drug).names
+    ('intercept', 'dose:drug[a]', 'dose:drug[b]')
+    >>> lsq.regress(data, [1, 2, 3, 3, 6, 9], basis=dose + drug + dose * drug).names
+    ('intercept', 'dose', 'drug[b]', 'dose:drug[b]')
     """
 
     columns: tuple[str | int, ...] | None = None
@@ -113,8 +131,18 @@ class Basis:
     def __add__(self, other: Basis) -> Basis:
         return Sum(self, other) if isinstance(other, Basis) else NotImplemented
 
+    def __mul__(self, other: Basis) -> Basis:
+        if not isinstance(other, Basis):
+            return NotImplemented
+        products = [Product(left, right) for left in self for right in other]
+        return products[0] if len(products) == 1 else Sum(*products)
+
     def __iter__(self) -> Iterator[Basis]:
         yield self
+
+    @property
+    def factors(self) -> list[Basis]:
+        return [self]
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor was given, as plain numbers and lists."""
@@ -133,10 +161,14 @@ class Basis:
         return hash(tuple(type(part) for part in self))
 
     def _identity(self) -> list[Any]:
-        return [(type(p), p.arguments(), p.columns, getattr(p, "token", None)) for p in self]
+        return [
+            [(type(f), f.arguments(), f.columns, getattr(f, "token", None)) for f in part.factors]
+            for part in self
+        ]
 
     def bind(self, context: Context) -> list[Term]:
-        return [term for part in self for term in part.terms(context, part._inputs(context.table))]
+        """The terms of a basis that is neither a sum nor a product."""
+        return self.terms(context, self._inputs(context.table))
 
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
         terms, count = [], 0
@@ -165,7 +197,7 @@ class Basis:
         raise TypeError("Basis is abstract; to add your own functions, use Functions")
 
     def inputs(self, table: Table) -> list[int]:
-        return sorted({j for part in self for j in part._inputs(table)})
+        return sorted({j for part in self for f in part.factors for j in f._inputs(table)})
 
     def _inputs(self, table: Table) -> list[int]:
         count = len(table.names)
@@ -189,10 +221,29 @@ class Sum(Basis):
 
     def __iter__(self) -> Iterator[Basis]:
         for part in self.parts:
-            yield part if part.columns or self.columns is None else part.on(self.columns)
+            yield _aimed(part, self.columns)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self))
+
+
+class Product(Basis):
+    """A product of bases, none of which is a sum."""
+
+    def __init__(self, *bases: Basis) -> None:
+        self._factors = [factor for basis in bases for factor in basis.factors]
+
+    @property
+    def factors(self) -> list[Basis]:
+        return [_aimed(factor, self.columns) for factor in self._factors]
+
+    def __repr__(self) -> str:
+        return " * ".join(map(repr, self.factors))
+
+
+def _aimed(basis: Basis, columns: tuple[str | int, ...] | None) -> Basis:
+    """A part of a sum or a product, on the columns of the whole unless it has its own."""
+    return basis if basis.columns or columns is None else basis.on(columns)
 
 
 def as_width(name: str, value: Any) -> int:

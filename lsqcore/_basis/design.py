@@ -24,7 +24,8 @@ from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
 from .dense import Columns, Linear
 from .polynomial import Polynomial, Powers
-from .sparse import BandTerm, Indicators
+from .products import bind
+from .sparse import BandTerm
 
 
 class Design:
@@ -35,11 +36,11 @@ class Design:
             raise TypeError(f"basis must be a basis such as lsq.Polynomial(3), not {basis!r}")
         self.intercept = int(bool(context.intercept))
         self.inputs, self.named = context.table.names, context.table.named
-        self.terms = (Linear() if basis is None else basis).bind(context)
+        self.terms = bind(Linear() if basis is None else basis, context)
         self.names = ["intercept"] * self.intercept + [n for t in self.terms for n in t.names]
         self.n = len(self.names)
         self.needed = sorted({j for term in self.terms for j in term.inputs})
-        self._measured = [j for t in self.terms if not isinstance(t, Indicators) for j in t.inputs]
+        self._measured = [j for term in self.terms for j in term.measured]
         self.clocks = context.table.clocks(self._measured)  # of the inputs that hold times
 
     def read(self, X: Data, name: str = "X") -> Table:

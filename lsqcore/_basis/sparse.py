@@ -23,10 +23,14 @@ class BandTerm(Term):
         self.inputs, self.length, self.skip = [j], length, int(drop_first and bool(names))
         self.names = names[self.skip :]
         self.keys = [(key, j, i) for i in range(self.skip, len(names))]
-        self.width = len(self.names)
+        self.width, self.count = len(self.names), len(names) - length + 1
+        self.partitions = frozenset([(key, j)])
 
     def column(self, table: Table) -> Any:
         return table.numbers(self.inputs[0])
+
+    def columns(self, keys: Indices) -> Indices:
+        return np.add.outer(np.arange(self.length) - self.skip, keys)
 
 
 class Spline(Basis):
@@ -165,6 +169,10 @@ class Indicators(BandTerm):
         names = [f"{name}[{level}]" for level in levels]
         super().__init__(j, names, tuple(names), 1, drop_first)
         self.levels = levels
+
+    @property
+    def measured(self) -> list[int]:
+        return []
 
     def column(self, table: Table) -> Any:
         return Codes(table.column(self.inputs[0]), self.levels)

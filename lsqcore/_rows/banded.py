@@ -20,19 +20,20 @@ from .summary import Summary
 
 
 class Band(Protocol):
-    """Columns in which a row with key i is nonzero from column i − `skip`, for `length` entries.
-
-    A column before the first is left out.
-    """
+    """Columns in which a row has `length` entries, at places that one of `count` keys decides."""
 
     width: int
     length: int
-    skip: int
+    count: int
+    partitions: frozenset[Any]  # the knots or levels, with their inputs, that decide the key
 
     def locate(self, values: Any) -> tuple[Indices, Floats]:
         """The keys for some rows of the input column, and what `evaluate` needs of them."""
 
     def evaluate(self, keys: Indices, x: Floats) -> Floats: ...
+
+    def columns(self, keys: Indices) -> Indices:
+        """The column of each entry, or −1 if it is left out, with shape (length, keys)."""
 
 
 class Entries(NamedTuple):
@@ -58,13 +59,24 @@ class Banded:
         self.shape = m, sum(band.width for band, _ in bands)
         self.length = sum(band.length for band, _ in bands)
         self.nnz = m * self.length
-        self.counts = [band.width + band.skip - band.length + 1 for band, _ in bands]
+
+    def _deciding(self) -> dict[int, int]:
+        """The bands whose keys decide those of all, as a product's do for its factors.
+
+        Each position in `bands` comes with its count of keys.
+        """
+        counts, covered = {}, set[Any]()
+        for i, (band, _) in sorted(enumerate(self.bands), key=lambda b: -len(b[1][0].partitions)):
+            if not band.partitions <= covered:
+                counts[i] = band.count
+                covered |= band.partitions
+        return counts
 
     def _columns(self, keys: list[Indices]) -> Indices:
         """The column of each entry, or −1."""
         columns, first = [], 0
         for (band, _), key in zip(self.bands, keys, strict=True):
-            own = np.add.outer(np.arange(band.length) - band.skip, key)
+            own = band.columns(key)
             columns.append(np.where(own < 0, -1, own + first))
             first += band.width
         return np.vstack(columns).T
@@ -84,7 +96,8 @@ class Banded:
         result is None if the runs would be short, or if the data needs scaling or checking.
         """
         before, k = sum(map(width, left)), rows.k
-        n, patterns = before + self.length, math.prod(self.counts)
+        counts = self._deciding()
+        n, patterns = before + self.length, math.prod(counts.values())
         products = n * (n / 2 + k)
         most = limits.BUILT_CHUNK_BYTES // (6 * (n + k + 4))
         fixed = limits.SEGMENT_COST * patterns / max(1, min(rows.m, most))
@@ -95,11 +108,12 @@ class Banded:
 
         def add(part: slice, G: Floats, squares: Floats) -> None:
             located = [band.locate(column[part]) for band, column in self.bands]
-            joint = located[0][0]
-            for (keys, _), count in zip(located[1:], self.counts[1:], strict=True):
-                joint = joint * count + keys
+            first, *others = counts
+            joint = located[first][0]
+            for i in others:
+                joint = joint * counts[i] + located[i][0]
             used, order, starts = sort_keys(joint, patterns)
-            digits = list(np.unravel_index(used, self.counts))
+            digits = [keys[order[starts[:-1]]] for keys, _ in located]
             values = [
                 band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))
                 for (band, _), key, (_, x) in zip(self.bands, digits, located, strict=True)

@@ -9,13 +9,13 @@ import stat
 import struct
 import zlib
 from functools import partial, reduce
-from operator import add
+from operator import add, mul
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..._basis.basis import Basis, Context
+from ..._basis.basis import Basis, Context, Product
 from ..._basis.dense import Fourier, Linear, PiecewiseLinear
 from ..._basis.design import Design
 from ..._basis.polynomial import Polynomial
@@ -29,7 +29,8 @@ from ..regression.sample import Size
 from ..regression.totals import Totals
 
 MAGIC = b"\x89LSQGRAM"
-VERSION = 2
+VERSION = 3
+VERSION_WITHOUT_PRODUCTS = 2  # It is written where it serves, so that earlier releases can read it.
 PREFIX = struct.Struct("<8sIIQQ")  # magic, version, checksum, bytes of JSON, bytes of numbers
 BASES: dict[str, Any] = {
     kind.__name__: kind for kind in (Linear, Polynomial, PiecewiseLinear, Spline, Fourier, OneHot)
@@ -57,7 +58,9 @@ def save(path: str | os.PathLike[str], basis: Basis | None, totals: Totals | Non
         numbers = np.concatenate(arrays, axis=None, dtype="<f8").tobytes()
     text = json.dumps(header, allow_nan=False).encode()
     checksum = zlib.crc32(numbers, zlib.crc32(text))
-    prefix = PREFIX.pack(MAGIC, VERSION, checksum, len(text), len(numbers))
+    has_products = any(isinstance(part, Product) for part in basis or ())
+    version = VERSION if has_products else VERSION_WITHOUT_PRODUCTS
+    prefix = PREFIX.pack(MAGIC, version, checksum, len(text), len(numbers))
     _replace(Path(path).resolve(), [prefix, text, numbers])
 
 
@@ -84,6 +87,8 @@ def _replace(target: Path, pieces: list[bytes]) -> None:
 
 
 def _describe(basis: Basis) -> dict[str, Any]:
+    if isinstance(basis, Product):
+        return {"kind": "Product", "factors": list(map(_describe, basis.factors))}
     name = type(basis).__name__
     if BASES.get(name) is not type(basis):
         raise ValueError(f"a Gram with a {name} basis cannot be saved, as the file holds no code")
@@ -135,7 +140,8 @@ def _parse(header: dict[str, Any], numbers: Any) -> tuple[Basis | None, Totals |
     n, k = header["columns"], len(responses)
     if len(numbers) != 2 + len(inputs) + 3 * (n + 1) * (n + k) or np.isnan(numbers).any():
         raise ValueError("the numbers do not fit the header")
-    counts = [getattr(part, name, 0) for part in basis or () for name in ("degree", "harmonics")]
+    factors = [factor for part in basis or () for factor in part.factors]
+    counts = [getattr(factor, name, 0) for factor in factors for name in ("degree", "harmonics")]
     if max(counts, default=0) > n:
         raise ValueError("the basis does not fit the header")
     table = Table.empty(inputs, bool(header["named_inputs"]))
@@ -157,5 +163,7 @@ def _parse(header: dict[str, Any], numbers: Any) -> tuple[Basis | None, Totals |
 
 
 def _rebuild(description: dict[str, Any]) -> Basis:
+    if description["kind"] == "Product":
+        return reduce(mul, map(_rebuild, description["factors"]))
     basis = BASES[description["kind"]](**description["arguments"])
     return basis if description["on"] is None else basis.on(description["on"])

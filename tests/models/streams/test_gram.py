@@ -276,7 +276,7 @@ def test_damaged_files(tmp_path):
         (good + b"\0", "corrupt"),
         (lying, "corrupt"),
         (pickle.dumps(np.eye(3)), "not a Gram file"),
-        (good[:8] + b"\3" + good[9:], "version 3, newer"),
+        (good[:8] + b"\4" + good[9:], "version 4, newer"),
         (good[:24] + struct.pack("<Q", 2**60) + good[32:], "truncated"),
     ]
     tracemalloc.start()
