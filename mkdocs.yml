@@ -6,6 +6,7 @@ nav:
   - solving.md
   - data.md
   - models.md
+  - smoothing.md
   - streaming.md
   - compiled.md
   - accuracy.md
@@ -22,7 +23,7 @@ plugins:
             allow_inspection: false # It would import kernels that this processor cannot run.
             docstring_style: numpy
             docstring_options: {warnings: false} # Parameters are documented in groups.
-            filters: ["!^_", "!^(bind|terms?|inputs|arguments|replace|as_vector|as_columns)$"]
+            filters: ["!^_", "!^(bind|factors|terms?|inputs|arguments|replace|as_vector|as_columns)$"]
             heading_level: 3
             merge_init_into_class: true
             show_root_heading: true

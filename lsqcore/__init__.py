@@ -56,6 +56,7 @@ __all__ = [
     "RankWarning",
     "RollingFit",
     "Selection",
+    "SmoothingSpline",
     "Solution",
     "Spline",
     "Trend",
@@ -74,6 +75,7 @@ __all__ = [
     "rolling",
     "select",
     "show_config",
+    "smooth",
     "threads",
     "trend",
 ]

@@ -137,6 +137,7 @@ include "features/leverage.pxi"
 include "features/scores.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"
+include "features/smoothing.pxi"
 
 include "api/names.pxi"
 include "api/rows.pxi"

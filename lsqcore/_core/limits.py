@@ -134,6 +134,14 @@ FLOAT_ROOM = 1e-3
 SAMPLED_COLUMNS = 32
 SAMPLED_MISFIT = 1e-2  # That rules it out even for float16.
 
+# The least ridge of a smoothing spline, in units where the range of x and the weights are near 1.
+# Its square, with a low word, must not underflow.
+LEAST_SMOOTHING = 1e-120
+# GCV searches this factor beyond the ridges at which the spline begins to interpolate and to bend,
+# and prefers the straight line unless another score is lower by more than this share.
+SMOOTHING_MARGIN = 1e5
+SMOOTHING_TIE = 1e-12
+
 # A column may be rounding if its length is below eps^ROUNDING_POWER times that of the longest: in
 # float64 2e-10, which is the noise of sin(πt) near t = 10⁵. `regress` takes a column that is even
 # shorter than the least share to have small units. The fit needs such a column if chance would

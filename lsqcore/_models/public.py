@@ -17,6 +17,7 @@ from .regression.robust import HAC, Cluster
 from .regression.statistics import Contrast
 from .series.autoregression import Autoregression, autoregress
 from .series.trend import Trend, trend
+from .smoothing.smooth import SmoothingSpline, smooth
 from .streams.gram import Gram
 from .validation.folds import Forward
 from .validation.selection import CrossValidation, Selection, cross_validate, select
@@ -47,6 +48,7 @@ __all__ = [
     "RankWarning",
     "RollingFit",
     "Selection",
+    "SmoothingSpline",
     "Spline",
     "Trend",
     "autoregress",
@@ -58,5 +60,6 @@ __all__ = [
     "regress",
     "rolling",
     "select",
+    "smooth",
     "trend",
 ]

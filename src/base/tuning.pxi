@@ -131,3 +131,9 @@ cdef enum:
     # Pivots are chosen this many at a time, from a sketch with a few more rows.
     SKETCH_PANEL = 96
     SKETCH_ROWS = 112
+
+cdef enum:
+    # The smoothing spline keeps the state of its sweep for this many points, which take 2 MB.
+    SWEEP_POINTS = 1 << 14
+    # What one point of a sweep costs, in multiply-adds.
+    SWEEP_WORK = 300

@@ -1,0 +1,1 @@
+"""The cubic smoothing spline."""
