@@ -59,6 +59,7 @@ __all__ = [
     "RankWarning",
     "RollingFit",
     "Selection",
+    "SmoothingSpline",
     "Solution",
     "Spline",
     "Trend",
@@ -78,6 +79,7 @@ __all__ = [
     "rolling",
     "select",
     "show_config",
+    "smooth",
     "threads",
     "trend",
 ]
