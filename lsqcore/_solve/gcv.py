@@ -16,7 +16,7 @@ from operator import add
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.search import minimize_on_log_scale
+from .._core.search import TOLERANCE, minimize_on_log_scale
 from .._core.types import Floats, Indices, Pairs
 from .._rows.summary import Summary
 from .options import Options
@@ -121,27 +121,57 @@ class Spectrum:
         self.U = np.ascontiguousarray(U[: len(data.R), is_fitted])
         self.c2, self.s2 = c[is_fitted] ** 2, np.where(is_penalized, s**2, 0)[is_fitted]
         self.leverages, self.along = (self.U**2).sum(axis=0), self.U.T @ data.z
+        self.least_freedom = max(m - self.leverages.sum(), 0)
         self.across, self.rest = data.z - self.U @ self.along, data.rest
 
-        # The search spans every c²/s², as far as the sum of the two parts keeps its rank.
-        ratios = self.c2[self.s2 > 0] / self.s2[self.s2 > 0]
-        self.low = self.high = 1.0
-        if len(ratios):
-            lowest = np.max(c_floor[is_penalized] / s[is_penalized] ** 2)
-            highest = 1 / np.max(s_floor[is_fitted] / self.c2, initial=limits.U**4)
-            self.low = max(ratios.min() / limits.GCV_REACH, limits.GCV_NOISE_MARGIN * lowest)
-            self.high = min(ratios.max() * limits.GCV_REACH, highest / limits.GCV_NOISE_MARGIN)
+        # A direction that only one part determines must not drown in the noise of the other.
+        lowest = np.max((c_floor / np.where(is_penalized, s**2, np.inf))[~is_fitted], initial=0)
+        steepest = np.max((s_floor / np.where(is_fitted, c**2, np.inf))[~is_penalized], initial=0)
+        self.lowest = limits.GCV_NOISE_MARGIN * lowest
+        self.highest = 1 / (limits.GCV_NOISE_MARGIN * steepest) if steepest else math.inf
 
-    def score(self, t: float, response: int) -> float:
+    def span(self, response: int) -> tuple[float, float]:
+        """The range of t: around every c²/s², and further down the less noise the response has."""
+        ratios = self.c2[self.s2 > 0] / self.s2[self.s2 > 0]
+        if not len(ratios):
+            return 1.0, 1.0
+        low, high = ratios.min() / limits.GCV_REACH, ratios.max() * limits.GCV_REACH
+        spare, signal = self.m - len(self.c2), np.sum(self.along[:, response] ** 2)
+        if spare > 0 and signal > 0:
+            noise = (self.rest[response] + np.sum(self.across[:, response] ** 2)) / spare
+            low *= np.clip(noise / signal, limits.U, 1)
+        high = min(high, self.highest)
+        return min(max(low, self.lowest), high), high
+
+    def _misfit(self, t: float, response: int) -> tuple[Floats, Floats, float, float]:
+        """The share removed from each direction, the residuals, rss and m − edf."""
         removed = t * self.s2 / (self.c2 + t * self.s2)
         residuals = self.across[:, response] + self.U @ (removed * self.along[:, response])
-        freedom = max(self.m - self.leverages.sum(), 0) + removed @ self.leverages
-        return (self.rest[response] + residuals @ residuals) / freedom**2 if freedom else math.inf
+        rss = self.rest[response] + residuals @ residuals
+        return removed, residuals, rss, self.least_freedom + removed @ self.leverages
+
+    def score(self, t: float, response: int) -> float:
+        _, _, rss, freedom = self._misfit(t, response)
+        return rss / freedom**2 if freedom else math.inf
+
+    def slope(self, t: float, response: int) -> float:
+        """A positive multiple of the derivative of the score."""
+        removed, residuals, rss, freedom = self._misfit(t, response)
+        rates = removed * self.c2 / (self.c2 + t * self.s2)
+        moves = self.U @ (rates * self.along[:, response])
+        return float(freedom * (residuals @ moves) - rss * (rates @ self.leverages))
 
     def best(self, response: int) -> tuple[float, float]:
-        """The best ridge and its score."""
-        low, high = min(self.low, self.high), max(self.low, self.high)
-        t = minimize_on_log_scale(lambda t: self.score(t, response), low, high)
+        """The best ridge and its score.
+
+        The score is flat at its minimum, so where the search stops depends on rounding. The zero
+        of the slope is sharp, which gives every spelling of a problem the same ridge.
+        """
+        t = minimize_on_log_scale(lambda t: self.score(t, response), *self.span(response))
+        for width in 4 * TOLERANCE, 100 * TOLERANCE**2:
+            left, right = (self.slope(t * (1 + side * width), response) for side in (-1, 1))
+            if left < 0 < right:
+                t *= 1 + width * (left + right) / (left - right)
         return float(t * self.unit), self.score(t, response)
 
 

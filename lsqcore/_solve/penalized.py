@@ -38,7 +38,7 @@ def solve_penalized(
         return solution
     rows = make_rows(*real[:4])
     if gcv:
-        m = rows.m if real.weights is None else np.count_nonzero(real.weights[: rows.m])
+        m = rows.m if real.weights is None else int(np.count_nonzero(real.weights[: rows.m]))
         return solve_by_gcv(rows, m, L, real.options, real.constraints)
     return solve_with_penalty(rows, L, *real[4:], known, extra)
 

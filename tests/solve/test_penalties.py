@@ -4,14 +4,15 @@ import pickle
 
 import dask.array as da
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import response, spectrum
 
 import lsqcore as lsq
+
+import oracle
+from problems import response, spectrum
 
 
 def exact(A, b, L, ridge, weights=None):
@@ -119,19 +120,19 @@ def test_one_answer(small, route, ridge):
     for other in others:
         for name in "x", "rss", "ridge", "edf", "rank":
             assert_allclose(
-                getattr(other, name), getattr(sol, name), 1e-7 if ridge == "gcv" else 1e-13
+                getattr(other, name), getattr(sol, name), 1e-10 if ridge == "gcv" else 1e-13
             )
 
 
 @pytest.mark.parametrize("ridge", [0.7, "gcv"])
 def test_stacks_and_responses(rng, ridge):
     A, B, W = rng.normal(size=(2, 9, 12, 4)), rng.normal(size=(2, 9, 12, 3)), rng.random((12, 3))
-    B[0, 0] = A[0, 0].sum(axis=1, keepdims=True) + 1e-9 * B[0, 0]
+    B[0, 0] = A[0, 0].sum(axis=1, keepdims=True) + 1e-6 * B[0, 0]
     options = {"ridge": ridge, "penalty": lsq.difference(4)}
     stack, weighted = lsq.lstsq(A, B, **options), lsq.lstsq(A[0, 0], B[0, 0], weights=W, **options)
     for i, j, c in np.ndindex(2, 2, 3):
         sol = lsq.lstsq(A[i, j], B[i, j, :, c], **options)
-        assert_allclose(stack.x[i, j, :, c], sol.x, 1e-7 if ridge == "gcv" else 1e-13)
+        assert_allclose(stack.x[i, j, :, c], sol.x, 1e-10 if ridge == "gcv" else 1e-13)
         assert stack.rss[i, j, c] == pytest.approx(sol.rss, rel=1e-7, abs=0)
         assert np.broadcast_to(stack.ridge, stack.rss.shape)[i, j, c] == pytest.approx(sol.ridge)
         sol = lsq.lstsq(A[0, 0], B[0, 0, :, c], weights=W[:, c], **options)

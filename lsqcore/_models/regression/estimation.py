@@ -88,6 +88,7 @@ class Settings(NamedTuple):
         if self.ordinary or (M := design.to_reported) is None:
             return self
         free, diagonal = design.intercept, self.options.ridge
+        penalty: Penalty | None
         if self.penalty is not None:
             penalty = carry_penalty(self.penalty, M)
         elif diagonal is not None:
@@ -109,7 +110,7 @@ class Settings(NamedTuple):
 
     @property
     def ordinary(self) -> bool:
-        return self.options.ridge is self.constraints is self.penalty is None and not self.gcv
+        return self.options.ridge is None and not (self.constraints or self.penalty or self.gcv)
 
     def seeks_constant(self, design: Design) -> bool:
         """Whether R² depends on the columns spanning a constant, for want of an intercept."""
@@ -243,7 +244,7 @@ def _estimate_by_gcv(
     """Fit each response at the ridge that GCV chooses for it."""
     penalty, parts = settings.carried(design).penalty, []
     slopes = np.arange(design.n) >= design.intercept
-    blocks = [identity_summary(slopes * 1.0)] if penalty is None else penalty.blocks()
+    blocks = [identity_summary(slopes.astype(float))] if penalty is None else penalty.blocks()
     for c, ridges in enumerate(choose_ridges(_summary(source), size.n, blocks)):
         own = settings.at(design, ridges if len(ridges) > 1 else ridges.item())
         (part,) = estimate(design, single_response(source, c), size, own)

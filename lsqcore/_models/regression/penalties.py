@@ -40,8 +40,8 @@ def _read_curvature(design: Design, ridge: Data) -> tuple[Any, Penalty, bool]:
         count = len(blocks) if np.shape(ridge) == (len(blocks),) else len(terms)
         if np.ndim(ridge) and np.shape(ridge) != (count,):
             raise ValueError(
-                f"ridge must be a number, or one for each of the {len(blocks)} curvature penalties, "
-                f"not of shape {np.shape(ridge)}"
+                f"ridge must be a number, or one for each of the {len(blocks)} curvature "
+                f"penalties, not of shape {np.shape(ridge)}"
             )
         value = values = checks.as_ridge(ridge, count)
         require_ridge(value is not None)

@@ -4,13 +4,14 @@ import pickle
 
 import dask.array as da
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import minimize
 
 import lsqcore as lsq
+
+import oracle
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_one_answer(model, ridge, penalized):
     fit, data = lsq.regress(X, y, **options), dict(zip("abcde", X.T, strict=True)) | {"y": y}
     padded = np.c_[np.zeros(4 if penalized else 5), L.toarray() if penalized else np.eye(5)]
     sol = lsq.lstsq(np.c_[np.ones(40), X], y, ridge=ridge, penalty=padded)
-    tolerance = 1e-7 if ridge == "gcv" else 1e-13
+    tolerance = 1e-10 if ridge == "gcv" else 1e-13
     assert_allclose([*sol.x, sol.ridge, sol.edf], [*fit.params, fit.ridge, fit.edf], tolerance)
     for other in [
         lsq.Gram().update(X, y).regress(**options),
