@@ -40,6 +40,11 @@ class Penalty(NamedTuple):
         parts = map(slice, [0, *ends], ends)
         return [Penalty(rows_of(self.matrix, part), 1.0).rows().summarize() for part in parts]
 
+    def normal_matrix(self, exponents: Indices) -> Pairs:
+        """What it adds to AᵀWA, when column j is divided by ``2**exponents[j]``."""
+        summary = self.rows().summarize().rescaled(exponents)
+        return summary.take(np.arange(summary.n), np.arange(0)).matrix()
+
     def below(self, data: Rows | Summary) -> Rows | Summary:
         """The data and the penalty together, as a problem without one."""
         rows = self.rows(data.k)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._core.capacity import require_output
-from .._core.types import Floats
 from .._data.checks import as_count
 
 # Up to this order, float64 holds every binomial coefficient exactly.
@@ -61,7 +60,7 @@ def difference(shape: int | Sequence[int], order: int = 1) -> Any:
         first += count
     stencil = [(-1.0) ** (order - j) * math.comb(order, j) for j in range(width)]
     starts = np.arange(0, m * width + 1, width, dtype=index)
-    values: Floats = np.tile(stencil, m)
+    values: Any = np.tile(stencil, m)
     matrix = csr_array((values, columns.ravel(), starts), shape=(m, n))
     matrix.has_canonical_format = True
     return matrix

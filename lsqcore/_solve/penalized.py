@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, pairs
+from .._core.record import frozen
 from .._core.types import Array, Floats
 from .._data.arrays import has_long_integers, is_sparse
 from .._data.constraints import Constraints
@@ -147,7 +148,7 @@ def _solve_small(real: Stack, L: Any, known: Solved | None, extra: Extra | None)
     if solution is None:
         return None
     rss, is_doubtful = _subtract_penalty(solution, penalty)
-    return None if is_doubtful.any() else _finish(solution, rss, penalty, extra)
+    return None if np.count_nonzero(is_doubtful) else _finish(solution, rss, penalty, extra)
 
 
 def _solve_stack(real: Stack, L: Any) -> Solution:
@@ -163,12 +164,16 @@ def _solve_stack(real: Stack, L: Any) -> Solution:
 
 def _appended(real: Stack, L: Any) -> Stack:
     """Problems without a penalty that have the same solutions."""
-    (*shape, m, _), p = real.A.shape, L.shape[0]
-    weights = np.ones((*shape, m, 1)) if real.weights is None else real.weights[..., None]
+    p, ridge = L.shape[0], np.array(real.options.ridge or 1.0)
+    if real.weights is None:
+        weights = np.empty((*real.A.shape[:-2], real.A.shape[-2] + p))
+        weights[...], weights[..., real.A.shape[-2] :] = 1, ridge
+    else:
+        weights = _above(real.weights[..., None], ridge, p)[..., 0]
     return Stack(
         _above(real.A, _dense(L), p),
         _above(real.b, np.zeros(1), p),
-        _above(weights, np.array([real.options.ridge or 1.0]), p)[..., 0],
+        weights,
         None,
         real.options._replace(ridge=None),
         *real[5:],
@@ -178,10 +183,14 @@ def _appended(real: Stack, L: Any) -> Stack:
 def _above(upper: Array, lower: Array, count: int) -> Array:
     """Each matrix of a stack above the same `count` rows, in a type that rounds neither."""
     *shape, m, n = upper.shape
-    is_long = any(a.dtype == np.longdouble or has_long_integers(a) for a in (upper, lower))
-    joined = np.empty((*shape, m + count, n), np.longdouble if is_long else np.float64)
+    kind = np.longdouble if _is_long(upper) or _is_long(lower) else np.float64
+    joined = np.empty((*shape, m + count, n), kind)
     joined[..., :m, :], joined[..., m:, :] = upper, lower
     return joined
+
+
+def _is_long(array: Array) -> bool:
+    return array.dtype.char != "d" and (array.dtype.char == "g" or has_long_integers(array))
 
 
 def _dense(L: Any) -> Array:
@@ -192,7 +201,7 @@ def _subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Arr
     """The objective less the penalty in float64, and where its rounding error is too large."""
     L, x = penalty.matrix.astype(np.float64, copy=False), solution.x
     with np.errstate(all="ignore"):
-        root = np.sqrt(penalty.ridge)
+        root = penalty.ridge**0.5
         Lx, reach = root * (L @ x), root * (abs(L) @ abs(x))
         rss = solution.rss - (Lx * Lx).sum(axis=-2)
         error = limits.U * (solution.rss + (abs(Lx) * reach).sum(axis=-2))
@@ -201,10 +210,9 @@ def _subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Arr
 
 def _finish(solution: Solution, rss: Floats, penalty: Penalty, extra: Extra | None) -> Solution:
     """The solution of the appended rows, as that of the penalized problem."""
-    solution = solution.replace(rss=rss, ridge=penalty.ridge)
-    fields = vars(solution)
+    fields = vars(solution) | {"rss": frozen(rss), "ridge": penalty.ridge}
     fields.pop("pairs", None)
     if factored := (fields.get if extra == "factor" else fields.pop)("factor", None):
         fields["_freedom"] = freedom = Freedom(factored)
         freedom.penalty = Penalty(penalty.matrix.copy(), penalty.ridge)
-    return solution
+    return Solution.of(fields)

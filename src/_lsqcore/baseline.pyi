@@ -70,6 +70,7 @@ class Batch:
     def __init__(
         self,
         options: Any,
+        penalty: _Floats | None,
         least: int,
         counts: _Array,
         params: _Floats,

@@ -76,20 +76,31 @@ cdef class Batch(Scratch):
     cdef Py_ssize_t[::1] ranks
     cdef dd* items
     cdef LaneSolver* solver
-    cdef ddv* sandwich  # under ridge, room for two n × n matrices
+    cdef dd* penalty  # ridge·LᵀL as an n × n matrix, or null
+    cdef bint is_penalized  # by that or by a ridge
+    cdef ddv* sandwich  # if so, room for two n × n matrices
     cdef vec* errors  # for σ = 1
     cdef vec* freedom  # the trace of the hat matrix
     cdef Workspace spare  # for an item that is solved by itself
 
-    def __init__(self, options, Py_ssize_t least, counts, params, stderr, statistics, ranks):
-        """Items with fewer than `least` rows, by `counts`, get NaN and rank 0."""
+    def __init__(
+        self, options, penalty, Py_ssize_t least, counts, params, stderr, statistics, ranks,
+    ):
+        """Items with fewer than `least` rows, by `counts`, get NaN and rank 0.
+
+        `penalty` is None, or a matrix of pairs to add to each normal matrix in place of a ridge.
+        """
         self.counts, self.ranks, self.least = counts, ranks, least
         self.params, self.stderr, self.statistics = params, stderr, statistics
         cdef Py_ssize_t n = self.params.shape[1], k = self.params.shape[2]
         read_options(&self.memory, options, n, &self.problem)
         self.problem.needs_factor, self.problem.slowest = True, 0
         self.n, self.k, self.free, self.size = n, k, self.problem.free, (n + 1) * (n + k)
-        if self.problem.ridge:
+        if penalty is not None:
+            self.penalty = <dd*>self.take(n * n * sizeof(dd))
+            memcpy(self.penalty, doubles(penalty, 2 * n * n), n * n * sizeof(dd))
+        self.is_penalized = self.problem.ridge != NULL or self.penalty != NULL
+        if self.is_penalized:
             self.sandwich = <ddv*>self.take(2 * n * n * sizeof(ddv))
         self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))
         self.solver = <LaneSolver*>self.take(sizeof(LaneSolver))
@@ -121,13 +132,18 @@ cdef class Batch(Scratch):
         cdef Tolerance tolerance = self.problem.tolerance
         self.gather()
         cdef vec absent = self.fill_absent_columns()
+        if self.penalty:
+            self.add_penalty()
         solve_lanes(self.solver)
         self.freedom[0] = unit_errors(self.solver, self.errors) - absent
         if vsum(absent):
             for j in range(n):
                 self.errors[j] = self.errors[j] + nan_unless(squares[j].hi)
         assess_lanes(self.solver)
-        if self.problem.ridge and self.has_cancelled():
+        if self.penalty:
+            self.remove_penalty()
+            self.sandwich_errors()
+        elif self.problem.ridge and self.has_cancelled():
             self.sandwich_errors()
         cdef vec square, in_range = splat(1)
         cdef vec clear = self.solver.smallest - splat(greatest_tolerance(tolerance, sqrt(n)))
@@ -141,7 +157,7 @@ cdef class Batch(Scratch):
             elif lane(clear, i) > 0:
                 rank = n - <Py_ssize_t>lane(absent, i)
             else:
-                rank = -1 if self.problem.ridge else self.fit_deficient(i)
+                rank = -1 if self.is_penalized else self.fit_deficient(i)
             self.ranks[self.targets[i]] = rank
         for j in range(k):
             self.report(j)
@@ -156,12 +172,33 @@ cdef class Batch(Scratch):
         cdef Py_ssize_t j
         cdef vec is_absent, count = splat(0)
         cdef ddv* diagonal
-        if not self.problem.ridge:
+        if not self.is_penalized:
             for j in range(self.free, self.n):
                 is_absent = is_zero_lane(self.solver.squares[j].hi)
                 diagonal = self.solver.G + j * (self.n + self.k + 1)
                 diagonal.hi, count = diagonal.hi + is_absent, count + is_absent
         return count
+
+    cdef void add_penalty(self) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.n, ld = self.n + self.k
+        cdef ddv* G = self.solver.G
+        for i in range(n):
+            for j in range(i, n):
+                G[i * ld + j] = add(G[i * ld + j], spread(self.penalty[i * n + j]))
+
+    cdef void remove_penalty(self) noexcept nogil:
+        """Set each rss to bᵀWb − ‖Z‖² − xᵀ·penalty·x, whose terms may cancel."""
+        cdef Py_ssize_t i, j, c, n = self.n, k = self.k
+        cdef const ddv* X = self.solver.X
+        cdef ddv rss, z, pull
+        for c in range(k):
+            rss = self.solver.squares[n + c]
+            for i in range(n):
+                z, pull = self.solver.G[i * (n + k) + n + c], spread(dd(0, 0))
+                for j in range(n):
+                    pull = multiply_add(spread(self.penalty[i * n + j]), X[j * k + c], pull)
+                rss = multiply_add(negate(pull), X[i * k + c], multiply_add(negate(z), z, rss))
+            self.solver.quality[c].rss = greater(rss.hi, splat(0))
 
     cdef bint has_cancelled(self) noexcept nogil:
         cdef Py_ssize_t i, j
@@ -172,7 +209,7 @@ cdef class Batch(Scratch):
         return False
 
     cdef int sandwich_errors(self) except -1 nogil:
-        """Set the errors for σ = 1 from the diagonal of HGH, where H = (G + ridge)⁻¹.
+        """Set the errors for σ = 1 from HGH, and the freedom from HG, for H = (G + penalty)⁻¹.
 
         This takes 2n³ operations in double-double, but loses nothing when the ridge dwarfs G.
         """
@@ -187,7 +224,9 @@ cdef class Batch(Scratch):
                     set_lane(left + i * n + j, at, entry)
         substitute(self.solver.G, n, ld, left, n, n, True)
         substitute(self.solver.G, n, ld, left, n, n, False)
+        self.freedom[0] = splat(0)
         for i in range(n):
+            self.freedom[0] = self.freedom[0] + left[i * n + i].hi
             for j in range(n):
                 right[i * n + j] = left[j * n + i]
         substitute(self.solver.G, n, ld, right, n, n, True)
@@ -223,6 +262,8 @@ cdef class Batch(Scratch):
         for j in range(n):
             entry = self.solver.X[j * k + c].hi
             terms = vfma(entry * self.solver.G[n * (n + k) + j].hi, entry, terms)
+            if self.penalty:
+                terms = vfma(entry * splat(self.penalty[j * n + j].hi), entry, terms)
         noise = vsqrt(splat(TWO_WORD_ERROR * (n + 1)) * terms / left)
         cdef vec scale = greater(sigma, noise) + nan_unless(left)
         cdef const double* x = <double*>(self.solver.X + c)

@@ -88,9 +88,10 @@ def fit_subsets(
         return (sample if rows is None else sample[rows]).rows(design)
 
     counts, shape = subsets.counts(sample.present), (design.n, sample.k)
-    found = _from_summaries(subsets, read, settings.options, shape, counts, least)
+    penalty, needs_rows = _penalty_for_kernel(settings, design.n)
+    found = _from_summaries(subsets, read, settings.options, shape, counts, least, penalty)
     doubtful = np.flatnonzero(found.is_doubtful().any(axis=1) & (found.rank > 0))
-    if settings.penalty is not None or settings.gcv:  # The kernel knows only a diagonal ridge.
+    if needs_rows:
         found.rank[counts >= least] = UNSOLVED
     elif not settings.ordinary:  # A shift of y would change what the penalty does.
         found.rank[doubtful] = UNSOLVED
@@ -106,6 +107,18 @@ def fit_subsets(
     return found
 
 
+def _penalty_for_kernel(settings: Settings, n: int) -> tuple[Pairs | None, bool]:
+    """The penalty's normal matrix, and whether each set has to be fitted by itself instead.
+
+    That is so under GCV, and for a penalty that needs scaling, which the kernel does not do.
+    """
+    if settings.gcv or settings.penalty is None:
+        return None, settings.gcv
+    if np.count_nonzero(settings.penalty.rows().measure().exponents):
+        return None, True
+    return settings.penalty.normal_matrix(np.zeros(n, np.intc)), False
+
+
 def _from_summaries(
     subsets: Subsets,
     read: Callable[[Any], Rows],
@@ -113,12 +126,13 @@ def _from_summaries(
     shape: tuple[int, int],
     counts: Indices,
     least: int,
+    penalty: Pairs | None = None,
 ) -> Estimates:
     require_output(2, subsets.size, *shape)
     params, stderr = np.empty((2, subsets.size, *shape))
     statistics, rank = np.empty((3, subsets.size, shape[1])), np.zeros(subsets.size, np.intp)
     outputs = least, counts, params, stderr, statistics, rank
-    subsets.feed(read, partial(native.kernels.Batch, options, *outputs))
+    subsets.feed(read, partial(native.kernels.Batch, options, penalty, *outputs))
     return Estimates(params, stderr, statistics[0], statistics[1], statistics[2], counts, rank)
 
 

@@ -259,8 +259,7 @@ def _summary(source: Rows | Summary) -> Summary:
 def _scaled_penalty(options: Options, penalty: Penalty | None, exponents: Indices) -> Pairs | None:
     """What a penalty adds to the scaled normal matrix: a whole matrix, a diagonal or nothing."""
     if penalty is not None:
-        summary = penalty.rows().summarize().rescaled(exponents)
-        return summary.take(np.arange(summary.n), np.arange(0)).matrix()
+        return penalty.normal_matrix(exponents)
     return None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents)
 
 

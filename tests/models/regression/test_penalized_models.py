@@ -78,6 +78,21 @@ def test_one_answer(model, ridge, penalized):
     )
 
 
+@pytest.mark.parametrize("ridge", [1e-9, 3.0, 1e13])
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_windows(model, kernels, ridge, scale):
+    X, y, L = model
+    X, y = X * scale, np.c_[y, X.sum(axis=1) + 1e-13 * y]
+    X[:20, 2] = 0
+    options = {"ridge": ridge, "penalty": L * scale}
+    fits = lsq.rolling(X, y, 12, **options)
+    for t in range(11, 40):
+        fit = lsq.regress(X[t - 11 : t + 1], y[t - 11 : t + 1], **options)
+        assert_allclose(fits.params[t], fit.params, 1e-13, 1e-16)
+        for name in "stderr", "sigma", "r2":
+            assert_allclose(getattr(fits, name)[t], getattr(fit, name), 1e-9)
+
+
 def test_identity_is_the_plain_ridge(model):
     X, y, _ = model
     fits = [lsq.regress(X, y, ridge=3, penalty=L, cov_type="hc3") for L in (None, np.eye(5))]
