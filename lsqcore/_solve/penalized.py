@@ -15,7 +15,7 @@ from .._rows.penalized import Penalty
 from .._rows.rows import Rows
 from .._rows.sources import make_rows
 from .._rows.summary import Summary
-from .freedom import Freedom
+from .freedom import PenalizedFactor
 from .gcv import choose_ridges
 from .options import Options
 from .separate import join_solutions
@@ -140,7 +140,8 @@ def _solve_small(real: Stack, L: Any, known: Solved | None, extra: Extra | None)
     (m, n), ridge = real.A.shape, real.options.ridge
     if type(real.A) is not np.ndarray or real.weight_matrix is not None:
         return None
-    if (m + L.shape[0]) * (n + real.b.shape[1]) > limits.APPENDED_ENTRIES:
+    # A wide copy would be solved by its transpose, whose factor does not give the edf.
+    if not n <= m + L.shape[0] <= limits.APPENDED_ENTRIES / max(n + real.b.shape[1], 1):
         return None
     A, b, weights, _, options, constraints, start = _appended(real, L)
     penalty, wanted = Penalty(A[m:], ridge), None if constraints else "factor"
@@ -213,6 +214,5 @@ def _finish(solution: Solution, rss: Floats, penalty: Penalty, extra: Extra | No
     fields = vars(solution) | {"rss": frozen(rss), "ridge": penalty.ridge}
     fields.pop("pairs", None)
     if factored := (fields.get if extra == "factor" else fields.pop)("factor", None):
-        fields["_freedom"] = freedom = Freedom(factored)
-        freedom.penalty = Penalty(penalty.matrix.copy(), penalty.ridge)
+        fields["_freedom"] = PenalizedFactor(factored, penalty)
     return Solution.of(fields)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.record import Record, cached_property, frozen
 from .._core.types import Array, Floats
+from .freedom import find_edf
 
 
 class Multipliers(Record):
@@ -114,8 +115,8 @@ class Solution(Record):
         if self._active is not None:
             raise ValueError("edf is not defined under constraints; regress reports one")
         if self._freedom is not None:
-            return frozen(self._freedom.edf)
-        if np.any(self.ridge):
+            return frozen(find_edf(self._freedom))
+        if np.any(self.ridge) and np.any(self.rank):
             raise ValueError(
                 "edf is not kept for a stack, for weights for each response or for a plain SVD; "
                 "solve one problem at a time, with method='auto'"

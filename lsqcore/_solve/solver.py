@@ -10,7 +10,6 @@ from .._core.types import Data, Floats
 from .._data.constraints import Constraints
 from .._rows.rows import Rows
 from .._rows.summary import Summary
-from .freedom import Freedom
 from .geometry import describe_matrix
 from .options import Options
 from .solution import Solution
@@ -30,12 +29,11 @@ def solve(
     extra: Extra | None = None,
 ) -> Solution:
     """Solve for every response. `start` is n × k, and `known` is an earlier factor of A."""
-    wanted = extra if options.ridge is None else _wanted_under_ridge(constraints, known, extra)
     status, fields = native.kernels.solve(
-        source, options, constraints, start, known, wanted, THREADING
+        source, options, constraints, start, known, extra, THREADING
     )
     require_solved(status, fields, options)
-    return _as_solution(fields, source, options, known, extra)
+    return _as_solution(fields, source, options, known)
 
 
 def solve_unchecked(
@@ -53,31 +51,19 @@ def solve_unchecked(
     That is so unless they are real arrays of the right shapes, small enough to be read in place.
     """
     arrays = A, b, weights
-    wanted = extra if options.ridge is None else _wanted_under_ridge(constraints, known, extra)
     status, fields = native.kernels.solve(
-        arrays, options, constraints, start, known, wanted, THREADING
+        arrays, options, constraints, start, known, extra, THREADING
     )
     if status == "solved":
-        return _as_solution(fields, arrays, options, known, extra)
+        return _as_solution(fields, arrays, options, known)
     if status not in ("declined", "not finite"):
         require_solved(status, fields, options)
     return None
 
 
-def _wanted_under_ridge(
-    constraints: Constraints | None, known: Solved | None, extra: Extra | None
-) -> Extra | None:
-    """The edf will need the factor, unless that is at hand."""
-    return extra or ("factor" if constraints is None and known is None else None)
-
-
 def _as_solution(
-    fields: dict[str, Any], source: Any, options: Options, known: Solved | None, extra: Extra | None
+    fields: dict[str, Any], source: Any, options: Options, known: Solved | None
 ) -> Solution:
-    if options.ridge is not None:
-        fields["ridge"] = options.ridge
-        factored = fields.get("factor") if extra else fields.pop("factor", known and vars(known))
-        fields["_freedom"] = factored and Freedom(factored)
     if "_matrix" in fields:
         shared = None if known is None else known.matrix
         kind, found = fields["_matrix"]

@@ -41,6 +41,8 @@ def solve(data, options, constraints, start, known, str wanted, tuple threading)
         if is_vector:
             fields["rss"], fields["rel_error"] = rss, rel_error
         describe_solution(&problem, &source, &result, fields)
+        if problem.ridge:
+            fields["ridge"], fields["_freedom"] = options[1], export_ridge(&result)
         if wanted is not None:
             export_extra(wanted, &source, &result, fields)
         return STATUS_NAMES[SOLVED], fields
@@ -200,6 +202,26 @@ cdef int describe_solution(
     else:
         fields["_matrix"] = "rows", None
     return 0
+
+
+cdef object export_ridge(const Result* result):
+    """What the trace of the hat matrix needs, or None if the route has no factor.
+
+    That is the triangle of unit columns above a row of their ridges, or a truncated SVD whole.
+    """
+    cdef const Solved* solved = &result.solved
+    cdef Py_ssize_t j, r = solved.rank
+    if not (result.route == DUAL or factors_columns(result.route)) or r == 0:
+        return None
+    if solved.dependence == TRUNCATED:
+        return export_solved(solved, 0)
+    cdef cnp.ndarray array = cnp.PyArray_ZEROS(2, [r + 1, r], cnp.NPY_DOUBLE, False)
+    cdef double* rows = <double*>array.data
+    for j in range(r):
+        memcpy(rows + j * r + j, row_of(solved.factor.triangle, j) + j, (r - j) * sizeof(double))
+        if solved.penalty:
+            rows[r * r + j] = solved.penalty[j].hi / solved.factor.norms[j] ** 2
+    return array
 
 
 cdef dict describe_failure(const Result* result):

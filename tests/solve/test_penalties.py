@@ -97,6 +97,13 @@ def test_a_shared_null_space_gives_the_least_norm(rng, route):
     assert chosen[0].ridge == pytest.approx(chosen[1].ridge, rel=1e-3)
 
 
+def test_too_few_rows_even_with_the_penalty(small):
+    A, b, L = small[0][:2], small[1][:2], small[2][:3]
+    sol = lsq.lstsq(A, b, ridge=2.0, penalty=L)
+    oracle.check(sol, exact(A, b, L, 2.0))
+    assert sol.edf == pytest.approx(2)
+
+
 @pytest.mark.parametrize("ridge", [0.7, "gcv"])
 def test_one_answer(small, route, ridge):
     A, b, L = small
@@ -199,6 +206,15 @@ def test_gcv_agrees_with_brute_force(rng, shape, kind, order, noise):
     assert sol.edf == pytest.approx(edf, rel=1e-6)
     given = lsq.lstsq(A, b, ridge=sol.ridge, penalty=L if order else None)
     assert np.linalg.norm(sol.x - given.x) <= 1e-14 * np.linalg.norm(sol.x)
+
+
+@pytest.mark.parametrize("kind", ["related", "truncated"])
+def test_edf_below_full_rank(rng, kind):
+    free = np.ones((40, 2)) if kind == "related" else blur(40, 25, 0.3)
+    A, ridge = np.hstack([free, rng.normal(size=(40, 3))]), np.repeat([0, 1e30], [free.shape[1], 3])
+    sol = lsq.lstsq(A, rng.normal(size=40), ridge=ridge)
+    assert sol.rank < A.shape[1]
+    assert sol.edf == pytest.approx(sol.rank - 3)
 
 
 def test_gcv_without_anything_to_choose(small):
