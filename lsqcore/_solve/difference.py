@@ -60,7 +60,7 @@ def difference(shape: int | Sequence[int], order: int = 1) -> Any:
         first += count
     stencil = [(-1.0) ** (order - j) * math.comb(order, j) for j in range(width)]
     starts = np.arange(0, m * width + 1, width, dtype=index)
-    values: Any = np.tile(stencil, m)
-    matrix = csr_array((values, columns.ravel(), starts), shape=(m, n))
+    arrays: Any = np.tile(stencil, m), columns.ravel(), starts
+    matrix = csr_array(arrays, shape=(m, n))
     matrix.has_canonical_format = True
     return matrix

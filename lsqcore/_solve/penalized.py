@@ -211,7 +211,7 @@ def _subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Arr
 
 def _finish(solution: Solution, rss: Floats, penalty: Penalty, extra: Extra | None) -> Solution:
     """The solution of the appended rows, as that of the penalized problem."""
-    fields = vars(solution) | {"rss": frozen(rss), "ridge": penalty.ridge}
+    fields: dict[str, Any] = vars(solution) | {"rss": frozen(rss), "ridge": penalty.ridge}
     fields.pop("pairs", None)
     if factored := (fields.get if extra == "factor" else fields.pop)("factor", None):
         fields["_freedom"] = PenalizedFactor(factored, penalty)
