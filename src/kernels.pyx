@@ -91,6 +91,7 @@ include "sparse/band.pxi"
 include "sparse/fronts.pxi"
 include "sparse/multifrontal.pxi"
 include "sparse/direct.pxi"
+include "sparse/normal.pxi"
 include "sparse/iteration.pxi"
 
 include "factors/error_bounds.pxi"

@@ -70,6 +70,7 @@ class Batch:
     def __init__(
         self,
         options: Any,
+        penalty: _Floats | None,
         least: int,
         counts: _Array,
         params: _Floats,
@@ -165,7 +166,7 @@ class SparseSolver:
         accuracy: float,
         progress: Any,
         threading: _Threading,
-    ) -> tuple[float, float, float, float]: ...
+    ) -> tuple[float, float, float, float, float]: ...
 
 def sparse_pays(order: float, k: float, entries: float) -> bool: ...
 def sparse_residuals(

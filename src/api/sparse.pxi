@@ -99,8 +99,9 @@ cdef class SparseSolver(Scratch):
     ):
         """Refine X, n pairs, in place. Each block has a response in one word or two, or None.
 
-        Returns ‖x‖ with unit columns, a bound on ‖A(x − x*)‖ that is infinite if an iteration has
-        failed, and σ_min and σ_max. With `linear`, the goal is a relative `accuracy` in that norm.
+        Returns the rss of all the blocks, ‖x‖ with unit columns, a bound on ‖A(x − x*)‖ that is
+        infinite if an iteration has failed, and σ_min and σ_max. With `linear`, the goal is a
+        relative `accuracy` in that norm.
         """
         cdef Scratch scratch = Scratch.__new__(Scratch)
         cdef Threads threads = find_threads(threading, self.system.matrix.entries)
@@ -117,7 +118,7 @@ cdef class SparseSolver(Scratch):
         with nogil:
             refine_sparse(&scratch.memory, &solve, threads, given, accuracy, x, &quality)
         error = INFINITY if solve.has_failed else quality.error
-        return quality.size, error, factor.smallest, factor.largest
+        return quality.rss, quality.size, error, factor.smallest, factor.largest
 
 
 cdef SparseBlock view_block(block) except *:

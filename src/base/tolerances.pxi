@@ -80,6 +80,8 @@ cdef const double WORKING_SET_NOISE = 1e-29
 # gives a clear rank, is a precise one below the second. Refinement then has to confirm it.
 cdef const double SPARSE_FLOAT_PIVOT = 1e-8
 cdef const double NOISY_PIVOT = 1e-19
+# A sparse solution is refined until its error bound is that of rounding it, in the 2-norm.
+cdef const double SPARSE_ERROR = 2.0 ** -53
 # A probe ends at this residual. It then misses a singular value about once in a thousand times.
 cdef const double PROBE_RESIDUAL = 1e-3
 # The relative error of a float64 product with a matrix.

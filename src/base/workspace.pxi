@@ -75,6 +75,14 @@ cdef void* borrow(Workspace* memory, size_t size) except NULL nogil:
     return start
 
 
+cdef int reserve(Workspace* memory, size_t size) except -1 nogil:
+    """Have the next arrays come from one block, so that those which are taken again reuse its pages."""
+    if size > <size_t>(memory.end - memory.free) and not SANITIZED:
+        memory.free = <char*>borrow(memory, max(size, <size_t>BORROWED_BYTES))
+        memory.end = memory.free + size
+    return 0
+
+
 cdef int hold(Workspace* memory, object owner) except -1:
     """Keep an object, and so its buffers, alive until the workspace is rewound."""
     cdef Loan* loan = <Loan*>PyMem_RawMalloc(sizeof(Loan))

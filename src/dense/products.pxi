@@ -110,7 +110,8 @@ cdef double unit_length(
         return sqrt(total)
     total = 0
     for j in range(n):
-        total = hypot(total, x[j * step].hi * norms[j])
+        if x[j * step].hi:
+            total = hypot(total, x[j * step].hi * norms[j])
     return total
 
 

@@ -264,7 +264,7 @@ cdef double energy_goal(
     cdef double error
     if factor.apply:  # Among so many coefficients some are tiny, so the goal is in the norm alone.
         size[0] = unit_length(estimate.X + c, n, k, factor.norms)
-        error = LAST_DIGIT * size[0]
+        error = SPARSE_ERROR * size[0]
     else:
         error = goal(&estimate.X[c].hi, n, 2 * k, factor.norms, size)
     if equations.linear:

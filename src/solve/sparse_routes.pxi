@@ -17,7 +17,7 @@ cdef int begin_sparse_route(Workspace* memory, SparseSystem* system, Solved* out
     out.factor.smallest = out.factor.largest = 1
     system.iterates = system.is_singular = system.is_doubtful = False
     system.iteration = Iteration(
-        n, &system.matrix, system.operator, 1, system.scales, NULL, system.progress,
+        n, &system.matrix, NULL, system.operator, 1, system.scales, NULL, system.progress,
         MOST_ITERATIONS, INFINITY, 0, 0,
     )
     if system.operator:
@@ -41,6 +41,30 @@ cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal go
     )
     rewind(memory, mark)
     return status
+
+
+cdef int probe_at_length(
+    Workspace* memory, SparseSystem* system, Threads threads, Goal goal,
+) except -1 nogil:
+    """A probe that may take many steps, and so first tries the normal matrix if the rows are short."""
+    cdef const Pattern* pattern = &system.pattern
+    cdef Workspace mark = memory[0]
+    cdef Iteration before = system.iteration
+    cdef double most = min(SHORT_ROW_ENTRIES * system.matrix.entries, 2.0 ** 30, system.room / 12)
+    cdef int status = RANK_DEFICIENT
+    if not pattern.long_count and pattern.products <= most:
+        system.iteration.normal = form_normal_matrix(
+            memory, &system.matrix, <Py_ssize_t>pattern.products
+        )
+        status = probe(
+            memory, system, threads,
+            Goal(0, PROBE_RESIDUAL, max(goal.singular, NORMAL_MATRIX_COND ** -2), INFINITY),
+        )
+    if status != RANK_DEFICIENT:
+        return status
+    rewind(memory, mark)
+    system.iteration = before
+    return probe(memory, system, threads, goal)
 
 
 cdef int by_iteration(
@@ -70,7 +94,7 @@ cdef int by_iteration(
             return DECLINED
         system.iteration.most_steps = <Py_ssize_t>min(steps / PROBE_SHARE, MOST_ITERATIONS)
     if status == UNFINISHED:
-        status = probe(memory, system, source.threads, goal)
+        status = probe_at_length(memory, system, source.threads, goal)
     if status == UNFINISHED and not is_last:
         return DECLINED
 
@@ -239,8 +263,9 @@ cdef int estimate_sparse_extremes(
     cdef double length = 0, energy = 0
     cdef Iteration iteration = system.iteration
     cdef SparsePass job
-    open_sparse_pass(memory, &system.matrix, 1, &job)
+    open_sparse_pass(memory, &system.matrix, 2, &job)
     fill_random(z, squares, n, 2)
+    cdef double* start = <double*>take_copy(memory, z, n * sizeof(double))
     for _ in range(SPARSE_POWER_STEPS):
         for j in range(n):
             y[j] = z[j] * scales[j]
@@ -249,7 +274,7 @@ cdef int estimate_sparse_extremes(
         y[j] = z[j] * scales[j]
     out.largest = max(1, sqrt(dot(y, z, n) / energy)) if energy else 1
 
-    fill_random(z, squares, n, 3)
+    z = start
     for _ in range(SPARSE_POWER_STEPS):
         if system.iterates:
             run_conjugate_gradients(memory, &iteration, Goal(1e-3, 0, 0, INFINITY), z, y)

@@ -111,13 +111,15 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
 
 cdef inline double iteration_goal(const Factor* factor) noexcept nogil:
     """The reduction with which two passes of refinement reach the last digit, if rounding allows."""
-    return max(sqrt(LAST_DIGIT / (4 * condition_of(factor))), U * condition_of(factor))
+    return max(sqrt(SPARSE_ERROR / (3 * condition_of(factor))), U * condition_of(factor))
 
 
 cdef void describe_iteration(const Iteration* iteration, Factor* factor) noexcept nogil:
     """Take the singular values from an iteration that is preconditioned by scaling alone."""
     factor.smallest, factor.largest = sqrt(iteration.least), sqrt(iteration.greatest)
     factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
+    if iteration.normal:
+        factor.contraction += 4 * U * condition_of(factor) ** 2
 
 
 cdef void open_solve(
@@ -141,6 +143,7 @@ cdef int refine_sparse(
     cdef Equations equations = Equations(&source, NULL, solve.factor, NULL, linear, accuracy)
     cdef Estimate estimate = Estimate(source.n, 1, X, quality, False)
     memset(quality, 0, sizeof(Quality))
+    reserve(memory, 56 * source.n + 16 * max(solve.system.matrix.span, source.n) + STACK_BYTES)
     iterate(memory, &equations, &estimate)
     rewind(memory, mark)
     return 0

@@ -57,48 +57,50 @@ cdef inline scalar pivot_reciprocal(scalar pivot, double floor) noexcept nogil:
 cdef void factor_band(
     scalar* B, Py_ssize_t n, Py_ssize_t width, const double* floors,
 ) noexcept nogil:
-    """Overwrite B with R, where RᵀR = B. Each pivot has a floor, which is zero if they are null."""
+    """Overwrite B with R, where RᵀR = B. Each pivot has a floor."""
     cdef Py_ssize_t i, j, p, count
     cdef scalar* row
     cdef scalar* below
+    cdef scalar root, inverse, multiplier
     for i in range(n):
         row, count = B + i * width, min(width, n - i)
-        row[0] = pivot_reciprocal(row[0], floors[i] if floors else 0)
-        for j in range(1, count):
-            row[j] = scalar_product(row[j], row[0])
+        root = pivot_reciprocal(row[0], floors[i])
+        if scalar is dd:
+            inverse = multiply(root, root)
+        else:  # The next pivot then need not wait for the square root.
+            inverse = 1 / row[0] if row[0] > floors[i] else 0
         for p in range(1, count):
-            below = row + p * width - p
+            below, multiplier = row + p * width - p, scalar_product(row[p], inverse)
             for j in range(p, count):
-                below[j] = less_product(below[j], row[p], row[j])
+                below[j] = less_product(below[j], multiplier, row[j])
+        row[0] = root
+        for j in range(1, count):
+            row[j] = scalar_product(row[j], root)
 
 
 cdef void solve_band(const scalar* R, Py_ssize_t n, Py_ssize_t width, scalar* x) noexcept nogil:
     """Overwrite x with (RᵀR)⁻¹x. The entries of dropped columns become zero."""
-    cdef Py_ssize_t i, j
-    cdef scalar total
-    for i in range(n):  # The nearest entry comes last, as it is the one that is waited for.
-        total = x[i]
-        for j in range(min(width - 1, i), 0, -1):
-            total = less_product(total, R[(i - j) * width + j], x[i - j])
-        x[i] = scalar_product(total, R[i * width])
-    for i in range(n - 1, -1, -1):
-        total = x[i]
-        for j in range(min(width, n - i) - 1, 0, -1):
-            total = less_product(total, R[i * width + j], x[i + j])
-        x[i] = scalar_product(total, R[i * width])
-
-
-cdef void invert_band(const scalar* R, Py_ssize_t n, Py_ssize_t width, scalar* S) noexcept nogil:
-    """Set S to the band of (RᵀR)⁻¹, from RS = R⁻ᵀ (Hutchinson and de Hoog 1985)."""
-    cdef Py_ssize_t i, j, p, at, count
+    cdef Py_ssize_t i
+    cdef scalar last = scalar_like(R[0], 0)
     cdef const scalar* row
-    cdef scalar total
-    memset(S, 0, n * width * sizeof(scalar))
+    for i in range(n):
+        row = R + i * width
+        x[i] = last = band_step(row, 1 - width, x + i, -1, min(width - 1, i), last)
     for i in range(n - 1, -1, -1):
-        row, count = R + i * width, min(width, n - i)
-        for j in range(count - 1, -1, -1):
-            total = row[0] if j == 0 else scalar_like(row[0], 0)
-            for p in range(1, count):
-                at = (i + min(p, j)) * width + max(p, j) - min(p, j)
-                total = less_product(total, row[p], S[at])
-            S[i * width + j] = scalar_product(total, row[0])
+        row = R + i * width
+        x[i] = last = band_step(row, 1, x + i, 1, min(width - 1, n - 1 - i), last)
+
+
+cdef inline scalar band_step(
+    const scalar* diagonal, Py_ssize_t step, const scalar* x, Py_ssize_t direction, Py_ssize_t count,
+    scalar nearest,
+) noexcept nogil:
+    """One entry of a substitution. Only its last operation waits for the `nearest` entry before."""
+    cdef Py_ssize_t j
+    cdef scalar total = x[0]
+    for j in range(count, 1, -1):
+        total = less_product(total, diagonal[j * step], x[j * direction])
+    total = scalar_product(total, diagonal[0])
+    if count == 0:
+        return total
+    return less_product(total, scalar_product(diagonal[step], diagonal[0]), nearest)

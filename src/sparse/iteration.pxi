@@ -8,6 +8,7 @@ ctypedef struct Iteration:
     Py_ssize_t n
     # The product is that of a matrix, or else of a Python function.
     const SparseMatrix* matrix
+    const SparseBlock* normal  # its normal matrix, if that is quicker and accurate enough
     PyObject* operator
     Py_ssize_t threads
     # Each residual is multiplied by `scales`, or else solved for with `factor`. A scale of zero
@@ -53,7 +54,7 @@ cdef int run_conjugate_gradients(
     cdef double product = precondition(memory, method, r, z, &square)
     cdef int status = UNFINISHED
     if method.matrix:
-        open_sparse_pass(memory, method.matrix, 1, &job)
+        open_sparse_pass(memory, method.matrix, 2, &job)
     memset(x, 0, n * sizeof(double))
     method.least_residual = INFINITY
     while True:
@@ -75,7 +76,9 @@ cdef int run_conjugate_gradients(
 
         for j in range(n):
             p[j] = fma(beta, p[j], z[j])
-        if method.matrix:
+        if method.normal:
+            alpha = product / multiply_by_normal_matrix(method.normal, method.threads, p, z)
+        elif method.matrix:
             alpha = product / multiply_normal(&job, method.threads, p, z)
         else:
             alpha = product / multiply_by_operator(method.operator, p, z, n)

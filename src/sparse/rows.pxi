@@ -33,6 +33,9 @@ ctypedef struct Response:
     const double* data
     Py_ssize_t words
 
+ctypedef struct Beside:
+    double entry, sum
+
 ctypedef struct SparsePass:
     const SparseMatrix* matrix
     const Response* responses
@@ -128,7 +131,7 @@ cdef inline void run_sparse_pass(
 cdef int open_sparse_pass(
     Workspace* memory, const SparseMatrix* A, int words, SparsePass* out,
 ) except -1 nogil:
-    """Take room for sums of so many words."""
+    """Take room for sums of so many words. A product needs two."""
     out.matrix, out.words, out.partial = A, words, take_doubles(memory, words * A.span)
     out.squares = take_doubles(memory, MOST_LANES * A.piece_count)
     return 0
@@ -149,52 +152,78 @@ cdef double multiply_normal(
 
 
 cdef void normal_piece(void* context, Py_ssize_t index, Py_ssize_t worker) noexcept nogil:
+    """Each entry of p lies beside its sum, so that a row misses the cache once a column."""
     cdef SparsePass* job = <SparsePass*>context
     cdef SparsePiece piece = job.matrix.pieces[index]
     cdef SparseBlock block = job.matrix.blocks[piece.block]
-    cdef const double* p = job.p
-    cdef double* sums = job.partial + piece.offset - piece.low
-    cdef Py_ssize_t i, at, first, last
-    cdef double fit, weighted, total = 0
-    memset(sums + piece.low, 0, (piece.high - piece.low) * sizeof(double))
+    cdef Beside* slots = <Beside*>job.partial + piece.offset - piece.low
+    cdef Py_ssize_t i, first, length
+    cdef double total = 0
+    for i in range(piece.low, piece.high):
+        slots[i] = Beside(job.p[i], 0)
     for i in range(piece.first, piece.last):
-        fit, first, last = 0, block.starts[i], block.starts[i + 1]
-        for at in range(first, last):
-            fit = fma(block.values[at], p[block.columns[at]], fit)
-        weighted = fit * weight_of(&block, i)
-        total = fma(fit, weighted, total)
-        for at in range(first, last):
-            sums[block.columns[at]] = fma(block.values[at], weighted, sums[block.columns[at]])
+        first, length = block.starts[i], row_length(&block, i)
+        if length == 2:  # The rows of differences and networks are worth unrolling.
+            total += add_normal_row(&block, first, 2, weight_of(&block, i), slots)
+        elif length == 3:
+            total += add_normal_row(&block, first, 3, weight_of(&block, i), slots)
+        else:
+            total += add_normal_row(&block, first, length, weight_of(&block, i), slots)
     job.squares[MOST_LANES * index] = total
 
 
+cdef inline double add_normal_row(
+    const SparseBlock* block, Py_ssize_t first, Py_ssize_t length, double weight, Beside* slots,
+) noexcept nogil:
+    cdef const int* columns = block.columns + first
+    cdef const double* a = block.values + first
+    cdef Py_ssize_t p
+    cdef double fit = 0
+    for p in range(length):
+        fit = fma(a[p], slots[columns[p]].entry, fit)
+    weight *= fit
+    for p in range(length):
+        slots[columns[p]].sum = fma(a[p], weight, slots[columns[p]].sum)
+    return fit * weight
+
+
 cdef void collect_sums(void* context, Py_ssize_t index, Py_ssize_t worker) noexcept nogil:
-    """Add up the pieces' sums for one range of columns."""
+    """Add up the pieces' sums for one range of columns, into one word for a product or else three."""
     cdef SparsePass* job = <SparsePass*>context
     cdef const SparsePiece* piece
     cdef Py_ssize_t i, j, low, high, first = index * SUMMED_COLUMNS
-    cdef Py_ssize_t last = min(job.matrix.n, first + SUMMED_COLUMNS)
+    cdef Py_ssize_t last = min(job.matrix.n, first + SUMMED_COLUMNS), words = 1 if job.p else 3
     cdef const double* sums
-    memset(job.out + job.words * first, 0, job.words * (last - first) * sizeof(double))
+    cdef double* out = job.out
+    cdef double carry
+    memset(out + words * first, 0, words * (last - first) * sizeof(double))
     for i in range(job.matrix.piece_count):
         piece = job.matrix.pieces + i
         low, high = max(first, piece.low), min(last, piece.high)
         sums = job.partial + job.words * (piece.offset - piece.low)
-        if job.words == 1:
-            add_scaled(job.out + low, 1, sums + low, high - low)
+        if job.p:
+            for j in range(low, high):
+                out[j] += sums[2 * j + 1]
+        elif job.words == 2:
+            for j in range(low, high):
+                out[3 * j] = two_sum(out[3 * j], sums[2 * j], &carry)
+                out[3 * j + 1] += carry + sums[2 * j + 1]
         else:
             for j in range(low, high):
-                add_words(job.out + 3 * j, sums[3 * j], sums[3 * j + 1], sums[3 * j + 2])
+                add_words(out + 3 * j, sums[3 * j], sums[3 * j + 1], sums[3 * j + 2])
 
 
 cdef inline void row_residual(
     const SparseBlock* block, Response b, Py_ssize_t i, const dd* X, double* r,
 ) noexcept nogil:
-    """Entry i of b − AX in three words, with an error near u²·|A||X| however large b is."""
+    """Entry i of b − AX in three words, with an error near u²·|A||X| however large b is.
+
+    A null X is zero.
+    """
     cdef dd fit = dd(0, 0), term
     cdef Py_ssize_t at
     cdef double a, carry
-    for at in range(block.starts[i], block.starts[i + 1]):
+    for at in range(block.starts[i], block.starts[i + 1] if X else 0):
         a, term = block.values[at], X[block.columns[at]]
         term = dd(a * term.hi, fma(a, term.lo, fma(a, term.hi, -a * term.hi)))
         fit = loose_add(fit, term)
@@ -215,9 +244,12 @@ cdef int sum_sparse_gradient(
     cdef Workspace mark = memory[0]
     cdef Py_ssize_t i
     cdef SparsePass job
-    open_sparse_pass(memory, A, 3, &job)
-    job.responses, job.X, job.out = responses, X, sums
-    if words == 2 and A.longest_column <= TWO_WORD_TERMS:
+    open_sparse_pass(memory, A, words if A.longest_column <= TWO_WORD_TERMS else 3, &job)
+    job.responses, job.p, job.out = responses, NULL, sums
+    job.X = X
+    if is_zero(X, A.n):
+        job.X = NULL
+    if job.words == 2:
         run_sparse_pass(&job, two_word_piece, A.piece_count, threads)
     else:
         run_sparse_pass(&job, three_word_piece, A.piece_count, threads)
@@ -241,21 +273,23 @@ cdef inline void sum_gradient_piece(SparsePass* job, Py_ssize_t index, int words
     cdef SparsePiece piece = job.matrix.pieces[index]
     cdef SparseBlock block = job.matrix.blocks[piece.block]
     cdef Response b = job.responses[piece.block]
-    cdef double* sums = job.partial + 3 * (piece.offset - piece.low)
+    cdef double* sums = job.partial + words * (piece.offset - piece.low)
     cdef double* total
     cdef Py_ssize_t i, at
     cdef double r[3]
     cdef double a, high, carry
     cdef dd residual, rss = dd(0, 0)
-    memset(sums + 3 * piece.low, 0, 3 * (piece.high - piece.low) * sizeof(double))
+    memset(sums + words * piece.low, 0, words * (piece.high - piece.low) * sizeof(double))
     for i in range(piece.first, piece.last):
+        if not job.X and (not b.words or b.data[i * b.words] == 0):
+            continue
         row_residual(&block, b, i, job.X, r)
         residual = dd(r[0], r[1])
         if block.weights or block.weight != 1:
             weigh_words(weight_of(&block, i), 0.0, &r[0], &r[1], &r[2])
         rss = loose_add(rss, loose_multiply(residual, dd(r[0], r[1])))
         for at in range(block.starts[i], block.starts[i + 1]):
-            a, total = block.values[at], sums + 3 * block.columns[at]
+            a, total = block.values[at], sums + words * block.columns[at]
             if words == 3:
                 add_multiple(total, dd(a, 0), r)
             else:

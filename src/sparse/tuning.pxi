@@ -40,6 +40,10 @@ cdef const double STEP_FIXED_COST = 2e4
 # A probe and two passes take about this many steps for each unit of κ. The probe is a quarter.
 cdef const double STEPS_PER_COND = 25
 cdef const double PROBE_SHARE = 4
+# A long iteration forms the normal matrix if rows have on average at most so many entries, and if κ
+# is below the second, where its rounding costs refinement at most a pass.
+cdef const double SHORT_ROW_ENTRIES = 3.5
+cdef const double NORMAL_MATRIX_COND = 1e4
 # A sparse matrix is factored as a dense one if that costs less than this for each entry and
 # response, plus a fixed cost.
 cdef const double SPARSE_ENTRY_COST = 400

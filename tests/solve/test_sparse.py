@@ -103,7 +103,7 @@ def test_a_hundred_thousand_unknowns(rng, pattern, route):
 @pytest.mark.parametrize("pattern", ["band", "grid", "graph", "scattered"])
 def test_a_hidden_singular_value(rng, pattern):
     """The response hardly excites it, so an iteration would stop without it."""
-    power = {"band": 33, "grid": 37, "graph": 33, "scattered": 37}[pattern]
+    power = {"band": 29, "grid": 37, "graph": 33, "scattered": 37}[pattern]
     B = with_near_twin(PATTERNS[pattern](rng, 100_000), power)
     x = rng.integers(-99, 100, B.shape[1]) * 1.0
     x[0], x[-1] = 5 - 2.0**power, 1

@@ -29,7 +29,8 @@ def sparse_problem(real: Stack, penalty: Any, gcv: bool) -> SparseProblem | None
     # Only a plain wide problem has a dense factor of order m.
     needs_columns = penalty is not None or real.constraints is not None
     order = n if needs_columns else min(m, n)
-    if obstacle and order > limits.MOST_COLUMNS:
+    is_wide_box = m < n and penalty is None and not (real.constraints and real.constraints.N.size)
+    if obstacle and (m if is_wide_box else order) > limits.MOST_COLUMNS:
         raise ValueError(
             f"{obstacle} needs a dense factor, and is not supported beyond {limits.MOST_COLUMNS} "
             "columns; weights, ridge, penalty and eq work at any size"

@@ -57,6 +57,7 @@ class Found(NamedTuple):
     X: Pairs
     shift: int
     responses: list[Any]
+    objective: float  # the rss of all the blocks
     size: float  # ‖X‖ with unit columns
     error: float  # a bound on ‖A(X − X*)‖
     smallest: float
@@ -105,16 +106,21 @@ class System:
             return np.log2(self.solver.squares) / 2 + self.exponents
 
     @cached_property
+    def held(self) -> Indices:
+        """The columns that solutions leave at zero."""
+        return np.flatnonzero(self.solver.is_held)
+
+    @cached_property
     def dependent(self) -> Indices:
-        """The columns that are not empty, but that solutions leave at zero."""
-        held = np.flatnonzero(self.solver.is_held)
+        """Those of them that are not empty."""
+        held = self.held
         return held[self.solver.squares[held] > 0] if len(held) else held
 
     @cached_property
     def rank(self) -> int | None:
         if self.solver.is_singular or self.solver.is_doubtful or self.operator:
             return None
-        return self.n - int(np.count_nonzero(self.solver.is_held))
+        return self.n - len(self.held)
 
     @property
     def is_unique(self) -> bool:
@@ -167,6 +173,8 @@ class System:
         """That of the first block, in the user's units."""
         if self.operator:
             rss = self.operator.rss(found.responses[0], found.X)
+        elif len(self.blocks) == 1 and found.error < np.inf:
+            rss = found.objective
         else:
             rss = native.kernels.sparse_residuals(self.blocks[0], found.responses[0], found.X)
         is_exact = rss**0.5 <= found.error < np.inf

@@ -49,7 +49,7 @@ def test_one_answer(model, ridge, penalized):
     fit, data = lsq.regress(X, y, **options), dict(zip("abcde", X.T, strict=True)) | {"y": y}
     padded = np.c_[np.zeros(4 if penalized else 5), L.toarray() if penalized else np.eye(5)]
     sol = lsq.lstsq(np.c_[np.ones(40), X], y, ridge=ridge, penalty=padded)
-    tolerance = 1e-7 if ridge == "gcv" else 1e-13
+    tolerance = 1e-10 if ridge == "gcv" else 1e-13
     assert_allclose([*sol.x, sol.ridge, sol.edf], [*fit.params, fit.ridge, fit.edf], tolerance)
     for other in [
         lsq.Gram().update(X, y).regress(**options),
@@ -76,6 +76,21 @@ def test_one_answer(model, ridge, penalized):
         lsq.regress(X, signs, **options).predict(X),
         1e-7,
     )
+
+
+@pytest.mark.parametrize("ridge", [1e-9, 3.0, 1e13])
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_windows(model, kernels, ridge, scale):
+    X, y, L = model
+    X, y = X * scale, np.c_[y, X.sum(axis=1) + 1e-13 * y]
+    X[:20, 2] = 0
+    options = {"ridge": ridge, "penalty": L * scale}
+    fits = lsq.rolling(X, y, 12, **options)
+    for t in range(11, 40):
+        fit = lsq.regress(X[t - 11 : t + 1], y[t - 11 : t + 1], **options)
+        assert_allclose(fits.params[t], fit.params, 1e-13, 1e-16)
+        for name in "stderr", "sigma", "r2":
+            assert_allclose(getattr(fits, name)[t], getattr(fit, name), 1e-9)
 
 
 def test_identity_is_the_plain_ridge(model):
