@@ -28,6 +28,7 @@ __all__ = ["lstsq", "nnls", "polyfit"]
 
 _EPS = 2 * limits.U
 _FINEST = Tolerance(limits.LEAST_RANK_TOL, 0.0)
+_POLYNOMIAL = Options(slowest=limits.INFERENCE_CONTRACTION)
 # The singular values come from the factor, so it has to be accurate enough for them.
 _OPTIONS = {
     dtype: Options(tolerance, slowest=limits.SINGULAR_VALUE_CONTRACTION)
@@ -229,13 +230,15 @@ def _fit_powers(
         solution = solvers.lstsq(A, y, weights=weights, rank_tol=tolerance.relative)
         R = np.linalg.qr(A if weights is None else A * weights[:, None] ** 0.5, "r")
         return vars(solution) | {"triangle": R}
-    require_room(n, n)
     powers = partial(native.kernels.polynomials, degree=n, mapping=None, constant_term=True)
-    options = Options(tolerance, None, "auto", True, 0, limits.INFERENCE_CONTRACTION)
+    options = (
+        _POLYNOMIAL if tolerance is DEFAULT_TOLERANCE else _POLYNOMIAL._replace(tolerance=tolerance)
+    )
     if len(x) >= n and 16 * len(x) * n < limits.BUILT_CHUNK_BYTES:
         small = solve_unchecked(powers(words(x)), y, weights, options, extra="triangle")
         if small:
             return vars(small)
+    require_room(n, n)
     panel: Any = Built((len(x), n, 2), lambda x: powers(words(x)), [x])
     solution = solve(Rows([panel, y], n, weights), options, extra="triangle")
     return vars(solution.as_vector() if y.ndim == 1 else solution)

@@ -76,8 +76,11 @@ class Rows:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the kernels could make every pass themselves, if the panels are arrays."""
-        return not (self.noise or self.sparse or self.has_summary)
+        """Whether the kernels should make every pass themselves, if the panels are arrays."""
+        if self.noise or self.sparse or self.shortcut:
+            return False
+        # A few rows are summed again sooner than Python hands over their summary.
+        return self.known is None or self.m * self.n < limits.LONE_ENTRIES
 
     @property
     def is_viewed(self) -> bool:

@@ -14,7 +14,6 @@ from .._data.distributed import is_dask, require_repeatable
 from .._data.matching import options_by_name
 from .._data.responses import is_by_response
 from .._rows.panels import aligned_copy
-from .blocks import solve_blocks
 from .complex import solve_small_complex
 from .options import DEFAULT_OPTIONS, Options
 from .problem import Problem
@@ -122,6 +121,8 @@ def lstsq(
             raise ValueError("weight_matrix and named methods are not supported with Dask")
         if by_response:
             raise ValueError("weights for each response are not supported with Dask")
+        from .blocks import solve_blocks
+
         return solve_blocks(A, b, weights, (ridge, bounds, eq, ineq), penalty, rank_tol)
     shared = None if by_response else weights
     problem = Problem(A, shared, weight_matrix, ridge, method, refine, rank_tol, penalty)

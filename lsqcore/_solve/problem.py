@@ -1,4 +1,7 @@
-"""A problem as the user states it, checked and made real."""
+"""A problem as the user states it, checked and made real.
+
+The modules for penalties and sparse matrices load when first needed, so that importing is quick.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +25,9 @@ from .._rows.rows import NotFinite
 from .._rows.sources import make_rows
 from .complex import as_complex, join_parts
 from .options import METHODS, Options, Tolerance, tolerance_for
-from .penalized import solve_penalized
 from .solution import Solution
 from .solved import Solved
 from .solver import Extra, solve, solve_unchecked
-from .sparse.choice import solve_sparse, sparse_problem
-from .sparse.problem import SparseProblem
 from .stack import Stack, solve_stack
 from .statuses import ConvergenceError
 
@@ -36,7 +36,7 @@ class Problem:
     """A matrix with its weights and options, checked."""
 
     known: Solved | None = None  # its factor, once it is prepared
-    sparse: SparseProblem | None = None  # or what has its sparse factor
+    sparse: Any = None  # or the `SparseProblem` that has it
     is_preparing = progress = False
     extra: Extra | None = None  # what its solutions are to carry besides
 
@@ -172,14 +172,19 @@ class Problem:
         if real.constraints is not None:
             real = real._replace(constraints=real.constraints.dense())
         if penalty is not None or self.gcv:
+            from .penalized import solve_penalized
+
             return solve_penalized(real, penalty, self.gcv, self.known, self.extra)
         if len(real.A.shape) > 2:
             return solve_stack(real.A.shape[:-2], real)
         return solve(make_rows(*real[:4]), *real[4:], self.known, self.extra)
 
     def _solve_sparse(self, real: Stack, penalty: Any) -> Solution | None:
-        if self.known is not None or self.extra == "triangle":
+        is_dense = not (is_sparse(real.A) or is_sparse(penalty) or is_operator(real.A))
+        if is_dense or self.known is not None or self.extra == "triangle":
             return None
+        from .sparse.choice import solve_sparse, sparse_problem
+
         if self.is_preparing:
             options = real.options._replace(
                 slowest=limits.SLOWEST_CONTRACTION, later_responses=limits.LATER_RESPONSES
@@ -188,7 +193,7 @@ class Problem:
         problem = self.sparse or sparse_problem(real, penalty, self.gcv)
         if problem and self.is_preparing:
             problem.is_private = True
-        solution = problem and solve_sparse(problem, real, self.gcv, self.progress)
+        solution = solve_sparse(problem, real, self.gcv, self.progress) if problem else None
         if solution and self.is_preparing:
             self.sparse = problem
         return solution

@@ -99,7 +99,7 @@ def solve_scaled(source: Rows | Summary, options: Options, known: Solved | None 
     """Factor A itself, unless its factor is `known`, and solve for every response."""
     status, fields = native.kernels.solve_scaled(source, options, known, THREADING)
     require_solved(status, fields, options)
-    if "summary" in fields and isinstance(source, Rows):  # Errors under ridge will ask for it.
+    if "summary" in fields and isinstance(source, Rows):  # Errors and later fits ask for it.
         source.known = Summary(*fields.pop("summary"))
     return Solved(fields)
 

@@ -71,7 +71,7 @@ def solve_scaled(data, options, known, tuple threading):
         fields["rss"], fields["route"] = array_of(result.scaled_rss, (source.k,)), route_of(&result)
         if solved.dependence != FULL_RANK:
             fields["basic"] = array_of(solved.basic.X, (solved.rank, source.k, 2))
-        if problem.ridge and source.in_place and solved.summary:
+        if source.in_place and solved.summary and (problem.ridge or source.m > LONE_ENTRIES):
             fields["summary"] = export_summary(solved.summary)
         return STATUS_NAMES[SOLVED], fields
     finally:

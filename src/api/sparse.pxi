@@ -15,7 +15,7 @@ cdef class SparseSolver(Scratch):
     cdef readonly str route
 
     def __init__(self, Py_ssize_t n, list blocks, operator=None):
-        """Each block is the CSR arrays, with int32 indices, and the weights as an array or a number.
+        """Each block is CSR arrays with int32 indices, and the weights as an array or a number.
 
         An `operator` takes their place. It has `m`, `multiply_normal` and `gradient`.
         """
@@ -41,7 +41,7 @@ cdef class SparseSolver(Scratch):
         close_workspace(&self.analysis)
 
     def prepare(self, options, bint needs_factor, double room, progress, tuple threading):
-        """Make the factor that the plan chooses, within so many bytes; a direct one if it `needs_factor`."""
+        """Follow the plan in so many bytes of `room`. It may iterate unless it `needs_factor`."""
         cdef Threads threads = find_threads(threading, self.system.matrix.entries)
         cdef Problem problem
         cdef SparseSolve solve

@@ -76,7 +76,7 @@ cdef void* borrow(Workspace* memory, size_t size) except NULL nogil:
 
 
 cdef int reserve(Workspace* memory, size_t size) except -1 nogil:
-    """Have the next arrays come from one block, so that those which are taken again reuse its pages."""
+    """Have the next arrays come from one block, whose pages are then used again and again."""
     if size > <size_t>(memory.end - memory.free) and not SANITIZED:
         memory.free = <char*>borrow(memory, max(size, <size_t>BORROWED_BYTES))
         memory.end = memory.free + size

@@ -97,12 +97,11 @@ cdef int copy_unit_columns(
     Matrix* out,
 ) except -1 nogil:
     """A dense copy of √W·[A b] by columns, in which those of A are divided by their norms."""
-    cdef Py_ssize_t i, j, m = source.m, width = source.n + source.k
+    cdef Py_ssize_t j, m = source.m, width = source.n + source.k
     out[0] = Matrix(take_doubles(memory, width * m), width, m, m)
     source.passes.copy(memory, source, scales.exponents, 0, out[0])
     for j in range(source.n):
-        for i in range(m):
-            row_of(out[0], j)[i] /= norms[j]
+        scale_scalars(row_of(out[0], j), m, 1 / norms[j])
     return 0
 
 

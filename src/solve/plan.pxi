@@ -92,7 +92,9 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
     add_step(plan, PRECISE_CHOLESKY)
 
 
-cdef void plan_sparse(const Problem* problem, const SparseSystem* system, Plan* plan) noexcept nogil:
+cdef void plan_sparse(
+    const Problem* problem, const SparseSystem* system, Plan* plan,
+) noexcept nogil:
     """The part of `make_plan` for a matrix that `sparse_pays` for, or an operator."""
     cdef bint is_narrow_band = system.pattern.band_width <= MOST_BAND_WIDTH
     if not system.operator and forced_route != ITERATION:

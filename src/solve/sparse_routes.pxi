@@ -40,13 +40,15 @@ cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal go
         memory, &system.iteration, goal, z, take_doubles(memory, n)
     )
     rewind(memory, mark)
+    if system.iteration.least < goal.singular * system.iteration.greatest:
+        return RANK_DEFICIENT  # The very last steps may be the ones that show it.
     return status
 
 
 cdef int probe_at_length(
     Workspace* memory, SparseSystem* system, Threads threads, Goal goal,
 ) except -1 nogil:
-    """A probe that may take many steps, and so first tries the normal matrix if the rows are short."""
+    """A probe that may take many steps, and so tries the normal matrix if the rows are short."""
     cdef const Pattern* pattern = &system.pattern
     cdef Workspace mark = memory[0]
     cdef Iteration before = system.iteration
@@ -166,7 +168,7 @@ cdef int try_sparse_factor(
     """Factor with a floor for the pivots; return whether the result is sure to refine."""
     cdef SparseSystem* system = system_of(source)
     cdef Factor* factor = &out.factor
-    cdef double tolerance = greatest_tolerance(problem.tolerance, 1)
+    cdef double epsilon, tolerance = greatest_tolerance(problem.tolerance, 1)
     begin_sparse_route(memory, system, out)
     factor_sparse(
         memory, &system.matrix, &system.pattern, NULL if banded else &system.tree, source.threads,
@@ -177,8 +179,8 @@ cdef int try_sparse_factor(
     if system.iterates:
         factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
     else:
-        factor.contraction = summary_error(system.cholesky.width) if precise else FLOAT_SUMMARY_ERROR
-        factor.contraction *= condition_of(factor) ** 2
+        epsilon = summary_error(system.cholesky.width) if precise else FLOAT_SUMMARY_ERROR
+        factor.contraction = epsilon * condition_of(factor) ** 2
     if not (precise or factor.contraction < problem.slowest):
         return False
     is_sure &= factor.smallest > 2 * greatest_tolerance(problem.tolerance, factor.largest)
@@ -266,7 +268,8 @@ cdef int estimate_sparse_extremes(
     open_sparse_pass(memory, &system.matrix, 2, &job)
     fill_random(z, squares, n, 2)
     cdef double* start = <double*>take_copy(memory, z, n * sizeof(double))
-    for _ in range(SPARSE_POWER_STEPS):
+    # The σ_max of a band is at most the root of twice its width, so one step finds it well enough.
+    for _ in range(SPARSE_POWER_STEPS if system.cholesky.tree or system.iterates else 1):
         for j in range(n):
             y[j] = z[j] * scales[j]
         length, energy = dot(y, z, n), multiply_normal(&job, threads.count, y, z)

@@ -110,7 +110,7 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
 
 
 cdef inline double iteration_goal(const Factor* factor) noexcept nogil:
-    """The reduction with which two passes of refinement reach the last digit, if rounding allows."""
+    """The reduction with which two passes reach the last digit, if rounding allows."""
     return max(sqrt(SPARSE_ERROR / (3 * condition_of(factor))), U * condition_of(factor))
 
 

@@ -92,8 +92,8 @@ cdef void solve_band(const scalar* R, Py_ssize_t n, Py_ssize_t width, scalar* x)
 
 
 cdef inline scalar band_step(
-    const scalar* diagonal, Py_ssize_t step, const scalar* x, Py_ssize_t direction, Py_ssize_t count,
-    scalar nearest,
+    const scalar* diagonal, Py_ssize_t step, const scalar* x, Py_ssize_t direction,
+    Py_ssize_t count, scalar nearest,
 ) noexcept nogil:
     """One entry of a substitution. Only its last operation waits for the `nearest` entry before."""
     cdef Py_ssize_t j

@@ -1,8 +1,8 @@
 # Partial Cholesky factorization of one dense front, in float64 or double-double.
 #
 # Its first rows become rows of R, with the reciprocal of each pivot's root on the diagonal. The
-# square that is left, its *update*, goes to the parent. Both are stored by rows, and what lies below
-# their diagonals has no meaning.
+# square that is left, its *update*, goes to the parent. Both are stored by rows, and what lies
+# below their diagonals has no meaning.
 
 ctypedef struct DenseFront:
     void* rows  # pivots × (pivots + border), followed by padding that may be read
@@ -31,7 +31,7 @@ cdef void apply_finished(
     scalar* model, const DenseFront* front, Py_ssize_t first, Py_ssize_t last, Py_ssize_t top,
     Py_ssize_t bottom,
 ) noexcept nogil:
-    """Subtract the products of finished rows from others, which are all of R or all of the update."""
+    """Subtract the products of finished rows from others, all of R or all of the update."""
     cdef Py_ssize_t i, j, width = front.pivots + front.border
     cdef Py_ssize_t ld = width if top < front.pivots else front.border
     cdef const scalar* finished = front_row(model, front, first)

@@ -11,7 +11,7 @@ ctypedef struct Multifrontal:
     bint precise
     const double* floors  # of the pivots, in the new order
     void** updates  # of the fronts whose parents have yet to take them
-    Py_ssize_t* bounds  # Task i takes the fronts from bounds[i] to bounds[i + 1] that are not shared.
+    Py_ssize_t* bounds  # Task i takes the unshared fronts from bounds[i] to bounds[i + 1].
     char* is_shared
 
 
@@ -36,11 +36,14 @@ cdef int factor_fronts(
     return 0
 
 
-cdef Py_ssize_t divide_tree(Workspace* memory, Multifrontal* job, Py_ssize_t threads) except -1 nogil:
+cdef Py_ssize_t divide_tree(
+    Workspace* memory, Multifrontal* job, Py_ssize_t threads,
+) except -1 nogil:
     """Share the fronts with much work below them, and group the other subtrees into tasks."""
     cdef const Tree* tree = job.tree
     cdef double* below = <double*>take_zeros(memory, tree.count * sizeof(double))
-    cdef double gathered = 0, most = max(tree.work / (SUBTREES_PER_THREAD * threads), LEAST_TASK_WORK)
+    cdef double gathered = 0
+    cdef double most = max(tree.work / (SUBTREES_PER_THREAD * threads), LEAST_TASK_WORK)
     cdef Py_ssize_t f, parent, tasks = 0
     for f in range(tree.count):
         below[f] += front_work(tree.fronts + f)

@@ -1,8 +1,8 @@
 # A fill-reducing order by approximate minimum degree (Amestoy, Davis and Duff 1996).
 #
 # An eliminated variable becomes an *element*, which stands for the clique of its neighbours. A
-# variable lists the elements and then the variables next to it, and that list never grows. Variables
-# with the same list are merged, and then count with their number as their `size`.
+# variable lists the elements and then the variables next to it, and that list never grows.
+# Variables with the same list are merged, and then count with their number as their `size`.
 
 ctypedef struct Node:
     Py_ssize_t start  # of its list: a variable's among the neighbours, an element's in the pool

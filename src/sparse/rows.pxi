@@ -188,7 +188,7 @@ cdef inline double add_normal_row(
 
 
 cdef void collect_sums(void* context, Py_ssize_t index, Py_ssize_t worker) noexcept nogil:
-    """Add up the pieces' sums for one range of columns, into one word for a product or else three."""
+    """Add up the pieces' sums for one range of columns, in one word for a product or three."""
     cdef SparsePass* job = <SparsePass*>context
     cdef const SparsePiece* piece
     cdef Py_ssize_t i, j, low, high, first = index * SUMMED_COLUMNS

@@ -21,7 +21,8 @@ import lsqcore as lsq
 from lsqcore._core import limits
 from lsqcore._solve.sparse import system
 
-from problems import SPARSE_ROUTES
+import oracle
+from problems import SPARSE_ROUTES, spectrum
 
 
 def picks(n, columns):
@@ -108,6 +109,14 @@ def test_a_hidden_singular_value(rng, pattern):
     x = rng.integers(-99, 100, B.shape[1]) * 1.0
     x[0], x[-1] = 5 - 2.0**power, 1
     assert 1e10 < check(rng, B, x).cond < 1e13
+
+
+def test_a_small_singular_value_that_shows_in_the_last_step(force, rng):
+    force("iteration")
+    for cond in 10.0 ** np.linspace(6, 11.5, 40):
+        A = spectrum(rng, 250, 2, cond)
+        b = A @ rng.standard_normal(2)
+        assert oracle.lstsq(A, b).digits(lsq.lstsq(sp.csr_array(A), b).x) >= 14
 
 
 def test_a_band_with_many_small_singular_values(rng):

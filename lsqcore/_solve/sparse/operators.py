@@ -54,7 +54,7 @@ class OperatorRows:
 def _checked(name: str, product: Any) -> Floats:
     if np.iscomplexobj(product):
         raise TypeError(f"A has a real dtype, but its {name} gives complex numbers")
-    values = np.require(product, np.float64, "CA")
+    values = np.require(product, np.float64, ["C", "A"])
     if not np.isfinite(values).all():
         raise ValueError(f"the {name} of A gives NaN or inf")
     return values

@@ -39,7 +39,7 @@ class SparseProblem:
         self.n, self.options = A.shape[1], options._replace(ridge=None)
         self.present: Array | None = None
         if weights is not None:
-            weights = np.require(weights, np.float64, "CA")
+            weights = np.require(weights, np.float64, ["C", "A"])
             if not ((weights >= 0) & (weights < np.inf)).all():
                 raise NotFinite
             self.present = None if weights.all() else weights > 0
@@ -133,7 +133,7 @@ class SparseProblem:
         if self.present is not None:
             b = b[self.present] if self.blocks else np.where(self.present, b, 0)
         is_long = b.dtype.itemsize >= 8 and b.dtype != np.float64 and self.blocks
-        return pairs.of(b) if is_long else np.require(b, np.float64, "CA")
+        return pairs.of(b) if is_long else np.require(b, np.float64, ["C", "A"])
 
     def _solve_one(self, system: System, b: Floats, progress: Progress) -> Estimate:
         if system is not self.primal:
@@ -180,7 +180,7 @@ class SparseProblem:
         if ridge is not None:
             changes |= {"ridge": ridge, "_freedom": matrix}
         if constrained:
-            own = np.stack([estimate.multipliers for estimate in estimates], axis=1)
+            own = np.array([estimate.multipliers for estimate in estimates]).T
             multipliers = np.vstack([np.zeros_like(x), own])
             active = np.vstack([np.zeros(x.shape, np.int8), np.ones(own.shape, np.int8)])
             changes |= {"_multipliers": multipliers, "_active": active, "_equalities": len(own)}

@@ -31,8 +31,10 @@ class Block(NamedTuple):
         """From a canonical CSR array, whose own arrays are used if they have the right types."""
         if max(matrix.nnz, *matrix.shape) > limits.MOST_ENTRIES:
             raise ValueError(f"a sparse matrix may have at most {limits.MOST_ENTRIES} entries")
-        starts, columns = (np.require(a, np.intc, "CA") for a in (matrix.indptr, matrix.indices))
-        values = np.require(matrix.data, np.float64, "CA")
+        starts, columns = (
+            np.require(a, np.intc, ["C", "A"]) for a in (matrix.indptr, matrix.indices)
+        )
+        values = np.require(matrix.data, np.float64, ["C", "A"])
         return Block(starts, columns[: matrix.nnz], values[: matrix.nnz], weights)
 
     @property
