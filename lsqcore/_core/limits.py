@@ -57,6 +57,11 @@ EQUALITY_ROUNDS = 30
 DETERMINANT_STEP, DETERMINANT_CONTRACTION, LEAST_GCV_FREEDOM = 2.0**-10, 1e-8, 1e-5
 # A sparse solution that misses the last digits is found again with a dense factor up to this order.
 QUICK_DENSE_COLUMNS = 3000
+# GCV is dense up to that order too, unless there are more columns than the first of these and no
+# more entries in each than the second.
+DENSE_GCV_COLUMNS, SPARSE_GCV_ENTRIES = 400, 30
+# An iteration on a singular matrix may overlook a row that is shorter than this, with unit columns.
+FAINT_ROW = 1e-5
 
 # Up to this mn², a matrix is factored again for each solve.
 REFACTOR_WORK = 2000

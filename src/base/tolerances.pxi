@@ -80,6 +80,10 @@ cdef const double WORKING_SET_NOISE = 1e-29
 # gives a clear rank, is a precise one below the second. Refinement then has to confirm it.
 cdef const double SPARSE_FLOAT_PIVOT = 1e-8
 cdef const double NOISY_PIVOT = 1e-19
+# Up to so many more columns are dropped, if the last of them raises σ_min by this factor.
+cdef enum:
+    MOST_PINS = 6
+cdef const double PINNED_GAP = 100
 # A sparse solution is refined until its error bound is that of rounding it, in the 2-norm.
 cdef const double SPARSE_ERROR = 2.0 ** -53
 # A probe ends at this residual. It then misses a singular value about once in a thousand times.

@@ -154,11 +154,48 @@ cdef int by_sparse_cholesky(
         if try_sparse_factor(memory, problem, source, banded, False, SPARSE_FLOAT_PIVOT, out):
             return SOLVED
         return DECLINED
-    if not try_sparse_factor(memory, problem, source, banded, True, 0, out):
+    if try_sparse_factor(memory, problem, source, banded, True, 0, out):
+        return SOLVED
+    rewind(memory, mark)
+    if try_sparse_factor(memory, problem, source, banded, True, NOISY_PIVOT, out):
+        return SOLVED
+    if pin_weak_columns(memory, mark, problem, source, banded, out):
+        return SOLVED
+    if not problem.tolerance.most:
+        system.is_doubtful = True
+        return SOLVED
+
+    # No gap shows that columns differ only by their rounding, so short floats are solved as stored.
+    cdef Problem as_stored = problem[0]
+    as_stored.tolerance = uniform_tolerance(problem.tolerance.relative, 0)
+    rewind(memory, mark)
+    return by_sparse_cholesky(memory, &as_stored, source, banded, True, out)
+
+
+cdef int pin_weak_columns(
+    Workspace* memory, Workspace mark, const Problem* problem, const Source* source, bint banded,
+    Solved* out,
+) except -1 nogil:
+    """Drop the largest entry of each nearly null vector in turn (Foster 1986), and factor again.
+
+    No pivot shows such a vector if it is tiny in the last columns, as a rotation about them is.
+    Returns whether that ends at a gap in the singular values.
+    """
+    cdef SparseSystem* system = system_of(source)
+    cdef const Factor* factor = &out.factor
+    cdef double weakest
+    while system.pins.count < MOST_PINS:
+        weakest = factor.smallest
+        if weakest > 2 * greatest_tolerance(problem.tolerance, factor.largest):
+            break
+        system.pins.columns[system.pins.count] = system.weakest_column
+        system.pins.count += 1
         rewind(memory, mark)
-        if not try_sparse_factor(memory, problem, source, banded, True, NOISY_PIVOT, out):
-            system.is_doubtful = True
-    return SOLVED
+        if try_sparse_factor(memory, problem, source, banded, True, NOISY_PIVOT, out):
+            if factor.smallest > PINNED_GAP * weakest:
+                return True
+    system.pins.count = 0
+    return False
 
 
 cdef int try_sparse_factor(
@@ -172,7 +209,7 @@ cdef int try_sparse_factor(
     begin_sparse_route(memory, system, out)
     factor_sparse(
         memory, &system.matrix, &system.pattern, NULL if banded else &system.tree, source.threads,
-        precise, max(floor, tolerance * tolerance), &system.cholesky,
+        precise, max(floor, tolerance * tolerance), &system.pins, &system.cholesky,
     )
     cdef bint is_sure = hold_dropped_columns(memory, system, source.threads, tolerance)
     estimate_sparse_extremes(memory, system, source.threads, factor)
@@ -253,7 +290,7 @@ cdef int revive_columns(
 
 
 cdef int estimate_sparse_extremes(
-    Workspace* memory, const SparseSystem* system, Threads threads, Factor* out,
+    Workspace* memory, SparseSystem* system, Threads threads, Factor* out,
 ) except -1 nogil:
     """The extreme singular values of the unit columns that are not held, by the power method."""
     cdef Workspace mark = memory[0]
@@ -287,6 +324,12 @@ cdef int estimate_sparse_extremes(
             z[j] = y[j] * squares[j]
         energy, length = length, dot(y, z, n)
     out.smallest = min(1, sqrt(sqrt(energy / length))) if length else 1
+    if not 0 <= length < INFINITY:  # The inverse of a spoilt band can grow from row to row.
+        out.smallest = U * U
+    system.weakest_column, energy = 0, 0
+    for j in range(n):
+        if y[j] * z[j] > energy:
+            system.weakest_column, energy = j, y[j] * z[j]
     rewind(memory, mark)
     return 0
 

@@ -10,12 +10,14 @@ ctypedef struct SparseSystem:
     Pattern pattern
     bint is_analysed, fits  # whether the fronts have been sought, and found within that room
     Tree tree
+    Pins pins
 
     # What the last route has made.
     SparseCholesky cholesky
     Iteration iteration
     bint iterates
     double* scales  # 1/‖column‖², or 0 for a column that is held at zero
+    Py_ssize_t weakest_column  # where the last singular vector of the others is largest
     bint is_singular  # whether an iteration has found that, without finding the rank
     bint is_doubtful  # whether the rank is unclear, or an iteration has not converged
 

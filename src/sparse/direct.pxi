@@ -10,6 +10,11 @@ ctypedef struct SparseCholesky:
     bint precise
     void* values
 
+ctypedef struct Pins:
+    # Columns that are dropped whatever their pivots.
+    Py_ssize_t count
+    Py_ssize_t columns[MOST_PINS]
+
 
 cdef inline size_t entry_bytes(bint precise) noexcept nogil:
     return sizeof(dd) if precise else sizeof(double)
@@ -17,7 +22,7 @@ cdef inline size_t entry_bytes(bint precise) noexcept nogil:
 
 cdef int factor_sparse(
     Workspace* memory, const SparseMatrix* A, const Pattern* pattern, const Tree* tree,
-    Threads threads, bint precise, double floor, SparseCholesky* out,
+    Threads threads, bint precise, double floor, const Pins* pins, SparseCholesky* out,
 ) except -1 nogil:
     """Factor all but the long rows. The `floor` of a pivot is relative to its column's square."""
     cdef Py_ssize_t j, n = A.n, entries = tree.entries if tree else n * pattern.band_width
@@ -27,6 +32,8 @@ cdef int factor_sparse(
     cdef double* floors = take_doubles(memory, n)
     for j in range(n):
         floors[tree.position[j] if tree else j] = floor * A.squares[j]
+    for j in range(pins.count):
+        floors[position_of(out, pins.columns[j])] = INFINITY
     if tree:
         factor_fronts(memory, A, tree, threads, precise, floors, out.values)
     elif precise:

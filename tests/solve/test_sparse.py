@@ -119,6 +119,51 @@ def test_a_small_singular_value_that_shows_in_the_last_step(force, rng):
         assert oracle.lstsq(A, b).digits(lsq.lstsq(sp.csr_array(A), b).x) >= 14
 
 
+@pytest.mark.parametrize("order", [3, 4, 6])
+def test_a_band_whose_float_factor_overflows(order):
+    n = 20_000
+    y = np.polyval(np.ones(order), np.arange(n) / 2**14).astype(np.float32).astype(float)
+    L = lsq.difference(n, order)
+    for ridge in 10.0 ** np.arange(12, 18):
+        sol = lsq.lstsq(sp.eye_array(n), y, ridge=ridge, penalty=L)
+        assert abs(sol.x - y).max() < 1e-6  # The penalty leaves a polynomial alone.
+        passband = ridge ** (-0.5 / order) / (2 * order * np.sin(np.pi / 2 / order))
+        assert sol.edf == pytest.approx(n * passband + order / 2, rel=0.01)
+
+
+def test_a_row_of_rounding_noise_does_not_widen_the_row_space(rng, force):
+    force("quick iteration")
+    A = sp.random_array((60, 900), density=0.1, rng=rng, format="csr")
+    x = A.T @ rng.standard_normal(60)
+    noise = sp.random_array((1, 900), density=0.01, rng=rng) * 1e-16
+    A = sp.vstack([A, A[:2], noise], format="csr")
+    assert norm(lsq.lstsq(A, A @ x).x - x) < 1e-13 * norm(x)
+
+
+def test_a_rotation_that_no_pivot_shows(rng):
+    """Distances in a plane leave two shifts and a rotation free, the last only up to rounding."""
+    side = 40
+    points = np.mgrid[:side, :side].reshape(2, -1).T + rng.uniform(-0.3, 0.3, (side**2, 2))
+    grid = np.arange(side**2).reshape(side, side)
+    starts = np.r_[grid[:-1].ravel(), grid[:, :-1].ravel(), grid[:-1, :-1].ravel()]
+    ends = np.r_[grid[1:].ravel(), grid[:, 1:].ravel(), grid[1:, 1:].ravel()]
+    lines = picks(side**2, starts) - picks(side**2, ends)
+    A = sp.hstack([sp.diags_array(along) @ lines for along in (lines @ points).T], format="csr")
+    b = rng.standard_normal(A.shape[0])
+    double, single = lsq.lstsq(A, b), lsq.lstsq(A.astype(np.float32), b)
+    assert double.rank == single.rank == 2 * side**2 - 3
+    assert norm(single.x - double.x) < 1e-4 * norm(double.x)
+
+
+def test_gcv_on_a_short_band_takes_the_band(rng):
+    y = np.sin(np.arange(1000) / 50) + rng.normal(0, 0.3, 1000)
+    L = lsq.difference(1000, 2)
+    assert lsq.lstsq(sp.eye_array(1000), y, ridge="gcv", penalty=L).method.endswith("band")
+    with_sum = sp.vstack([sp.eye_array(410), np.ones((1, 410))])
+    sol = lsq.lstsq(with_sum, y[:411], ridge="gcv", penalty=L[:408, :410])
+    assert not sol.method.startswith("sparse")
+
+
 def test_a_band_with_many_small_singular_values(rng):
     B = sp.vstack([picks(100_000, np.r_[:100_000:10_000, 99_999]), lsq.difference(100_000, 3)])
     sol = check(rng, B)

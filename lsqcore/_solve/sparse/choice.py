@@ -11,6 +11,7 @@ from ..._core.capacity import has_room
 from ..._data.arrays import is_operator, is_sparse
 from ..solution import Solution
 from ..stack import Stack
+from .freedom import NoFactor
 from .problem import SparseProblem
 
 
@@ -35,9 +36,13 @@ def sparse_problem(real: Stack, penalty: Any, gcv: bool) -> SparseProblem | None
             f"{obstacle} needs a dense factor, and is not supported beyond {limits.MOST_COLUMNS} "
             "columns; weights, ridge, penalty and eq work at any size"
         )
-    if obstacle or not m * k or (gcv and order <= limits.QUICK_DENSE_COLUMNS):
+    if obstacle or not m * k:
         return None
     entries = sum(getattr(M, "nnz", np.size(M)) for M in (A, penalty) if M is not None)
+    # In GCV a dense decomposition serves every ridge and response, and a sparse factor only one.
+    is_thin = order > limits.DENSE_GCV_COLUMNS and entries * k <= limits.SPARSE_GCV_ENTRIES * order
+    if gcv and order <= limits.QUICK_DENSE_COLUMNS and not is_thin:
+        return None
     if has_room(order) and not native.kernels.sparse_pays(order, k, entries):
         return None
     return SparseProblem(_as_csr(A), real.weights, real.options, _as_csr(penalty))
@@ -73,7 +78,12 @@ def solve_sparse(problem: SparseProblem, real: Stack, gcv: bool, progress: bool)
         eq = _as_csr(constraints.N), constraints.upper[n:]
     is_plain = problem.given[3] is None and constraints is None
     order = min(real.A.shape) if is_plain else n
-    solution = problem.solve(real.b, eq, progress, gcv)
+    try:
+        solution = problem.solve(real.b, eq, progress, gcv)
+    except NoFactor:
+        if order <= limits.QUICK_DENSE_COLUMNS:
+            return None
+        raise
     if solution._failure:
         return None if problem.blocks and has_room(order) else solution
     is_short = not (solution.rel_error <= 10 * limits.SETTLED_ERROR).all()

@@ -18,6 +18,10 @@ from ..options import Options
 from .system import Block, System
 
 
+class NoFactor(ValueError):
+    """The determinant needs a factor of all the rows."""
+
+
 def _neighbours(n: int, blocks: Sequence[Block], options: Options, times: float) -> list[System]:
     """The factors with a little less and a little more than so many `times` the ridge."""
     data, penalty = blocks
@@ -34,7 +38,7 @@ def _trace(systems: list[System]) -> float:
     """NaN if the two factors disagree on the rank, or either is in doubt."""
     below, above = (system.log_determinant() for system in systems)
     if math.isnan(below) and not systems[0].solver.is_doubtful:
-        raise ValueError(
+        raise NoFactor(
             "edf and ridge='gcv' need a sparse factor of all the rows, and here a row is too long "
             "or the factor too large; give ridge a number"
         )
@@ -62,5 +66,7 @@ def choose_ridge(n: int, blocks: Sequence[Block], options: Options, b: Floats) -
             return math.inf
         return sum(system.rss(system.solve([b], None)) for system in systems) / left**2
 
-    # The smoothest direction of second differences is n² times weaker than the roughest.
-    return minimize_on_log_scale(score, 1e-8 * balanced, min(float(n) ** 4, 1e22) * balanced)
+    # The smoothest direction of differences of order d is nᵈ times weaker than the roughest.
+    order = np.clip(np.diff(blocks[1].starts).max(initial=0) - 1, 2, 10)
+    greatest = min(float(n) ** (2 * int(order)), 1e22)
+    return minimize_on_log_scale(score, 1e-8 * balanced, greatest * balanced)

@@ -68,6 +68,16 @@ class SparseProblem:
         return least_norm.transposed(self.n, self.blocks, self.options)
 
     @cached_property
+    def row_space(self) -> System:
+        """The dual without the rows that are too short to count in the rank of the columns."""
+        counts = [lengths > self.options.tolerance.relative for lengths in self.primal.row_lengths]
+        pieces = list(zip(self.blocks, counts, strict=True))
+        if not any(np.diff(block.starts)[~kept].any() for block, kept in pieces):
+            return self.dual
+        blocks = [Block.of(block.matrix(self.n)[kept]) for block, kept in pieces]
+        return least_norm.transposed(self.n, blocks, self.options)
+
+    @cached_property
     def null_vectors(self) -> Pairs:
         return least_norm.null_vectors(self.primal, None)
 
@@ -77,12 +87,22 @@ class SparseProblem:
             dual = self.dual.prepare(progress)
             if dual.is_unique and not dual.solver.is_doubtful:
                 return dual
-        self.primal.prepare(progress)
+        is_new = not self.primal.is_prepared
+        if is_new and self.primal.prepare(progress).solver.is_singular and self._has_faint_rows:
+            system = System(self.n, self.blocks, self.options)
+            self.primal = system.prepare(progress, needs_factor=True)
         if self._projects_by_dual:
-            self.dual.prepare(progress)
+            self.row_space.prepare(progress)
         elif not self.primal.is_unique:
             self.null_vectors  # noqa: B018  (Threads then share them.)
         return self.primal
+
+    @property
+    def _has_faint_rows(self) -> bool:
+        lengths = np.concatenate(self.primal.row_lengths)
+        return bool(
+            np.any((lengths > self.options.tolerance.relative) & (lengths < limits.FAINT_ROW))
+        )
 
     @property
     def _projects_by_dual(self) -> bool:
@@ -153,9 +173,10 @@ class SparseProblem:
         if not self._projects_by_dual:
             x, log_error = least_norm.without_null_part(x, self.null_vectors)
         else:
-            x, log_error = least_norm.in_row_space(x, self.dual, progress)
-            ranks = {self.dual.rank, system.rank} - {None}
-            log_error = np.inf if len(ranks) > 1 or self.dual.solver.is_doubtful else log_error
+            dual = self.row_space
+            x, log_error = least_norm.in_row_space(x, dual, progress)
+            ranks = {dual.rank, system.rank} - {None}
+            log_error = np.inf if len(ranks) > 1 or dual.solver.is_doubtful else log_error
         before = np.log2(error + 1e-300) + found.shift
         rel_error = least_norm.relative_error(before, log_error, x, system.sizes)
         return Estimate(x, rss, rel_error if found.size else 0.0, cond)

@@ -108,6 +108,13 @@ class System:
             return np.log2(self.solver.squares) / 2 + self.exponents
 
     @cached_property
+    def row_lengths(self) -> list[Floats]:
+        """For each block, those of its weighted rows, with unit columns."""
+        squares = self.solver.squares
+        scales = 1 / np.where(squares > 0, squares, 1)
+        return [np.sqrt(B.weights * (B.matrix(self.n).power(2) @ scales)) for B in self.blocks]
+
+    @cached_property
     def held(self) -> Indices:
         """The columns that solutions leave at zero."""
         return np.flatnonzero(self.solver.is_held)
