@@ -122,8 +122,7 @@ class _Incremental(_Regressor):
         sample, alpha = self._read(X, y, sample_weight), _as_alpha(getattr(self, "alpha", 0.0))
         narrow = self.n_features_in_ <= limits.INCREMENTAL_COLUMNS
         self._totals = Totals.of(None, sample) if narrow else None
-        summary = self._totals.summary if self._totals else None
-        found = _fit(sample, self.fit_intercept, alpha, self.positive, summary)
+        found = _fit(sample, self.fit_intercept, alpha, self.positive, self._totals)
         self.rank_ = found.rank - bool(self.fit_intercept)
         return self._store(sample, found.intercepts, found.slopes)
 
@@ -349,16 +348,16 @@ class RidgeClassifier(_Scored, ClassifierMixin, _Linear):
 
 
 def _fit(
-    sample: Sample, intercept: bool, alpha: float, positive: bool, summary: Summary | None = None
+    sample: Sample, intercept: bool, alpha: float, positive: bool, totals: Totals | None = None
 ) -> Coefficients:
     """`coefficients`, without the rounding that scikit-learn discards and y does not need."""
-    found = coefficients(sample, intercept, alpha, positive, summary)
+    found = coefficients(sample, intercept, alpha, positive, totals)
     if alpha or positive:
         return found
-    if summary is None:
+    if totals is None:
         suspects = _suspects(sample, intercept)
     else:
-        suspects = _short(summary, intercept, sample.X.precision())
+        suspects = _short(totals.summary, intercept, totals.precision)
     if len(suspects) or may_cancel(found.cond):
         return needed_coefficients(sample, intercept, suspects)
     return found

@@ -172,7 +172,8 @@ cdef int solve_under_constraints(
     cdef double* sums = take_doubles(memory, (n + 1) * k * 3)
     cdef int status
     cdef char block[STACK_BYTES]
-    memset(job.slots, 0, sizeof(job.slots))
+    cdef Py_ssize_t slots = max(1, min(k, <Py_ssize_t>MOST_PIECES))
+    memset(job.slots, 0, slots * sizeof(Slot))
     job.slots[0].memory = workspace_in(block, sizeof(block))
     try:
         while True:
@@ -182,7 +183,7 @@ cdef int solve_under_constraints(
             if not prepare_pass(memory, source, job, sums):
                 return SOLVED
     finally:
-        for i in range(MOST_PIECES):
+        for i in range(slots):
             close_workspace(&job.slots[i].memory)
 
 

@@ -16,7 +16,6 @@ from ..._data.arrays import is_sparse
 from ..._data.checks import as_ridge
 from ..._rows.rows import NotFinite, Rows
 from ..._rows.sources import make_rows
-from ..._rows.summary import Summary
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Options, Tolerance, tolerance_for
 from ..._solve.solution import Solution
@@ -27,6 +26,7 @@ from .estimation import Settings
 from .part import Part
 from .rounding import fit_needed_columns
 from .sample import Sample
+from .totals import Totals
 
 
 class Coefficients(NamedTuple):
@@ -44,25 +44,23 @@ class Coefficients(NamedTuple):
 
 
 def coefficients(
-    sample: Sample, intercept: bool, ridge: float, positive: bool, summary: Summary | None = None
+    sample: Sample, intercept: bool, ridge: float, positive: bool, totals: Totals | None = None
 ) -> Coefficients:
-    """The fit of a sample that holds a matrix.
-
-    `summary` is that of a constant and the sample, if it is at hand.
-    """
+    """The fit of a sample that holds a matrix, whose `totals` may be at hand."""
     X, Y, weights = sample.X.matrix, sample.y.matrix, sample.weights
     (m, n), bounds = X.shape, (0, None) if positive else None
     if not intercept:
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
         return Coefficients.of(solution, False, m > n and not positive)
-    with suppress(NotFinite):  # The general route names the entry.
-        if m < n and not positive and (found := _wide(sample, X, ridge)):
-            return Coefficients(*found)
+    if m < n and not positive:
+        with suppress(NotFinite):  # The general route names the entry.
+            if found := _wide(sample, X, ridge):
+                return Coefficients(*found)
 
-    design = sample.design(None, True)
+    design = totals.design if totals else sample.design(None, True)
+    precision = totals.precision if totals else sample.X.precision()
     rows = sample.rows(design)
-    rows.known = summary or rows.known
-    precision = sample.X.precision()
+    rows.known = totals.summary if totals else rows.known
     with sample.explaining(design):
         if m < n and not (positive or ridge):
             options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)

@@ -63,10 +63,10 @@ class Settings(NamedTuple):
         tolerance = tolerance_for(None, rank_tol)
         if rank_tol is None and np.count_nonzero(precision):
             tolerance = Tolerance(tolerance.relative, design.precision(precision))
-        _, bounds, eq, ineq = options_by_name(design.names[free:], 0.0, bounds, eq, ineq)
         ridge, penalty, gcv = read_model_penalty(design, ridge, penalty)
         constraints = None
         if bounds is not None or eq is not None or ineq is not None:
+            _, bounds, eq, ineq = options_by_name(design.names[free:], 0.0, bounds, eq, ineq)
             constraints = as_constraints(count, bounds, eq, ineq).after(free)
             as_real("eq", constraints.N)
         if gcv:
@@ -102,7 +102,7 @@ class Settings(NamedTuple):
     def bare(self) -> Settings:
         """For a fit of which only the coefficients and rss will be used."""
         options = self.options._replace(slowest=limits.SLOWEST_CONTRACTION)
-        return self._replace(options=options, reported=False)
+        return Settings(options, self.constraints, False, *self[3:])
 
     def precise(self) -> Settings:
         """For robust errors, which need the factor in double-double."""
