@@ -38,6 +38,8 @@ c_args = [
   '-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing',
   '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-I' + numpy_include,
 ] + cc.get_supported_arguments('-Wno-discarded-qualifiers', '-Wno-psabi', '-Wno-unused-function')
+# The kernels are one large unit, in which GCC would otherwise stop inlining the smallest helpers.
+c_args += cc.get_supported_arguments('--param=inline-unit-growth=80')
 
 modules = {'cpu': ['cpu', []], 'drivers': ['drivers', []], 'baseline': ['kernels', []]}
 if host_machine.cpu_family() == 'x86_64'

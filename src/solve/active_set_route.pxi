@@ -256,10 +256,14 @@ cdef int prepare_pass(
 cdef int solve_round(ConstrainedJob* job, Threads threads) except -1 nogil:
     """Solve for the responses of the round in hand; return a status."""
     cdef Py_ssize_t i, n = job.summary.G.n
-    cdef double work = active_set_work(n, n + job.constraints.count)
-    job.task_responses = task_size(job.count, work, MOST_LANES if job.count > 8 * TASKS else 1)
+    cdef double work
     job.failures[0] = job.failures[1] = 0
-    run_tasks(threads, constrained_task, job, count_tasks(job.count, job.task_responses))
+    if job.count == 1:
+        solve_in_slot(job, job.slots, 0, 1)
+    else:
+        work = active_set_work(n, n + job.constraints.count)
+        job.task_responses = task_size(job.count, work, MOST_LANES if job.count > 8 * TASKS else 1)
+        run_tasks(threads, constrained_task, job, count_tasks(job.count, job.task_responses))
     if job.failures[0] or job.failures[1]:
         return INFEASIBLE if job.failures[0] else UNFINISHED
     for i in range(job.count):
@@ -271,11 +275,19 @@ cdef int solve_round(ConstrainedJob* job, Threads threads) except -1 nogil:
 cdef int constrained_task(void* context, Py_ssize_t piece) except -1 nogil:
     """There are no more tasks than slots, so one is always free."""
     cdef ConstrainedJob* job = <ConstrainedJob*>context
-    cdef const Summary* summary = job.summary
     cdef Py_ssize_t first = piece * job.task_responses
     cdef Slot* slot = job.slots
     while not compare_and_swap(&slot.busy, False, True):
         slot += 1
+    solve_in_slot(job, slot, first, min(job.task_responses, job.count - first))
+    compare_and_swap(&slot.busy, True, False)
+    return 0
+
+
+cdef int solve_in_slot(
+    ConstrainedJob* job, Slot* slot, Py_ssize_t first, Py_ssize_t count,
+) except -1 nogil:
+    cdef const Summary* summary = job.summary
     if not slot.solver:
         slot.solver = open_constrained(&slot.memory, summary.G.n, job.constraints)
         load_constrained(
@@ -283,12 +295,10 @@ cdef int constrained_task(void* context, Py_ssize_t piece) except -1 nogil:
             job.smallest, job.largest, job.tolerance,
         )
     cdef int status = solve_responses(
-        slot.solver, job.out, job.responses + first, min(job.task_responses, job.count - first),
-        job.sums, job.words, job.warm,
+        slot.solver, job.out, job.responses + first, count, job.sums, job.words, job.warm
     )
     if status != SOLVED:
         fetch_and_add(&job.failures[status != INFEASIBLE], 1)
-    compare_and_swap(&slot.busy, True, False)
     return 0
 
 
