@@ -146,6 +146,28 @@ def test_rolling(race, rng, window):
     assert close(np.roll(fits.params[-1], -1), list(theirs[-1, 0].values()), 1e-6)
 
 
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("labels", ["integers", "text"])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_rolling_by(race, rng, library, labels, interleaved):
+    import polars_ols  # noqa: F401
+
+    (X, y), rows = problem(rng, 1_000_000, 5), np.arange(1_000_000)
+    assets = rows % 2000 if interleaved else rows // 500
+    frame = as_frame(X, y, asset=assets if labels == "integers" else assets.astype(str))
+    inputs, data = frame.columns[:5], frame if library == "polars" else frame.to_pandas()
+    expression = pl.col("y").least_squares.rolling_ols(
+        *inputs, window_size=60, add_intercept=True, mode="coefficients"
+    )
+    fits, theirs = race(
+        lambda: lsq.rolling(data[inputs], data["y"], 60, by=data["asset"]),
+        lambda: frame.select(expression.over("asset")),
+        8,
+        25,
+    )
+    assert close(np.roll(fits.params[-1], -1), list(theirs[-1, 0].values()), 1e-6)
+
+
 def test_grouped(race, rng):
     (X, y), groups = problem(rng, 1_000_000, 5), rng.integers(0, 10_000, 1_000_000)
     frame = as_frame(X, y, g=groups)

@@ -42,6 +42,7 @@ __all__ = [
     "Factorization",
     "Fit",
     "Fits",
+    "Forecast",
     "FormulaFit",
     "Forward",
     "Fourier",

@@ -144,6 +144,8 @@ include "batch/whitening.pxi"
 include "batch/stack.pxi"
 include "batch/batch.pxi"
 include "batch/windows.pxi"
+include "batch/decay.pxi"
+include "batch/spans.pxi"
 
 include "features/leverage.pxi"
 include "features/scores.pxi"

@@ -51,6 +51,27 @@ def index_dates(index: Any) -> Dates | None:
     return as_dates("the index", from_series(as_frame("the index", index)))
 
 
+def is_default_index(index: Any) -> bool:
+    """Whether there is no pandas index, or only one that numbers the rows."""
+    if index is None or not is_instance(index, "pandas", "RangeIndex"):
+        return index is None
+    return index.name is None and (index.start, index.step) == (0, 1)
+
+
+def index_columns(index: Any) -> dict[str, Any]:
+    """The levels of a pandas index by name, each an array or `Dates`."""
+    columns: dict[str, Any] = {}
+    for j, name in enumerate(index.names):
+        level = index.get_level_values(j)
+        dates = index_dates(level)
+        if name is None or str(name) in columns:
+            name = ("index" if dates is None else "time") + (str(j) if index.nlevels > 1 else "")
+        columns[str(name)] = (
+            from_series(as_frame("the index", level))[:] if dates is None else dates
+        )
+    return columns
+
+
 def require_time_order(index: Any, task: str, either_way: bool = False) -> None:
     """Refuse rows whose index shows that they are not oldest first, or if allowed, newest first."""
     dates = index_dates(index)

@@ -16,6 +16,7 @@ from .regression.regress import regress
 from .regression.robust import HAC, Cluster
 from .regression.statistics import Contrast
 from .series.autoregression import Autoregression, autoregress
+from .series.forecast import Forecast
 from .series.trend import Trend, trend
 from .smoothing.smooth import SmoothingSpline, smooth
 from .streams.gram import Gram
@@ -33,6 +34,7 @@ __all__ = [
     "CrossValidation",
     "Fit",
     "Fits",
+    "Forecast",
     "FormulaFit",
     "Forward",
     "Fourier",

@@ -13,6 +13,16 @@ cdef class Windows(Scratch):
     cdef dd* rows
     cdef ddv* total
 
+    cdef int open(self, chunk, Py_ssize_t n, Py_ssize_t columns, Py_ssize_t height) except -1:
+        """Make room to load `height` rows of a chunk at a time."""
+        self.reader = read(
+            &self.memory, chunk, np.zeros(columns, np.intc), min(DEPTH, height // LANES + 1)
+        )
+        self.n, self.columns, self.width = n, columns, round_up(columns, LANES) // LANES
+        self.rows = <dd*>self.take(height * columns * sizeof(dd))
+        self.total = <ddv*>self.take((n + 1) * self.width * sizeof(ddv))
+        return 0
+
     cdef void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Copy rows, times √w, to `rows`."""
         cdef Py_ssize_t i, j, count
@@ -76,14 +86,9 @@ def fit_windows(
     middles[i] is the item for the window // block − 1 blocks before block i, if there are any.
     """
     cdef Windows sums = Windows.__new__(Windows)
-    cdef Py_ssize_t n = batch.n, columns = n + batch.k, width = round_up(columns, LANES) // LANES
-    cdef Py_ssize_t size = (n + 1) * width, start = first, far, near, t
-    sums.reader = read(
-        &sums.memory, chunk, np.zeros(columns, np.intc), min(DEPTH, 2 * block // LANES + 1)
-    )
-    sums.n, sums.columns, sums.width = n, columns, width
-    sums.rows = <dd*>sums.take(2 * block * columns * sizeof(dd))
-    sums.total = <ddv*>sums.take(size * sizeof(ddv))
+    cdef Py_ssize_t columns = batch.n + batch.k
+    sums.open(chunk, batch.n, columns, 2 * block)
+    cdef Py_ssize_t size = (batch.n + 1) * sums.width, start = first, far, near, t
     cdef ddv* suffixes = <ddv*>sums.zeros(block * size * sizeof(ddv))
     with nogil:
         while start < last:

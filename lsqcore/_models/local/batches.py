@@ -35,7 +35,7 @@ class Subsets(Protocol):
     @property
     def size(self) -> int: ...
 
-    def members(self, i: int, /) -> slice | Indices: ...
+    def members(self, sample: Sample, i: int, /) -> Sample: ...
 
     def counts(self, present: Array | None) -> Indices: ...
 
@@ -101,7 +101,7 @@ def fit_subsets(
     if unsolved and found.corrections is None:
         found = found._replace(corrections=np.zeros(found.params.shape))
     for i in unsolved:
-        _fit_alone(found, i, sample[subsets.members(i)], design, settings)
+        _fit_alone(found, i, subsets.members(sample, i), design, settings)
     if centred and settings.ordinary and (len(doubtful) or not design.intercept):
         _centre_r2(found, sample, subsets, least)
     return found

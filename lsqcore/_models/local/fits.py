@@ -12,8 +12,8 @@ from ..._core.record import Record
 from ..._core.threads import slices
 from ..._core.types import Array, Data, Floats, Indices
 from ..._data.distributed import in_memory
-from ..._data.labels import Codes, is_missing
-from ..._data.table import Table, as_column
+from ..._data.output import Backend
+from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._solve.solved import solve_scaled
 from ..regression.constant import constant_of, may_span_constant
@@ -22,6 +22,8 @@ from ..regression.fit import RankWarning
 from ..regression.regress import warn
 from ..regression.sample import Sample
 from .batches import Subsets, fit_subsets, subtract_fitted
+from .frames import RowLabels, frame_of_fits
+from .keys import Keys
 
 ESTIMATES = ("params", "stderr", "sigma", "r2")
 
@@ -69,33 +71,79 @@ class Fits(Record):
         result[rows < 0] = np.nan
         return result if self.params.ndim == 3 else result[:, 0]
 
+    def _frame(self, labels: dict[str, Any], backend: Backend, index: Any = None) -> Any:
+        given = {name: getattr(self, name, None) for name in (*ESTIMATES, "n", "rank")}
+        fields = {name: values for name, values in given.items() if values is not None}
+        return frame_of_fits(fields, self.names, self._responses, labels, index, backend)
+
 
 class RollingFit(Fits):
-    """The result of `rolling`: a `Fits` with a row for the window that ends at each observation."""
+    """The result of `rolling`: a `Fits` with a row for the window that ends at each observation.
+
+    With a half-life there is no `stderr` and no `sigma`.
+    """
+
+    _labels: RowLabels
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return each observation's residual under the window that ends there."""
         X, y = in_memory(X=X, y=y)
         return self._residuals(X, y, np.arange(len(self.params)))
 
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a frame with a row for each observation, labelled as that was.
+
+        The labels are the groups, the times and the index of the data. They are the index of a
+        pandas frame, and the first columns of any other. Then come the parameters, their errors
+        as `<name>_stderr`, `sigma`, `r2`, `n` and `rank`. Several responses get a row each.
+        """
+        return self._frame(self._labels.columns(), backend, self._labels.index)
+
+
+class NoNoiseEstimate(ValueError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` and tools that inspect a result work."""
+
+
+class _Withheld:
+    """A field that a fit with exponential weights neither keeps nor gives."""
+
+    def __get__(self, fit: object, owner: type | None = None) -> Any:
+        if fit is None:
+            return self
+        raise NoNoiseEstimate(
+            "a fit with a halflife has no stderr or sigma: its weights forget old rows, "
+            "and do not measure noise"
+        )
+
+    def __set__(self, fit: object, value: object) -> None:
+        pass
+
+
+class DecayedFit(RollingFit):
+    """A `RollingFit` with exponential weights."""
+
+    stderr = sigma = _Withheld()  # type: ignore[assignment]
+    _shown = ("names", "params", "r2", "n", "rank")
+
 
 class GroupedFit(Fits):
     """The result of `grouped`: a `Fits` with a row for each of the labels in `groups`.
 
-    They are sorted, or if they are ordered categories, in their own order.
+    They are sorted, or if they are ordered categories, in their own order. With several keys each
+    label is a tuple, and the first key varies slowest.
     """
 
     groups: Array
+    _keys: Keys
 
     def residuals(self, X: Data, y: Data, groups: Data) -> Floats:
         """Return each observation's residual under the fit of its group."""
         X, y, groups = in_memory(X=X, y=y, groups=groups)
-        column = as_column("groups", groups)
-        codes = Codes(column, self.groups)[:]
-        unknown = column[:][codes < 0] if (codes < 0).any() else codes[:0]
-        for label in unknown[~(is_missing(unknown) & self._lenient)][:1].tolist():
-            raise ValueError(f"groups has the unseen label {label!r}")
-        return self._residuals(X, y, codes)
+        return self._residuals(X, y, self._keys.find(groups, self._lenient))
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a frame like that of `RollingFit.to_frame`, labelled by the keys of the groups."""
+        return self._frame(self._keys.columns(np.arange(len(self.groups))), backend)
 
 
 def fit_all(

@@ -14,12 +14,11 @@ from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Indices, Pairs
 from ..._data.checks import as_count
 from ..._data.distributed import in_memory
-from ..._data.labels import is_missing, sort_labels
-from ..._data.table import as_labels
 from ..._rows.rows import Chunk, Rows
 from ..regression.sample import Sample
 from .batches import Revisit, join_ranges
 from .fits import GroupedFit, fit_all, warn_of_rank
+from .keys import read_keys, sort_groups, unlabelled_rows
 
 
 def grouped(
@@ -40,8 +39,8 @@ def grouped(
     ----------
     X, y, intercept, weights, ridge, penalty, missing
         As in `regress`.
-    groups : (m,) array_like
-        A label for each row.
+    groups : (m,) or (m, keys) array_like, data frame or dict of columns
+        A label for each row. With several keys, each combination that occurs is a group.
     min_periods : int, default 1
         A group with fewer observations is NaN.
 
@@ -58,14 +57,14 @@ def grouped(
     """
     X, y, groups, weights = in_memory(X=X, y=y, groups=groups, weights=weights)
     whole, labelled = Sample(X, y, weights), None
-    column = as_labels("groups", groups, whole.m)
-    if missing == "drop" and (unlabelled := is_missing(column[:])).any():
+    table = read_keys("groups", groups, whole.m)
+    if missing == "drop" and (unlabelled := unlabelled_rows(table)).any():
         whole, labelled = whole.without(unlabelled), ~unlabelled
-    labels, order, starts = sort_labels("groups", column, labelled)
+    keys, order, starts = sort_groups(table, labelled)
     design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
     fields = fit_all(whole, design, ridge, penalty, missing, Groups(order, starts), least)
-    fits = GroupedFit(**fields, groups=labels)
-    warn_of_rank(fits, "the groups", labels)
+    fits = GroupedFit(**fields, groups=keys.labels, _keys=keys)
+    warn_of_rank(fits, "the groups", fits.groups)
     return fits
 
 
@@ -80,8 +79,8 @@ class Groups:
     def size(self) -> int:
         return len(self.starts) - 1
 
-    def members(self, g: int) -> Indices:
-        return self.order[self.starts[g] : self.starts[g + 1]]
+    def members(self, sample: Sample, g: int) -> Sample:
+        return sample[self.order[self.starts[g] : self.starts[g + 1]]]
 
     def counts(self, present: Array | None) -> Indices:
         if present is None:

@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import datetime
+from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._core import limits, native, pairs
-from ..._core.threads import run
+from ..._core import limits
 from ..._core.types import Array, Data, Indices
 from ..._data.checks import as_count
-from ..._data.matching import require_same_index, require_time_order
-from ..._rows.rows import Rows, cut
+from ..._data.dates import Dates
+from ..._data.distributed import in_memory
+from ..._data.labels import is_missing
+from ..._data.matching import index_dates, require_same_index, require_time_order
+from ..._data.table import Table
 from ..regression.sample import Sample
-from .batches import Revisit, join_ranges
-from .fits import RollingFit, fit_all, warn_of_rank
+from .batches import Subsets
+from .fits import DecayedFit, RollingFit, fit_all, warn_of_rank
+from .frames import RowLabels
+from .keys import Keys, read_keys, sort_groups, unlabelled_rows
+from .timeline import Length, Timeline, is_duration, read_length, read_times
+from .windows import Spans, Windows
+
+# A row is left out after this many half-lives, when its weight of 1e-301 is about to underflow.
+OLDEST_HALF_LIVES = 1000
 
 
 def rolling(
     X: Data,
     y: Data,
-    window: int | None,
+    window: float | str | datetime.timedelta | np.timedelta64 | None,
     *,
+    times: Data = None,
+    by: Data = None,
+    halflife: float | str | datetime.timedelta | np.timedelta64 | None = None,
     min_periods: int | None = None,
     intercept: bool = True,
     weights: Data = None,
@@ -34,22 +46,33 @@ def rolling(
     """Regress y on X in a moving window, at a cost that does not depend on its length.
 
     Nothing is ever subtracted, so an observation that has left the window leaves no trace.
-    The oldest row must come first, and an index of dates that says otherwise raises an error.
+    In each group the oldest row must come first, and times that say otherwise raise an error.
 
     Parameters
     ----------
     X, y, intercept, weights, ridge, penalty, missing
         As in `regress`. A dropped row, or one of weight zero, takes up room in a window but does
-        not count towards `min_periods`.
-    window : int or None
-        Row t of the result covers observations t − window + 1 to t. With None, the window expands.
+        not count towards `min_periods`. A row that is dropped for want of a label or a time is in
+        no window, and its own result is NaN.
+    window : int, str, timedelta or None
+        A count covers the last so many rows. A duration, such as "90D", covers the span
+        (t − window, t], with all the rows at time t. With None, the window expands.
+    times : (m,) array_like, optional
+        Dates or durations; by default, the index of X. If they are numbers, then `window` and
+        `halflife` are in their units, and do not count rows.
+    by : (m,) or (m, keys) array_like or data frame, optional
+        Labels of groups, each with windows of its own. Their rows may be interleaved.
+    halflife : float, str or timedelta, optional
+        A row's weight is 1 when it is the newest, and halves with each half-life, in rows or in
+        time. Such weights do not measure noise, so the result refuses `stderr` and `sigma`.
     min_periods : int, optional
-        A row is NaN while its window has fewer observations. The default is `window`, or for an
-        expanding window the number of parameters.
+        A row is NaN while its window has fewer observations. The default is `window` if that
+        counts rows, and otherwise the number of parameters.
 
     Returns
     -------
     RollingFit
+        It has a row for each row of X, in the same order.
 
     Examples
     --------
@@ -58,65 +81,98 @@ def rolling(
            [ 1.,  2.],
            [ 3.,  1.],
            [ 3.,  1.]])
+    >>> lsq.rolling([1, 1, 2, 2], [3, 4, 5, 5], 2, by=["a", "b", "a", "b"]).params[2:]
+    array([[1., 2.],
+           [3., 1.]])
     """
+    X, y, weights, times, by = in_memory(X=X, y=y, weights=weights, times=times, by=by)
     whole = Sample(X, y, weights)
-    require_time_order(require_same_index(X=whole.X, y=whole.y, weights=weights), "rolling")
-    m, design = whole.m, whole.design(None, intercept)
-    length = m + limits.WINDOW_BLOCK if window is None else as_count("window", window, 1)
-    least = design.n if window is None else length
-    least = least if min_periods is None else as_count("min_periods", min_periods, 1)
-    if window is not None and least > length:
-        raise ValueError(f"min_periods is {least}, more than the window of {length}")
-    windows = Windows(m, min(length, m + limits.WINDOW_BLOCK))
-    fits = RollingFit(**fit_all(whole, design, ridge, penalty, missing, windows, least))
+    index = require_same_index(X=whole.X, y=whole.y, weights=weights, times=times, by=by)
+    m, time_name, clock = whole.m, "time", None
+    if times is not None:
+        time_name, clock = read_times(times, m)
+    elif by is None:
+        require_time_order(index, "rolling")
+    given = clock
+    if clock is None and (by is not None or is_duration(window) or is_duration(halflife)):
+        clock = index_dates(index)
+    length = _read_window(window, clock)
+    half = None if halflife is None else read_length("halflife", halflife, clock)
+    if half and isinstance(ridge, str):
+        raise ValueError(f"ridge={ridge!r} is not supported with a halflife; give a number")
+
+    labels = None if by is None else read_keys("by", by, m)
+    is_timed = any(each and not each.in_rows for each in (length, half))
+    if given is None and not is_timed and clock is not None and is_missing(clock[:]).any():
+        clock = None  # An index with gaps is in the way only if its times are needed.
+    absent = _unplaced_rows(labels, clock, missing)
+    whole = whole if absent is None else whole.without(absent)
+    keys, order, starts = _sort_rows(labels, absent, m)
+    used = m - (0 if absent is None else int(absent.sum()))
+    timeline = Timeline.of("the index" if given is None else "times", clock, order, starts, used)
+
+    design = whole.design(None, intercept)
+    rows = int(length.amount) if length and length.in_rows else None
+    least = (rows or design.n) if min_periods is None else as_count("min_periods", min_periods, 1)
+    if rows and least > rows:
+        raise ValueError(f"min_periods is {least}, more than the window of {rows}")
+    fields = fit_all(
+        whole, design, ridge, penalty, missing, _windows(timeline, length, half), least
+    )
+    row_labels = RowLabels(index, time_name, given, keys, order, starts)
+    fits = (DecayedFit if half else RollingFit)(**fields, _labels=row_labels)
     warn_of_rank(fits, "the windows that end at rows", None)
     return fits
 
 
-@dataclass(frozen=True)
-class Windows:
-    """The runs of `length` rows that end at each of `size` rows; shorter at the start."""
+def _read_window(window: Any, times: Dates | Array | None) -> Length | None:
+    if window is None:
+        return None
+    if is_duration(window) or isinstance(times, np.ndarray):
+        return read_length("window", window, times)
+    return Length(Fraction(as_count("window", window, 1)), True)
 
-    size: int
-    length: int
 
-    def members(self, t: int) -> slice:
-        return slice(max(0, t - self.length + 1), t + 1)
+def _unplaced_rows(labels: Table | None, times: Dates | Array | None, missing: str) -> Array | None:
+    """The rows that are dropped because they lack a label or a time, if there are any."""
+    absent = None if times is None else is_missing(times[:])
+    if missing != "drop":
+        if absent is not None and absent.any():
+            raise ValueError(f"times[{absent.argmax()}] is missing")
+        return None
+    if labels is not None:
+        absent = unlabelled_rows(labels) | (False if absent is None else absent)
+    return absent if absent is not None and absent.any() else None
 
-    def counts(self, present: Array | None) -> Indices:
-        m, length = self.size, self.length
-        total = np.arange(1, m + 1) if present is None else np.cumsum(present)
-        total[length:] = length if present is None else total[length:] - total[: max(m - length, 0)]
-        return total
 
-    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        m, length, block = self.size, self.length, min(self.length, limits.WINDOW_BLOCK)
-        source, middles = read(None), None
-        chunk, n, k = source.chunk(slice(0, m)), source.n, source.k
-        if length >= 2 * block:
-            starts = np.append(np.arange(0, m, block), m)
-            items = np.zeros((len(starts), n + 1, n + k, 2))
-            run(
-                lambda p: native.kernels.summarize_segments(
-                    chunk, n, starts[p.start :], items[1:][p]
-                ),
-                cut(len(starts) - 1, block * n * (n + k), unit=1),
-            )
-            middles = pairs.window_sums(items, length // block - 1)
-        cost = limits.MEMBER_COST + 3 * n * (n + k) * (n + 30)
-        run(
-            lambda p: native.kernels.fit_windows(
-                new_batch(), chunk, p.start, p.stop, length, block, middles
-            ),
-            cut(m, cost, unit=block, most=limits.WINDOW_CHUNK_ROWS),
-        )
+def _sort_rows(
+    labels: Table | None, absent: Array | None, m: int
+) -> tuple[Keys | None, Indices | None, Indices]:
+    """The groups, the rows in that order, and where each starts. Absent rows are a last group."""
+    keys, order, starts = None, None, np.array([0, m])
+    if labels is not None:
+        keys, order, starts = sort_groups(labels, None if absent is None else ~absent)
+    elif absent is not None:
+        order = np.flatnonzero(~absent)
+        starts = np.unique([0, len(order)])
+    if absent is not None and order is not None:
+        order, starts = np.append(order, np.flatnonzero(absent)), np.append(starts, m)
+    if order is not None and (order[1:] > order[:-1]).all():
+        order = None
+    return keys, order, starts
 
-    def revisit(self, chosen: Indices) -> Revisit:
-        """A run holds the windows that end within half a length, or all the short ones."""
-        keys = np.where(chosen < self.length, 0, chosen // max(self.length // 2, 1))
-        _, firsts, runs = np.unique(keys, return_index=True, return_inverse=True)
-        lasts = chosen[np.append(firsts[1:], len(chosen)) - 1]
-        begins = np.maximum(chosen[firsts] - self.length + 1, 0)
-        rows, starts = join_ranges(begins, lasts + 1)
-        positions = chosen - begins[runs] + starts[runs]
-        return Revisit(rows, starts, lasts, runs, Windows(len(rows), self.length), positions)
+
+def _windows(timeline: Timeline, length: Length | None, half: Length | None) -> Subsets:
+    m, order = timeline.size, timeline.order
+    if length is None and timeline.ticks is not None and half and not half.in_rows:
+        length = Length(Fraction(2**1023), False)  # Rows at the same time share their window.
+    if len(timeline.starts) == 2 and not half and (length is None or length.in_rows):
+        longest = m + limits.WINDOW_BLOCK
+        return Windows(m, min(int(length.amount), longest) if length else longest)
+    begins, ends = timeline.spans(length)
+    if half is None:
+        return Spans(begins, ends, order, order)
+    growth = timeline.growth(half)
+    recent = timeline.spans(half._replace(amount=OLDEST_HALF_LIVES * half.amount))[0]
+    # Under a half-life in rows, age counts from the last of the rows that are tied in time.
+    return Spans(np.maximum(begins, recent[ends - 1]), ends, order, order, growth, begins)

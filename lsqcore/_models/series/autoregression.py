@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +26,7 @@ from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
 from ..regression.sample import Size
+from .forecast import Ending, Forecast
 from .spacing import as_horizon, as_series
 
 
@@ -50,6 +52,7 @@ class Autoregression(Record):
     _fit: Fit
     _last: Floats  # the end of the series
     _exog: Design | None
+    _ending: Ending | None = None
 
     _shown = ("order", "names", "params", "rms")
 
@@ -107,20 +110,24 @@ class Autoregression(Record):
             return drive
         return lfilter([1], denominator, drive, zi=lfiltic([1], denominator, history[::-1]))[0]
 
-    def forecast(self, h: int, exog: Data = None) -> Floats:
+    def forecast(self, h: int, exog: Data = None) -> Forecast:
         """Return the next h values of the fitted series, given h rows of future `exog`."""
         drive = np.full(as_horizon(h), self._fit.intercept)
         if inputs := self._inputs(exog, h):
             for j, coefficient in enumerate(self.params[len(self.names) - len(inputs.names) :]):
                 drive += coefficient * inputs.numbers(j)
-        return self._run(self._last, drive)
+        values = self._run(self._last, drive)
+        ending = self._ending or Ending(self.n + len(self._last))
+        return Forecast.of(values, ending, partial(self._interval, values.copy()))
 
     def forecast_interval(
         self, h: int, exog: Data = None, *, level: float = 0.95
     ) -> tuple[Floats, Floats]:
         """Return the lower and upper limits of `forecast`. They take the parameters as known."""
-        forecast = self.forecast(h, exog)
-        response = self._run(0 * self._last, np.eye(1, h)[0])
+        return self._interval(np.asarray(self.forecast(h, exog)), level)
+
+    def _interval(self, forecast: Floats, level: float) -> tuple[Floats, Floats]:
+        response = self._run(0 * self._last, np.eye(1, len(forecast))[0])
         return self._fit._test(forecast, self.sigma * np.hypot.accumulate(response)).conf_int(
             level=level
         )
@@ -164,7 +171,7 @@ def autoregress(
     """
     checks.require_choice("criterion", criterion, (None, "aic", "bic"))
     z, exog = in_memory(z=z, exog=exog)
-    z, counted = as_series("z", z), isinstance(order, numbers.Number)
+    series, z, counted = z, as_series("z", z), isinstance(order, numbers.Number)
     if counted:
         order = as_count("order", order, 0)
         _require_length(z, np.array([order]), 1)
@@ -195,7 +202,8 @@ def autoregress(
     fit = finish(estimate(design, rows, Size(rows.m, rows.m), settings), ["z"], True, "classical")
     chosen, last = tuple(lags.tolist()), z[rows.m :].astype(np.float64)
     layout = Design(None, Context(inputs, False, False)) if inputs else None
-    return Autoregression(len(lags) if counted else chosen, chosen, fit, last, layout)
+    ending = Ending.of(series, len(z))
+    return Autoregression(len(lags) if counted else chosen, chosen, fit, last, layout, ending)
 
 
 def _require_length(z: Array, lags: Indices, equations: int) -> None:

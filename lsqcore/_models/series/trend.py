@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..._basis.dense import Linear
 from ..._basis.sparse import OneHot
 from ..._core import pairs
 from ..._core.record import Record, cached_property, frozen
+from ..._core.text import Report, cell
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
@@ -20,6 +22,7 @@ from ..._data.matching import index_dates, row_index
 from ..._data.table import Table
 from ..regression.fit import Fit
 from ..regression.regress import regress
+from .forecast import Ending, Forecast
 from .spacing import as_horizon, as_series
 
 
@@ -40,6 +43,7 @@ class Trend(Record):
     period: int | None
     _fit: Fit
     _start: Any = None  # the first date, if the series had an index of dates
+    _ending: Ending | None = None
 
     _shown = ("intercept", "slope", "seasonal", "rms")
 
@@ -97,9 +101,39 @@ class Trend(Record):
             )
         return as_series("y", y)
 
-    def forecast(self, h: int) -> Floats:
+    def forecast(self, h: int) -> Forecast:
         """Return the fitted values for the h times after the series."""
-        return self.predict(self._fit.n + 1 + np.arange(as_horizon(h)))
+        ending = self._ending or Ending(self._fit.n)
+        values = self.predict(self._following(h))
+        return Forecast.of(values, ending, partial(self.forecast_interval, h))
+
+    def forecast_interval(self, h: int, *, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return the lower and upper limits of the next h observations, for independent noise.
+
+        They allow for the errors of the parameters.
+        """
+        return self._fit.interval(_calendar(self._following(h), self.period), level=level)
+
+    def _following(self, h: int) -> Array:
+        return self._fit.n + 1 + np.arange(as_horizon(h))
+
+    def summary(self) -> Report:
+        """Return the parameters with their tests, and the statistics of the fit."""
+        fit, seasons = self._fit, range(1, (self.period or 0) + 1)
+        columns: dict[str, Any] = {"estimate": self.params}
+        statistics = ["n", "df_resid", "rms", "r2"]
+        if fit.df_resid > 0:
+            test = fit._test(self.params, self.stderr)
+            low, high = test.conf_int()
+            columns |= {"stderr": self.stderr, "t": test.tvalue, "p": test.pvalue}
+            columns |= {"2.5%": low, "97.5%": high}
+            statistics += ["sigma", "r2_adj"]
+        names = ["intercept", "slope", *(f"season[{t}]" for t in seasons)]
+        notes = ["   ".join(f"{name} {cell(getattr(fit, name))}" for name in statistics)]
+        notes.append("t is 1 at the first observation. The errors are for independent noise.")
+        title = "Linear trend" + (f" with a period of {self.period}" if self.period else "")
+        rows = list(zip(names, *columns.values(), strict=True))
+        return Report.of(title, ["", *columns], rows, notes)
 
     def plot(self, y: Data, *, ax: Any = None) -> Any:
         """Draw the series and the fit, and return the axes."""
@@ -159,9 +193,10 @@ def trend(y: Data, period: int | None = None) -> Trend:
     >>> fit.intercept, fit.slope, fit.seasonal, fit.forecast(2)
     (2.0, 1.0, array([ 1., -1.]), array([10.,  9.]))
     """
-    start = _first_date(y)
+    start, series = _first_date(y), y
     y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
     basis = Linear().on("t") + OneHot(range(period)).on("season") if period else None
-    return Trend(period, regress(_Calendar(len(y), period), y, basis=basis), start)
+    fit = regress(_Calendar(len(y), period), y, basis=basis)
+    return Trend(period, fit, start, Ending.of(series, len(y)))
