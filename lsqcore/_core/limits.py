@@ -132,6 +132,8 @@ FEW_FOLDS = 16
 FOLD_BYTES = 1 << 24
 # The rss of a window or a group is taken from its rows again if its error bound is above this.
 LOCAL_RSS_ERROR = 1e-10
+# So are its coefficients, if their relative error is likely to be above this.
+LOCAL_PARAMS_ERROR = 1e-14
 # Subtracting a fit in float64 lowers the noise of an exact fit to about u times what it was.
 EXACT_FIT_NOISE = 1e-13
 # Leaving a row out divides by 1 − leverage, which below this has lost too many digits.

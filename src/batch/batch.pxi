@@ -1,11 +1,17 @@
 # Regressions from a stream of items, one in each vector lane.
 
 cdef enum:
-    # The rows of a table of statistics for k responses. NOISE is the σ that rounding could mimic.
-    SIGMA, R_SQUARED, NOISE, STATISTICS
+    # The rows of a table of statistics for k responses. NOISE is the σ that rounding could mimic,
+    # and ERROR estimates the relative error of the scaled coefficients.
+    SIGMA, R_SQUARED, NOISE, ERROR, STATISTICS
 
 # A variance under ridge keeps eleven digits in float64 while it is this share of its terms.
 cdef const double RIDGE_VARIANCE_SHARE = 1e-4
+# Coefficients from a summary are off by about 3e-32·(‖b‖ + ‖x‖)/σ_min². This leaves a margin, but
+# less than the worst-case bound, which would send many good fits back to their rows.
+cdef const double LIKELY_SUMMARY_ERROR = 5e-31
+# Beyond this κρ the coefficients are rounding noise beside the residual, and no digit is promised.
+cdef const double GREATEST_SENSITIVITY = 1e19
 
 
 cdef void invert_triangle(vec* T, Py_ssize_t n) noexcept nogil:
@@ -160,7 +166,7 @@ cdef class Batch(Scratch):
                 rank = -1 if self.is_penalized else self.fit_deficient(i)
             self.ranks[self.targets[i]] = rank
         for j in range(k):
-            self.report(j)
+            self.report(j, is_positive(clear))
         self.waiting = 0
         return 0
 
@@ -247,7 +253,13 @@ cdef class Batch(Scratch):
                 for c in range(LANES):
                     (<vec*>self.solver.G)[j + c] = square[c]
 
-    cdef inline void report(self, Py_ssize_t c) noexcept nogil:
+    cdef inline vec likely_error(self, Py_ssize_t c) noexcept nogil:
+        cdef vec size = self.solver.quality[c].size, smallest = self.solver.smallest
+        cdef vec growth = (vsqrt(self.solver.squares[self.n + c].hi) + size) / (size * smallest)
+        cdef vec is_promised = is_positive(splat(GREATEST_SENSITIVITY) - growth)
+        return vkeep(splat(LIKELY_SUMMARY_ERROR) * growth / smallest, is_promised)
+
+    cdef inline void report(self, Py_ssize_t c, vec is_regular) noexcept nogil:
         cdef Py_ssize_t i, j, n = self.n, k = self.k
         cdef ddv total = self.solver.G[n * (n + k) + n + c], mean = self.solver.G[n + c]
         cdef vec noise = splat(TWO_WORD_ERROR) * total.hi, rss = self.solver.quality[c].rss
@@ -266,6 +278,7 @@ cdef class Batch(Scratch):
                 terms = vfma(entry * splat(self.penalty[j * n + j].hi), entry, terms)
         noise = vsqrt(splat(TWO_WORD_ERROR * (n + 1)) * terms / left)
         cdef vec scale = greater(sigma, noise) + nan_unless(left)
+        cdef vec error = vkeep(self.likely_error(c), is_regular)
         cdef const double* x = <double*>(self.solver.X + c)
         cdef const double* errors = <double*>self.errors
         cdef double* params
@@ -274,6 +287,7 @@ cdef class Batch(Scratch):
             self.statistics[SIGMA, self.targets[i], c] = lane(sigma, i)
             self.statistics[R_SQUARED, self.targets[i], c] = lane(r_squared, i)
             self.statistics[NOISE, self.targets[i], c] = lane(noise, i)
+            self.statistics[ERROR, self.targets[i], c] = lane(error, i)
             params = &self.params[self.targets[i], 0, c]
             stderr = &self.stderr[self.targets[i], 0, c]
             for j in range(n):

@@ -3,6 +3,8 @@
 A summary gives rss only to about 1e-29·‖y‖². Where the noise is smaller than that allows, as in
 timestamps with a little jitter, a second pass fits what a nearby fit leaves of y, to inputs that
 are shifted towards zero. That changes no residual, but removes what dwarfed them.
+The same pass restores the digits of coefficients whose columns are far from zero. What is still
+ill-conditioned after the shift is left to the general solver.
 """
 
 from __future__ import annotations
@@ -71,12 +73,16 @@ class Estimates(NamedTuple):
     sigma: Floats
     r2: Floats
     noise: Floats  # the σ that the rounding of a summary could mimic
+    error: Floats  # an estimate of the relative error of the kernel's `params`
     counts: Indices
     rank: Indices
     corrections: Floats | None = None  # to `params`, where their rounding would show in residuals
 
     def is_doubtful(self) -> Array:
         return self.noise > limits.LOCAL_RSS_ERROR**0.5 * self.sigma
+
+    def is_inexact(self) -> Array:
+        return (self.error > limits.LOCAL_PARAMS_ERROR).any(axis=1)
 
 
 def fit_subsets(
@@ -90,7 +96,12 @@ def fit_subsets(
     counts, shape = subsets.counts(sample.present), (design.n, sample.k)
     penalty, needs_rows = _penalty_for_kernel(settings, design.n)
     found = _from_summaries(subsets, read, settings.options, shape, counts, least, penalty)
-    doubtful = np.flatnonzero(found.is_doubtful().any(axis=1) & (found.rank > 0))
+    suspect = found.is_doubtful().any(axis=1)
+    if (inexact := found.is_inexact()).any():
+        # A second pass refines only a fit that is unique and has residuals.
+        found.rank[inexact & ((found.rank < design.n) | (counts <= design.n))] = UNSOLVED
+        suspect |= inexact
+    doubtful = np.flatnonzero(suspect & (found.rank > 0))
     if needs_rows:
         found.rank[counts >= least] = UNSOLVED
     elif not settings.ordinary:  # A shift of y would change what the penalty does.
@@ -130,10 +141,11 @@ def _from_summaries(
 ) -> Estimates:
     require_output(2, subsets.size, *shape)
     params, stderr = np.empty((2, subsets.size, *shape))
-    statistics, rank = np.empty((3, subsets.size, shape[1])), np.zeros(subsets.size, np.intp)
+    statistics, rank = np.empty((4, subsets.size, shape[1])), np.zeros(subsets.size, np.intp)
     outputs = least, counts, params, stderr, statistics, rank
     subsets.feed(read, partial(native.kernels.Batch, options, penalty, *outputs))
-    return Estimates(params, stderr, statistics[0], statistics[1], statistics[2], counts, rank)
+    sigma, r2, noise, error = statistics
+    return Estimates(params, stderr, sigma, r2, noise, error, counts, rank)
 
 
 def _measure_again(
@@ -166,6 +178,7 @@ def _measure_again(
     settled = (exact | ~again.is_doubtful()[at]).all(axis=1) & (
         again.rank[at] == found.rank[chosen]
     )
+    settled &= ~(found.is_inexact()[chosen] & again.is_inexact()[at])
     sigma = np.where(again.sigma[at] > np.maximum(noise, limits.U * before), again.sigma[at], 0)
     used = np.maximum(found.sigma[chosen], before)
     found.stderr[chosen] *= (sigma / np.where(used, used, 1))[:, None]

@@ -45,11 +45,11 @@ class Growth(NamedTuple):
     def take(self, rows: slice | Indices) -> Growth:
         return Growth(self.factors[rows], self.powers[rows])
 
-    def weights(self, rows: slice) -> Array:
-        """The weights of a window, whose last is 1, in the longest floats that there are."""
-        roots = self.factors[rows].astype(np.longdouble).sum(axis=1)
-        powers = (self.powers[rows] - self.powers[rows][-1]).astype(np.intc)
-        return np.ldexp(roots / roots[-1], powers) ** 2
+    def weights(self, rows: slice) -> Pairs:
+        """The weights of a window, whose last is 1."""
+        factors, powers = self.take(rows)
+        roots = pairs.divide(factors, factors[-1])
+        return pairs.ldexp(pairs.multiply(roots, roots), 2 * (powers - powers[-1]))
 
 
 def is_duration(value: object) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.record import cached_property
 from ..._core.threads import run
-from ..._core.types import Array, Indices
+from ..._core.types import Array, Indices, Pairs
 from ..._data.arrays import pick
 from ..._rows.rows import Chunk, Rows, cut
 from ..regression.sample import Sample
@@ -97,10 +98,7 @@ class Spans:
     def members(self, sample: Sample, t: int) -> Sample:
         places = slice(self.begins[self._windows[t]], self.ends[self._windows[t]])
         sample = sample[places if self.order is None else self.order[places]]
-        if self.growth is None:
-            return sample
-        weights = self.growth.weights(places)
-        return sample.replace(weights=weights * (1 if sample.weights is None else sample.weights))
+        return sample if self.growth is None else DecayedSample(sample, self.growth.weights(places))
 
     def counts(self, present: Array | None) -> Indices:
         oldest = self.begins if self.counted is None else self.counted
@@ -163,6 +161,18 @@ class Spans:
         rows = places if self.order is None else self.order[places]
         references, positions = chosen[ranks[lasts]], np.arange(len(chosen))
         return Revisit(rows, starts, references, again._as_results(runs), again, positions)
+
+
+class DecayedSample(Sample):
+    """A sample whose rows have weights in pairs, since rounding those would cost digits."""
+
+    def __init__(self, sample: Sample, decay: Pairs) -> None:
+        given = pairs.ONE if sample.weights is None else pairs.of(sample.weights)
+        self._weight_pairs = pairs.multiply(decay, given)
+        vars(self).update(vars(sample.replace(weights=self._weight_pairs[:, 0].copy())))
+
+    def rows(self, design: Design) -> Rows:
+        return design.rows(self.X, self.y.panels(), self._weight_pairs)
 
 
 def _tasks(count: int, n: int, k: int, block: int) -> list[slice]:

@@ -245,3 +245,21 @@ def test_grouped_by_several_keys(rng, container):
         fits.residuals(x, y, container(keys | {"b": np.full(300, 5)}))
     with warnings.catch_warnings(action="ignore", category=lsq.RankWarning):
         assert len(lsq.grouped(x, y, np.column_stack([x, y, x, y])).groups) == 300
+
+
+@pytest.mark.parametrize("gap", [1e-8, 1e-9, 1e-10, 1e-11])
+@pytest.mark.parametrize("is_offset", [False, True])
+def test_ill_conditioned_sets_keep_their_digits(rng, gap, is_offset):
+    (x, other, y), ids = rng.standard_normal((3, 60)), np.arange(60) % 2
+    X = np.column_stack([x, 1 / gap + other if is_offset else x + gap * other])
+    options = {"by": ids, "min_periods": 20}
+    for params, rows, halflife in [
+        (lsq.rolling(X, y, 20).params[50], slice(31, 51), None),
+        (lsq.rolling(X, y, 20, **options).params[50], slice(12, 51, 2), None),
+        (lsq.rolling(X, y, 20, halflife=7, **options).params[50], slice(12, 51, 2), 7),
+        (lsq.grouped(X[:40], y[:40], ids[:40]).params[0], slice(0, 40, 2), None),
+    ]:
+        weights = halflife and exact_weights(np.arange(20)[::-1] / Fraction(halflife))
+        exact = oracle.regress(X[rows], y[rows], weights).params
+        norms = np.append(20**0.5, np.linalg.norm(X[rows], axis=0))
+        assert np.linalg.norm((params - exact) * norms) < 1e-14 * np.linalg.norm(exact * norms)
