@@ -82,7 +82,7 @@ class Estimates(NamedTuple):
         return self.noise > limits.LOCAL_RSS_ERROR**0.5 * self.sigma
 
     def is_inexact(self) -> Array:
-        return (self.error > limits.LOCAL_PARAMS_ERROR).any(axis=1)
+        return np.asarray((self.error > limits.LOCAL_PARAMS_ERROR).any(axis=1))
 
 
 def fit_subsets(

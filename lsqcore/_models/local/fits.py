@@ -122,7 +122,7 @@ class _Withheld:
 class DecayedFit(RollingFit):
     """A `RollingFit` with exponential weights."""
 
-    stderr = sigma = _Withheld()  # type: ignore[assignment]
+    stderr = sigma = _Withheld()
     _shown = ("names", "params", "r2", "n", "rank")
 
 

@@ -26,6 +26,8 @@ from .windows import Spans, Windows
 
 # A row is left out after this many half-lives, when its weight of 1e-301 is about to underflow.
 OLDEST_HALF_LIVES = 1000
+# A window that expands in time, so that rows at the same time share it.
+ALL_TIME = Length(Fraction(2**1023), False)
 
 
 def rolling(
@@ -56,7 +58,8 @@ def rolling(
         no window, and its own result is NaN.
     window : int, str, timedelta or None
         A count covers the last so many rows. A duration, such as "90D", covers the span
-        (t − window, t], with all the rows at time t. With None, the window expands.
+        (t − window, t], with all the rows at time t. With None, the window expands: in time if
+        `halflife` counts time, or if there is none and `times` is given; otherwise row by row.
     times : (m,) array_like, optional
         Dates or durations; by default, the index of X. If they are numbers, then `window` and
         `halflife` are in their units, and do not count rows.
@@ -98,6 +101,8 @@ def rolling(
         clock = index_dates(index)
     length = _read_window(window, clock)
     half = None if halflife is None else read_length("halflife", halflife, clock)
+    if length is None and (not half.in_rows if half else given is not None):
+        length = ALL_TIME
     if half and isinstance(ridge, str):
         raise ValueError(f"ridge={ridge!r} is not supported with a halflife; give a number")
 
@@ -164,8 +169,6 @@ def _sort_rows(
 
 def _windows(timeline: Timeline, length: Length | None, half: Length | None) -> Subsets:
     m, order = timeline.size, timeline.order
-    if length is None and timeline.ticks is not None and half and not half.in_rows:
-        length = Length(Fraction(2**1023), False)  # Rows at the same time share their window.
     if len(timeline.starts) == 2 and not half and (length is None or length.in_rows):
         longest = m + limits.WINDOW_BLOCK
         return Windows(m, min(int(length.amount), longest) if length else longest)

@@ -8,7 +8,7 @@ import numbers
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,8 @@ SPELLINGS = {"d": "D", "w": "W", "H": "h", "m": "min"}
 DURATION_TERM = r"(\d+(?:\.\d+)?)\s*(ns|us|ms|s|min|m|h|H|D|d|W|w)\s*"
 # The powers of two of the weights are counted in float64, which is exact this far.
 MOST_HALF_LIVES = 2**52
+# A window or a half-life below this can be multiplied by a thousand without overflow.
+LONGEST = 2**1000
 # One task makes the weights of this many rows.
 GROWTH_CHUNK_ROWS = 1 << 15
 
@@ -112,7 +114,7 @@ def read_length(name: str, value: Any, times: Dates | Array | None) -> Length:
         length = Length(amount / _tick("times", times.values), False)
     elif isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number or a duration, not {value!r}")
-    elif not abs(value) < 2.0**1000:
+    elif not -LONGEST < cast(float, value) < LONGEST:
         raise ValueError(f"{name} must be finite, not {value}")
     else:
         amount = Fraction(int(value) if isinstance(value, numbers.Integral) else float(value))
@@ -176,7 +178,7 @@ class Timeline:
         """Weights that double with each half-life."""
         ticks = np.arange(self.size) if halflife.in_rows or self.ticks is None else self.ticks
         farthest = max(-float(ticks.min(initial=0)), float(ticks.max(initial=0)))
-        if farthest >= MOST_HALF_LIVES * halflife.amount or halflife.amount < 2.0**-1000:
+        if farthest >= MOST_HALF_LIVES * halflife.amount or halflife.amount < 1 / LONGEST:
             raise ValueError("halflife is too short to tell apart at the size of the times")
         high = float(2 * halflife.amount)
         doubling = np.array([high, float(2 * halflife.amount - Fraction(high))])

@@ -26,7 +26,7 @@ def window_of(t, ids, days, window, halflife):
     own = np.flatnonzero(ids == ids[t])
     if isinstance(window, str):
         rows = own[(days[own] <= days[t]) & (days[own] > days[t] - int(window[:-1]))]
-    elif window is None and isinstance(halflife, str):
+    elif window is None and not isinstance(halflife, int):
         rows = own[days[own] <= days[t]]
     else:
         rows = own[own <= t][-(window or len(own)) :]
