@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import repeat
@@ -167,6 +168,9 @@ class Codes:
             return np.append(encode(labels, levels), -1)[codes]
         plain = part.dtype in (nw.String, nw.Categorical, nw.Enum)
         polars = plain and part.implementation.is_polars()
+        if polars and part.dtype == nw.String and set(map(type, names := levels.tolist())) == {str}:
+            known = part.to_native().cast(sys.modules["polars"].Enum(names), strict=False)
+            return known.to_physical().cast(int).fill_null(-1).to_numpy()
         if not (polars and (seen := part.drop_nulls().unique().to_list())):
             return encode(column[rows], levels)
         codes = encode(np.array(seen, object), levels).tolist()
