@@ -139,8 +139,10 @@ def test_errors_name_the_cause(changes, error, message):
 def test_huge_problems_are_refused_at_once(monkeypatch, shape):
     monkeypatch.setattr(capacity, "physical_memory", lambda: 2**30)
     start = time.perf_counter()
-    for A in (np.broadcast_to(1.0, shape), scipy.sparse.coo_array(shape)):
-        for call in (lambda a: lsq.lstsq(a, np.ones(shape[0])), lsq.pinv, lsq.factor):
-            with pytest.raises((ValueError, MemoryError), match="too large"):
-                call(A)
+    dense, sparse = np.broadcast_to(1.0, shape), scipy.sparse.coo_array(shape)
+    solve = lambda A: lsq.lstsq(A, np.ones(shape[0]))  # noqa: E731
+    for call, A in (solve, dense), (lsq.factor, dense), (lsq.pinv, dense), (lsq.pinv, sparse):
+        with pytest.raises((ValueError, MemoryError), match="too large"):
+            call(A)
+    assert solve(sparse).rank == 0  # It needs no dense factor.
     assert time.perf_counter() - start < 5
