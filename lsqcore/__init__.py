@@ -52,6 +52,7 @@ __all__ = [
     "Linear",
     "Multipliers",
     "NonlinearFit",
+    "PanelFit",
     "OneHot",
     "PiecewiseLinear",
     "Polynomial",

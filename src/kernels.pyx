@@ -147,6 +147,7 @@ include "batch/windows.pxi"
 
 include "features/leverage.pxi"
 include "features/scores.pxi"
+include "features/effects.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"
 include "features/smoothing.pxi"

@@ -162,6 +162,20 @@ LEAST_NULL_SHARE, MISFIT_MARGIN = 1e-12, 100
 NULL_COSINE = 1e-3
 # A robust variance, or 1 − leverage, that cancels to this share of its terms has seven digits.
 LEAST_VARIANCE_SHARE = 1e-24
+
+# Absorbed effects are refined until their error is this share of a column. The slopes feel its
+# square times κ²ρ, which the promise of the last digits limits to 1e30.
+EFFECTS_ERROR = 1e-22
+# A correction in float64 aims at this gain, well above the rounding of sums over long levels.
+EFFECTS_STEP = 1e-9
+# After so many corrections, the exact dummies take the place of their Schur complement.
+EFFECTS_ROUNDS = 7
+# Conjugate gradients give way to a factor unless so many steps gain so much: 70 for a correction.
+EFFECTS_WINDOW, EFFECTS_WINDOW_GAIN = 4, 0.3
+# The Schur complement is formed only if that takes at most so many products for each label.
+SCHUR_PRODUCTS = 100
+# A lighter level, beside the heaviest row, would have squares that underflow.
+LEAST_LEVEL_WEIGHT = 1e-150
 # Below this share, 1 − leverage is computed in double-double.
 FLOAT_ROOM = 1e-3
 # Up to this many columns, a few rows are tried before a pass asks whether they span a constant.

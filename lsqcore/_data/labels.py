@@ -104,6 +104,11 @@ def _compact(values: Array, size: int) -> tuple[int, int] | None:
     return (least, most) if most - least <= size and max(-least, most) < 2**62 else None
 
 
+def is_compact(values: Array) -> bool:
+    """Whether the values are integers that a table of their own length can number."""
+    return _compact(values, len(values)) is not None
+
+
 def _distinct(values: Array) -> Array:
     if not (ends := _compact(values, len(values))):
         ordered = np.sort(values[values == values])  # NumPy's own `unique` hashes, which is slower.

@@ -84,6 +84,39 @@ class Batch:
 # Scores
 def sum_by_code(scores: _Floats, codes: _Array, count: int) -> _Floats: ...
 def moving_sums(scores: _Floats, length: int) -> _Floats: ...
+def add_scores(Q: _Floats, r: _Floats, codes: _Array, sums: _Floats) -> None: ...
+def normalize_sums(sums: _Floats) -> None: ...
+def padded_width(columns: int) -> int: ...
+def sweep_effects(
+    columns: list[_Floats],
+    scales: _Floats,
+    codes: _Array,
+    weights: _Floats | None,
+    effects: _Floats,
+    sums: _Floats | None,
+    out: _Floats | None,
+) -> None: ...
+def correct_effects(effects: _Floats, correction: _Floats) -> None: ...
+def drop_singletons(codes: _Array, counts: _Array) -> None: ...
+def eliminate_groups(
+    starts: _Array,
+    others: _Array,
+    weights: _Floats | None,
+    group_weights: _Floats,
+    given: _Floats | None,
+    x: _Floats,
+    solved: _Floats | None,
+    out: _Floats | None,
+) -> None: ...
+def merge_equal_levels(starts: _Array, others: _Array, count: int) -> tuple[_Array, _Array]: ...
+def schur_edges(
+    starts: _Array,
+    others: _Array,
+    weights: _Floats | None,
+    group_weights: _Floats,
+    count: int,
+    most_products: float,
+) -> Any: ...
 
 # Bases
 def polynomials(

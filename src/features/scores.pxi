@@ -39,3 +39,28 @@ def moving_sums(const double[:, :, ::1] scores, Py_ssize_t length):
                     total = add(total, column[length + i - 1])
                     out[i] = add(out[i], total)
     return sums.base
+
+
+def add_scores(
+    const double[:, :, ::1] Q, const double[:, ::1] r, const int[::1] codes,
+    double[:, :, :, ::1] sums,
+):
+    """Add the scores qᵢ·rᵢ of each response to their clusters: responses × clusters × rank × 2."""
+    cdef Py_ssize_t c, i, j
+    cdef dd* totals
+    with nogil:
+        for c in range(r.shape[0]):
+            for i in range(codes.shape[0]):
+                totals = <dd*>&sums[c, codes[i], 0, 0]
+                for j in range(Q.shape[0]):
+                    totals[j] = loose_add(
+                        totals[j], loose_multiply(dd(Q[j, i, 0], Q[j, i, 1]), dd(r[c, i], 0))
+                    )
+
+
+def normalize_sums(double[:, ::1] sums):
+    """Make proper pairs of sums whose high words may have cancelled."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(sums.shape[0]):
+            sums[i, 0] = two_sum(sums[i, 0], sums[i, 1], &sums[i, 1])

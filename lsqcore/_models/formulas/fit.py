@@ -10,6 +10,7 @@ from ..._core.types import Data, Floats
 from ..._data.dates import describe_days
 from ..._data.distributed import in_memory
 from ..._data.table import Table
+from ..panels.fit import PanelFit
 from ..regression.fit import Fit
 from .factors import Reach
 from .model import Model, as_data
@@ -108,6 +109,21 @@ class FormulaFit(Fit):
         clocks = self._model.right.clocks
         own = [describe_days(code, clock) for code, clock in clocks.items()]
         return list(dict.fromkeys([*own, *super()._notes()]))
+
+
+class PanelFormulaFit(PanelFit, FormulaFit):
+    """A `PanelFit` that finds its labels, as well as its terms, in data frames."""
+
+    def residuals(self, X: Data, y: Data = None, *, absorb: Data = None) -> Floats:
+        """Return the formula's response less the fitted values, with their effects."""
+        if absorb is None and not self._factors:
+            return FormulaFit.residuals(self, X, y)
+        return PanelFit.residuals(self, *self._observations(X, y), absorb=self._labels(X, absorb))
+
+    def _fitted_and_residuals(self, X: Data, y: Data) -> tuple[Floats, Floats]:
+        inputs, responses = self._observations(X, y)
+        labels = self._labels(X, None) if self._factors else None
+        return self.predict(inputs, absorb=labels), self.residuals(inputs, responses, absorb=labels)
 
 
 def _is_same(given: Table, known: Table) -> bool:

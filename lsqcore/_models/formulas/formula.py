@@ -11,12 +11,15 @@ import numpy as np
 from ..._core.extras import require
 from ..._core.types import Data
 from ..._data import checks
-from ..._data.distributed import in_memory
+from ..._data.distributed import in_memory, is_dask
+from ..._data.groupings import Grouping, as_groupings
 from ..._data.table import Table
+from ..panels.fit import PanelFit
 from ..regression.regress import regress
 from ..regression.robust import Cluster, cluster_ids, require_order
-from .fit import FormulaFit
-from .model import Model, as_data, column_of
+from .fit import FormulaFit, PanelFormulaFit
+from .model import Model, as_data
+from .panels import Pieces, split_formula
 from .sides import Side
 from .splines import SmoothColumns
 
@@ -32,10 +35,13 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     Parameters
     ----------
     spec : str
+        ``y ~ x | firm + year`` absorbs the effects of those columns or index levels, and
+        ``y ~ x + [s ~ z1 + z2]`` instruments s.
     data : data frame or mapping of columns
     **options
-        Those of `regress`, but for `basis` and `intercept`. `weights`, and the ids of a `Cluster`,
-        may be the name of a column. ``penalty="curvature"`` applies to each term ``bs(x, ...)``.
+        Those of `regress`, but for `basis`, `intercept`, `endog` and `instruments`. `weights`, and
+        the ids of a `Cluster`, may be names of columns.
+        ``penalty="curvature"`` applies to each term ``bs(x, ...)``.
 
     Returns
     -------
@@ -47,37 +53,61 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     >>> fit.names, fit.params
     (('intercept', 'x', 'C(g)[T.b]'), array([1., 2., 1.]))
     """
-    if unwanted := {"basis", "intercept"} & set(options):
+    if unwanted := {"basis", "intercept", "endog", "instruments"} & set(options):
         raise TypeError(f"formula takes no {unwanted.pop()}=; say it in the formula")
     checks.require_choice("missing", missing := options.get("missing", "raise"), ("raise", "drop"))
     cov_type = options.pop("cov_type", "classical")
-    data, weights, ids = in_memory(
-        data=data, weights=options.pop("weights", None), ids=cluster_ids(cov_type)
+    pieces = split_formula(spec) if isinstance(spec, str) else Pieces(spec, None, [])
+    absorb = options.pop("absorb", None)
+    if pieces.factors and absorb is not None:
+        raise ValueError("give the absorbed factors after '|' or as absorb=, not both")
+    absorb = pieces.factors or absorb
+    if absorb is not None and is_dask(data, absorb):
+        raise ValueError("absorb is not supported with Dask; compute the data first")
+    data, weights, ids, absorb = in_memory(
+        data=data, weights=options.pop("weights", None), ids=cluster_ids(cov_type), absorb=absorb
     )
     table, caller = as_data(data), sys._getframe(1)
     require_order(cov_type, table)
     scope = ChainMap(caller.f_locals, caller.f_globals)
-    left, right = (Side(terms, table, scope) for terms in _parse(spec, table))
-    model = Model(left, right, missing == "drop", weights, ids)
-    X, y, counted = model.learn(table)
+    factors = as_groupings("absorb", absorb, table) if absorb is not None else []
+    clusters = [] if ids is None else as_groupings("ids", ids, table, factors)
+    left, right = (Side(t, table, scope) for t in _parse(pieces.structural, table, factors))
+    reduced = None
+    if pieces.reduced:
+        reduced = Side(_parse(pieces.reduced, table, factors)[1], table, scope)
+    model = Model(left, right, missing == "drop", weights)
+    X, y, counted, Z = model.learn(table, [*factors, *clusters], reduced)
+    if reduced is not None:
+        options["endog"] = [name for name in X if name not in Z]
+        options["instruments"] = {name: Z[name] for name in Z if name not in X}
+        if not (options["endog"] and options["instruments"]):
+            raise ValueError(
+                f"the brackets in {spec!r} need an endogenous term, and an instrument that the "
+                "model leaves out"
+            )
     fit = regress(
         X or np.empty((table.m, 0)),
         y,
         basis=SmoothColumns(right) if isinstance(options.get("penalty"), str) else None,
         intercept=right.intercept,
         weights=counted,
-        cov_type=cov_type if ids is None else Cluster(column_of("ids", ids, table)),
+        cov_type=cov_type if ids is None else Cluster(clusters),
+        absorb=factors or None,
         **options,
     )
+    if isinstance(fit, PanelFit):
+        return PanelFormulaFit(**vars(fit) | {"_lenient": True, "_model": model})
     return FormulaFit(fit._parts, fit._responses, fit._vector, fit.cov_type, True, model)
 
 
-def _parse(spec: str, table: Table) -> tuple[Any, Any]:
+def _parse(spec: str, table: Table, absorbed: list[Grouping]) -> tuple[Any, Any]:
     """The terms on the left of the tilde, and those on the right."""
     formulaic, errors = require("formulaic", "formula"), require("formulaic.errors", "formula")
     try:
         # This key is how formulaic is told what "." stands for.
-        available = {"__formulaic_variables_available__": table.names}
+        names = [name for name in table.names if all(name != f.name for f in absorbed)]
+        available = {"__formulaic_variables_available__": names}
         parsed = formulaic.Formula.from_spec(spec, context=available)
     except (errors.FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]  # The rest is coloured for a terminal.

@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.extras import require
 from ..._core.types import Array, Data
 from ..._data import checks
-from ..._data.labels import is_missing
+from ..._data.groupings import Grouping, find_grouping, index_levels, unlabelled
 from ..._data.table import Table, as_labels
 from .inputs import Input, fingerprint
 from .sides import Side, Values
@@ -23,7 +23,7 @@ def as_data(data: Data) -> Table:
 
 
 def column_of(name: str, value: Data, table: Table) -> Any:
-    """Weights or clusters, given as a column of the data or by its name."""
+    """Weights, given as a column of the data or by its name."""
     if isinstance(value, str):
         return table.aligned([value], True, [0]).column(0)
     return as_labels(name, value, table.m)
@@ -32,17 +32,25 @@ def column_of(name: str, value: Data, table: Table) -> Any:
 class Model:
     """The two sides of a formula, and the arguments that have an entry for each row."""
 
-    def __init__(self, left: Side, right: Side, lenient: bool, weights: Data, ids: Data) -> None:
+    def __init__(self, left: Side, right: Side, lenient: bool, weights: Data) -> None:
         """If it is `lenient`, incomplete rows are left out rather than refused."""
         self.left, self.right, self.lenient = left, right, lenient
-        self.weights, self.ids = weights, ids
+        self.weights = weights
+        self.labels: list[str] = []  # the names of the clusters and the absorbed factors
         self.fitted: bytes | None = None  # the data to which weights that are no column belong
 
-    def learn(self, table: Table) -> tuple[dict[str, Any], Table, Array | None]:
-        """The inputs, the responses and the weights for the fit."""
+    def learn(
+        self, table: Table, labels: list[Grouping], reduced: Side | None
+    ) -> tuple[dict[str, Any], Table, Array | None, dict[str, Any]]:
+        """The inputs, the responses and the weights for the fit, and a first stage's inputs."""
         responses, terms = (side.evaluate(table, learn=True) for side in (self.left, self.right))
-        weights = self._row_weights(table, self.weights, self.ids)
+        weights = self._row_weights(table, self.weights, labels)
         present = self._present(table, weights, responses, terms)
+        exogenous = {} if reduced is None else reduced.evaluate(table, learn=True)
+        if reduced is not None and not self.lenient:
+            reduced.require_complete(table, exogenous, present)
+        for values in exogenous.values():
+            present &= ~values.missing
         if self.left.intercept or not self.left.terms:
             raise ValueError("the left of '~' must be one or more responses")
         self.left.learn_levels(responses, present)
@@ -55,13 +63,17 @@ class Model:
             raise ValueError("too few rows: none is complete and has a weight")
         self.right.learn_levels(terms, present)
         X, y = self.right.encode(terms, present), self._responses(responses, present)
+        Z = {}
+        if reduced is not None:
+            reduced.learn_levels(exogenous, present)
+            Z = reduced.encode(exogenous, present)
 
-        self.ids = self.ids if isinstance(self.ids, str) else None
+        self.labels = [grouping.name for grouping in labels]
         if not isinstance(self.weights, str | None):
             self.weights, self.fitted = np.array(weights), self._fingerprint(table)
         if weights is None and not present.all():
             weights = present
-        return X, y, weights
+        return X, y, weights, Z
 
     def inputs(self, table: Table, as_fitted: bool = False) -> Table:
         """The columns for later data.
@@ -92,19 +104,16 @@ class Model:
             weights = weights if weights in table.names else None
         elif weights is not None and self._fingerprint(table) != self.fitted:
             weights = None
-        ids = self.ids if as_fitted and self.ids in table.names else None
-        return self._row_weights(table, weights, ids)
+        names = set(self.labels if as_fitted else ()) & {*table.names, *index_levels(table)}
+        return self._row_weights(table, weights, [find_grouping("ids", n, table) for n in names])
 
-    def _row_weights(self, table: Table, weights: Data, ids: Data) -> Array | None:
+    def _row_weights(self, table: Table, weights: Data, labels: list[Grouping]) -> Array | None:
         if weights is not None:
             column = column_of("weights", weights, table)
             weights = checks.as_weights(Table("weights", {"": column}).numbers(0), (table.m,))
-        if ids is None or not self.lenient:
+        if not (self.lenient and (absent := unlabelled(labels, table.m)).any()):
             return weights
-        unlabelled = is_missing(column_of("ids", ids, table)[:])
-        if not unlabelled.any():
-            return weights
-        return np.where(unlabelled, np.nan, 1 if weights is None else weights)
+        return np.where(absent, np.nan, 1 if weights is None else weights)
 
     def _present(
         self,

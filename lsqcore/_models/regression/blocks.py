@@ -112,5 +112,7 @@ def _scores(
     whole, scores = read(*block), []
     for part in parts:
         sample = whole.responses(part.responses.tolist()).complete(basis, missing)[0]
-        scores.append(sum_scores(part, cov_type, sample, sample.clusters))
+        if len(sample.clusters or ()) > 1:
+            raise ValueError("clustering in several ways is not supported with Dask")
+        scores.append(sum_scores(part, cov_type, sample, sample.clusters and sample.clusters[0]))
     return PartScores(scores)

@@ -201,7 +201,7 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
         scaled = _scaled_penalty(options, penalty, exponents[:n])
         tss = unpenalized = None
         if reported and scaled is not None:
-            tss = _total_squares(design, source, exponents, floor)
+            tss = total_squares(design.intercept, source, exponents, floor)
             unpenalized = source.summarize(words=1) if isinstance(source, Rows) else source
             unpenalized = unpenalized.rescaled(exponents)
         geometry = Geometry(solved, scaled, unpenalized)
@@ -216,7 +216,7 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     # That sum includes the rows of a penalty, and in the user's units it may be out of range.
     if penalty is not None or exponents[n:].any():
         rss = source.rss(exponents, X)
-    tss = _total_squares(design, source, exponents, floor)
+    tss = total_squares(design.intercept, source, exponents, floor)
     whole = new_part(exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
     if (given := settings.constraints) and given is not constraints:
         whole.box = given.lower[:n], given.upper[:n]
@@ -263,22 +263,20 @@ def _scaled_penalty(options: Options, penalty: Penalty | None, exponents: Indice
     return None if options.ridge is None else pairs.ldexp(options.ridge, -2 * exponents)
 
 
-def _total_squares(
-    design: Design, source: Rows | Summary, exponents: Indices, floor: float
+def total_squares(
+    intercept: int, source: Rows | Summary, exponents: Indices, floor: float
 ) -> Floats:
     """The rss of the model that has only the intercept, if any; zero where it is rounding."""
-    n, summary = design.n, source.known if isinstance(source, Rows) else source
-    if summary and summary.precise and summary.squares[: design.intercept, 0].all():
+    n, summary = source.n, source.known if isinstance(source, Rows) else source
+    if summary and summary.precise and summary.squares[:intercept, 0].all():
         summary = summary.rescaled(exponents)
         tss = squares = pairs.of_words(summary.squares[n:])
-        if design.intercept:
+        if intercept:
             row = pairs.of_words(summary.G[0])
             tss = pairs.multiply_add(-pairs.divide(row[n:], row[0]), row[n:], squares)
         if not np.count_nonzero(tss[:, 0] * limits.U <= summary.error * squares[:, 0]):
             return tss[:, 0]
-    solved = solve_scaled(
-        source.take(np.arange(design.intercept), np.arange(n, n + source.k)), Options()
-    )
+    solved = solve_scaled(source.take(np.arange(intercept), np.arange(n, n + source.k)), Options())
     fitted = ((solved.X[..., 0] * solved.norms[:, None]) ** 2).sum(axis=0)
     tss = np.where(solved.rss > floor * fitted, solved.rss, 0)
-    return pairs.scale(tss, 2 * (solved.exponents[design.intercept :] - exponents[n:]))
+    return pairs.scale(tss, 2 * (solved.exponents[intercept:] - exponents[n:]))

@@ -21,7 +21,10 @@ class Geometry:
     ----------
     root : L, such that LLᵀ is that inverse; the rows times L are orthonormal without ridge
     null : the directions, of unit length, that the data does not determine
+    absorbed : the rank of the effects that were removed from the rows
     """
+
+    absorbed = 0
 
     def __init__(
         self,
@@ -107,7 +110,8 @@ class Geometry:
     @property
     def freedom(self) -> float:
         """The degrees of freedom that the fit uses: the trace of the hat matrix."""
-        return self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
+        own = self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
+        return own + self.absorbed
 
     def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""

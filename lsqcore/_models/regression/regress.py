@@ -20,6 +20,8 @@ from ..._rows.correlated import CorrelatedRows
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
 from ..._solve.solved import solve_scaled
+from ..panels.fit import PanelFit
+from ..panels.model import PanelModel
 from .blocks import fit_blocks
 from .constant import may_span_constant, with_constant
 from .estimation import Settings, best_attempt, estimate, fittable
@@ -51,6 +53,9 @@ def regress(
     cov_type: CovType = "classical",
     missing: Literal["raise", "drop"] = "raise",
     rank_tol: float | None = None,
+    absorb: Data = None,
+    endog: Data = None,
+    instruments: Data = None,
 ) -> Fit:
     """Fit a linear model, with full inference.
 
@@ -74,10 +79,19 @@ def regress(
     missing : {"raise", "drop"}, default "raise"
         "drop" leaves out rows that lack an input, a weight or a cluster, and for each column of y
         those that lack it. A column that is left with too few rows gets NaN.
+    absorb : (m,) array_like, data frame, name or list of names, optional
+        Labels of factors whose fixed effects are fitted in place of the intercept. A name is that
+        of an index level or of a column of X, which is then no regressor. Rows that are alone in a
+        level are dropped, and a column that the effects explain gets NaN.
+    endog : name, number or list of those, optional
+        The columns of X to be instrumented, by two-stage least squares.
+    instruments : (m,) or (m, q) array_like or data frame, optional
+        The instruments besides the other columns of X; at least as many as `endog`.
 
     Returns
     -------
     Fit
+        With `absorb` or `instruments`, a `PanelFit`.
 
     Warns
     -----
@@ -91,6 +105,15 @@ def regress(
     >>> fit.params, fit.stderr.round(3), fit.predict([10])
     (array([0.7, 2.2]), array([0.794, 0.424]), array([22.7]))
     """
+    if not (absorb is endog is instruments is None):
+        others = {"weight_matrix": weight_matrix, "penalty": penalty, "bounds": bounds, "eq": eq}
+        others |= {"ineq": ineq, "ridge": None if np.isscalar(ridge) and ridge == 0 else ridge}
+        for name in [name for name, value in others.items() if value is not None]:
+            raise ValueError(f"{name} is not supported with absorb or instruments")
+        named = {"X": X, "y": y, "weights": weights, "absorb": absorb, "instruments": instruments}
+        return _regress_panel(
+            PanelModel(named, basis, intercept, endog, cov_type, missing), rank_tol
+        )
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
     is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
     if is_plain and penalty is None and (fit := _regress_arrays(X, y, ridge)):
@@ -113,8 +136,9 @@ def regress(
     used, groups = whole.complete(basis, missing)
     design = used.design(basis, intercept)
     settings = Settings.of(design, whole.X.precision(), **limits)
-    ids, parts = used.cluster_codes(), []
+    parts = []
     for columns, sample in fittable(groups, Sample.size, design, settings):
+        ids = sample.cluster_codes()
         for part in fit_sample(design, sample, settings.precise() if robust else settings):
             if robust:
                 own = sample.responses(part.responses.tolist())
@@ -122,6 +146,17 @@ def regress(
             parts.append(replace(part, responses=columns[part.responses]) if groups[1:] else part)
     warn_of_rounding(parts)
     return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
+
+
+def _regress_panel(model: PanelModel, rank_tol: float | None) -> PanelFit:
+    parts, first = model.fit(rank_tol)
+    y, cov_type, stage = model.whole.y, model.cov_type, None
+    fit = finish(list(parts), y.names, y.vector, cov_type, model.missing)
+    if first:
+        names = [model.design.names[j] for j in model.endog]
+        stages: list[Part] = [replace(part, known=cov_type == "known") for part in first]
+        stage = PanelFit(stages, names, len(names) == 1, fit.cov_type, fit._lenient)
+    return PanelFit(**vars(fit), _first_stage=stage)
 
 
 def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:

@@ -8,10 +8,11 @@ the same code. Arrays of scores have the shape (responses, rank, rows, 2).
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,9 +24,14 @@ from ..._data.labels import factorize
 from ..._data.matching import require_time_order
 from ..._data.table import Table
 from ..._rows.rows import Rows
+from .clusters import Way, describe_clusters
 from .meat import Meat
 from .part import Part
 from .sample import Sample
+
+P = TypeVar("P", bound=Part)
+# For some rows: their whitened columns, their residuals, and the leverage of absorbed effects.
+Reader = Callable[[slice], tuple[Pairs, Floats, Floats | float]]
 
 
 class HAC:
@@ -52,10 +58,15 @@ class Cluster:
     For G clusters the correction is G/(G − 1)·(n − 1)/df_resid, and tests have G − 1 degrees of
     freedom. One parameter needs two clusters, and several need at least three.
 
+    With several ways of clustering, tests take G from the way with the fewest clusters. Each way
+    has its own G in the correction, as in statsmodels; with absorbed effects all have the least,
+    and effects nested in clusters do not count against df_resid, as in fixest.
+
     Parameters
     ----------
-    ids : (m,) array_like
-        A label for each row.
+    ids : (m,) array_like, data frame, name, or list of those
+        A label for each row, in a column for each way. A name is that of a column of the data, of
+        an absorbed factor or of a level of a pandas index.
     """
 
     def __init__(self, ids: Data) -> None:
@@ -153,11 +164,19 @@ class Clustered:
         return Clustered.of(_join(self.sums, other.sums), np.append(self.ids, other.ids))
 
 
+class ClusterProducts(NamedTuple):
+    """The products of the sums of the scores, for one way of clustering."""
+
+    names: tuple[str, ...]
+    clusters: int
+    products: Pairs
+
+
 @dataclass(frozen=True)
 class Scores:
     """What a pass keeps of the scores of some rows."""
 
-    sums: Any  # Moving or Clustered
+    sums: Any  # Moving, Clustered, or a list of ClusterProducts
     lengths: Floats  # of the columns of scores, before anything cancels; responses × rank
     unit_leverage: Pairs  # the whitened rows whose noise no residual shows; rows × rank
 
@@ -167,7 +186,21 @@ class Scores:
 
 
 def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Scores:
-    """One pass over a sample that holds the part's responses. `ids` are sliced like an array."""
+    """One pass over a sample that holds the part's responses.
+
+    `ids` are the ways of clustering; or for one block of many, whose sums must merge, its labels.
+    """
+
+    def read(rows: slice) -> tuple[Pairs, Floats, float]:
+        X, y = sample.X[rows], sample.y[rows]
+        return part.multiply_precisely(X, part.geometry.root), part.residuals(X, y.panels()), 0.0
+
+    return sum_whitened_scores(part, cov_type, sample, ids, read)
+
+
+def sum_whitened_scores(
+    part: Part, cov_type: CovType, sample: Sample, ids: Any, read: Reader
+) -> Scores:
     lags = cov_type.lags if isinstance(cov_type, HAC) else 0
     if lags >= part.size.n:
         raise ValueError(
@@ -175,23 +208,34 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Score
             "zero over the whole series, so the errors would be far too small"
         )
 
-    def task(rows: slice) -> Scores:
-        piece = sample[rows]
-        present = slice(None) if piece.present is None else np.flatnonzero(piece.present)
-        Q = part.multiply_precisely(piece.X, part.geometry.root)[:, present]
-        w = pairs.ONE if piece.weights is None else pairs.of(piece.weights[present])
-        r = part.residuals(piece.X, piece.y.panels())[:, present] * w[..., 0]
-        lone = np.arange(0)
+    def weighted(rows: slice) -> tuple[Any, Pairs, Floats, Floats, Pairs]:
+        """The rows that are present, the two factors of their scores, and the rest of `Scores`."""
+        weights = None if sample.weights is None else sample.weights[rows]
+        present = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        Q, r, absorbed = read(rows)
+        w = pairs.ONE if weights is None else pairs.of(weights[present])
+        Q, r, lone = Q[:, present], r[:, present] * w[..., 0], np.arange(0)
         if cov_type in ("hc2", "hc3"):
-            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:]))
-            lone = np.flatnonzero(room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise))
+            absorbed = np.broadcast_to(absorbed, rows.stop - rows.start)[present]
+            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:])) - absorbed
+            least = max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
+            lone = np.flatnonzero(room <= least + limits.LEAST_NULL_SHARE * absorbed)
             room[lone] = np.inf
             r = r / (np.sqrt(room) if cov_type == "hc2" else room)
+        rounded = Q[..., 0] * r[:, None]
+        lengths = np.sqrt(np.einsum("cji,cji->cj", rounded, rounded))
+        return present, Q, r, lengths, Q[:, lone].swapaxes(0, 1)
+
+    height = limits.BUILT_CHUNK_BYTES // (8 * (1 + part.design.n) * sample.k)
+    pieces = slices(sample.m, max(height, limits.BLOCK_ROWS, lags)) or [slice(0, 0)]
+    if isinstance(ids, list) and ids:
+        return _sum_by_way(part, ids, weighted, pieces)
+
+    def task(rows: slice) -> Scores:
+        present, Q, r, lengths, lone = weighted(rows)
         U = pairs.multiply(Q, pairs.of(r)[:, None])
-        lengths = np.sqrt(np.einsum("cji,cji->cj", U[..., 0], U[..., 0]))
-        clustered = isinstance(cov_type, Cluster)
-        sums = Clustered.of(U, ids[rows][present]) if clustered else Moving.of(U, lags)
-        return Scores(sums, lengths, Q[:, lone].swapaxes(0, 1))
+        sums = Clustered.of(U, ids.column[rows][present]) if ids else Moving.of(U, lags)
+        return Scores(sums, lengths, lone)
 
     # Merging neighbours of like size keeps the cost of many clusters near linear.
     stack: list[tuple[int, Scores]] = []
@@ -201,9 +245,41 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Score
             scores, level = stack.pop()[1] + scores, level + 1
         stack.append((level, scores))
 
-    height = limits.BUILT_CHUNK_BYTES // (8 * (1 + part.design.n) * sample.k)
-    run(task, slices(sample.m, max(height, limits.BLOCK_ROWS, lags)) or [slice(0, 0)], collect)
+    run(task, pieces, collect)
     return reduce(add, [scores for _, scores in stack])
+
+
+def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice]) -> Scores:
+    """Add each row's scores to its cluster in every way. A cluster takes one row of memory."""
+    k, rank = len(part.responses), part.geometry.rank
+    # If each cluster is one row, as intersections often are, the scores are their own sums.
+    sums = [None if way.clusters == part.size.n else pairs.zeros(k, way.size, rank) for way in ways]
+    lengths, by_rows = np.zeros((k, rank)), pairs.zeros(k, rank, rank)
+    has_single_rows = any(totals is None for totals in sums)
+
+    def task(rows: slice) -> tuple[Any, ...]:
+        present, Q, r, own, _ = weighted(rows)
+        products = _products(pairs.multiply(Q, pairs.of(r)[:, None])) if has_single_rows else None
+        codes = [way.codes[rows][present] for way in ways]
+        return np.ascontiguousarray(Q), np.ascontiguousarray(r), codes, own, products
+
+    def collect(found: tuple[Any, ...]) -> None:
+        Q, r, codes, own, products = found
+        np.hypot(lengths, own, out=lengths)
+        if products is not None:
+            by_rows[:] = pairs.add(by_rows, products)
+        for totals, clusters in zip(sums, codes, strict=True):
+            if totals is not None and rank:
+                native.kernels.add_scores(Q, r, clusters, totals)
+
+    run(task, pieces, collect)
+    terms = []
+    for way, totals in zip(ways, sums, strict=True):
+        if totals is not None:
+            native.kernels.normalize_sums(totals.reshape(-1, 2))
+        products = by_rows if totals is None else _products(totals.swapaxes(1, 2))
+        terms.append(ClusterProducts(way.names, way.clusters, products))
+    return Scores(terms, lengths, pairs.zeros(0, rank))
 
 
 def _one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
@@ -217,21 +293,42 @@ def _one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
     return room
 
 
-def with_scores(part: Part, cov_type: CovType, scores: Scores) -> Part:
-    """The part with the meats that its scores give."""
-    n, spare, freedom = part.size.n, max(part.df_resid, 1), None
+def _cluster_meat(
+    part: Part, terms: list[ClusterProducts], is_absorbed: bool
+) -> tuple[Pairs, dict[str, int]]:
+    """The sum over the ways with their corrections G/(G − 1), and the clusters in each grouping."""
+    counts = {term.names[0]: term.clusters for term in terms if len(term.names) == 1}
+    fewest, least = min(counts.values()), 2 if part.geometry.rank < 2 else 3
+    if fewest < least:
+        raise ValueError(
+            f"Cluster needs at least {least} clusters for this model, but there are {fewest}; "
+            "errors come from how the clusters differ, which so few cannot show"
+        )
+    total = np.zeros_like(terms[0].products)
+    for term in terms:
+        count, sign = fewest if is_absorbed else term.clusters, 1 if len(term.names) % 2 else -1
+        factor = pairs.divide(pairs.of(float(sign * count)), pairs.of(count - 1.0))
+        total = pairs.multiply_add(term.products, factor, total)
+    return total, counts
+
+
+def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None = None) -> P:
+    """The part with the meats that its scores give.
+
+    With absorbed effects, `nested` is the rank of those within clusters, which the correction for
+    clusters does not count.
+    """
+    n, spare, freedom, notes = part.size.n, max(part.df_resid, 1), None, part.notes
     if isinstance(scores.sums, Moving):
         products = scores.sums.products()
         factor = (n / spare if cov_type == "hc1" else 1) / (scores.sums.lags + 1)
     else:
-        count, least = len(scores.sums.ids), 2 if part.geometry.rank < 2 else 3
-        if count < least:
-            raise ValueError(
-                f"Cluster needs at least {least} clusters for this model, but there are {count}; "
-                "errors come from how the clusters differ, which so few cannot show"
-            )
-        products, freedom = _products(scores.sums.sums), count - 1
-        factor = count / (count - 1) * (n - 1) / spare
+        terms = scores.sums
+        if isinstance(terms, Clustered):
+            terms = [ClusterProducts(("ids",), len(terms.ids), _products(terms.sums))]
+        products, counts = _cluster_meat(part, terms, nested is not None)
+        freedom, factor = min(counts.values()) - 1, (n - 1) / (spare + (nested or 0))
+        notes += (describe_clusters(counts),)
     meats = []
     for matrix, lengths, rss in zip(products, scores.lengths, part.rss, strict=True):
         scale = factor if rss else 0.0  # In an exact fit the residuals are rounding.
@@ -242,4 +339,4 @@ def with_scores(part: Part, cov_type: CovType, scores: Scores) -> Part:
             "Cluster cannot estimate any error: the model fits each cluster by itself, so the "
             "residuals cancel within every one; use smaller clusters, or a smaller model"
         )
-    return replace(part, meats=meats, quantile_freedom=freedom)
+    return replace(part, meats=meats, quantile_freedom=freedom, notes=notes)

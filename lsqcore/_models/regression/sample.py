@@ -16,9 +16,10 @@ from ..._core.types import Array, Data, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.distributed import in_memory
-from ..._data.labels import factorize, is_missing
-from ..._data.table import as_labels, as_table, take_rows
+from ..._data.groupings import as_groupings, unlabelled
+from ..._data.table import as_table
 from ..._rows.rows import NotFinite, Rows
+from .clusters import Way, cluster_ways
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Sample:
         if not self.k:
             raise ValueError(f"{names[1]} has no columns")
         self.y.require_no_times()
-        self.clusters = None if clusters is None else as_labels("ids", clusters, self.m)
+        self.clusters = None if clusters is None else as_groupings("ids", clusters, self.X)
         self.weights = checks.as_weights(weights, (self.m,))
         self.W = checks.as_weight_matrix(weight_matrix, weights, (self.m,))
         if self.W is not None:
@@ -112,11 +113,11 @@ class Sample:
 
     def __getitem__(self, rows: slice | Indices) -> Sample:
         weights = None if self.weights is None else self.weights[rows]
-        clusters = None if self.clusters is None else take_rows(self.clusters, rows)
+        clusters = self.clusters and [grouping[rows] for grouping in self.clusters]
         return self.replace(X=self.X[rows], y=self.y[rows], weights=weights, clusters=clusters)
 
-    def cluster_codes(self) -> Indices | None:
-        return None if self.clusters is None else factorize("ids", self.clusters, self.present)[1]
+    def cluster_codes(self) -> list[Way]:
+        return cluster_ways(self.clusters, self.present) if self.clusters else []
 
     def without(self, absent: Array) -> Sample:
         """The sample with some rows given weight zero."""
@@ -139,7 +140,7 @@ class Sample:
         if self.weights is not None:
             absent |= np.isnan(self.weights)
         if self.clusters is not None:
-            absent |= is_missing(self.clusters[:])
+            absent |= unlabelled(self.clusters, self.m)
         patterns: dict[bytes, list[int]] = {}
         for c in range(self.k):
             patterns.setdefault(np.packbits(absent | self.y.missing([c])).tobytes(), []).append(c)

@@ -1,0 +1,154 @@
+"""All the columns of a model on the rows that count, less any absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, pairs
+from ..._core.record import cached_property
+from ..._core.types import Floats, Indices
+from ..._data.groupings import Grouping
+from ..._data.table import Table
+from ..._rows.panels import ones
+from ..._rows.rows import NotFinite, Rows
+from ..._solve.options import Options, Tolerance
+from ..regression.clusters import Way, cluster_ways
+from ..regression.estimation import total_squares
+from ..regression.sample import Sample
+from .layout import Layout
+from .redundancy import Redundancy
+from .within import Within
+
+
+class Columns:
+    """The columns of a design, then the instruments, then the responses.
+
+    Attributes
+    ----------
+    sample : without the singletons
+    given, rows : the columns as they came, and as they are to be fitted, over ``2**shifts``
+    summary : that of `rows`
+    tolerances : the rank tolerance of each column, relative to its length in `rows`
+    swallowed : the columns that the effects explain, which are zero in `rows`
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        sample: Sample,
+        instruments: Table | None,
+        factors: Sequence[Grouping],
+        tolerance: Tolerance,
+    ) -> None:
+        self.names = tuple(factor.name for factor in factors)
+        self.size, self.layout, self.tolerance = sample.size(), None, tolerance
+        if factors:
+            self.layout = Layout(factors, sample.weights)
+            self.redundancy = Redundancy(self.layout)
+            if self.layout.present is not None:
+                sample = sample.without(~self.layout.present)
+                self.size = sample.size()
+        extra = [] if instruments is None else instruments.panels()
+        self.sample, self.n = sample, design.n + (len(instruments.names) if instruments else 0)
+        rows = design.rows(sample.X, [*extra, *sample.y.panels()], sample.weights)
+        self.given = self.rows = rows.take(np.arange(self.n), self.n + np.arange(sample.k))
+        self.shifts = np.zeros(self.n + sample.k, np.intc)
+        self.tolerances = np.broadcast_to(tolerance.absolute, self.n)
+        self.swallowed: Indices = np.arange(0)
+        with sample.explaining(design):
+            try:
+                if factors:
+                    self._absorb()
+                self.summary = self.rows.summarize()
+            except NotFinite:
+                if instruments is not None:
+                    instruments.require_finite(range(len(instruments.names)), sample.weights)
+                raise
+
+    def _absorb(self) -> None:
+        """Remove the effects. Rank is still judged against the lengths that the columns had."""
+        self.within = within = Within(self.given, self.redundancy)
+        self.shifts, weights = within.shifts, self.sample.weights
+        self.rows = Rows([within], self.n, weights)
+        with np.errstate(invalid="ignore"):
+            left = np.nan_to_num(np.exp2(self.rows.summarize().sizes() - within.sizes))
+        least = np.full(len(left), limits.EFFECTS_ERROR)
+        least[: self.n] = np.maximum(self.tolerance.relative, self.tolerances)
+        within.blank = np.flatnonzero(left <= least)
+        if len(within.blank):
+            self.rows = Rows([within], self.n, weights)
+        self.swallowed = within.blank[within.blank < self.n]
+        self.tolerances = np.divide(least, left, least.copy(), where=left > least)[: self.n]
+
+    @property
+    def absorbed_rank(self) -> int:
+        return 0 if self.layout is None else self.redundancy.rank
+
+    def select(self, inputs: Indices, responses: Indices) -> Rows:
+        if len(inputs) == self.n and np.array_equal(inputs, np.arange(self.n)):
+            return self.rows  # It has its summary already.
+        return self.rows.take(inputs, responses)
+
+    def options(self, design: Design, tolerances: Floats) -> Options:
+        """Robust errors need the factor in double-double, and the summary is that precise."""
+        tolerance = Tolerance(self.tolerance.relative, np.array(tolerances))
+        return Options(tolerance, free=design.intercept, slowest=0)
+
+    def squares(self, columns: Indices, exponents: Indices) -> Floats:
+        """Those of some columns of `rows`, each divided by ``2**exponents``."""
+        summary = self.summary
+        return pairs.scale(
+            summary.squares[columns, 0], 2 * (summary.exponents[columns] - exponents)
+        )
+
+    def total_squares(self, columns: Indices, exponents: Indices, centred: bool) -> Floats:
+        """Those of some given columns, divided by ``2**exponents``, about their means or zero."""
+        own = self.given.take(np.arange(0), columns)
+        rows = Rows([ones(own.m), *own.panels], 1, own.weights)
+        if own.source is not None:
+            rows = rows.take(np.arange(1), 1 + own.source)
+        rows = rows if centred else own
+        padded = np.append(rows.summarize().exponents[: rows.n], exponents).astype(np.intc)
+        return total_squares(rows.n, rows, padded, limits.REFINED_SQUARES)
+
+    @cached_property
+    def ways(self) -> list[Way]:
+        return cluster_ways(self.sample.clusters or (), self.sample.present)
+
+    @cached_property
+    def nested_rank(self) -> int:
+        """The rank of the effects that are nested in clusters, but for a constant."""
+        layout = self.layout
+        if layout is None:
+            return 0
+        ways = [way for way in self.ways if len(way.names) == 1]
+        nested = [
+            f
+            for f, factor in enumerate(layout.factors)
+            if factor in (self.sample.clusters or ()) or any(layout.is_nested(f, w) for w in ways)
+        ]
+        if len(nested) == len(layout.factors):
+            return self.absorbed_rank - 1
+        if len(nested) < 2:
+            return sum(int(layout.bounds[f + 1] - layout.bounds[f]) - 1 for f in nested)
+        return Redundancy(Layout([layout.factors[f] for f in nested], layout.present)).rank - 1
+
+    def leverage(self, rows: slice) -> Floats | float:
+        """The diagonal of the hat matrix of the dummies of one factor."""
+        if (layout := self.layout) is None:
+            return 0.0
+        weights = 1 if layout.weights is None else layout.weights[rows]
+        return weights / layout.level_weights[layout.codes[rows, 0]]
+
+    def notes(self) -> list[str]:
+        if (layout := self.layout) is None:
+            return []
+        counts = dict(zip([f.name for f in layout.factors], np.diff(layout.bounds), strict=True))
+        listed = ", ".join(f"{name} ({counts[name]:,} levels)" for name in self.names)
+        notes = [f"Absorbed: {listed}, which take {self.absorbed_rank:,} degrees of freedom."]
+        if layout.singletons:
+            notes.append(f"Singleton rows dropped: {layout.singletons:,}.")
+        return notes

@@ -1,0 +1,119 @@
+"""Which levels the rows of a panel have, once singletons are gone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core import limits, native
+from ..._core.record import cached_property
+from ..._core.types import Array, Floats, Indices
+from ..._data.groupings import Grouping
+from ..regression.clusters import Way
+
+
+class Groups(NamedTuple):
+    """The rows that are present, sorted by the largest factor, whose levels are the groups."""
+
+    starts: Indices
+    others: Array  # each row's levels in the other factors, numbered through them from zero
+    weights: Floats | None
+
+
+class Layout:
+    """The levels that are in use, numbered through all the factors, with the largest first.
+
+    Attributes
+    ----------
+    factors : the groupings, in that order
+    codes : (m, factors); −1 in a row that is absent or a singleton
+    places : for each factor, the number of each of its sorted labels, or −1 if it is not in use
+    bounds : where the numbers of each factor start, and where the last ones end
+    weights : those of the rows, divided by ``2**weight_exponent`` so that none exceeds 1
+    level_weights : their sums by level
+    """
+
+    def __init__(self, factors: Sequence[Grouping], weights: Array | None) -> None:
+        present = None if weights is None or weights.all() else weights != 0
+        codes = [factor.codes(present) for factor in factors]
+        counts = [_count(own, len(f.numbered[0]), present) for f, own in zip(factors, codes)]  # noqa: B905
+        order = np.argsort([-np.count_nonzero(own) for own in counts], kind="stable")
+        self.factors = [factors[f] for f in order]
+        self.m, bounds = len(codes[0]), np.cumsum([0, *(len(counts[f]) for f in order)])
+        if max(bounds[-1], self.m) * len(factors) > limits.MOST_ENTRIES:
+            raise ValueError(f"absorb supports at most {limits.MOST_ENTRIES} rows times factors")
+        self.codes = np.empty((self.m, len(factors)), np.intc)
+        for column, f in enumerate(order):
+            np.add(codes[f], bounds[column], out=self.codes[:, column], casting="unsafe")
+        if present is not None:
+            self.codes[~present] = -1
+
+        rows = np.concatenate([counts[f] for f in order])
+        before = int(rows[: bounds[1]].sum())
+        if (rows == 1).any():
+            native.kernels.drop_singletons(self.codes, rows)
+        self.n = int(rows[: bounds[1]].sum())
+        self.singletons = before - self.n
+        if not self.n:
+            reason = f"all {before} are alone in a level" if before else "none counts"
+            raise ValueError(f"too few rows: {reason}, so the effects leave nothing to fit")
+        self.present = None if self.n == self.m else self.codes[:, 0] >= 0
+
+        numbers = np.cumsum(rows > 0)
+        places = np.where(rows > 0, numbers - 1, -1).astype(np.intc)
+        if numbers[-1] < len(rows):
+            self.codes = np.append(places, np.intc(-1))[self.codes]
+        self.places = np.split(places, bounds[1:-1])
+        self.bounds = np.append(0, numbers[bounds[1:] - 1])
+        self._weigh(weights, rows[rows > 0])
+
+    def _weigh(self, weights: Array | None, counts: Indices) -> None:
+        self.weights: Floats | None = None
+        self.weight_exponent, self.level_weights = 0, counts.astype(float)
+        if weights is None or weights.dtype == bool:
+            return
+        self.weight_exponent = int(np.frexp(weights.max())[1])
+        self.weights = np.ldexp(weights.astype(float, copy=False), -self.weight_exponent)
+        sums = (np.bincount(own + 1, self.weights, 1 + self.levels) for own in self.codes.T)
+        self.level_weights = np.sum(list(sums), axis=0)[1:]
+        if not self.level_weights.min() > limits.LEAST_LEVEL_WEIGHT:
+            raise ValueError(
+                "with absorb, the weight of each level must be at least "
+                f"{limits.LEAST_LEVEL_WEIGHT} times that of the heaviest row"
+            )
+
+    @property
+    def levels(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def group_count(self) -> int:
+        return int(self.bounds[1])
+
+    @cached_property
+    def groups(self) -> Groups:
+        keys, count = self.codes[:, 0], self.group_count
+        if self.present is None and (keys[1:] >= keys[:-1]).all():
+            starts = np.searchsorted(keys, np.arange(count + 1, dtype=np.intc))
+            return Groups(starts, self.codes[:, 1:] - np.intc(count), self.weights)
+        order, starts = native.kernels.counting_sort(keys.astype(np.intp), count, -1)
+        order = order[starts[1] :]
+        others = self.codes.take(order, axis=0)[:, 1:] - np.intc(count)
+        weights = None if self.weights is None else self.weights[order]
+        return Groups(starts[1:] - starts[1], others, weights)
+
+    def is_nested(self, f: int, way: Way) -> bool:
+        """Whether each level of a factor lies within one cluster."""
+        if self.bounds[f + 1] - self.bounds[f] < way.clusters:
+            return False
+        rows = slice(None) if self.present is None else self.present
+        levels, clusters = self.codes[:, f][rows].astype(np.intp), way.codes[rows]
+        cluster_of = np.empty(self.levels, np.intc)
+        cluster_of[levels] = clusters
+        return np.array_equal(cluster_of[levels], clusters)
+
+
+def _count(codes: Indices, levels: int, present: Array | None) -> Indices:
+    return np.bincount(codes if present is None else codes[present], minlength=levels)

@@ -1,0 +1,113 @@
+"""Least squares and two-stage least squares on prepared columns, with their covariances."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from ..._basis.design import Design
+from ..._core import limits, pairs
+from ..._core.types import Floats, Indices, Pairs
+from ..._rows.rows import Rows
+from ..._solve.solved import solve_scaled
+from ..regression.estimation import Settings, estimate
+from ..regression.part import Part
+from ..regression.robust import CovType, is_robust, sum_whitened_scores, with_scores
+from .columns import Columns
+from .effects import Effects
+from .part import PanelPart
+
+
+def fit_ordinary(
+    columns: Columns, design: Design, inputs: Indices, responses: Indices, cov_type: CovType
+) -> PanelPart:
+    """Regress some of the columns on others, which the design names."""
+    settings = Settings(columns.options(design, columns.tolerances[inputs]), None)
+    (part,) = estimate(design, columns.select(inputs, responses), columns.size, settings)
+    return _complete(part, columns, inputs, responses, cov_type, inputs, None)
+
+
+def fit_second_stage(
+    columns: Columns, design: Design, exogenous: Indices, responses: Indices, cov_type: CovType
+) -> PanelPart:
+    """Regress the responses on the design's columns, both projected on the `exogenous` ones.
+
+    With ZᵀWZ = RᵀR, that is the small problem R⁻ᵀZᵀWX·β ≈ R⁻ᵀZᵀWy, all from the Gram matrix.
+    """
+    n, inputs = design.n, np.arange(design.n)
+    summary = columns.summary.take(exogenous, np.append(inputs, responses))
+    first = solve_scaled(summary, columns.options(design, columns.tolerances[exogenous]))
+    exponents, projected = first.exponents[len(exogenous) :], first.rotated()
+    if not first.rank:
+        raise ValueError("the instruments are zero, or the absorbed effects explain them")
+
+    # As with effects, rank is judged against the lengths that the columns had.
+    lengths = np.sqrt(columns.squares(inputs, exponents[:n]))
+    least = np.maximum(columns.tolerance.relative, columns.tolerances[inputs]) * lengths
+    left = np.hypot.reduce(projected[:, :n, 0], axis=0)
+    projected[:, np.flatnonzero(left <= least)] = 0
+    tolerances = np.divide(least, left, np.zeros(n), where=left > least)
+    settings = Settings(columns.options(design, tolerances), None)
+    (part,) = estimate(design, Rows([projected], n), columns.size, settings)
+
+    to_fitted = pairs.ldexp(first.X[:, :n], -part.exponents[:n])
+    exponents = exponents + part.exponents
+    rss = columns.select(inputs, responses).rss(exponents, part.X)
+    part = replace(part, exponents=exponents, rss=rss, is_instrumented=True)
+    projection = to_fitted, first.exponents[: len(exogenous)]
+    return _complete(part, columns, inputs, responses, cov_type, exogenous, projection)
+
+
+def _complete(
+    part: Part,
+    columns: Columns,
+    inputs: Indices,
+    responses: Indices,
+    cov_type: CovType,
+    exogenous: Indices,
+    projection: tuple[Pairs, Indices] | None,
+) -> PanelPart:
+    """Add the sums of squares, the effects and the robust covariance, and undo the shifts.
+
+    A `projection` takes the exogenous columns, under its exponents, to the fitted inputs.
+    """
+    n, exponents, layout = part.design.n, part.exponents, columns.layout
+    unshifted = exponents + columns.shifts[np.append(inputs, responses)]
+    centred = layout is not None or part.design.intercept > 0
+    part.geometry.absorbed = columns.absorbed_rank
+    whole = PanelPart(**{field.name: getattr(part, field.name) for field in fields(part)})
+    whole.centred, whole.rank = centred, part.rank + columns.absorbed_rank
+    whole.total = columns.total_squares(responses, unshifted[n:], centred)
+    whole.swallowed = np.flatnonzero(np.isin(inputs, columns.swallowed))
+    whole.absorbed, whole.notes = columns.names, tuple(columns.notes())
+    if len(whole.swallowed):
+        names = ", ".join(part.design.names[j] for j in whole.swallowed)
+        whole.notes += (f"Explained by the effects, and so not estimated: {names}.",)
+
+    squares = columns.squares(responses, exponents[n:])
+    if layout is not None:
+        effects = Rows([columns.within.effects], 0).take(inputs, responses)
+        whole.effects = Effects.of(part, effects, exponents, columns.redundancy)
+        whole.within, squares = squares, np.exp2(2 * (columns.within.sizes[responses] - part.shift))
+    # What is left of an exact fit is the error of the effects or of the Gram matrix.
+    whole.rss = np.where(part.rss > limits.EFFECTS_ERROR**2 * squares, part.rss, 0.0)
+
+    if is_robust(cov_type):
+        root, own = part.geometry.root, exponents[:n]
+        if projection is not None:
+            root, own = pairs.matmul(projection[0], root), projection[1]
+
+        def read(rows: slice) -> tuple[Pairs, Floats, Floats | float]:
+            chunk = columns.rows.chunk(rows)
+            piece = Rows(chunk.panels, 0)
+            source = np.arange(piece.k) if chunk.place is None else columns.rows.source
+            assert source is not None
+            Q = piece.take(source[exogenous], np.arange(0)).residuals(own, -root, 2)
+            r = piece.take(source[inputs], source[responses]).residuals(exponents, part.X)
+            return Q, r[..., 0], columns.leverage(rows) if cov_type in ("hc2", "hc3") else 0.0
+
+        scores = sum_whitened_scores(whole, cov_type, columns.sample, columns.ways, read)
+        nested = None if layout is None else columns.nested_rank
+        whole = with_scores(whole, cov_type, scores, nested)
+    return replace(whole, exponents=unshifted.astype(np.intc))

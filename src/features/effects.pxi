@@ -1,0 +1,344 @@
+# Passes over the rows of a panel whose factors are absorbed. The columns of the data lie side by
+# side in the lanes of vectors, so one pass serves them all.
+#
+# `codes` holds the levels of each row, a column for each factor, numbered through all the factors.
+# A table has a row for each level, padded to whole vectors; in double-double its shape is
+# levels × 2 × width.
+
+cdef enum:
+    SWEPT_ROWS = 128  # These are turned from columns into rows within the first-level cache.
+
+
+def padded_width(Py_ssize_t columns):
+    """Return the width of a table for so many columns."""
+    return (columns + LANES - 1) // LANES * LANES
+
+
+ctypedef struct SweptColumn:
+    char* data
+    Py_ssize_t step  # the bytes from one row to the next
+    Py_ssize_t low  # the bytes from a high word to its low one, or 0 if there is none
+    double scale
+
+
+cdef inline ddv load_pair(const double* high, Py_ssize_t width) noexcept nogil:
+    return ddv(vload(high), vload(high + width))
+
+
+cdef inline void store_pair(double* high, Py_ssize_t width, ddv value) noexcept nogil:
+    vstore(high, value.hi)
+    vstore(high + width, value.lo)
+
+
+cdef void read_swept_rows(
+    const SweptColumn* columns, Py_ssize_t count, Py_ssize_t first, Py_ssize_t rows,
+    Py_ssize_t width, double* tile,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef SweptColumn column
+    for j in range(count):
+        column = columns[j]
+        column.data += first * column.step
+        for i in range(rows):
+            tile[2 * i * width + j] = column.scale * (<double*>(column.data + i * column.step))[0]
+        if column.low:
+            column.data += column.low
+            for i in range(rows):
+                tile[(2 * i + 1) * width + j] = (
+                    column.scale * (<double*>(column.data + i * column.step))[0]
+                )
+
+
+def sweep_effects(
+    list columns, const double[::1] scales, const int[:, ::1] codes, const double[::1] weights,
+    const double[:, :, ::1] effects, double[:, :, ::1] sums, double[:, :, ::1] out,
+):
+    """Find r = v·scale − D·effects in double-double, for columns v of shape rows × words.
+
+    DᵀWr is added to the table `sums`, or if that is None, r goes to `out`, 2 × columns × rows.
+    A row whose first code is negative is absent, and has r = 0.
+    """
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t count = len(columns), m = codes.shape[0], factors = codes.shape[1]
+    cdef Py_ssize_t first, rows, i, j, f, width = effects.shape[2]
+    cdef SweptColumn* sources = <SweptColumn*>take(&scratch.memory, count * sizeof(SweptColumn))
+    cdef double* tile = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
+    cdef double* swept = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
+    cdef const double* table = &effects[0, 0, 0]
+    cdef double* totals = NULL if sums is None else &sums[0, 0, 0]
+    cdef bint is_weighted = weights is not None
+    cdef const double[:, :] column
+    cdef const int* levels
+    cdef double* total
+    cdef ddv r
+    for j in range(count):
+        column = columns[j]
+        sources[j] = SweptColumn(
+            <char*>&column[0, 0], column.strides[0], column.strides[1] * (column.shape[1] - 1),
+            scales[j],
+        )
+    memset(tile, 0, 2 * SWEPT_ROWS * width * sizeof(double))
+    with nogil:
+        for first from 0 <= first < m by SWEPT_ROWS:
+            rows = min(<Py_ssize_t>SWEPT_ROWS, m - first)
+            read_swept_rows(sources, count, first, rows, width, tile)
+            for i in range(rows):
+                levels = &codes[first + i, 0]
+                if levels[0] < 0:
+                    memset(swept + 2 * i * width, 0, 2 * width * sizeof(double))
+                    continue
+                for j from 0 <= j < width by LANES:
+                    r = load_pair(tile + 2 * i * width + j, width)
+                    for f in range(factors):
+                        r = loose_add(r, negate(load_pair(table + 2 * width * levels[f] + j, width)))
+                    r.hi = two_sum(r.hi, r.lo, &r.lo)
+                    if not totals:
+                        store_pair(swept + 2 * i * width + j, width, r)
+                        continue
+                    if is_weighted:
+                        r = loose_multiply(r, spread(dd(weights[first + i], 0)))
+                    for f in range(factors):
+                        total = totals + 2 * width * levels[f] + j
+                        store_pair(total, width, loose_add(load_pair(total, width), r))
+            if totals:
+                continue
+            for j in range(count):
+                for f in range(2):
+                    total = &out[f, j, first]
+                    for i in range(rows):
+                        total[i] = swept[(2 * i + f) * width + j]
+
+
+def correct_effects(double[:, :, ::1] effects, const double[:, ::1] correction):
+    """Add a float64 table to one in double-double."""
+    cdef Py_ssize_t i, j, width = effects.shape[2]
+    cdef ddv total
+    with nogil:
+        for i in range(effects.shape[0]):
+            for j from 0 <= j < width by LANES:
+                total = load_pair(&effects[i, 0, j], width)
+                total = add(total, ddv(vload(&correction[i, j]), splat(0)))
+                store_pair(&effects[i, 0, j], width, total)
+
+
+def drop_singletons(int[:, ::1] codes, Py_ssize_t[::1] counts):
+    """Mark as absent each row that is alone in a level, until none is; keep `counts` up to date.
+
+    A level remembers the exclusive or of its rows, which is the row itself when one is left.
+    """
+    cdef Py_ssize_t[::1] rows = np.zeros(counts.shape[0], np.intp)
+    cdef Py_ssize_t[::1] lone = np.empty(counts.shape[0], np.intp)
+    cdef Py_ssize_t i, f, level, waiting = 0
+    with nogil:
+        for i in range(codes.shape[0]):
+            if codes[i, 0] >= 0:
+                for f in range(codes.shape[1]):
+                    rows[codes[i, f]] ^= i
+        for level in range(counts.shape[0]):
+            if counts[level] == 1:
+                lone[waiting] = level
+                waiting += 1
+        while waiting:
+            waiting -= 1
+            if counts[lone[waiting]] != 1:
+                continue
+            i = rows[lone[waiting]]
+            for f in range(codes.shape[1]):
+                level, codes[i, f] = codes[i, f], -1
+                rows[level] ^= i
+                counts[level] -= 1
+                if counts[level] == 1:
+                    lone[waiting] = level
+                    waiting += 1
+
+
+# In the kernels below the rows are sorted into groups, which are the levels of the largest factor,
+# D₁. `starts` says where each begins, and `others` holds the levels of the other factors, D₂.
+
+def eliminate_groups(
+    const Py_ssize_t[::1] starts, const int[:, ::1] others, const double[::1] weights,
+    const double[::1] group_weights, const double[:, ::1] given, const double[:, ::1] x,
+    double[:, ::1] solved, double[:, ::1] out,
+):
+    """Solve D₁ᵀW(D₁a + D₂x) = given for a, and add D₂ᵀW(D₁a + D₂x) to `out`.
+
+    Without `given`, which is then zero, that is the product of x with the Schur complement.
+    `solved` gets a. Either of the results may be None.
+    """
+    cdef Py_ssize_t g, i, j, f, factors = others.shape[1], width = x.shape[1]
+    cdef bint is_weighted = weights is not None, has_given = given is not None
+    cdef bint has_solved = solved is not None, has_out = out is not None
+    cdef double* total
+    cdef vec a, fitted
+    with nogil:
+        for g in range(starts.shape[0] - 1):
+            for j from 0 <= j < width by LANES:
+                a = vload(&given[g, j]) if has_given else splat(0)
+                for i in range(starts[g], starts[g + 1]):
+                    fitted = sum_of_levels(&x[0, j], width, &others[i, 0], factors)
+                    a = a - (fitted * splat(weights[i]) if is_weighted else fitted)
+                a = a * splat(1 / group_weights[g])
+                if has_solved:
+                    vstore(&solved[g, j], a)
+                if not has_out:
+                    continue
+                for i in range(starts[g], starts[g + 1]):
+                    fitted = a + sum_of_levels(&x[0, j], width, &others[i, 0], factors)
+                    if is_weighted:
+                        fitted = fitted * splat(weights[i])
+                    for f in range(factors):
+                        total = &out[others[i, f], j]
+                        vstore(total, vload(total) + fitted)
+
+
+cdef inline vec sum_of_levels(
+    const double* table, Py_ssize_t width, const int* levels, Py_ssize_t factors,
+) noexcept nogil:
+    cdef vec total = vload(table + width * levels[0])
+    cdef Py_ssize_t f
+    for f in range(1, factors):
+        total = total + vload(table + width * levels[f])
+    return total
+
+
+def merge_equal_levels(const Py_ssize_t[::1] starts, const int[:, ::1] others, Py_ssize_t count):
+    """Return for each level the first that is sure to have the same entry in every null vector.
+
+    If two rows of a group differ in one factor only, a null vector of [D₁ D₂] is equal at those two
+    levels, which from then on count as one (Weeks and Williams 1964). For two factors this finds
+    the connected components. Also returns the rows that still differ from the row before them.
+    """
+    cdef int[::1] classes = np.arange(count, dtype=np.intc)
+    cdef Py_ssize_t[::1] last_rows = np.empty(count, np.intp)
+    cdef uint8_t[::1] differs = np.zeros(others.shape[0], np.uint8)
+    cdef Py_ssize_t g, i, key, before, factors = others.shape[1], turn = 0, idle = 0, left = 1
+    cdef int* parents = &classes[0]
+    cdef int outcome
+    while left and idle < factors:
+        last_rows[:] = -1
+        idle, left, turn = idle + 1, 0, turn + 1
+        with nogil:
+            for g in range(starts.shape[0] - 1):
+                for i in range(starts[g], starts[g + 1]):
+                    # A row is compared with the one before it, and with the last in its group
+                    # that shared a class in the factor whose turn it is.
+                    key = class_of(parents, others[i, turn % factors])
+                    before, last_rows[key] = last_rows[key], i
+                    if starts[g] <= before < i - 1:
+                        if merge_rows(parents, &others[before, 0], &others[i, 0], factors) == 1:
+                            idle = 0
+                    if i > starts[g]:
+                        outcome = merge_rows(parents, &others[i - 1, 0], &others[i, 0], factors)
+                        differs[i] = outcome > 1
+                        left += outcome > 1
+                        if outcome == 1:
+                            idle = 0
+        PyErr_CheckSignals()
+    for i in range(count):
+        classes[i] = class_of(parents, i)
+    return classes.base, np.flatnonzero(differs.base)
+
+
+cdef inline int class_of(int* parents, int level) noexcept nogil:
+    while parents[level] != level:
+        parents[level] = parents[parents[level]]
+        level = parents[level]
+    return level
+
+
+cdef inline int merge_rows(
+    int* parents, const int* first, const int* second, Py_ssize_t factors,
+) noexcept nogil:
+    """Return the number of factors in which two rows differ; if it is one, merge those classes."""
+    cdef int a, b, low = 0, high = 0, differences = 0
+    cdef Py_ssize_t f
+    for f in range(factors):
+        a, b = class_of(parents, first[f]), class_of(parents, second[f])
+        if a != b:
+            low, high = min(a, b), max(a, b)
+            differences += 1
+    if differences == 1:
+        parents[high] = low
+    return differences
+
+
+def schur_edges(
+    const Py_ssize_t[::1] starts, const int[:, ::1] others, const double[::1] weights,
+    const double[::1] group_weights, Py_ssize_t count, double most_products,
+):
+    """Return the pairs i < j and the values −Sᵢⱼ of S = D₂ᵀWD₂ − NᵀM⁻¹N, row by row.
+
+    Here N = D₁ᵀWD₂ and M = D₁ᵀWD₁. The result is None if it would take too many products.
+    """
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t factors = others.shape[1], groups = group_weights.shape[0]
+    cdef Py_ssize_t g, i, f, at, level, entries = 0, edges = 0, first_edge
+    cdef int other
+    cdef double share, products = 0
+    cdef bint is_weighted = weights is not None
+    # N by rows; then for each level, the groups that have it and its entry in their rows.
+    cdef Py_ssize_t* row_starts = take_indices(&scratch.memory, groups + 1)
+    cdef int[::1] columns = np.empty(others.shape[0] * factors, np.intc)
+    cdef double[::1] values = np.empty(others.shape[0] * factors)
+    cdef Py_ssize_t[::1] places = np.full(count, -1, np.intp)
+    cdef Py_ssize_t[::1] level_starts = np.zeros(count + 2, np.intp)
+    with nogil:
+        for g in range(groups):
+            row_starts[g] = entries
+            for i in range(starts[g], starts[g + 1]):
+                for f in range(factors):
+                    level = others[i, f]
+                    if places[level] < row_starts[g]:
+                        places[level], columns[entries], values[entries] = entries, level, 0
+                        level_starts[level + 2] += 1
+                        entries += 1
+                    values[places[level]] += weights[i] if is_weighted else 1
+            products += (entries - row_starts[g]) ** 2.0
+        row_starts[groups] = entries
+    if products > most_products:
+        return None
+
+    cdef int[:, ::1] members = np.empty((entries, 2), np.intc)
+    cdef Py_ssize_t room = <Py_ssize_t>(min(products, count ** 2.0) / 2) + 1
+    cdef int[:, ::1] ends = np.empty((room, 2), np.intc)  # Pages that stay unused cost nothing.
+    cdef double[::1] sums = np.empty(room)
+    places[:] = -1
+    with nogil:
+        for level in range(count):
+            level_starts[level + 2] += level_starts[level + 1]
+        for g in range(groups):
+            for at in range(row_starts[g], row_starts[g + 1]):
+                i = level_starts[columns[at] + 1]
+                members[i, 0], members[i, 1], level_starts[columns[at] + 1] = g, at, i + 1
+        for level in range(count):
+            first_edge = edges
+            for at in range(level_starts[level], level_starts[level + 1]):
+                g = members[at, 0]
+                share = values[members[at, 1]] / group_weights[g]
+                for i in range(row_starts[g], row_starts[g + 1]):
+                    other = columns[i]
+                    if other <= level:
+                        continue
+                    if places[other] < first_edge:
+                        places[other], sums[edges] = edges, 0
+                        ends[edges, 0], ends[edges, 1] = level, other
+                        edges += 1
+                    sums[places[other]] += share * values[i]
+                subtract_shared_rows(
+                    &others[starts[g], 0], &weights[starts[g]] if is_weighted else NULL,
+                    starts[g + 1] - starts[g], factors, level, &places[0], &sums[0],
+                )
+    return ends.base[:edges].copy(), sums.base[:edges].copy()
+
+
+cdef inline void subtract_shared_rows(
+    const int* levels, const double* weights, Py_ssize_t rows, Py_ssize_t factors, Py_ssize_t level,
+    const Py_ssize_t* places, double* sums,
+) noexcept nogil:
+    """Take from each edge to a later factor the weight of the rows that have both of its levels."""
+    cdef Py_ssize_t i, f, later
+    for f in range(factors - 1):
+        for i in range(rows):
+            if levels[i * factors + f] == level:
+                for later in range(f + 1, factors):
+                    sums[places[levels[i * factors + later]]] -= weights[i] if weights else 1
