@@ -43,6 +43,9 @@ class Part:
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
     ridge: Any = 0.0  # as it was given or chosen
     box: tuple[Array, Array] | None = None  # bounds on the powers, which the fit meets to rounding
+    notes: tuple[str, ...] = ()  # sentences for the summary
+    absorbed: tuple[str, ...] = ()  # the names of the factors whose effects were removed
+    is_instrumented: bool = False  # whether this is a second stage, with the structural rss
 
     @property
     def shift(self) -> Indices:
