@@ -162,6 +162,8 @@ LEAST_NULL_SHARE, MISFIT_MARGIN = 1e-12, 100
 NULL_COSINE = 1e-3
 # A robust variance, or 1 − leverage, that cancels to this share of its terms has seven digits.
 LEAST_VARIANCE_SHARE = 1e-24
+# Two sums of squares of the same rows agree to this share, which leaves room for a float64 factor.
+SAME_SQUARES = 1e-8
 # Below this share, 1 − leverage is computed in double-double.
 FLOAT_ROOM = 1e-3
 # Up to this many columns, a few rows are tried before a pass asks whether they span a constant.

@@ -25,7 +25,8 @@ class Report(str):
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
             for row in cells
         ]
-        report = cls("\n".join([cell(title), *lines, *map(cell, notes)]))
+        heading = [cell(title)] if title else []
+        report = cls("\n".join([*heading, *lines, *map(cell, notes)]))
         body = "".join(
             "<tr>"
             + "".join(_tag("td" if i and j else "th", v) for j, v in enumerate(row))
@@ -33,7 +34,8 @@ class Report(str):
             for i, row in enumerate(cells)
         )
         paragraphs = "".join(_tag("p", note) for note in notes)
-        report.html = f"<table>{_tag('caption', title)}{body}</table>{paragraphs}"
+        caption = "".join(_tag("caption", text) for text in heading)
+        report.html = f"<table>{caption}{body}</table>{paragraphs}"
         return report
 
     @classmethod
@@ -71,4 +73,4 @@ def cell(value: Any) -> str:
 
 def _tag(name: str, text: str) -> str:
     # A notebook would typeset what lies between two dollar signs in one tag.
-    return f"<{name}>{html.escape(text).replace('$', '<span>$</span>')}</{name}>"
+    return f"<{name}>{html.escape(text.rstrip()).replace('$', '<span>$</span>')}</{name}>"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
@@ -43,6 +43,26 @@ def make_frame(
             frame = frame.with_columns(instants.dt.convert_time_zone(str(values.zone)))
     native: Any = frame.to_native()
     return native.set_index(list(index)) if index and backend == "pandas" else native
+
+
+def response_frame(
+    labels: Mapping[str, Any],
+    columns: Mapping[str, Any],
+    responses: Sequence[str] | None,
+    backend: Backend,
+) -> Any:
+    """A frame of labels and numbers. If `responses` are named, the numbers have them as last axis.
+
+    The frame then holds the rows of one response after another, with its name in the first column.
+    """
+    k = 1 if responses is None else len(responses)
+    arrays = np.broadcast_arrays(*columns.values())
+    numbers = {n: a.reshape(-1, k).T.ravel() for n, a in zip(columns, arrays, strict=True)}
+    if responses is None:
+        return make_frame({**labels, **numbers}, backend)
+    names = np.repeat(np.array(responses, object), arrays[0].size // k)
+    repeated = {name: np.tile(np.asarray(values), k) for name, values in labels.items()}
+    return make_frame({"response": names, **repeated, **numbers}, backend)
 
 
 def _storable(values: Any, backend: Backend) -> Array | list[Any]:

@@ -15,6 +15,7 @@ from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
 from .._data.distributed import in_memory
 from .._data.labels import Codes, encode, factorize, sorted_levels
+from .._data.output import Backend, make_frame
 from .._data.table import Table, as_column
 from .._rows.panels import ones
 from .._rows.rows import NotFinite
@@ -42,6 +43,12 @@ class Confusion(Tabulated):
     @property
     def error_rate(self) -> float:
         return float((self.counts.sum() - np.trace(self.counts)) / max(self.counts.sum(), 1))
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a data frame with the columns outcome, prediction and count."""
+        k = len(self.classes)
+        pairs = {"outcome": np.repeat(self.classes, k), "prediction": np.tile(self.classes, k)}
+        return make_frame({**pairs, "count": self.counts.ravel()}, backend)
 
     def _report(self) -> Report:
         labels = [*map(str, self.classes), "total"]

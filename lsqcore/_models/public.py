@@ -11,10 +11,15 @@ from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
+from .regression.comparison import FitTable, table
 from .regression.fit import Fit, RankWarning
+from .regression.hypotheses import FTest
+from .regression.influence import Influence
+from .regression.nested import anova
 from .regression.regress import regress
 from .regression.robust import HAC, Cluster
 from .regression.statistics import Contrast
+from .regression.variance import Anova
 from .series.autoregression import Autoregression, autoregress
 from .series.trend import Trend, trend
 from .smoothing.smooth import SmoothingSpline, smooth
@@ -24,6 +29,7 @@ from .validation.selection import CrossValidation, Selection, cross_validate, se
 
 __all__ = [
     "HAC",
+    "Anova",
     "Autoregression",
     "Basis",
     "Classifier",
@@ -31,7 +37,9 @@ __all__ = [
     "Confusion",
     "Contrast",
     "CrossValidation",
+    "FTest",
     "Fit",
+    "FitTable",
     "Fits",
     "FormulaFit",
     "Forward",
@@ -39,6 +47,7 @@ __all__ = [
     "Functions",
     "Gram",
     "GroupedFit",
+    "Influence",
     "Linear",
     "NonlinearFit",
     "OneHot",
@@ -51,6 +60,7 @@ __all__ = [
     "SmoothingSpline",
     "Spline",
     "Trend",
+    "anova",
     "autoregress",
     "classify",
     "cross_validate",
@@ -61,5 +71,6 @@ __all__ = [
     "rolling",
     "select",
     "smooth",
+    "table",
     "trend",
 ]

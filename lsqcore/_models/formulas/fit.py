@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from ..._data.dates import describe_days
 from ..._data.distributed import in_memory
 from ..._data.table import Table
 from ..regression.fit import Fit
+from ..regression.influence import Influence, require_supported
+from ..regression.terms import ModelTerm
 from .factors import Reach
 from .model import Model, as_data
 
@@ -103,6 +106,31 @@ class FormulaFit(Fit):
             return None
         table = as_data(X).aligned(side.inputs, True, [0])
         return None if table.is_text(0) else (table, 0)
+
+    def influence(self, X: Data, y: Data = None, *, weights: Data = None) -> Influence:
+        """As `Fit.influence`, with the response of `residuals` and the weights of the fit."""
+        require_supported(self)
+        X, weights = in_memory(X=X, weights=weights)
+        table = as_data(X)
+        weights = self._model.weights_of(table) if weights is None else weights
+        measures = super().influence(*self._observations(X, y), weights=weights)
+        return replace(measures, _index=table.row_index)
+
+    def _terms(self) -> list[ModelTerm]:
+        """The columns, grouped by the terms that formulaic built them from."""
+        terms = {term.name: term for term in super()._terms()}
+        for built in self._model.right.spec.structure or ():
+            columns = [
+                j for name in built.columns if name in terms for j in terms.pop(name).columns
+            ]
+            factors = [factor.expr for factor in built.term.factors]
+            if columns:
+                name = ":".join(factors)
+                terms[name] = ModelTerm(name, columns, frozenset(factors), len(factors) > 1)
+        return sorted(terms.values(), key=lambda term: term.columns)
+
+    def _inputs(self) -> list[str]:
+        return self._model.right.inputs
 
     def _notes(self) -> list[str]:
         clocks = self._model.right.clocks

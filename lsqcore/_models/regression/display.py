@@ -2,59 +2,93 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ... import _plots
+from ..._core.digits import aligned, fixed, probability, significant
 from ..._core.text import Report, cell
 from ..._core.types import Array, Data, Floats
 from ..._data.dates import Dates
 from ..._data.table import Table
 from .statistics import Statistics
 
+HEADINGS = "estimate", "stderr", "t", "p", "2.5%", "97.5%"
+# The lines below the coefficients: the attributes, and how each is written.
+FOOTER: list[dict[str, Callable[[Any], str]]] = [
+    {"n": cell, "rank": cell, "df_resid": cell, "rms": significant, "sigma": significant},
+    {
+        "r2": partial(fixed, decimals=4),
+        "r2_adj": partial(fixed, decimals=4),
+        "fvalue": fixed,
+        "f_pvalue": probability,
+        "aic": partial(fixed, decimals=1),
+        "bic": partial(fixed, decimals=1),
+    },
+]
 
-def summary(fit: Statistics) -> Report:
-    refusals: dict[str, None] = {}
 
-    def offered(get: Any) -> Any:
-        """A value, or None if it would mislead."""
+class Offers:
+    """Asks a fit for numbers, and keeps the reasons why it refuses some."""
+
+    def __init__(self) -> None:
+        self.refusals: dict[str, None] = {}
+
+    def get(self, fit: Statistics, name: str) -> Any:
+        """An attribute, or None if it would mislead."""
         try:
-            return get()
+            return getattr(fit, name)
         except ValueError as error:
-            refusals[str(error)] = None
+            self.refusals[str(error)] = None
             return None
 
-    columns = {
-        "estimate": fit.params,
-        "stderr": offered(lambda: fit.stderr),
-        "t": offered(lambda: fit.tvalues),
-        "p": offered(lambda: fit.pvalues),
-        "2.5%": offered(lambda: fit.conf_int()[:, 0]),
-        "97.5%": offered(lambda: fit.conf_int()[:, 1]),
-    }
-    columns = {name: values for name, values in columns.items() if values is not None}
-    notes = [f"Note: {text}." for text in refusals] + fit._notes()
-    lines = [("n", "rank", "df_resid", "rms", "sigma"), ("r2", "r2_adj", "fvalue", "aic", "bic")]
-    numbers = [
-        {name: offered(lambda name=name: getattr(fit, name)) for name in line} for line in lines
-    ]
+
+def coefficient_columns(fit: Statistics, offers: Offers, level: float = 0.95) -> dict[str, Floats]:
+    """The estimates with their errors, tests and limits, which are NaN if the fit refuses them."""
+    stderr = offers.get(fit, "stderr")
+    offers.get(fit, "tvalues")
+    test = fit._test(fit.params, np.full(fit.params.shape, np.nan) if stderr is None else stderr)
+    return test._columns(level)
+
+
+def summary(fit: Statistics) -> Report:
+    offers, k = Offers(), len(fit._responses)
+    columns = coefficient_columns(fit, offers)
+    notes = [f"Note: {text}." for text in offers.refusals] + fit._notes()
+    shown = len(HEADINGS)
+    if offers.refusals:
+        shown = 1 if offers.get(fit, "stderr") is None else 2
+    lines = [{name: offers.get(fit, name) for name in line} for line in FOOTER]
 
     reports = []
     for c, response in enumerate(fit._responses):
-        own = [values if fit._vector else values[:, c] for values in columns.values()]
+        own = {name: values.reshape(len(values), k)[:, c] for name, values in columns.items()}
         footer = [
             "   ".join(
-                f"{name} {cell(value[c] if np.ndim(value) else value)}"
+                f"{name} {formats[name](value[c] if np.ndim(value) else value)}"
                 for name, value in line.items()
                 if value is not None
             )
-            for line in numbers
+            for line, formats in zip(lines, FOOTER, strict=True)
         ]
+        facts = [note for part in fit._parts if c in part.responses for note in part.notes]
         title = f"Least-squares fit of {response}, with {fit.cov_type} errors"
-        rows = list(zip(fit.names, *own, strict=True))
-        reports.append(Report.of(title, ["", *columns], rows, footer + notes))
+        rows = list(zip(fit.names, *_cells(**own)[:shown], strict=True))
+        reports.append(Report.of(title, ["", *HEADINGS[:shown]], rows, footer + facts + notes))
     return Report.stack(reports)
+
+
+def _cells(
+    estimate: Floats, stderr: Floats, t: Floats, p: Floats, low: Floats, high: Floats
+) -> list[list[str]]:
+    def resolved(values: Floats) -> list[str]:
+        return aligned([significant(v, 4, error) for v, error in zip(values, stderr, strict=True)])
+
+    tests = [aligned(list(map(fixed, t))), list(map(probability, p))]
+    return [resolved(estimate), resolved(stderr), *tests, resolved(low), resolved(high)]
 
 
 def diagnostic(kind: str, name: str, fitted: Floats, r: Floats, ax: Any) -> Any:

@@ -17,11 +17,17 @@ from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.distributed import in_memory
+from ..._data.matching import require_same_index
+from ..._data.output import Backend, response_frame
 from ..._data.table import Table
-from . import display
+from . import display, influence
+from .hypotheses import FTest, joint_test
+from .influence import Influence
 from .part import Part
 from .sample import Sample
 from .statistics import Statistics
+from .terms import ModelTerm, design_terms
+from .variance import Anova, by_term
 
 
 class RankWarning(UserWarning):
@@ -32,6 +38,7 @@ class Fit(Statistics):
     """A fitted linear model. It keeps no rows of the data.
 
     With several responses, every number has a last axis with an entry for each.
+    ``fit[name]`` is the estimate of one coefficient.
 
     Attributes
     ----------
@@ -48,7 +55,7 @@ class Fit(Statistics):
         where the standard error is zero they are NaN.
     rss, rms, sigma
         The weighted sum of squared residuals, the root of their weighted mean, and √(rss/df_resid).
-    r2, r2_adj, fvalue
+    r2, r2_adj, fvalue, f_pvalue
         About the mean if the model can fit a constant freely, by an intercept or as a full set of
         dummies does, and otherwise about zero. NaN for a constant response.
     aic, bic
@@ -157,6 +164,57 @@ class Fit(Statistics):
             with np.errstate(divide="ignore"):
                 stderr = np.hypot(stderr, sigma / self._row_weights(weights, table.m) ** 0.5)
         return self._test(self.predict(X), stderr).conf_int(level=level)
+
+    def test(self, R: Data, r: Data = None) -> FTest:
+        """Test linear restrictions jointly, by Wald's F with the fit's type of covariance.
+
+        Restrictions that follow from the others are not counted.
+
+        Parameters
+        ----------
+        R : str, list of str, array_like or mapping
+            Equations such as ``"a = b, 2*c + d = 1"``, in which names are written as they are in
+            `names`, or between backticks. Or the matrix of R·params = r, as for `contrast`.
+        r : float or array_like, default 0
+        """
+        return joint_test(self, R, r)
+
+    def anova(self, *, type: Literal[1, 2, 3] = 2) -> Anova:
+        """Test each term, such as all the levels of a category, with the fit's type of covariance.
+
+        Type 2 tests a term after all others but the interactions that contain it, so neither the
+        order of the terms nor their coding matters. Type 1 tests it after those before it, and
+        type 3 after all others.
+        """
+        return by_term(self, self._terms(), type)
+
+    def _terms(self) -> list[ModelTerm]:
+        return design_terms(self._design)
+
+    def _inputs(self) -> list[str]:
+        """The names of the columns of the user's data that the model reads."""
+        return [self._design.inputs[j] for j in self._design.needed]
+
+    def influence(self, X: Data, y: Data, *, weights: Data = None) -> Influence:
+        """Return the leverage, studentized residual and Cook's distance of each fitted row.
+
+        The rows and the weights must be those of the fit.
+        """
+        influence.require_supported(self)
+        X, y, weights = in_memory(X=X, y=y, weights=weights)
+        sample = Sample(self._read(X), y, weights)
+        sample.y = sample.y.matched(self._responses)
+        residuals = Fit.residuals(self, sample.X, sample.y).reshape(sample.m, sample.k)
+        return influence.measure(self, sample, residuals, require_same_index(X=X, y=y))
+
+    def to_frame(self, backend: Backend = "pandas", *, level: float = 0.95) -> Any:
+        """Return a data frame with the columns name, estimate, stderr, t, p, low and high.
+
+        `backend` is "pandas", "polars" or "pyarrow". Several responses follow one another, named
+        in a first column. A number that the fit would refuse is NaN.
+        """
+        columns = display.coefficient_columns(self, display.Offers(), level)
+        return response_frame({"name": self.names}, columns, self._labels, backend)
 
     def summary(self) -> Report:
         """Return the coefficients and statistics as text, which a notebook shows as a table."""

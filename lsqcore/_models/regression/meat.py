@@ -45,15 +45,18 @@ class Meat:
         lost = np.isnan(self.variances(Q))
         return np.where(lost | lost[:, None], np.nan, whole)
 
-    def wald(self, Q: Pairs, z: Pairs) -> float:
-        """(Qz)ᵀ(Q·matrix·Qᵀ)⁻¹Qz for whitened coefficients z, or NaN if that is singular."""
+    def wald(self, Q: Pairs, z: Pairs, given: int = 0) -> float:
+        """(Qz)ᵀ(Q·matrix·Qᵀ)⁻¹Qz for whitened coefficients z, or NaN if that is singular.
+
+        The statistic of the first rows, which are `given`, is left out of the sum.
+        """
         if np.isnan(self.variances(Q)).any():
             return np.nan
         right = np.hstack([pairs.matmul(self.matrix, pairs.transpose(Q)), z[:, None]])
         R, smallest, largest = native.kernels.factor_pairs(pairs.matmul(Q, right))
         if not smallest**2 > limits.LEAST_VARIANCE_SHARE * largest**2:
             return np.nan
-        return float(np.sum(R[:, -1, 0] ** 2))
+        return float(np.sum(R[given:, -1, 0] ** 2))
 
     def _rests_on_one_row(self, Q: Pairs) -> Array:
         rows = self.unit_leverage

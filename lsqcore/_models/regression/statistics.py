@@ -11,10 +11,18 @@ from ..._basis.design import Design
 from ..._core import pairs
 from ..._core.record import Record, cached_property, frozen
 from ..._core.types import Data, Floats
-from ..._data import checks
-from ..._data.arrays import as_real
-from ..._data.matching import by_name
+from ..._data.output import Backend, response_frame
 from .part import Part
+from .restrictions import position_of, read_combinations
+
+
+def f_tail(statistic: Any, df: Any, df_denom: Any) -> Any:
+    """The chance of a larger F. With infinite `df_denom`, that is the tail of χ²/df."""
+    from scipy.special import chdtrc, fdtrc
+
+    df = np.where(np.greater(df, 0), df, np.nan)
+    tail = np.where(np.isinf(df_denom), chdtrc(df, df * statistic), fdtrc(df, df_denom, statistic))
+    return tail if tail.ndim else tail.item()
 
 
 class Contrast(Record):
@@ -29,6 +37,7 @@ class Contrast(Record):
     stderr: Any
     _freedom: Any
     _objection: str | None  # to tests and intervals
+    _responses: list[str] | None = None  # if they have an axis
 
     @property
     def tvalue(self) -> Any:
@@ -53,6 +62,18 @@ class Contrast(Record):
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
         half = -stdtrit(self._freedom, (1 - level) / 2) * self.stderr
         return self.value - half, self.value + half
+
+    def _columns(self, level: float = 0.95) -> dict[str, Any]:
+        """The numbers by name, with NaN for those that would mislead."""
+        t = p = low = high = np.full(np.shape(self.value), np.nan)
+        if not self._objection:
+            t, p, (low, high) = self.tvalue, self.pvalue, self.conf_int(level=level)
+        values = self.value, self.stderr, t, p, low, high
+        return dict(zip(("estimate", "stderr", "t", "p", "low", "high"), values, strict=True))
+
+    def to_frame(self, backend: Backend = "pandas", *, level: float = 0.95) -> Any:
+        """Return a data frame with the columns estimate, stderr, t, p, low and high."""
+        return response_frame({}, self._columns(level), self._responses, backend)
 
 
 class Statistics(Record):
@@ -108,6 +129,40 @@ class Statistics(Record):
                 f"too few rows to estimate the noise: {first.size.n} rows leave no degrees of "
                 f"freedom after {first.geometry.rank} parameters"
             )
+
+    def _require_tests(self) -> None:
+        self._require_noise()
+        if objection := self._test(0.0, 0.0)._objection:
+            raise ValueError(objection)
+
+    def _require_ordinary(self, task: str) -> None:
+        if any(part.tss is not None for part in self._parts):
+            raise ValueError(f"{task} needs a linear model without ridge or constraints")
+
+    @property
+    def _labels(self) -> list[str] | None:
+        """The names of the responses, if results have an axis for them."""
+        return None if self._vector else self._responses
+
+    @property
+    def _freedom(self) -> Any:
+        """The degrees of freedom of t, and of the denominator of F."""
+        return self._count(lambda p: np.inf if p.known else p.quantile_freedom or p.df_resid)
+
+    def __getitem__(self, name: str) -> Any:
+        """Return the estimate of the coefficient with this name."""
+        if not isinstance(name, str):
+            raise TypeError(f"a fit takes a name, not {name!r}; for a position, use fit.params")
+        try:
+            value = self.params[position_of(name, self.names)]
+        except ValueError as error:
+            raise KeyError(str(error)) from None
+        return value if value.ndim else value.item()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    __iter__ = None  # Python would otherwise try the positions one by one.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -192,10 +247,13 @@ class Statistics(Record):
     @property
     def fvalue(self) -> Any:
         """The F statistic against the baseline of `r2`; with robust errors, Wald's."""
-        if any(part.tss is not None for part in self._parts):
-            raise ValueError("the F test needs a linear model without ridge or constraints")
+        self._require_ordinary("the F test")
         self._require_noise()
         return self._statistic(Part.f_statistic)
+
+    @property
+    def f_pvalue(self) -> Any:
+        return frozen(f_tail(self.fvalue, self._count(lambda p: p.rank - p.centred), self._freedom))
 
     @property
     def aic(self) -> Any:
@@ -216,8 +274,7 @@ class Statistics(Record):
                 "tests and intervals do not hold with an active bound or inequality, "
                 "since the estimates are then not normally distributed"
             )
-        freedom = self._count(lambda p: np.inf if p.known else p.quantile_freedom or p.df_resid)
-        return Contrast(value, stderr, freedom, objection)
+        return Contrast(value, stderr, self._freedom, objection, self._labels)
 
     def conf_int(self, *, level: float = 0.95) -> Floats:
         """Return the confidence limits of `params`, with shape (parameters, 2)."""
@@ -229,11 +286,7 @@ class Statistics(Record):
         `c` has an entry for each parameter, or a row of them for each contrast, or is a mapping
         from names to multipliers.
         """
-        c = by_name("c", c, self.names, complete=False)
-        given, n = as_real("c", c), len(self.names)
-        if given.ndim not in (1, 2) or given.shape[-1] != n:
-            raise ValueError(f"c must have shape ({n},) or (contrasts, {n}), not {given.shape}")
-        checks.require_finite({"c": c})
+        given = read_combinations("c", c, self.names)
         self._require_noise()
         C, rows = pairs.of(np.atleast_2d(given)), 0 if given.ndim == 1 else slice(None)
         value = self._collect(lambda p: p.combine(C)[rows])

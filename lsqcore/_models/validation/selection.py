@@ -16,6 +16,7 @@ from ..._basis.polynomial import Polynomial
 from ..._core.text import Report, Tabulated
 from ..._core.types import Array, Data, Floats
 from ..._data.distributed import in_memory
+from ..._data.output import Backend, make_frame, response_frame
 from ..._data.penalties import require_ridge, wants_gcv
 from ..._data.table import Table
 from ..regression.estimation import Settings
@@ -51,6 +52,12 @@ class CrossValidation(Tabulated):
     rms: Any
     names: tuple[str, ...]
     folds: Array
+    _responses: list[str] | None = None  # if they have an axis
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a data frame with the columns fold, train_rms and test_rms."""
+        columns = {"train_rms": self.train_rms, "test_rms": self.test_rms}
+        return response_frame({"fold": self.folds}, columns, self._responses, backend)
 
     def _report(self) -> Report:
         single = self.params.ndim == 2
@@ -98,6 +105,20 @@ class Selection(Tabulated):
     @property
     def best(self) -> Any:
         return self.candidates[self.rms.argmin()]
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a data frame with the columns candidate, train_rms, test_rms and best.
+
+        A candidate is a number if it is a ridge value, and otherwise text.
+        """
+        are_ridges = all(isinstance(c, float) for c in self.candidates)
+        columns = {
+            "candidate": self.candidates if are_ridges else list(map(str, self.candidates)),
+            "train_rms": self.train_rms,
+            "test_rms": self.rms,
+            "best": np.arange(len(self.rms)) == self.rms.argmin(),
+        }
+        return make_frame(columns, backend)
 
     def _report(self) -> Report:
         marks = np.where(np.arange(len(self.rms)) == self.rms.argmin(), "best", "")
@@ -206,8 +227,9 @@ def cross_validate(
         a[..., 0] if sample.y.vector else a
         for a in (scores.train, scores.test, scores.params, scores.pooled())
     )
+    responses = None if sample.y.vector else sample.y.names
     return CrossValidation(
-        train, test, params, rms if rms.ndim else float(rms), tuple(design.names), labels
+        train, test, params, rms if rms.ndim else float(rms), tuple(design.names), labels, responses
     )
 
 

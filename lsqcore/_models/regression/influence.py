@@ -1,0 +1,144 @@
+"""How much each row moves a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._core import limits, pairs
+from ..._core.record import Record
+from ..._core.threads import run, slices
+from ..._core.types import Floats
+from ..._data.output import Backend, response_frame
+from .estimation import Settings, estimate
+from .part import Part
+from .robust import _one_less_leverage
+from .sample import Sample
+from .statistics import Statistics
+
+
+class Influence(Record):
+    """Diagnostics for each row of a fit. Several responses add a last axis.
+
+    They use the classical estimate of σ, whatever the type of covariance. A row that the fit left
+    out is NaN. So is all but the leverage h where that is 1, or where the fit is exact.
+
+    Attributes
+    ----------
+    leverage : ndarray
+        The diagonal of the hat matrix.
+    standardized : ndarray
+        √w·r / (σ√(1 − h)).
+    studentized : ndarray
+        The same with the σ of the fit without that row. It has Student's t distribution with
+        `df_resid` − 1 degrees of freedom.
+    cooks_distance : ndarray
+        standardized² · h / ((1 − h)·rank).
+    """
+
+    leverage: Floats
+    standardized: Floats
+    studentized: Floats
+    cooks_distance: Floats
+    _responses: list[str] | None
+    _index: Any
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return the four attributes as a data frame. In pandas it has the data's index."""
+        columns = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        frame = response_frame({}, columns, self._responses, backend)
+        if backend == "pandas" and self._index is not None:
+            frame.index = self._index[np.arange(len(frame)) % len(self._index)]
+        return frame
+
+
+def require_supported(fit: Statistics) -> None:
+    if any(part.absorbed for part in fit._parts):
+        raise ValueError(
+            "influence is not supported with absorbed effects, whose leverage the fit does not "
+            "know; fit them as dummies"
+        )
+    if any(part.is_instrumented for part in fit._parts):
+        raise ValueError("influence is not supported with instruments")
+    fit._require_ordinary("influence")
+    fit._require_noise(even_if_known=True)
+
+
+def measure(fit: Statistics, sample: Sample, residuals: Floats, index: Any) -> Influence:
+    """`residuals` are unweighted, with a column for each response, and NaN in incomplete rows."""
+
+    def diagnose(part: Part) -> Floats:
+        r = pairs.scale(residuals[:, part.responses], -part.shift)
+        absent = np.isnan(r).any(axis=1)
+        if sample.weights is not None:
+            absent |= ~(sample.weights > 0)
+        table = np.full((4, *r.shape), np.nan)
+        own = sample.responses(part.responses.tolist()).without(absent)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            table[:, ~absent] = _diagnostics(part, own, np.flatnonzero(~absent), r[~absent])
+        return table
+
+    leverage, standardized, studentized, distance = fit._collect(diagnose)
+    return Influence(leverage, standardized, studentized, distance, fit._labels, index)
+
+
+def _diagnostics(part: Part, sample: Sample, rows: Any, r: Floats) -> list[Floats]:
+    """The four measures for the `rows` that are present, whose scaled residuals are r."""
+    w = np.ones(len(rows)) if sample.weights is None else sample.weights[rows].astype(np.float64)
+    r = r * np.sqrt(w)[:, None]
+    _require_fitted_rows(part, r)
+    leverage, room = _leverages(part, sample, rows, w)
+    deleted = r / np.sqrt(np.where(part.rss > 0, room, np.nan))
+    standardized = deleted / np.sqrt(part.variance)
+
+    # Where one row holds nearly all of rss the subtraction cancels, so that row is left out in
+    # earnest. At most about as many rows as parameters can be like that.
+    remaining = part.rss - deleted**2
+    if part.df_resid <= 1:
+        remaining[:] = np.nan
+    for i in np.flatnonzero((remaining < limits.FLOAT_ROOM * part.rss).any(axis=1)):
+        remaining[i] = _rss_without(part, sample, rows[i])
+    studentized = deleted / np.sqrt(remaining / (part.df_resid - 1))
+    distance = standardized**2 * leverage / (room * part.rank)
+    return [np.broadcast_to(leverage, r.shape), standardized, studentized, distance]
+
+
+def _require_fitted_rows(part: Part, r: Floats) -> None:
+    rounding = limits.RESPONSE_ROUNDING**2 * (part.rotated[..., 0] ** 2).sum(axis=0)
+    is_same = abs((r**2).sum(axis=0) - part.rss) <= limits.SAME_SQUARES * part.rss + rounding
+    if len(r) != part.size.n or not is_same.all():
+        raise ValueError(
+            f"influence needs the {part.size.n} rows of the fit with their weights, but these "
+            f"{len(r)} do not give its rss; a weight_matrix is not supported"
+        )
+
+
+def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats, Floats]:
+    """The columns h and 1 − h, each without cancellation. The second is NaN where it is zero."""
+    leverage, room = np.empty((2, len(rows)))
+
+    def task(chunk: slice) -> None:
+        Q = part.multiply_precisely(sample.X[rows[chunk]], part.geometry.root)
+        leverage[chunk] = ((Q[..., 0] * np.sqrt(w[chunk])) ** 2).sum(axis=0)
+        room[chunk] = _one_less_leverage(Q, pairs.of(w[chunk]))
+
+    height = limits.BUILT_CHUNK_BYTES // (16 + 16 * part.design.n)
+    run(task, slices(len(rows), max(height, limits.BLOCK_ROWS)))
+    if (room < limits.FLOAT_ROOM).any() and part.geometry.noise > limits.U:
+        # A float64 factor cannot tell how near to 1 a leverage is, so a precise one is made.
+        precise = _refit(part, sample)
+        if precise.geometry.noise < part.geometry.noise:
+            return _leverages(precise, sample, rows, w)
+    is_one = room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
+    return np.where(is_one, 1, leverage)[:, None], np.where(is_one, np.nan, room)[:, None]
+
+
+def _refit(part: Part, sample: Sample) -> Part:
+    settings = Settings.of(part.design, sample.X.precision()).bare().precise()
+    return estimate(part.design, sample.rows(part.design), sample.size(), settings)[0]
+
+
+def _rss_without(part: Part, sample: Sample, row: int) -> Floats:
+    other = _refit(part, sample.without(np.arange(sample.m) == row))
+    return pairs.scale(other.rss, 2 * (other.shift - part.shift))
