@@ -15,7 +15,7 @@ from .._core.text import Report, Tabulated
 from .._core.types import Array, Data, Floats, Indices
 from .._data.distributed import in_memory
 from .._data.labels import Codes, encode, factorize, sorted_levels
-from .._data.output import Backend, make_frame
+from .._data.output import Backend, make_frame, response_frame
 from .._data.table import Table, as_column
 from .._rows.panels import ones
 from .._rows.rows import NotFinite
@@ -88,6 +88,11 @@ class Classifier(Record):
     @property
     def params(self) -> Floats:
         return self._fit.params
+
+    def to_frame(self, backend: Backend = "pandas") -> Any:
+        """Return a data frame with the columns name and estimate, by class if there are several."""
+        classes = None if self.params.ndim == 1 else self.classes.tolist()
+        return response_frame({"name": self.names}, {"estimate": self.params}, classes, backend)
 
     def decision_function(self, X: Data) -> Floats:
         """Return the fitted ±1 targets: for the second of two classes, or for each class."""

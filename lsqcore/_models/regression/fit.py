@@ -204,7 +204,9 @@ class Fit(Statistics):
         X, y, weights = in_memory(X=X, y=y, weights=weights)
         sample = Sample(self._read(X), y, weights)
         sample.y = sample.y.matched(self._responses)
-        residuals = Fit.residuals(self, sample.X, sample.y).reshape(sample.m, sample.k)
+        rows = slice(0, sample.m) if sample.present is None else np.flatnonzero(sample.present)
+        counted, residuals = sample[rows], np.full((sample.m, sample.k), np.nan)
+        residuals[rows] = Fit.residuals(self, counted.X, counted.y).reshape(-1, sample.k)
         return influence.measure(self, sample, residuals, require_same_index(X=X, y=y))
 
     def to_frame(self, backend: Backend = "pandas", *, level: float = 0.95) -> Any:

@@ -70,7 +70,7 @@ def measure(fit: Statistics, sample: Sample, residuals: Floats, index: Any) -> I
 
     def diagnose(part: Part) -> Floats:
         r = pairs.scale(residuals[:, part.responses], -part.shift)
-        absent = np.isnan(r).any(axis=1)
+        absent = np.asarray(np.isnan(r).any(axis=1))
         if sample.weights is not None:
             absent |= ~(sample.weights > 0)
         table = np.full((4, *r.shape), np.nan)
@@ -128,7 +128,7 @@ def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats
     if (room < limits.FLOAT_ROOM).any() and part.geometry.noise > limits.U:
         # A float64 factor cannot tell how near to 1 a leverage is, so a precise one is made.
         precise = _refit(part, sample)
-        if precise.geometry.noise < part.geometry.noise:
+        if precise.rank == part.rank and precise.geometry.noise < part.geometry.noise:
             return _leverages(precise, sample, rows, w)
     is_one = room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
     return np.where(is_one, 1, leverage)[:, None], np.where(is_one, np.nan, room)[:, None]
@@ -141,4 +141,6 @@ def _refit(part: Part, sample: Sample) -> Part:
 
 def _rss_without(part: Part, sample: Sample, row: int) -> Floats:
     other = _refit(part, sample.without(np.arange(sample.m) == row))
+    if other.rank != part.rank:  # As under a coarse `rank_tol`, that is another model.
+        return np.full_like(part.rss, np.nan)
     return pairs.scale(other.rss, 2 * (other.shift - part.shift))

@@ -84,15 +84,17 @@ def by_term(fit: Statistics, terms: list[ModelTerm], kind: int) -> Anova:
     fit._require_ordinary("anova")
     fit._require_tests()
 
-    def removed(i: int) -> list[int]:
+    def tests(part: Part) -> list[wald.Wald]:
         if kind == 1:
-            return [j for later in terms[i + 1 :] for j in later.columns]
-        return [j for t in terms if kind == 2 and t.contains(terms[i]) for j in t.columns]
+            return wald.of_sequence(part, [term.columns for term in terms[::-1]])[::-1]
+        products = [term for term in terms if term.is_product and kind == 2]
+        removed = [[j for p in products if p.contains(term) for j in p.columns] for term in terms]
+        return [wald.of_columns(part, t.columns, r) for t, r in zip(terms, removed, strict=True)]
 
     def analyse(part: Part) -> Floats:
         table = np.empty((3, len(terms), len(part.responses)))
-        for i, term in enumerate(terms):
-            table[0, i], table[1, i], table[2, i] = wald.of_columns(part, term.columns, removed(i))
+        for i, test in enumerate(tests(part)):
+            table[0, i], table[1, i], table[2, i] = test
         table[2] = np.nan if part.is_instrumented else pairs.scale(table[2], 2 * part.shift)
         return table
 

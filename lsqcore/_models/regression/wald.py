@@ -9,12 +9,13 @@ would cost κ(Q)²·u², and turns the rise in rss into a plain sum of the squar
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core import limits, pairs
-from ..._core.types import Floats, Pairs
+from ..._core.types import Array, Floats, Pairs
 from .part import Part
 
 
@@ -35,7 +36,9 @@ def of_restrictions(part: Part, system: Floats) -> Wald:
             "a restriction cannot be tested: the data does not determine that combination of the "
             "coefficients, as their columns are dependent"
         )
-    C = pairs.ldexp(part._internal(R), -part.exponents[:n] - shift[:, None])
+    C = part._internal(R)
+    assert C is not None
+    C = pairs.ldexp(C, -part.exponents[:n] - shift[:, None])
     r = pairs.ldexp(pairs.of(system[:, -1:]), -shift[:, None] - part.shift)
     D = pairs.add(pairs.matmul(C, part.X), -r)
     terms = np.einsum("ij,j->i", abs(C[..., 0]), _lengths(part.geometry.root))
@@ -49,11 +52,25 @@ def of_restrictions(part: Part, system: Floats) -> Wald:
 
 
 def of_columns(part: Part, tested: Sequence[int], removed: Sequence[int] = ()) -> Wald:
-    """Test that the model without the `removed` columns can do without the `tested` ones too.
+    """Test that the model without the `removed` columns can do without the `tested` ones too."""
+    rows, estimable = _column_rows(part, [*removed, *tested])
+    return _statistic(part, rows, int(estimable[: len(removed)].sum()))
 
-    Where columns are dependent, only what the others cannot stand in for is counted.
+
+def of_sequence(part: Part, groups: Sequence[Sequence[int]]) -> list[Wald]:
+    """`of_columns` for each group of columns, once those of the earlier groups are removed."""
+    rows, estimable = _column_rows(part, [j for group in groups for j in group])
+    ends = [estimable[:end].sum() for end in accumulate(map(len, groups), initial=0)]
+    return [_statistic(part, rows[:stop], int(start)) for start, stop in pairwise(ends)]
+
+
+def _column_rows(part: Part, columns: list[int]) -> tuple[Pairs, Array]:
+    """The orthonormal hypothesis that coefficients are zero, and which of them add a row to it.
+
+    Where columns are dependent, a coefficient that a null vector can make zero adds nothing. It is
+    eliminated from the later ones, which leaves combinations that the data determines.
     """
-    geometry, columns = part.geometry, [*removed, *tested]
+    geometry = part.geometry
     rank, width = geometry.root.shape[1], geometry.root.shape[1] + len(part.responses)
     rows = np.hstack([geometry.root[columns], part.X[columns], geometry.null[columns]])
     estimable = np.ones(len(rows), bool)
@@ -64,11 +81,8 @@ def of_columns(part: Part, tested: Sequence[int], removed: Sequence[int] = ()) -
             ratios = pairs.divide(rows[i + 1 :, pivot], row[pivot])
             rows[i + 1 :] = pairs.subtract_product(rows[i + 1 :], ratios[:, None], row[None])
             rows[i + 1 :, pivot] = 0
-    if not estimable[len(removed) :].any():
-        return Wald(0, np.full(len(part.responses), np.nan), np.zeros(len(part.responses)))
     rows = rows[estimable, :width]
-    rows = _orthonormal(rows, rank, _lengths(rows[:, :rank]))
-    return _statistic(part, rows, int(estimable[: len(removed)].sum()))
+    return _orthonormal(rows, rank, _lengths(rows[:, :rank])) if len(rows) else rows, estimable
 
 
 def of_squares(part: Part, df: int, squares: Floats) -> Wald:
@@ -80,6 +94,8 @@ def of_squares(part: Part, df: int, squares: Floats) -> Wald:
 
 def _statistic(part: Part, rows: Pairs, given: int) -> Wald:
     """Test orthonormal rows, of which the first are `given` to hold."""
+    if given == len(rows):
+        return Wald(0, np.full(len(part.responses), np.nan), np.zeros(len(part.responses)))
     Q, D = np.hsplit(rows, [-len(part.responses)])
     with np.errstate(over="ignore"):
         df, squares = len(rows) - given, (D[given:, :, 0] ** 2).sum(axis=0)

@@ -17,6 +17,7 @@ from ..._core.types import Array, Data, Floats, Indices
 from ..._data import checks
 from ..._data.checks import as_count
 from ..._data.distributed import in_memory
+from ..._data.output import Backend
 from ..._data.table import Table
 from ..._rows.lags import lag_rows
 from ..._rows.rows import Rows
@@ -80,6 +81,10 @@ class Autoregression(Record):
     def summary(self) -> Report:
         """Return the coefficients and statistics, as `Fit.summary` does."""
         return self._fit.summary()
+
+    def to_frame(self, backend: Backend = "pandas", *, level: float = 0.95) -> Any:
+        """Return the coefficients with their errors, as `Fit.to_frame` does."""
+        return self._fit.to_frame(backend, level=level)
 
     def _inputs(self, exog: Data, count: int) -> Table | None:
         if (exog is None) != (self._exog is None):

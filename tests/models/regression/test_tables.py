@@ -70,6 +70,8 @@ def test_frames(data, backend):
     curve = lsq.nonlinear(lambda u, t: t[0] * np.exp(t[1] * u), x / 1000, y, [1, 0])
     check(curve, estimate=curve.params, stderr=curve.stderr)
     assert curve.test("theta1 = 0").pvalue == pytest.approx(curve.pvalues[1])
+    check(lsq.autoregress(y, 2), estimate=lsq.autoregress(y, 2).params)
+    check(lsq.classify([1, 2, 6, 7], list("abcc")), response=list("aabbcc"))
     confusion = lsq.classify([1, 2, 6, 7], list("aabb")).confusion([0, 3, 5], list("abb"))
     check(confusion, outcome=list("aabb"), prediction=list("abab"), count=[1, 0, 1, 1])
 
