@@ -12,10 +12,15 @@ from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
 from .panels.fit import PanelFit
+from .regression.comparison import FitTable, table
 from .regression.fit import Fit, RankWarning
+from .regression.hypotheses import FTest
+from .regression.influence import Influence
+from .regression.nested import anova
 from .regression.regress import regress
 from .regression.robust import HAC, Cluster
 from .regression.statistics import Contrast
+from .regression.variance import Anova
 from .series.autoregression import Autoregression, autoregress
 from .series.trend import Trend, trend
 from .smoothing.smooth import SmoothingSpline, smooth
@@ -25,6 +30,7 @@ from .validation.selection import CrossValidation, Selection, cross_validate, se
 
 __all__ = [
     "HAC",
+    "Anova",
     "Autoregression",
     "Basis",
     "Classifier",
@@ -32,7 +38,9 @@ __all__ = [
     "Confusion",
     "Contrast",
     "CrossValidation",
+    "FTest",
     "Fit",
+    "FitTable",
     "Fits",
     "FormulaFit",
     "Forward",
@@ -40,10 +48,11 @@ __all__ = [
     "Functions",
     "Gram",
     "GroupedFit",
+    "Influence",
     "Linear",
     "NonlinearFit",
-    "PanelFit",
     "OneHot",
+    "PanelFit",
     "PiecewiseLinear",
     "Polynomial",
     "RandomReLU",
@@ -53,6 +62,7 @@ __all__ = [
     "SmoothingSpline",
     "Spline",
     "Trend",
+    "anova",
     "autoregress",
     "classify",
     "cross_validate",
@@ -63,5 +73,6 @@ __all__ = [
     "rolling",
     "select",
     "smooth",
+    "table",
     "trend",
 ]
