@@ -8,6 +8,7 @@ nav:
   - penalties.md
   - data.md
   - models.md
+  - panels.md
   - inference.md
   - smoothing.md
   - streaming.md

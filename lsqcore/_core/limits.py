@@ -197,6 +197,9 @@ RESPONSE_ROUNDING = 16 * U  # A column that explains only this share of y is nee
 # Absorbed effects are refined until their error is this share of a column. The slopes feel its
 # square times κ²ρ, which the promise of the last digits limits to 1e30.
 EFFECTS_ERROR = 1e-22
+# The first error is enough if every combination of the columns, and every residual, keeps the
+# second share of its length: it is then still right to 14 digits.
+EFFECTS_FIRST_ERROR, EFFECTS_SEPARATION = 1e-17, 1e-3
 # A correction in float64 aims at this gain, well above the rounding of sums over long levels.
 EFFECTS_STEP = 1e-9
 # After so many corrections, the exact dummies take the place of their Schur complement.

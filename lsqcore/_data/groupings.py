@@ -64,10 +64,10 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
             levels = text.drop_nulls().unique().sort()
             codes = text.cast(sys.modules["polars"].Enum(levels)).to_physical().cast(int)
             return levels.to_numpy(), codes.fill_null(-1).to_numpy()
-    elif isinstance(column, np.ndarray) and column.dtype in (np.int64, np.float64):
-        if "pandas" in sys.modules and not is_compact(column):
-            codes, levels = sys.modules["pandas"].factorize(column, sort=True)
-            return levels, codes
+    is_wide = isinstance(column, np.ndarray) and column.dtype in (np.int64, np.float64)
+    if is_wide and "pandas" in sys.modules and not is_compact(column):
+        codes, levels = sys.modules["pandas"].factorize(column, sort=True)
+        return levels, codes
     missing = is_missing(column[:])
     return factorize(name, column, ~missing if missing.any() else None)
 

@@ -9,9 +9,13 @@ cdef enum:
     SWEPT_ROWS = 128  # These are turned from columns into rows within the first-level cache.
 
 
-def padded_width(Py_ssize_t columns):
-    """Return the width of a table for so many columns."""
-    return (columns + LANES - 1) // LANES * LANES
+def new_table(*shape):
+    """Return zeros whose last axis is padded to whole vectors, each within one cache line."""
+    shape = *shape[: len(shape) - 1], (shape[len(shape) - 1] + LANES - 1) // LANES * LANES
+    size = np.prod(shape)
+    memory = np.zeros(size + LANES)
+    first = -memory.ctypes.data // 8 % LANES
+    return memory[first : first + size].reshape(shape)
 
 
 ctypedef struct SweptColumn:
@@ -49,6 +53,42 @@ cdef void read_swept_rows(
                 )
 
 
+ctypedef struct Sweep:
+    const int* codes
+    const double* weights  # or null
+    const double* tile
+    const double* effects
+    double* sums  # or null, if the residuals are to go to `swept`
+    double* swept
+
+
+cdef inline void sweep_tile(
+    Sweep job, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t factors,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, f
+    cdef const int* levels
+    cdef double* total
+    cdef ddv r
+    for i in range(rows):
+        levels = job.codes + i * factors
+        if levels[0] < 0:
+            memset(job.swept + 2 * i * width, 0, 2 * width * sizeof(double))
+            continue
+        for j from 0 <= j < width by LANES:
+            r = load_pair(job.tile + 2 * i * width + j, width)
+            for f in range(factors):
+                r = loose_add(r, negate(load_pair(job.effects + 2 * width * levels[f] + j, width)))
+            r.hi = two_sum(r.hi, r.lo, &r.lo)
+            if not job.sums:
+                store_pair(job.swept + 2 * i * width + j, width, r)
+                continue
+            if job.weights:
+                r = loose_multiply(r, spread(dd(job.weights[i], 0)))
+            for f in range(factors):
+                total = job.sums + 2 * width * levels[f] + j
+                store_pair(total, width, loose_add(load_pair(total, width), r))
+
+
 def sweep_effects(
     list columns, const double[::1] scales, const int[:, ::1] codes, const double[::1] weights,
     const double[:, :, ::1] effects, double[:, :, ::1] sums, double[:, :, ::1] out,
@@ -64,13 +104,11 @@ def sweep_effects(
     cdef SweptColumn* sources = <SweptColumn*>take(&scratch.memory, count * sizeof(SweptColumn))
     cdef double* tile = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
     cdef double* swept = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
-    cdef const double* table = &effects[0, 0, 0]
     cdef double* totals = NULL if sums is None else &sums[0, 0, 0]
     cdef bint is_weighted = weights is not None
     cdef const double[:, :] column
-    cdef const int* levels
     cdef double* total
-    cdef ddv r
+    cdef Sweep job = Sweep(NULL, NULL, tile, &effects[0, 0, 0], totals, swept)
     for j in range(count):
         column = columns[j]
         sources[j] = SweptColumn(
@@ -82,24 +120,14 @@ def sweep_effects(
         for first from 0 <= first < m by SWEPT_ROWS:
             rows = min(<Py_ssize_t>SWEPT_ROWS, m - first)
             read_swept_rows(sources, count, first, rows, width, tile)
-            for i in range(rows):
-                levels = &codes[first + i, 0]
-                if levels[0] < 0:
-                    memset(swept + 2 * i * width, 0, 2 * width * sizeof(double))
-                    continue
-                for j from 0 <= j < width by LANES:
-                    r = load_pair(tile + 2 * i * width + j, width)
-                    for f in range(factors):
-                        r = loose_add(r, negate(load_pair(table + 2 * width * levels[f] + j, width)))
-                    r.hi = two_sum(r.hi, r.lo, &r.lo)
-                    if not totals:
-                        store_pair(swept + 2 * i * width + j, width, r)
-                        continue
-                    if is_weighted:
-                        r = loose_multiply(r, spread(dd(weights[first + i], 0)))
-                    for f in range(factors):
-                        total = totals + 2 * width * levels[f] + j
-                        store_pair(total, width, loose_add(load_pair(total, width), r))
+            job.codes = &codes[first, 0]
+            job.weights = &weights[first] if is_weighted else NULL
+            if width == LANES and factors == 2:  # Constants let the compiler unroll the loops.
+                sweep_tile(job, rows, LANES, 2)
+            elif width == LANES and factors == 3:
+                sweep_tile(job, rows, LANES, 3)
+            else:
+                sweep_tile(job, rows, width, factors)
             if totals:
                 continue
             for j in range(count):
@@ -155,6 +183,18 @@ def drop_singletons(int[:, ::1] codes, Py_ssize_t[::1] counts):
 # In the kernels below the rows are sorted into groups, which are the levels of the largest factor,
 # D₁. `starts` says where each begins, and `others` holds the levels of the other factors, D₂.
 
+ctypedef struct GroupElimination:
+    Py_ssize_t groups
+    const Py_ssize_t* starts
+    const int* others
+    const double* weights
+    const double* group_weights
+    const double* given
+    const double* x
+    double* solved
+    double* out
+
+
 def eliminate_groups(
     const Py_ssize_t[::1] starts, const int[:, ::1] others, const double[::1] weights,
     const double[::1] group_weights, const double[:, ::1] given, const double[:, ::1] x,
@@ -165,30 +205,53 @@ def eliminate_groups(
     Without `given`, which is then zero, that is the product of x with the Schur complement.
     `solved` gets a. Either of the results may be None.
     """
-    cdef Py_ssize_t g, i, j, f, factors = others.shape[1], width = x.shape[1]
-    cdef bint is_weighted = weights is not None, has_given = given is not None
-    cdef bint has_solved = solved is not None, has_out = out is not None
+    cdef Py_ssize_t factors = others.shape[1], width = x.shape[1]
+    cdef GroupElimination job = GroupElimination(
+        group_weights.shape[0], &starts[0], &others[0, 0], NULL, &group_weights[0], NULL, &x[0, 0],
+        NULL, NULL,
+    )
+    if weights is not None:
+        job.weights = &weights[0]
+    if given is not None:
+        job.given = &given[0, 0]
+    if solved is not None:
+        job.solved = &solved[0, 0]
+    if out is not None:
+        job.out = &out[0, 0]
+    with nogil:
+        if width == LANES and factors == 1:  # Constants let the compiler unroll the loops.
+            eliminate_each_group(job, LANES, 1)
+        elif width == LANES and factors == 2:
+            eliminate_each_group(job, LANES, 2)
+        else:
+            eliminate_each_group(job, width, factors)
+
+
+cdef inline void eliminate_each_group(
+    GroupElimination job, Py_ssize_t width, Py_ssize_t factors,
+) noexcept nogil:
+    cdef Py_ssize_t g, i, j, f, first, stop
     cdef double* total
     cdef vec a, fitted
-    with nogil:
-        for g in range(starts.shape[0] - 1):
-            for j from 0 <= j < width by LANES:
-                a = vload(&given[g, j]) if has_given else splat(0)
-                for i in range(starts[g], starts[g + 1]):
-                    fitted = sum_of_levels(&x[0, j], width, &others[i, 0], factors)
-                    a = a - (fitted * splat(weights[i]) if is_weighted else fitted)
-                a = a * splat(1 / group_weights[g])
-                if has_solved:
-                    vstore(&solved[g, j], a)
-                if not has_out:
-                    continue
-                for i in range(starts[g], starts[g + 1]):
-                    fitted = a + sum_of_levels(&x[0, j], width, &others[i, 0], factors)
-                    if is_weighted:
-                        fitted = fitted * splat(weights[i])
-                    for f in range(factors):
-                        total = &out[others[i, f], j]
-                        vstore(total, vload(total) + fitted)
+    for g in range(job.groups):
+        first, stop = job.starts[g], job.starts[g + 1]
+        for j from 0 <= j < width by LANES:
+            a = vload(job.given + g * width + j) if job.given else splat(0)
+            for i in range(first, stop):
+                fitted = sum_of_levels(job.x + j, width, job.others + i * factors, factors)
+                a = a - (fitted * splat(job.weights[i]) if job.weights else fitted)
+            a = a * splat(1 / job.group_weights[g])
+            if job.solved:
+                vstore(job.solved + g * width + j, a)
+            if not job.out:
+                continue
+            for i in range(first, stop):
+                fitted = a + sum_of_levels(job.x + j, width, job.others + i * factors, factors)
+                if job.weights:
+                    fitted = fitted * splat(job.weights[i])
+                for f in range(factors):
+                    total = job.out + job.others[i * factors + f] * width + j
+                    vstore(total, vload(total) + fitted)
 
 
 cdef inline vec sum_of_levels(
@@ -278,6 +341,7 @@ def schur_edges(
     cdef bint is_weighted = weights is not None
     # N by rows; then for each level, the groups that have it and its entry in their rows.
     cdef Py_ssize_t* row_starts = take_indices(&scratch.memory, groups + 1)
+    cdef Py_ssize_t* factor_of = take_indices(&scratch.memory, count)
     cdef int[::1] columns = np.empty(others.shape[0] * factors, np.intc)
     cdef double[::1] values = np.empty(others.shape[0] * factors)
     cdef Py_ssize_t[::1] places = np.full(count, -1, np.intp)
@@ -291,6 +355,7 @@ def schur_edges(
                     if places[level] < row_starts[g]:
                         places[level], columns[entries], values[entries] = entries, level, 0
                         level_starts[level + 2] += 1
+                        factor_of[level] = f
                         entries += 1
                     values[places[level]] += weights[i] if is_weighted else 1
             products += (entries - row_starts[g]) ** 2.0
@@ -324,21 +389,10 @@ def schur_edges(
                         ends[edges, 0], ends[edges, 1] = level, other
                         edges += 1
                     sums[places[other]] += share * values[i]
-                subtract_shared_rows(
-                    &others[starts[g], 0], &weights[starts[g]] if is_weighted else NULL,
-                    starts[g + 1] - starts[g], factors, level, &places[0], &sums[0],
-                )
+                if factor_of[level] == factors - 1:
+                    continue
+                for i in range(starts[g], starts[g + 1]):  # These are the terms of D₂ᵀWD₂.
+                    if others[i, factor_of[level]] == level:
+                        for f in range(factor_of[level] + 1, factors):
+                            sums[places[others[i, f]]] -= weights[i] if is_weighted else 1
     return ends.base[:edges].copy(), sums.base[:edges].copy()
-
-
-cdef inline void subtract_shared_rows(
-    const int* levels, const double* weights, Py_ssize_t rows, Py_ssize_t factors, Py_ssize_t level,
-    const Py_ssize_t* places, double* sums,
-) noexcept nogil:
-    """Take from each edge to a later factor the weight of the rows that have both of its levels."""
-    cdef Py_ssize_t i, f, later
-    for f in range(factors - 1):
-        for i in range(rows):
-            if levels[i * factors + f] == level:
-                for later in range(f + 1, factors):
-                    sums[places[levels[i * factors + later]]] -= weights[i] if weights else 1

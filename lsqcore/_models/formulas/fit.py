@@ -146,11 +146,13 @@ class PanelFormulaFit(PanelFit, FormulaFit):
         """Return the formula's response less the fitted values, with their effects."""
         if absorb is None and not self._factors:
             return FormulaFit.residuals(self, X, y)
-        return PanelFit.residuals(self, *self._observations(X, y), absorb=self._labels(X, absorb))
+        return PanelFit.residuals(
+            self, *self._observations(X, y), absorb=self._groupings(X, absorb)
+        )
 
     def _fitted_and_residuals(self, X: Data, y: Data) -> tuple[Floats, Floats]:
         inputs, responses = self._observations(X, y)
-        labels = self._labels(X, None) if self._factors else None
+        labels = self._groupings(X, None) if self._factors else None
         return self.predict(inputs, absorb=labels), self.residuals(inputs, responses, absorb=labels)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
 
 from ..._basis.design import Design
 from ..._core import limits, pairs
@@ -14,6 +16,7 @@ from ..._data.groupings import Grouping
 from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
+from ..._rows.summary import Summary
 from ..._solve.options import Options, Tolerance
 from ..regression.clusters import Way, cluster_ways
 from ..regression.estimation import total_squares
@@ -72,7 +75,11 @@ class Columns:
         """Remove the effects. Rank is still judged against the lengths that the columns had."""
         self.within = within = Within(self.given, self.redundancy)
         self.shifts, weights = within.shifts, self.sample.weights
+        within.refine(limits.EFFECTS_FIRST_ERROR)
         self.rows = Rows([within], self.n, weights)
+        if not _is_well_separated(self.rows.summarize(), within.sizes):
+            within.refine(limits.EFFECTS_ERROR)
+            self.rows = Rows([within], self.n, weights)
         with np.errstate(invalid="ignore"):
             left = np.nan_to_num(np.exp2(self.rows.summarize().sizes() - within.sizes))
         least = np.full(len(left), limits.EFFECTS_ERROR)
@@ -152,3 +159,21 @@ class Columns:
         if layout.singletons:
             notes.append(f"Singleton rows dropped: {layout.singletons:,}.")
         return notes
+
+
+def _is_well_separated(summary: Summary, sizes: Floats) -> bool:
+    """Whether no combination of columns, nor any residual, is small beside the given lengths."""
+    n, least = summary.n, limits.EFFECTS_SEPARATION**2
+    if not np.isfinite(sizes).all():
+        return False
+    scales = np.exp2(summary.exponents - sizes)
+    G = summary.G[..., 0] * scales[:n, None] * scales
+    # Eliminating the columns from G less a margin leaves positive pivots only if that is so.
+    squares = summary.squares[n:, 0] * scales[n:] ** 2
+    if n:
+        G[np.diag_indices(n)] -= least
+        R, info = dpotrf(G[:, :n])
+        if info:
+            return False
+        squares = squares - (solve_triangular(R, G[:, n:], "T") ** 2).sum(axis=0)
+    return bool((squares > least).all())

@@ -75,7 +75,7 @@ class PanelFit(Fit):
         keys = list(labels) if labels.dtype.kind in "mM" else labels.tolist()
         return dict(zip(keys, values[used].tolist() if self._vector else values[used], strict=True))
 
-    def _labels(self, X: Data, absorb: Data) -> list[Grouping]:
+    def _groupings(self, X: Data, absorb: Data) -> list[Grouping]:
         """The labels of new rows: those given, or else the columns or index levels of X."""
         table, names = as_table("X", X), self._factors
         if absorb is None:
@@ -115,7 +115,7 @@ class PanelFit(Fit):
             return super().predict(X)
         self._require_effects("absorb=")
         X, absorb = in_memory(X=X, absorb=absorb)
-        table, labels = self._read(X), self._labels(X, absorb)
+        table, labels = self._read(X), self._groupings(X, absorb)
         return self._with_effects(table, labels, 1, lambda p: _fitted(p, table))
 
     def residuals(self, X: Data, y: Data, *, absorb: Data = None) -> Floats:
@@ -124,7 +124,7 @@ class PanelFit(Fit):
             return super().residuals(X, y)
         self._require_effects("absorb=")
         X, y, absorb = in_memory(X=X, y=y, absorb=absorb)
-        sample, labels = Sample(self._read(X), y), self._labels(X, absorb)
+        sample, labels = Sample(self._read(X), y), self._groupings(X, absorb)
         table, responses = sample.X, sample.y.matched(self._responses)
         if not self._lenient:
             responses.require_finite(range(len(self._responses)), None)
@@ -146,6 +146,12 @@ class PanelFit(Fit):
     def leverage(self, X: Data, *, weights: Data = None) -> Floats:
         """Leverage is not supported with absorbed effects or instruments."""
         raise ValueError("leverage is not supported with absorb or instruments")
+
+    def _notes(self) -> list[str]:
+        if not self._factors:
+            return super()._notes()
+        shares = ", ".join(f"{share:.4f}" for share in np.atleast_1d(self.r2_within))
+        return [f"r2_within {shares}; fvalue leaves out the effects.", *super()._notes()]
 
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         return None if self._factors else super()._curve_input(X)

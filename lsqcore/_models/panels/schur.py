@@ -31,11 +31,12 @@ class Schur:
     def solve(self, gradient: Floats, least: Floats) -> Floats:
         """A solution of DᵀWD·x = gradient. An error of `least` in ‖Dx‖ is never worth removing."""
         layout, count = self.layout, self.layout.group_count
-        x = gradient / layout.level_weights[:, None]
+        x = native.kernels.new_table(*gradient.shape)
+        np.multiply(gradient, 1 / layout.level_weights[:, None], out=x)
         if len(layout.factors) == 1:
             return x
         goal = np.maximum(limits.EFFECTS_STEP**2 * _dots(x, gradient), least**2)
-        taken, x[count:] = np.zeros_like(x[count:]), 0
+        taken, x[count:] = native.kernels.new_table(*x[count:].shape), 0
         self._eliminate(gradient[:count], x[count:], None, taken)
         right = gradient[count:] - taken
         if self.system is not None or not self._iterate(right.copy(), goal, x[count:]):
@@ -49,14 +50,15 @@ class Schur:
     def _iterate(self, r: Floats, goal: Floats, x: Floats) -> bool:
         """Conjugate gradients on all columns at once. Returns False as soon as they are slow."""
         scales = 1 / self.diagonal[:, None]
-        direction = r * scales
+        direction, product = native.kernels.new_table(2, *r.shape)
+        direction[:] = r * scales
         squares = [_dots(direction, r)]
         while (active := squares[-1] > goal).any():
             if len(squares) > limits.EFFECTS_WINDOW:
                 wanted = limits.EFFECTS_WINDOW_GAIN**2 * squares[-1 - limits.EFFECTS_WINDOW]
                 if (active & (squares[-1] > wanted)).any():
                     return False
-            product = np.zeros_like(r)
+            product.fill(0)
             self._eliminate(None, direction, None, product)
             curvature = _dots(direction, product)
             if not (curvature[active] > 0).all():

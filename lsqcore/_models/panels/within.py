@@ -35,37 +35,40 @@ class Within:
         self.shifts = np.where(is_extreme, typical.clip(-1020, 1020), 0).astype(np.intc)
         self.sizes, self.scales = sizes - self.shifts, np.ldexp(1.0, -self.shifts)
         self.blank: Indices = np.arange(0)
-        self.table = np.zeros((layout.levels, 2, native.kernels.padded_width(count)))
-        self._refine(Schur(redundancy, count))
+        self.table = native.kernels.new_table(layout.levels, 2, count)
+        self.schur = Schur(redundancy, count)
+        # For each column, the last correction and the error that it left, relative to its length.
+        self.change, self.error = np.zeros(self.table.shape[2]), np.ones(self.table.shape[2])
 
     @property
     def effects(self) -> Pairs:
         """A view with a row for each level and a column for each column."""
         return self.table.swapaxes(1, 2)[:, : self.shape[1]]
 
-    def _refine(self, schur: Schur) -> None:
-        """Correct the effects in float64, against residuals in double-double, until they settle."""
+    def refine(self, goal: float) -> None:
+        """Correct the effects in float64, against residuals in double-double, to a relative goal."""
         lengths = np.ones(self.table.shape[2])
         lengths[: self.shape[1]] = np.exp2(self.sizes - self.layout.weight_exponent / 2)
         lengths[lengths == 0] = 1
-        before = np.zeros_like(lengths)
+        sums = native.kernels.new_table(*self.table.shape)
         for attempt in range(2 * limits.EFFECTS_ROUNDS):
+            if (self.error <= goal).all():
+                return
             if attempt == limits.EFFECTS_ROUNDS:
-                schur.factor(whole=True)
-            gradient = self._gradient()
-            correction = schur.solve(gradient, limits.EFFECTS_ERROR / 100 * lengths)
+                self.schur.factor(whole=True)
+            gradient = self._gradient(sums)
+            correction = self.schur.solve(gradient, goal / 100 * lengths)
             native.kernels.correct_effects(self.table, correction)
             change = np.sqrt(abs(np.einsum("ij,ij->j", gradient, correction))) / lengths
-            gain = np.divide(change, before, np.ones_like(change), where=before > change)
-            if (change * np.maximum(gain, limits.EFFECTS_STEP) <= limits.EFFECTS_ERROR).all():
-                return
-            before = change
+            gain = np.divide(change, self.change, np.ones_like(change), where=self.change > change)
+            self.error = np.maximum(change * np.maximum(gain, limits.EFFECTS_STEP), goal / 100)
+            self.change = change
         raise LinAlgError(
             "the absorbed effects did not converge; the weights may differ too widely"
         )
 
-    def _gradient(self) -> Floats:
-        sums = np.zeros(self.table.shape)
+    def _gradient(self, sums: Floats) -> Floats:
+        sums.fill(0)
         for part in slices(self.rows.m, max(1, limits.BUILT_CHUNK_BYTES // self.shape[1])):
             self._sweep(part, sums, None)
         return sums[:, 0] + sums[:, 1]
