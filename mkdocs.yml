@@ -8,6 +8,8 @@ nav:
   - penalties.md
   - data.md
   - models.md
+  - panels.md
+  - inference.md
   - smoothing.md
   - streaming.md
   - compiled.md

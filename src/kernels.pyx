@@ -149,6 +149,7 @@ include "batch/spans.pxi"
 
 include "features/leverage.pxi"
 include "features/scores.pxi"
+include "features/effects.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"
 include "features/smoothing.pxi"

@@ -11,10 +11,16 @@ from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
+from .panels.fit import PanelFit
+from .regression.comparison import FitTable, table
 from .regression.fit import Fit, RankWarning
+from .regression.hypotheses import FTest
+from .regression.influence import Influence
+from .regression.nested import anova
 from .regression.regress import regress
 from .regression.robust import HAC, Cluster
 from .regression.statistics import Contrast
+from .regression.variance import Anova
 from .series.autoregression import Autoregression, autoregress
 from .series.forecast import Forecast
 from .series.trend import Trend, trend
@@ -25,6 +31,7 @@ from .validation.selection import CrossValidation, Selection, cross_validate, se
 
 __all__ = [
     "HAC",
+    "Anova",
     "Autoregression",
     "Basis",
     "Classifier",
@@ -32,7 +39,9 @@ __all__ = [
     "Confusion",
     "Contrast",
     "CrossValidation",
+    "FTest",
     "Fit",
+    "FitTable",
     "Fits",
     "Forecast",
     "FormulaFit",
@@ -41,9 +50,11 @@ __all__ = [
     "Functions",
     "Gram",
     "GroupedFit",
+    "Influence",
     "Linear",
     "NonlinearFit",
     "OneHot",
+    "PanelFit",
     "PiecewiseLinear",
     "Polynomial",
     "RandomReLU",
@@ -53,6 +64,7 @@ __all__ = [
     "SmoothingSpline",
     "Spline",
     "Trend",
+    "anova",
     "autoregress",
     "classify",
     "cross_validate",
@@ -63,5 +75,6 @@ __all__ = [
     "rolling",
     "select",
     "smooth",
+    "table",
     "trend",
 ]

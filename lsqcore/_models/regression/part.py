@@ -43,6 +43,9 @@ class Part:
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
     ridge: Any = 0.0  # as it was given or chosen
     box: tuple[Array, Array] | None = None  # bounds on the powers, which the fit meets to rounding
+    notes: tuple[str, ...] = ()  # sentences for the summary
+    absorbed: tuple[str, ...] = ()  # the names of the factors whose effects were removed
+    is_instrumented: bool = False  # whether this is a second stage, with the structural rss
 
     @property
     def shift(self) -> Indices:
@@ -114,9 +117,14 @@ class Part:
         explained, fitted = ((z[..., 0] ** 2).sum(axis=0) for z in (varying, self.rotated))
         return np.where(explained + self.rss > self.floor * fitted, explained, np.nan)
 
+    @property
+    def tested(self) -> int:
+        """The number of restrictions in the F test."""
+        return self.rank - self.centred
+
     def f_statistic(self) -> Floats:
         """For the hypothesis that the fit is constant, or if it is not centred, zero."""
-        count = self.rank - self.centred
+        count = self.tested
         if self.known:
             return pairs.scale(self.explained / count, 2 * self.shift)
         if self.meats is None or not count:
