@@ -26,8 +26,8 @@ def fit_blocks(
     limits: dict[str, Any],
     cov_type: CovType,
     missing: str,
-) -> tuple[list[Part], list[str], bool]:
-    """The parts, the names of the responses, and whether y is a vector."""
+) -> tuple[list[Part], list[str], bool, int]:
+    """The parts, the names of the responses, whether y is a vector, and the number of rows."""
     named, read = _prepare(named | {"ids": cluster_ids(cov_type)}, basis)
     found = reduce_blocks(partial(_totals, read, basis, missing), named)
 
@@ -41,7 +41,7 @@ def fit_blocks(
         bare = Cluster(None) if isinstance(cov_type, Cluster) else cov_type
         sums = reduce_blocks(partial(_scores, read, basis, missing, parts, bare), named).scores
         parts = [with_scores(p, cov_type, scores) for p, scores in zip(parts, sums, strict=True)]
-    return parts, found.responses, found.vector
+    return parts, found.responses, found.vector, found.m
 
 
 def summarize_blocks(named: dict[str, Data], basis: Basis | None, like: Totals | None) -> Totals:
@@ -78,6 +78,7 @@ class ResponseGroups:
     responses: list[str]
     vector: bool
     groups: list[tuple[Indices, Totals]]
+    m: int
 
     def __add__(self, other: ResponseGroups) -> ResponseGroups:
         owner, groups = np.empty(len(self.responses), np.intp), []
@@ -89,13 +90,13 @@ class ResponseGroups:
                 others, more = other.groups[label]
                 mine = totals.select(np.searchsorted(columns, shared))
                 groups.append((shared, mine + more.select(np.searchsorted(others, shared))))
-        return replace(self, groups=groups)
+        return replace(self, groups=groups, m=self.m + other.m)
 
 
 def _totals(read: Any, basis: Basis | None, missing: str, *block: Data) -> ResponseGroups:
     whole = read(*block)
     groups = [(own, Totals.of(basis, sample)) for own, sample in whole.complete(basis, missing)[1]]
-    return ResponseGroups(whole.y.names, whole.y.vector, groups)
+    return ResponseGroups(whole.y.names, whole.y.vector, groups, whole.m)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class Column(NamedTuple):
 
     response: str
     estimates: dict[tuple[str, int], tuple[Cell, Cell]]
-    absorbed: tuple[str, ...]
+    features: list[str]  # those that get a row of yes and no
     statistics: dict[str, Cell]
 
 
@@ -148,11 +148,8 @@ def table(
         )
         estimates += [[Cell(key[0]), *values], [Cell(), *errors]]
     footer = [
-        [
-            Cell(f"{factor} effects"),
-            *(Cell("yes" if factor in c.absorbed else "no") for c in columns),
-        ]
-        for factor in dict.fromkeys(factor for c in columns for factor in c.absorbed)
+        [Cell(name), *(Cell("yes" if name in column.features else "no") for column in columns)]
+        for name in dict.fromkeys(name for column in columns for name in column.features)
     ]
     for name in columns[0].statistics:
         if any(column.statistics[name].text for column in columns):
@@ -188,13 +185,15 @@ def _number(text: str, stars: int = 0) -> Cell:
 def _columns(fit: Fit, digits: int, stars: bool) -> list[Column]:
     offers, k = Offers(), len(fit._responses)
     numbers = {n: v.reshape(len(v), k) for n, v in coefficient_columns(fit, offers).items()}
+    features = [f"{factor} effects" for factor in fit._parts[0].absorbed]
+    features += ["instruments"] if fit._parts[0].is_instrumented else []
     counts: Counter[str] = Counter()
     keys = []
     for name in fit.names:
         keys.append((name, counts[name]))
         counts[name] += 1
 
-    columns = []
+    columns, within = [], offers.get(fit, "r2_within")
     for c, response in enumerate(fit._responses):
         estimates = {}
         for j, key in enumerate(keys):
@@ -206,7 +205,8 @@ def _columns(fit: Fit, digits: int, stars: bool) -> list[Column]:
         statistics = {
             "n": _number(cell(n)),
             "R²": _number(fixed(r2, 3)),
-            "errors": Cell(fit.cov_type),
+            "within R²": Cell() if within is None else _number(fixed(np.ravel(within)[c], 3)),
+            "errors": Cell(fit._errors),
         }
-        columns.append(Column(response, estimates, fit._parts[0].absorbed, statistics))
+        columns.append(Column(response, estimates, features, statistics))
     return columns

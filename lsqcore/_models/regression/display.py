@@ -23,6 +23,7 @@ FOOTER: list[dict[str, Callable[[Any], str]]] = [
     {
         "r2": partial(fixed, decimals=4),
         "r2_adj": partial(fixed, decimals=4),
+        "r2_within": partial(fixed, decimals=4),
         "fvalue": fixed,
         "f_pvalue": probability,
         "aic": partial(fixed, decimals=1),
@@ -38,9 +39,9 @@ class Offers:
         self.refusals: dict[str, None] = {}
 
     def get(self, fit: Statistics, name: str) -> Any:
-        """An attribute, or None if it would mislead."""
+        """An attribute, or None if it would mislead or the fit has none."""
         try:
-            return getattr(fit, name)
+            return getattr(fit, name, None)
         except ValueError as error:
             self.refusals[str(error)] = None
             return None
@@ -62,6 +63,9 @@ def summary(fit: Statistics) -> Report:
     if offers.refusals:
         shown = 1 if offers.get(fit, "stderr") is None else 2
     lines = [{name: offers.get(fit, name) for name in line} for line in FOOTER]
+    method = "Least-squares"
+    if fit._parts[0].is_instrumented:  # It maximizes no likelihood.
+        method, lines[1]["aic"], lines[1]["bic"] = "Two-stage least-squares", None, None
 
     reports = []
     for c, response in enumerate(fit._responses):
@@ -75,7 +79,7 @@ def summary(fit: Statistics) -> Report:
             for line, formats in zip(lines, FOOTER, strict=True)
         ]
         facts = [note for part in fit._parts if c in part.responses for note in part.notes]
-        title = f"Least-squares fit of {response}, with {fit.cov_type} errors"
+        title = f"{method} fit of {response}, with {fit._errors} errors"
         rows = list(zip(fit.names, *_cells(**own)[:shown], strict=True))
         reports.append(Report.of(title, ["", *HEADINGS[:shown]], rows, footer + facts + notes))
     return Report.stack(reports)

@@ -216,7 +216,7 @@ class Fit(Statistics):
         in a first column. A number that the fit would refuse is NaN.
         """
         columns = display.coefficient_columns(self, display.Offers(), level)
-        return response_frame({"name": self.names}, columns, self._labels, backend)
+        return response_frame({"name": self.names}, columns, self._response_axis, backend)
 
     def summary(self) -> Report:
         """Return the coefficients and statistics as text, which a notebook shows as a table."""

@@ -62,15 +62,15 @@ def joint_test(fit: Statistics, R: Data, r: Data) -> FTest:
     statistic = fit._statistic(lambda p: wald.of_restrictions(p, system).statistic)
     require_covariance(fit, statistic)
     subject = R if isinstance(R, str) else "R·params = r"
-    title = f"Test of {subject}, with {fit.cov_type} errors"
-    return FTest(statistic, (len(system), fit._freedom), title, fit._labels)
+    title = f"Test of {subject}, with {fit._errors} errors"
+    return FTest(statistic, (len(system), fit._freedom), title, fit._response_axis)
 
 
 def require_covariance(fit: Statistics, statistic: Any) -> None:
     """Refuse a robust test that no response can answer, unless that is for an exact fit."""
     if np.isnan(statistic).all() and any(p.meats and p.rss.any() for p in fit._parts):
         raise ValueError(
-            f"the restrictions cannot be tested: with {fit.cov_type} errors their covariance is "
+            f"the restrictions cannot be tested: with {fit._errors} errors their covariance is "
             "not positive definite, as with fewer clusters than restrictions, or a row that the "
             "model fits exactly"
         )

@@ -13,7 +13,7 @@ from ..._core.types import Floats
 from ..._data.output import Backend, response_frame
 from .estimation import Settings, estimate
 from .part import Part
-from .robust import _one_less_leverage
+from .robust import one_less_leverage
 from .sample import Sample
 from .statistics import Statistics
 
@@ -80,7 +80,7 @@ def measure(fit: Statistics, sample: Sample, residuals: Floats, index: Any) -> I
         return table
 
     leverage, standardized, studentized, distance = fit._collect(diagnose)
-    return Influence(leverage, standardized, studentized, distance, fit._labels, index)
+    return Influence(leverage, standardized, studentized, distance, fit._response_axis, index)
 
 
 def _diagnostics(part: Part, sample: Sample, rows: Any, r: Floats) -> list[Floats]:
@@ -121,7 +121,7 @@ def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats
     def task(chunk: slice) -> None:
         Q = part.multiply_precisely(sample.X[rows[chunk]], part.geometry.root)
         leverage[chunk] = ((Q[..., 0] * np.sqrt(w[chunk])) ** 2).sum(axis=0)
-        room[chunk] = _one_less_leverage(Q, pairs.of(w[chunk]))
+        room[chunk] = one_less_leverage(Q, pairs.of(w[chunk]))
 
     height = limits.BUILT_CHUNK_BYTES // (16 + 16 * part.design.n)
     run(task, slices(len(rows), max(height, limits.BLOCK_ROWS)))

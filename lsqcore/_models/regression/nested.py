@@ -68,13 +68,13 @@ def anova(small: Fit, big: Fit) -> FTest:
             raise ValueError("the models are not nested: big fits worse than small")
         if outer.meats is not None:
             raise ValueError(
-                f"with {big.cov_type} errors, big must have the columns and the absorbed effects "
+                f"with {big._errors} errors, big must have the columns and the absorbed effects "
                 "of small, and some more columns; use big.test"
             )
         test = wald.of_squares(outer, df, np.maximum(fall, 0))
         notes = ("The test holds if big can fit whatever small can.",)
     require_covariance(big, test.statistic)
-    title = f"Test of the smaller model of {big._responses[0]}, with {big.cov_type} errors"
+    title = f"Test of the smaller model of {big._responses[0]}, with {big._errors} errors"
     notes = (f"rss falls from {np.sum(small.rss):.6g} to {np.sum(big.rss):.6g}.", *notes)
     return FTest(test.statistic.item(), (df, big._freedom), title, None, notes)
 
@@ -98,10 +98,10 @@ def _require_same_rows(inner: Part, outer: Part) -> None:
     weights = [a.weight / b.weight, a.log_weight / a.n], [1, b.log_weight / b.n]
     if not np.allclose(*weights, rtol=limits.SAME_SQUARES, atol=limits.SAME_SQUARES):
         raise ValueError("the fits are on different rows, or have different weights")
-    if set(inner.absorbed) != set(outer.absorbed):
-        return
-    totals = [[p.rss + _fitted_squares(p) for p in (inner, outer)]]
-    if inner.centred and outer.centred:  # A large mean would hide a difference in the first.
+    totals = []
+    if set(inner.absorbed) == set(outer.absorbed):
+        totals.append([p.rss + _fitted_squares(p) for p in (inner, outer)])
+    if inner.centred and outer.centred:  # A large mean would hide a difference in the other.
         totals.append([p.rss + np.nan_to_num(p.explained) for p in (inner, outer)])
     for first, second in totals:
         first = pairs.scale(first, 2 * (inner.shift - outer.shift))

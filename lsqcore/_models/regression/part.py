@@ -45,6 +45,7 @@ class Part:
     box: tuple[Array, Array] | None = None  # bounds on the powers, which the fit meets to rounding
     notes: tuple[str, ...] = ()  # sentences for the summary
     absorbed: tuple[str, ...] = ()  # the names of the factors whose effects were removed
+    clusters: tuple[str, ...] = ()  # the names of the ways in which the errors are clustered
     is_instrumented: bool = False  # whether this is a second stage, with the structural rss
 
     @property

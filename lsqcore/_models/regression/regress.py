@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -127,9 +128,9 @@ def regress(
         if weight_matrix is not None:
             raise ValueError("a weight_matrix is not supported with Dask")
         named = {"X": X, "y": y, "weights": weights}
-        parts, names, vector = fit_blocks(named, basis, intercept, limits, cov_type, missing)
+        parts, names, vector, m = fit_blocks(named, basis, intercept, limits, cov_type, missing)
         warn_of_rounding(parts)
-        return finish(parts, names, vector, cov_type, missing)
+        return finish(note_dropped(parts, m), names, vector, cov_type, missing)
 
     whole = Sample(X, y, weights, weight_matrix, clusters=cluster_ids(cov_type))
     require_order(cov_type, whole.X, whole.y)
@@ -145,13 +146,13 @@ def regress(
                 part = with_scores(part, cov_type, sum_scores(part, cov_type, own, ids))
             parts.append(replace(part, responses=columns[part.responses]) if groups[1:] else part)
     warn_of_rounding(parts)
-    return finish(parts, whole.y.names, whole.y.vector, cov_type, missing)
+    return finish(note_dropped(parts, whole.m), whole.y.names, whole.y.vector, cov_type, missing)
 
 
 def _regress_panel(model: PanelModel, rank_tol: float | None) -> PanelFit:
     parts, first = model.fit(rank_tol)
     y, cov_type, stage = model.whole.y, model.cov_type, None
-    fit = finish(list(parts), y.names, y.vector, cov_type, model.missing)
+    fit = finish(note_dropped(parts, y.m), y.names, y.vector, cov_type, model.missing)
     if first:
         names = [model.design.names[j] for j in model.endog]
         stages: list[Part] = [replace(part, known=cov_type == "known") for part in first]
@@ -206,6 +207,15 @@ def fit_sample(
         solved = solve_scaled(rows, settings.options, parts[0].geometry.solved)
         return [with_constant(parts[0], solved, settings.options.tolerance)]
     return parts
+
+
+def note_dropped(parts: Sequence[Part], m: int) -> list[Part]:
+    """Say how many of the m rows that were given do not count, if any."""
+    noted = list(parts)
+    for i, part in enumerate(parts):
+        if dropped := m - part.size.n:
+            noted[i] = replace(part, notes=(f"Dropped {dropped:,} of {m:,} rows.", *part.notes))
+    return noted
 
 
 def finish(

@@ -217,7 +217,7 @@ def sum_whitened_scores(
         Q, r, lone = Q[:, present], r[:, present] * w[..., 0], np.arange(0)
         if cov_type in ("hc2", "hc3"):
             absorbed = np.broadcast_to(absorbed, rows.stop - rows.start)[present]
-            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:])) - absorbed
+            room = one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:])) - absorbed
             least = max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
             lone = np.flatnonzero(room <= least + limits.LEAST_NULL_SHARE * absorbed)
             room[lone] = np.inf
@@ -282,7 +282,7 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     return Scores(terms, lengths, pairs.zeros(0, rank))
 
 
-def _one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
+def one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
     """1 − wᵢ‖qᵢ‖² for the columns qᵢ of Q, in double-double where float64 would cancel."""
     weighted = Q[..., 0] * np.sqrt(w[:, 0])
     room = 1 - np.einsum("ji,ji->i", weighted, weighted)
@@ -329,6 +329,7 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
         products, counts = _cluster_meat(part, terms, nested is not None)
         freedom, factor = min(counts.values()) - 1, (n - 1) / (spare + (nested or 0))
         notes += (describe_clusters(counts),)
+        part = replace(part, clusters=tuple(counts))
     meats = []
     for matrix, lengths, rss in zip(products, scores.lengths, part.rss, strict=True):
         scale = factor if rss else 0.0  # In an exact fit the residuals are rounding.

@@ -140,9 +140,15 @@ class Statistics(Record):
             raise ValueError(f"{task} needs a linear model without ridge or constraints")
 
     @property
-    def _labels(self) -> list[str] | None:
+    def _response_axis(self) -> list[str] | None:
         """The names of the responses, if results have an axis for them."""
         return None if self._vector else self._responses
+
+    @property
+    def _errors(self) -> str:
+        """The type of covariance, for a reader."""
+        clusters = self._parts[0].clusters
+        return f"Cluster({', '.join(clusters)})" if clusters else self.cov_type
 
     @property
     def _freedom(self) -> Any:
@@ -274,7 +280,7 @@ class Statistics(Record):
                 "tests and intervals do not hold with an active bound or inequality, "
                 "since the estimates are then not normally distributed"
             )
-        return Contrast(value, stderr, self._freedom, objection, self._labels)
+        return Contrast(value, stderr, self._freedom, objection, self._response_axis)
 
     def conf_int(self, *, level: float = 0.95) -> Floats:
         """Return the confidence limits of `params`, with shape (parameters, 2)."""

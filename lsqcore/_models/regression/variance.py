@@ -106,7 +106,7 @@ def by_term(fit: Statistics, terms: list[ModelTerm], kind: int) -> Anova:
         statistic,
         fit._freedom,
         (fit.df_resid, fit.rss),
-        fit._labels,
-        [f"Analysis of variance of {y}, with {fit.cov_type} errors" for y in fit._responses],
+        fit._response_axis,
+        [f"Analysis of variance of {y}, with {fit._errors} errors" for y in fit._responses],
         f"Type {kind}: each term is tested after {KINDS[kind]}.",
     )

@@ -21,7 +21,7 @@ from ..._data.penalties import require_ridge, wants_gcv
 from ..._data.table import Table
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
-from ..regression.regress import finish, fit_sample
+from ..regression.regress import finish, fit_sample, note_dropped
 from ..regression.sample import Sample
 from .folds import Folds, Holdout
 from .leave_one_out import leave_one_out, ridge_path
@@ -300,7 +300,9 @@ def select(
 
     i, j = divmod(int(rms.argmin()), len(ridges))
     parts = fit_sample(designs[i], sample, settings[i](ridges[j]), True)
-    fit = finish(parts, sample.y.names, sample.y.vector, "classical", missing)
+    fit = finish(
+        note_dropped(parts, sample.m), sample.y.names, sample.y.vector, "classical", missing
+    )
     values = ridges.tolist()
     candidates = (
         product(bases, values) if many_bases and many_ridges else bases if many_bases else values

@@ -4,6 +4,7 @@ import pickle
 import re
 from xml.etree import ElementTree
 
+import dask.array as da
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -108,6 +109,15 @@ def test_the_summary_lines_up(data):
     points = [[found.start() for found in re.finditer(r"\.", line)] for line in lines]
     assert points[0] == points[1] == points[2]
     assert len(points[0]) == 6
+
+
+def test_the_summary_counts_the_dropped_rows_of_each_response(data):
+    X, Y = data["x"][:, None], np.c_[data["y"], data["z"]]
+    assert "Dropped" not in lsq.regress(X, Y).summary()
+    X[0], Y[-2:, 1] = np.nan, np.nan
+    for inputs in (X, Y), (da.from_array(X, (20, 1)), da.from_array(Y, (20, 2))):
+        summary = lsq.regress(*inputs, missing="drop").summary()
+        assert re.findall(r"Dropped (\d) of 50 rows", summary) == ["1", "3"]
 
 
 def test_a_table_has_each_fit_in_its_column(data):
