@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def _diagnostics(part: Part, sample: Sample, rows: Any, r: Floats) -> list[Float
     """The four measures for the `rows` that are present, whose scaled residuals are r."""
     w = np.ones(len(rows)) if sample.weights is None else sample.weights[rows].astype(np.float64)
     r = r * np.sqrt(w)[:, None]
-    _require_fitted_rows(part, r)
+    _require_same_rss(part, r)
     leverage, room = _leverages(part, sample, rows, w)
     deleted = r / np.sqrt(np.where(part.rss > 0, room, np.nan))
     standardized = deleted / np.sqrt(part.variance)
@@ -104,14 +104,18 @@ def _diagnostics(part: Part, sample: Sample, rows: Any, r: Floats) -> list[Float
     return [np.broadcast_to(leverage, r.shape), standardized, studentized, distance]
 
 
-def _require_fitted_rows(part: Part, r: Floats) -> None:
+def _require_same_rss(part: Part, r: Floats) -> None:
     rounding = limits.RESPONSE_ROUNDING**2 * (part.rotated[..., 0] ** 2).sum(axis=0)
     is_same = abs((r**2).sum(axis=0) - part.rss) <= limits.SAME_SQUARES * part.rss + rounding
     if len(r) != part.size.n or not is_same.all():
-        raise ValueError(
-            f"influence needs the {part.size.n} rows of the fit with their weights, but these "
-            f"{len(r)} do not give its rss; a weight_matrix is not supported"
-        )
+        _refuse_rows(part, f"these {len(r)} do not give its rss")
+
+
+def _refuse_rows(part: Part, reason: str) -> NoReturn:
+    raise ValueError(
+        f"influence needs the {part.size.n} rows of the fit with their weights, but {reason}; "
+        "a weight_matrix is not supported"
+    )
 
 
 def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats, Floats]:
@@ -125,6 +129,8 @@ def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats
 
     height = limits.BUILT_CHUNK_BYTES // (16 + 16 * part.design.n)
     run(task, slices(len(rows), max(height, limits.BLOCK_ROWS)))
+    if abs(leverage.sum() - part.rank) > (limits.SAME_SQUARES + part.geometry.noise) * part.rank:
+        _refuse_rows(part, "their leverages do not sum to its rank")
     if (room < limits.FLOAT_ROOM).any() and part.geometry.noise > limits.U:
         # A float64 factor cannot tell how near to 1 a leverage is, so a precise one is made.
         precise = _refit(part, sample)

@@ -311,6 +311,11 @@ def test_influence_of_dropped_and_lone_rows(cells):
         fit.influence(cells.x, cells.y)
     with pytest.raises(ValueError, match="without ridge"):
         lsq.regress(cells.x, cells.y, ridge=1).influence(cells.x, cells.y)
+    correlated = lsq.regress(
+        cells.x, cells.y, weight_matrix=np.eye(60) + 0.1
+    )  # The rss is the same.
+    with pytest.raises(ValueError, match="weight_matrix is not supported"):
+        correlated.influence(cells.x, cells.y)
     x, w = cells.x.where(cells.index > 0), cells.index > 0
     assert np.isnan(lsq.regress(x, cells.y, weights=w).influence(x, cells.y, weights=w).leverage[0])
     exact = lsq.regress(cells.a, 3 * cells.a).influence(cells.a, 3 * cells.a)
