@@ -208,5 +208,7 @@ EFFECTS_ROUNDS = 7
 EFFECTS_WINDOW, EFFECTS_WINDOW_GAIN = 4, 0.3
 # The Schur complement is formed only if that takes at most so many products for each label.
 SCHUR_PRODUCTS = 100
+# With so many rows for each level, a second table of sums pays for a second thread.
+ROWS_PER_SUM = 6
 # A lighter level, beside the heaviest row, would have squares that underflow.
 LEAST_LEVEL_WEIGHT = 1e-150

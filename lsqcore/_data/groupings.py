@@ -15,6 +15,9 @@ from .labels import Text, encode, factorize, is_compact, is_missing
 from .matching import require_same_index
 from .table import Table, as_column, as_labels, take_rows
 
+# So many labels show whether a column comes in runs.
+PROBED_ROWS = 1000
+
 
 @dataclass(eq=False)
 class Grouping:
@@ -56,20 +59,40 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
         import narwhals as nw
 
         series = column.series
-        if series.implementation.is_pandas() and series.dtype in (nw.String, nw.Categorical):
-            codes, index = series.to_native().factorize(sort=True)
-            return np.asarray(index, object), codes
-        if series.implementation.is_polars() and series.dtype in (nw.String, nw.Categorical):
-            text = series.to_native().cast(str)
-            levels = text.drop_nulls().unique().sort()
-            codes = text.cast(sys.modules["polars"].Enum(levels)).to_physical().cast(int)
-            return levels.to_numpy(), codes.fill_null(-1).to_numpy()
+        is_quick = series.implementation.is_pandas() or series.implementation.is_polars()
+        if is_quick and series.dtype in (nw.String, nw.Categorical):
+            if (
+                series.dtype == nw.Categorical
+                or 2 * len(_run_starts(series[:PROBED_ROWS])) > PROBED_ROWS
+            ):
+                return _number_text(series)
+            starts = _run_starts(series)  # A panel is often sorted, and comparing beats hashing.
+            levels, codes = _number_text(series[starts])
+            return levels, np.repeat(codes, np.diff(starts, append=len(series)))
     is_wide = isinstance(column, np.ndarray) and column.dtype in (np.int64, np.float64)
     if is_wide and "pandas" in sys.modules and not is_compact(column):
         codes, levels = sys.modules["pandas"].factorize(column, sort=True)
         return levels, codes
     missing = is_missing(column[:])
     return factorize(name, column, ~missing if missing.any() else None)
+
+
+def _run_starts(series: Any) -> Indices:
+    """The rows whose label is missing, or is not that of the row before."""
+    if len(series) < PROBED_ROWS:
+        return np.arange(len(series))
+    changes = (series != series.shift(1)).fill_null(True)
+    return np.flatnonzero(changes.to_numpy())
+
+
+def _number_text(series: Any) -> tuple[Array, Indices]:
+    if series.implementation.is_pandas():
+        codes, index = series.to_native().factorize(sort=True)
+        return np.asarray(index, object), codes
+    text = series.to_native().cast(str)
+    levels = text.drop_nulls().unique().sort()
+    codes = text.cast(sys.modules["polars"].Enum(levels)).to_physical().cast(int)
+    return levels.to_numpy(), codes.fill_null(-1).to_numpy()
 
 
 def as_groupings(

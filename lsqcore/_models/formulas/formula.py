@@ -97,7 +97,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
         **options,
     )
     if isinstance(fit, PanelFit):
-        return PanelFormulaFit(**vars(fit) | {"_lenient": True, "_model": model})
+        return PanelFormulaFit(**dict(vars(fit), _lenient=True), _model=model)
     return FormulaFit(fit._parts, fit._responses, fit._vector, fit.cov_type, True, model)
 
 

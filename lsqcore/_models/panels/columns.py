@@ -9,9 +9,9 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from ..._basis.design import Design
-from ..._core import limits, pairs
+from ..._core import limits, native, pairs
 from ..._core.record import cached_property
-from ..._core.types import Floats, Indices
+from ..._core.types import Floats, Indices, Pairs
 from ..._data.groupings import Grouping
 from ..._data.table import Table
 from ..._rows.panels import ones
@@ -143,12 +143,21 @@ class Columns:
             return sum(int(layout.bounds[f + 1] - layout.bounds[f]) - 1 for f in nested)
         return Redundancy(Layout([layout.factors[f] for f in nested], layout.present)).rank - 1
 
-    def leverage(self, rows: slice) -> Floats | float:
+    @cached_property
+    def _level_weights(self) -> Pairs:
+        layout = self.layout
+        assert layout is not None
+        if layout.weights is None:
+            return pairs.of(layout.level_weights)
+        weights, codes = pairs.of(layout.weights)[None], layout.codes[:, 0].astype(np.intp) + 1
+        return native.kernels.sum_by_code(weights, codes, layout.levels + 1)[0, 1:]
+
+    def leverage(self, rows: slice) -> Pairs:
         """The diagonal of the hat matrix of the dummies of one factor."""
         if (layout := self.layout) is None:
-            return 0.0
-        weights = 1 if layout.weights is None else layout.weights[rows]
-        return weights / layout.level_weights[layout.codes[rows, 0]]
+            return pairs.ZERO
+        weights = pairs.ONE if layout.weights is None else pairs.of(layout.weights[rows])
+        return pairs.divide(weights, self._level_weights[layout.codes[rows, 0]])
 
     def notes(self) -> list[str]:
         if (layout := self.layout) is None:

@@ -51,7 +51,7 @@ class PanelFit(Fit):
     def first_stage(self) -> PanelFit:
         if self._first_stage is None:
             raise AttributeError("first_stage needs a fit with instruments")
-        return self._first_stage  # type: ignore[no-any-return]
+        return self._first_stage
 
     @property
     def r2_within(self) -> Any:
@@ -102,7 +102,7 @@ class PanelFit(Fit):
                 part.effects.add_to(start(part), levels, along_null, sign).T, part.shift
             )
 
-        return self._checked(table, self._collect(evaluate))  # type: ignore[no-any-return]
+        return self._checked(table, self._collect(evaluate))
 
     def predict(self, X: Data, *, absorb: Data = None) -> Floats:
         """Return the fitted values, with the effects of the labels `absorb`.

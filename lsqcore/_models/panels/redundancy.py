@@ -20,7 +20,8 @@ class Redundancy:
     """
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.system = layout, None
+        self.layout = layout
+        self.system: System | None = None
         self.references: Indices = np.arange(0)  # numbered as `Groups.others` are
         if len(layout.factors) > 1:
             self._find_references()

@@ -44,7 +44,7 @@ class Schur:
         self._eliminate(gradient[:count], x[count:], x[:count], None)
         return x
 
-    def _eliminate(self, *tables: Floats | None) -> None:
+    def _eliminate(self, *tables: Any) -> None:
         native.kernels.eliminate_groups(*self.layout.groups, self.group_weights, *tables)
 
     def _iterate(self, r: Floats, goal: Floats, x: Floats) -> bool:

@@ -98,14 +98,18 @@ def _complete(
         if projection is not None:
             root, own = pairs.matmul(projection[0], root), projection[1]
 
-        def read(rows: slice) -> tuple[Pairs, Floats, Floats | float]:
+        def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
             chunk = columns.rows.chunk(rows)
             piece = Rows(chunk.panels, 0)
             source = np.arange(piece.k) if chunk.place is None else columns.rows.source
             assert source is not None
             Q = piece.take(source[exogenous], np.arange(0)).residuals(own, -root, 2)
             r = piece.take(source[inputs], source[responses]).residuals(exponents, part.X)
-            return Q, r[..., 0], columns.leverage(rows) if cov_type in ("hc2", "hc3") else 0.0
+            return (
+                Q,
+                r[..., 0],
+                columns.leverage(rows) if cov_type in ("hc2", "hc3") else pairs.ZERO,
+            )
 
         scores = sum_whitened_scores(whole, cov_type, columns.sample, columns.ways, read)
         nested = None if layout is None else columns.nested_rank

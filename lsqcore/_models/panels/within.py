@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..._core import limits, native, pairs
-from ..._core.threads import slices
+from ..._core.threads import run, slices
 from ..._core.types import Floats, Indices, Pairs
 from ..._rows.rows import Rows
 from .redundancy import Redundancy
@@ -46,11 +46,12 @@ class Within:
         return self.table.swapaxes(1, 2)[:, : self.shape[1]]
 
     def refine(self, goal: float) -> None:
-        """Correct the effects in float64, against residuals in double-double, to a relative goal."""
+        """Correct the effects in float64, against residuals in double-double, to a goal."""
         lengths = np.ones(self.table.shape[2])
         lengths[: self.shape[1]] = np.exp2(self.sizes - self.layout.weight_exponent / 2)
         lengths[lengths == 0] = 1
-        sums = native.kernels.new_table(*self.table.shape)
+        is_long = self.rows.m > max(limits.MOST_CHUNK_ROWS, limits.ROWS_PER_SUM * len(self.table))
+        sums = [native.kernels.new_table(*self.table.shape) for _ in range(1 + is_long)]
         for attempt in range(2 * limits.EFFECTS_ROUNDS):
             if (self.error <= goal).all():
                 return
@@ -67,11 +68,16 @@ class Within:
             "the absorbed effects did not converge; the weights may differ too widely"
         )
 
-    def _gradient(self, sums: Floats) -> Floats:
-        sums.fill(0)
-        for part in slices(self.rows.m, max(1, limits.BUILT_CHUNK_BYTES // self.shape[1])):
-            self._sweep(part, sums, None)
-        return sums[:, 0] + sums[:, 1]
+    def _gradient(self, sums: list[Floats]) -> Floats:
+        """DᵀWr. Each table of `sums`, one or two, takes its share of the rows on its own thread."""
+        most = max(1, limits.BUILT_CHUNK_BYTES // self.shape[1])
+        parts = slices(self.rows.m, min(most, -(-self.rows.m // len(sums))))
+        run(lambda table: table.fill(0), sums, parallel=len(parts) > 1)
+        for turn in slices(len(parts), len(sums)):
+            run(lambda job: self._sweep(*job, None), list(zip(parts[turn], sums, strict=False)))
+        # Where two high words cancel, their sum is exact.
+        total = sums[0] if len(sums) == 1 else np.add(sums[0], sums[1], out=sums[0])
+        return total[:, 0] + total[:, 1]
 
     def __getitem__(self, rows: slice) -> Pairs:
         out = np.empty((2, self.shape[1], rows.stop - rows.start))

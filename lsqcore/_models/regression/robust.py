@@ -31,7 +31,7 @@ from .sample import Sample
 
 P = TypeVar("P", bound=Part)
 # For some rows: their whitened columns, their residuals, and the leverage of absorbed effects.
-Reader = Callable[[slice], tuple[Pairs, Floats, Floats | float]]
+Reader = Callable[[slice], tuple[Pairs, Floats, Pairs]]
 
 
 class HAC:
@@ -191,9 +191,13 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Score
     `ids` are the ways of clustering; or for one block of many, whose sums must merge, its labels.
     """
 
-    def read(rows: slice) -> tuple[Pairs, Floats, float]:
+    def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
         X, y = sample.X[rows], sample.y[rows]
-        return part.multiply_precisely(X, part.geometry.root), part.residuals(X, y.panels()), 0.0
+        return (
+            part.multiply_precisely(X, part.geometry.root),
+            part.residuals(X, y.panels()),
+            pairs.ZERO,
+        )
 
     return sum_whitened_scores(part, cov_type, sample, ids, read)
 
@@ -216,10 +220,9 @@ def sum_whitened_scores(
         w = pairs.ONE if weights is None else pairs.of(weights[present])
         Q, r, lone = Q[:, present], r[:, present] * w[..., 0], np.arange(0)
         if cov_type in ("hc2", "hc3"):
-            absorbed = np.broadcast_to(absorbed, rows.stop - rows.start)[present]
-            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:])) - absorbed
-            least = max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
-            lone = np.flatnonzero(room <= least + limits.LEAST_NULL_SHARE * absorbed)
+            absorbed = np.broadcast_to(absorbed, (rows.stop - rows.start, 2))[present]
+            room = _one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:]), absorbed)
+            lone = np.flatnonzero(room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise))
             room[lone] = np.inf
             r = r / (np.sqrt(room) if cov_type == "hc2" else room)
         rounded = Q[..., 0] * r[:, None]
@@ -282,14 +285,14 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     return Scores(terms, lengths, pairs.zeros(0, rank))
 
 
-def _one_less_leverage(Q: Pairs, w: Pairs) -> Floats:
-    """1 − wᵢ‖qᵢ‖² for the columns qᵢ of Q, in double-double where float64 would cancel."""
+def _one_less_leverage(Q: Pairs, w: Pairs, absorbed: Pairs) -> Floats:
+    """1 − absorbed − wᵢ‖qᵢ‖² for the columns qᵢ of Q; in double-double where that cancels."""
     weighted = Q[..., 0] * np.sqrt(w[:, 0])
-    room = 1 - np.einsum("ji,ji->i", weighted, weighted)
+    room = 1 - absorbed[:, 0] - np.einsum("ji,ji->i", weighted, weighted)
     near: Indices = np.flatnonzero(room < limits.FLOAT_ROOM)
     if len(near):
         leverage = pairs.column_dots(pairs.multiply(Q[:, near], w[near]), Q[:, near])
-        room[near] = pairs.add(pairs.ONE, -leverage)[:, 0]
+        room[near] = pairs.add(pairs.add(pairs.ONE, -absorbed[near]), -leverage)[:, 0]
     return room
 
 

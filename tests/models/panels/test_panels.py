@@ -180,6 +180,19 @@ def test_columns_that_the_effects_nearly_explain(scale):
     assert_allclose(fit.stderr**2, exact.cov("hc1").diagonal().astype(float), 1e-10)
 
 
+@pytest.mark.parametrize("decades", [5, 10])
+@pytest.mark.parametrize("kind", ["one", "two", "three", "cohorts"])
+def test_weights_that_differ_widely(kind, decades):
+    X, y, ids, _ = panel(kind)
+    X, y, ids = (a[without_singletons(ids)] for a in (X, y, ids))
+    w = 2.0 ** np.random.default_rng(0).integers(-3 * decades, 3 * decades, len(y))
+    exact, errors = Exact(X, y, dummies(ids), w), "hc3" if kind == "one" else "hc1"
+    fit = lsq.regress(X, y, absorb=ids, weights=w, cov_type=errors)
+    assert_allclose(fit.coef, exact.slopes.astype(float), 1e-14)
+    assert_allclose(fit.stderr**2, exact.cov(errors).diagonal().astype(float), 1e-10)
+    assert_allclose(fit.residuals(X, y, absorb=ids), exact.r.astype(float), 1e-12, 1e-11)
+
+
 def test_explained_regressor_and_undetermined_predictions():
     X, y, ids, _ = panel("disconnected")
     plain = lsq.regress(X, y, absorb=ids)
@@ -239,6 +252,17 @@ def test_one_answer_from_every_spelling():
         assert "params" in repr(fit) + str(fit.summary()) + str(fit.first_stage.summary())
     fit = lsq.regress(indexed[["x", "firm"]], indexed.y, absorb=["firm", "year"], cov_type=both)
     assert_allclose(fit.stderr, lsq.formula("y ~ x | firm + year", data, cov_type=both).stderr)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_text_labels_in_runs(library):
+    rng, codes = np.random.default_rng(0), np.arange(3000) // 5 % 200
+    x, y = rng.standard_normal((2, 3000))
+    labels = [None if i % 700 < 2 else f"w{code}" for i, code in enumerate(codes)]
+    fit = lsq.regress(x, y, absorb=library.Series(labels), missing="drop")
+    same = lsq.regress(x, y, absorb=codes, weights=np.arange(3000) % 700 >= 2)
+    assert_allclose([fit.params, fit.stderr], [same.params, same.stderr], 1e-14)
+    assert_allclose(fit.effects["absorb"]["w7"], same.effects["absorb"][7], 1e-14)
 
 
 def test_bases_and_categories():
