@@ -285,9 +285,9 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     return Scores(terms, lengths, pairs.zeros(0, rank))
 
 
-def _one_less_leverage(Q: Pairs, w: Pairs, absorbed: Pairs) -> Floats:
+def _one_less_leverage(Q: Pairs, w: Pairs, absorbed: Pairs = pairs.ZERO) -> Floats:
     """1 − absorbed − wᵢ‖qᵢ‖² for the columns qᵢ of Q; in double-double where that cancels."""
-    weighted = Q[..., 0] * np.sqrt(w[:, 0])
+    weighted, absorbed = Q[..., 0] * np.sqrt(w[:, 0]), np.broadcast_to(absorbed, w.shape)
     room = 1 - absorbed[:, 0] - np.einsum("ji,ji->i", weighted, weighted)
     near: Indices = np.flatnonzero(room < limits.FLOAT_ROOM)
     if len(near):
