@@ -97,7 +97,8 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
         **options,
     )
     if isinstance(fit, PanelFit):
-        return PanelFormulaFit(**dict(vars(fit), _lenient=True), _model=model)
+        fields: dict[str, Any] = {**vars(fit), "_lenient": True, "_model": model}
+        return PanelFormulaFit(**fields)
     return FormulaFit(fit._parts, fit._responses, fit._vector, fit.cov_type, True, model)
 
 
