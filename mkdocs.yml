@@ -9,6 +9,7 @@ nav:
   - data.md
   - models.md
   - smoothing.md
+  - curves.md
   - streaming.md
   - compiled.md
   - accuracy.md

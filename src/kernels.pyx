@@ -23,7 +23,7 @@ from cpython.pythread cimport (
     PyThread_start_new_thread, PyThread_type_lock,
 )
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from libc.float cimport DBL_MAX, DBL_MIN, FLT_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON
 from libc.math cimport (
     INFINITY, NAN, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log, log2, sqrt,
 )
@@ -144,6 +144,11 @@ include "batch/whitening.pxi"
 include "batch/stack.pxi"
 include "batch/batch.pxi"
 include "batch/windows.pxi"
+include "batch/curve_tolerances.pxi"
+include "batch/curve.pxi"
+include "batch/curve_differences.pxi"
+include "batch/curve_steps.pxi"
+include "batch/curve_iteration.pxi"
 
 include "features/leverage.pxi"
 include "features/scores.pxi"
@@ -156,5 +161,6 @@ include "api/rows.pxi"
 include "api/factored.pxi"
 include "api/solve.pxi"
 include "api/stack.pxi"
+include "api/curves.pxi"
 include "api/sparse.pxi"
 include "api/c_api.pxi"

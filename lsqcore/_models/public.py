@@ -11,6 +11,7 @@ from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
+from .nonlinear.stack import NonlinearFits, nonlinear_stack
 from .regression.fit import Fit, RankWarning
 from .regression.regress import regress
 from .regression.robust import HAC, Cluster
@@ -41,6 +42,7 @@ __all__ = [
     "GroupedFit",
     "Linear",
     "NonlinearFit",
+    "NonlinearFits",
     "OneHot",
     "PiecewiseLinear",
     "Polynomial",
@@ -57,6 +59,7 @@ __all__ = [
     "formula",
     "grouped",
     "nonlinear",
+    "nonlinear_stack",
     "regress",
     "rolling",
     "select",

@@ -190,3 +190,21 @@ def sum_path(
     moves: _Floats,
     least_room: float,
 ) -> tuple[_Floats, _Array]: ...
+
+# Curves
+def curve_rank_tol(roundoff: float, has_jacobian: bool) -> float: ...
+def fit_curves(
+    evaluate: Any,
+    evaluate_many: Any,
+    differentiate: Any,
+    Y: _Floats,
+    weights: _Floats | None,
+    starts: _Floats,
+    lower: _Floats,
+    upper: _Floats,
+    roundoff: float,
+    slots: int = 1,
+    iterates: bool = True,
+    triangles: _Floats | None = None,
+    jacobians: _Floats | None = None,
+) -> tuple[_Floats, _Floats, _Floats, _Array]: ...

@@ -1,28 +1,32 @@
-"""`nonlinear`: SciPy iterates, and the linear model at the solution gives the report."""
+"""`nonlinear`: the kernels iterate, and the linear model at the solution gives the report."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..._basis.basis import as_points
-from ..._core import pairs
 from ..._core.record import cached_property, frozen
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.constraints import as_constraints
 from ..._data.distributed import in_memory
-from ..._data.table import Table, as_real_column
-from ..regression.estimation import Settings
+from ..._data.labels import is_missing
+from ..._data.matching import by_name
+from ..._data.table import Table, as_labels, as_real_column
 from ..regression.fit import Fit
-from ..regression.regress import finish, fit_sample, warn
-from ..regression.robust import CovType, cluster_ids, is_robust, sum_scores, with_scores
+from ..regression.losses import Loss
+from ..regression.regress import warn
+from ..regression.robust import CovType, cluster_ids, is_robust
 from ..regression.sample import Sample
 from ..regression.statistics import Contrast
-from .descent import Model, minimize
+from .inputs import missing_inputs, split_names
+from .model import Function, Model, Problems
+from .report import Estimate, PartsFromTriangle, parts_from_rows
+from .robust import minimize_loss
 
 
 class NonlinearFit(Fit):
@@ -31,6 +35,7 @@ class NonlinearFit(Fit):
     Attributes
     ----------
     converged : bool
+        Whether a minimum was reached. A plateau, where a parameter has lost its effect, is none.
     active : ndarray of int
         −1 for a parameter on its lower bound, +1 on its upper one, and otherwise 0.
     """
@@ -38,11 +43,15 @@ class NonlinearFit(Fit):
     converged: bool = True
     active: Array = None  # type: ignore[assignment]
     _model: Model = None  # type: ignore[assignment]
+    _theta: Floats = None  # type: ignore[assignment]
+    _box: tuple[Floats, Floats] = None  # type: ignore[assignment]
+    _stderr: Floats | None = None  # if the iteration has found the standard errors
 
     _shown = (*Fit._shown, "converged", "active")  # type: ignore[assignment]
 
     def _read(self, X: Data) -> Table:
-        return self._design.read(self._model(X))
+        _, J = self._model.linearize(self._model.inputs(X), self._theta, self._box)
+        return self._design.read(J)
 
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         table = Table("X", X)
@@ -50,11 +59,15 @@ class NonlinearFit(Fit):
 
     @cached_property
     def params(self) -> Floats:
-        return frozen(self._model.theta)
+        return frozen(self._theta)
+
+    @cached_property
+    def stderr(self) -> Floats:
+        return super().stderr if self._stderr is None else self._stderr
 
     def predict(self, X: Data) -> Floats:
         """Return f(X, params)."""
-        return self._model.values(X)
+        return self._model.values(self._model.inputs(X), None, self._theta.copy()).copy()
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
@@ -71,35 +84,41 @@ class NonlinearFit(Fit):
 
     def _notes(self) -> list[str]:
         stopped = [name for name, side in zip(self.names, self.active, strict=True) if side]
-        return [f"Stopped on a bound: {', '.join(stopped)}."] if stopped else []
+        notes = [f"Stopped on a bound: {', '.join(stopped)}."] if stopped else []
+        return notes + list(self._parts[0].notes)
 
 
 def nonlinear(
-    f: Callable[[Any, Floats], Data],
+    f: Function,
     u: Data,
     y: Data,
     theta0: Data,
     *,
-    jac: Callable[[Any, Floats], Data] | None = None,
+    jac: Function | None = None,
     weights: Data = None,
     bounds: Data = None,
     cov_type: CovType = "classical",
+    missing: Literal["raise", "drop"] = "raise",
+    loss: str | None = None,
+    scale: float | None = None,
 ) -> NonlinearFit:
     """Fit y ≈ f(u, theta), from the start `theta0`.
 
-    SciPy's trust-region methods find a local minimum.
+    A Levenberg–Marquardt iteration finds a local minimum.
 
     Parameters
     ----------
     f : callable
     u : any
-        The inputs, which are passed to `f`; a list becomes an array.
+        The inputs, which are passed to `f`; a list becomes an array, and integers become floats
+        unless `f` needs them as indices.
     y : (m,) array_like
-    theta0 : (n,) array_like
+    theta0 : (n,) array_like or mapping
+        A mapping names the parameters, and `f` may then index theta by name too.
     jac : callable, optional
-        ``jac(u, theta)`` gives the (m, n) derivatives of f. By default, central differences.
-    weights, bounds, cov_type
-        As in `regress`; the bounds are on theta.
+        ``jac(u, theta)`` gives the (m, n) derivatives of f. By default, differences.
+    weights, bounds, cov_type, missing, loss, scale
+        As in `regress`. The bounds are on theta, and a mapping bounds only those that it names.
 
     Returns
     -------
@@ -117,50 +136,73 @@ def nonlinear(
     >>> fit.params.round(6), fit.converged
     (array([3.      , 0.693147]), True)
     """
-    robust, start = is_robust(cov_type), as_points("theta0", theta0)
-    if not len(start):
+    robust, chosen = is_robust(cov_type), Loss.of(loss, scale, cov_type)
+    names, start = split_names(theta0)
+    if not len(start := as_points("theta0", start)):
         raise ValueError("theta0 must have at least one parameter")
     u, y, weights, ids = in_memory(u=u, y=y, weights=weights, ids=cluster_ids(cov_type))
-    observed = as_real_column("y", y).astype(np.float64)
+    observed, w = _read_observations(u, y, weights, ids, missing)
     m, n = len(observed), len(start)
-    w = checks.as_weights(weights, (m,))
-    checks.require_finite({"y": observed}, w)
-    rows = slice(None) if w is None else w != 0
-    root = 1.0 if w is None else np.sqrt(w[rows], dtype=np.float64)
-    lower, upper = as_constraints(n, bounds, None, None)[1:3]
-    model, free = Model(f, jac, np.clip(start, lower, upper), lower, upper), lower < upper
-    first = model.evaluate(u).ravel()
-    if first.dtype.char in "ef":
-        model = replace(model, roundoff=float(np.finfo(first.dtype).epsneg))
-    if first.shape != (m,) or (jac and model(u).shape != (m, n)):
-        raise ValueError(f"f must return {m} values, one for each y, and jac shape ({m}, {n})")
+    box = lower, upper = _read_bounds(bounds, names, n)
+    if bounds is not None:
+        start = np.clip(start, lower, upper)
+    model = Model(f, jac, names)
+    inputs, first = model.first_call(u, start, m)
     checks.require_finite({"f(u, theta0)": first}, w)
-    if len(observed[rows]) < max(1, free.sum()):
-        raise ValueError(f"too few rows: {len(observed[rows])} for {free.sum()} parameters")
+    count, free = m if w is None else np.count_nonzero(w), np.count_nonzero(lower < upper)
+    if count < max(1, free):
+        raise ValueError(f"too few rows: {count} for {free} parameters")
 
-    def weigh(values: Floats) -> Floats:
-        return values if w is None else (values[rows].T * root).T
-
-    model, active, converged = minimize(model, u, observed, weigh)
+    rows = observed[None], None if w is None else w[None]
+    problem, R = Problems(*rows, start[None], lower[None], upper[None]), np.empty((n, n))
+    if chosen is None:
+        minima, used = model.minimize(inputs, problem, triangles=R), None
+    else:
+        minima, scales, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
+        observed, used = chosen.usable(pseudo, observed, minima.converged[0]), scales.item()
+    theta, size, converged = minima.params[0], minima.sizes.item(), minima.converged.item()
     if not converged:
         warn("the fit did not converge; try another start, or give jac", RuntimeWarning)
+    active = np.zeros(n, int)
+    if bounds is not None and converged:
+        active += ((theta == upper) & (theta > lower)).astype(int)
+        active -= (theta == lower) & (theta < upper)
 
-    # The residuals, regressed on the Jacobian, have coefficients of zero and the right errors.
-    values = model.values(u)
-    sample = Sample(model(u, values), observed - values, w, clusters=ids)
-    sample.X.names = [f"theta{j}" for j in range(n)]
-    design, held = sample.design(None, False), ~free | (active != 0)
-    pinned = np.where(held, 0, [[-np.inf], [np.inf]]) if held.any() else None
-    settings = Settings.of(design, np.zeros(n), bounds=pinned, rank_tol=model.rank_tol)
-    settings = (settings.precise() if robust else settings)._replace(reported=False)
-    (part,) = fit_sample(design, sample, settings, True)
-    if robust:
-        scores = sum_scores(part, cov_type, sample, sample.cluster_codes())
-        part = with_scores(part, cov_type, scores)
-    mean = np.average(observed[rows], weights=None if w is None else root**2)
-    squares = weigh(observed - mean), weigh(sample.y.numbers(0))
-    tss, rss = (np.array([np.sum(pairs.scale(r, -part.shift) ** 2)]) for r in squares)
-    X = pairs.ldexp(pairs.of(model.theta[:, None]), part.exponents[:n, None] - part.shift)
-    part = replace(part, X=X, rss=rss, tss=tss, centred=True, on_inequality=bool(active.any()))
-    fit = finish([part], ["y"], True, cov_type)
-    return NonlinearFit(fit._parts, ["y"], True, fit.cov_type, False, converged, active, model)
+    estimate = Estimate(theta, names, model.rank_tol, observed, w, chosen, used)
+    parts: Any
+    is_plain = converged and not robust and cov_type != "known" and count > n
+    if is_plain and minima.errors.min() > 0:
+        parts = PartsFromTriangle(estimate, R, size)
+        stderr = minima.errors[0] * (size / (count - n) ** 0.5)
+    else:
+        values, J = model.linearize(inputs, theta, box)
+        checks.require_finite({"the Jacobian": J}, w)
+        sample, held = Sample(J, observed - values, w, clusters=ids), (lower == upper) | (active != 0)
+        parts, stderr = parts_from_rows(estimate, sample, held, bool(active.any()), cov_type), None
+    shared = parts, ["y"], True, str(cov_type), missing == "drop"
+    return NonlinearFit(*shared, converged, active, model, theta, box, stderr)
+
+
+def _read_observations(
+    u: Data, y: Data, weights: Data, ids: Data, missing: str
+) -> tuple[Floats, Floats | None]:
+    """The observations and their weights, which are zero in the rows that are dropped."""
+    checks.require_choice("missing", missing, ("raise", "drop"))
+    is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64
+    observed = np.require(y if is_clean else as_real_column("y", y), float, "CA")
+    m = len(observed)
+    w = checks.as_weights(weights, (m,))
+    if missing == "drop":
+        absent = np.isnan(observed) | missing_inputs(u, m) | (False if w is None else np.isnan(w))
+        if ids is not None:
+            absent |= is_missing(as_labels("ids", ids, m)[:])
+        w = np.where(absent, 0.0, 1.0 if w is None else w) if absent.any() else w
+    checks.require_finite({"y": observed}, w)
+    return observed, None if w is None else np.require(w, float, "CA")
+
+
+def _read_bounds(bounds: Data, names: tuple[str, ...] | None, n: int) -> tuple[Floats, Floats]:
+    if names and isinstance(bounds, tuple | list):
+        whole = [dict.fromkeys(names) | {**e} if isinstance(e, Mapping) else e for e in bounds]
+        bounds = [by_name("bounds", end, names) for end in whole]
+    return as_constraints(n, (None, None) if bounds is None else bounds, None, None)[1:3]

@@ -58,9 +58,21 @@ class Fit(Statistics):
     ridge : float or ndarray
         As it was given, or as GCV chose it: for several curvature penalties, one for each.
     cov_type : str
+    scale, converged
+        Of a robust loss, under which `rss` and what follows from it describe pseudo-observations.
     """
 
     _lenient: bool = False  # whether missing inputs give missing predictions
+
+    @property
+    def scale(self) -> Any:
+        """The scale of the residuals under a robust loss, and otherwise None."""
+        return None if self._parts[0].scale is None else self._collect(lambda p: p.scale)
+
+    @property
+    def converged(self) -> bool:
+        """False if the reweighting for a robust loss did not come to an end."""
+        return all(part.converged for part in self._parts)
 
     def _read(self, X: Data) -> Table:
         return self._design.read(X)

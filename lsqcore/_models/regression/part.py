@@ -39,6 +39,8 @@ class Part:
     centred: bool = False  # whether the fit is compared with the mean, rather than with zero
     constant: Pairs | None = None  # the whitened coefficients of 1, unless there is an intercept
     meats: list[Meat] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
+    scale: Floats | None = None  # that of a robust loss
+    converged: bool = True  # whether the reweighting for such a loss came to an end
     known: bool = False  # whether σ is known to be 1
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
     ridge: Any = 0.0  # as it was given or chosen

@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,7 +24,9 @@ from .blocks import fit_blocks
 from .constant import may_span_constant, with_constant
 from .estimation import Settings, best_attempt, estimate, fittable
 from .fit import Fit, RankWarning
+from .losses import Loss
 from .part import Part
+from .reweighted import fit_with_loss
 from .robust import CovType, cluster_ids, is_robust, require_order, sum_scores, with_scores
 from .rounding import suspected_columns
 from .sample import Sample, Size
@@ -51,6 +53,8 @@ def regress(
     cov_type: CovType = "classical",
     missing: Literal["raise", "drop"] = "raise",
     rank_tol: float | None = None,
+    loss: str | None = None,
+    scale: float | None = None,
 ) -> Fit:
     """Fit a linear model, with full inference.
 
@@ -74,6 +78,10 @@ def regress(
     missing : {"raise", "drop"}, default "raise"
         "drop" leaves out rows that lack an input, a weight or a cluster, and for each column of y
         those that lack it. A column that is left with too few rows gets NaN.
+    loss : {"huber", "tukey", "cauchy", "soft_l1"}, optional
+        A robust loss in place of the square. It goes with no penalty, constraint or `cov_type`.
+    scale : float, optional
+        The residual at which the loss leaves the square. By default, a multiple of the median one.
 
     Returns
     -------
@@ -93,7 +101,8 @@ def regress(
     """
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
     is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
-    if is_plain and penalty is None and (fit := _regress_arrays(X, y, ridge)):
+    chosen = None if loss is scale is None else Loss.of(loss, scale, cov_type, Dask=is_dask(X, y, weights))
+    if is_plain and penalty is chosen is None and (fit := _regress_arrays(X, y, ridge)):
         return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
@@ -114,8 +123,9 @@ def regress(
     design = used.design(basis, intercept)
     settings = Settings.of(design, whole.X.precision(), **limits)
     ids, parts = used.cluster_codes(), []
+    fit_group = fit_sample if chosen is None else partial(fit_with_loss, fit_sample, chosen)
     for columns, sample in fittable(groups, Sample.size, design, settings):
-        for part in fit_sample(design, sample, settings.precise() if robust else settings):
+        for part in fit_group(design, sample, settings.precise() if robust else settings):
             if robust:
                 own = sample.responses(part.responses.tolist())
                 part = with_scores(part, cov_type, sum_scores(part, cov_type, own, ids))
@@ -179,6 +189,8 @@ def finish(
     """Wrap the parts, and warn of the coefficients that cannot be estimated."""
     if cov_type == "known":
         parts = [replace(part, known=True) for part in parts]
+    if not all(part.converged for part in parts):
+        warn("the robust fit did not converge; try another loss or scale", RuntimeWarning)
     deficient = [part for part in parts if part.geometry.rank < part.geometry.solved.n]
     if deficient:
         lost = [np.isnan(part.whiten_contrasts(None)[0]).any(axis=(1, 2)) for part in deficient]

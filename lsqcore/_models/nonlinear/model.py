@@ -1,0 +1,146 @@
+"""The user's function, as the compiled iteration calls it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import limits, native
+from ..._core.types import Array, Data, Floats
+from ..._data.arrays import as_real
+from .inputs import Named, as_inputs
+
+Function = Callable[[Any, Any], Data]
+
+
+class Problems(NamedTuple):
+    """Contiguous float64 arrays with a row for each problem."""
+
+    Y: Floats
+    weights: Floats | None
+    starts: Floats
+    lower: Floats
+    upper: Floats
+
+    def take(self, rows: Any) -> Problems:
+        return Problems(*(None if a is None else a[rows] for a in self))  # type: ignore[arg-type]
+
+
+class Minima(NamedTuple):
+    """Where the iteration ended, with a row for each problem."""
+
+    params: Floats
+    errors: Floats  # the standard errors for σ = 1
+    sizes: Floats  # the lengths of the weighted residuals
+    converged: Array
+
+
+@dataclass(slots=True)
+class Model:
+    """A function and what its first call has shown about it."""
+
+    f: Function
+    jac: Function | None
+    names: tuple[str, ...] | None
+    roundoff: float = limits.U  # of the type that f returns
+    widens: bool = True  # whether f takes integer inputs as floats
+
+    @property
+    def rank_tol(self) -> float:
+        return native.kernels.curve_rank_tol(self.roundoff, self.jac is not None)
+
+    def first_call(self, u: Data, theta: Floats, m: int) -> tuple[Data, Array]:
+        """Learn how f is to be called; return the inputs for it and its values."""
+        inputs = as_inputs(u, True)
+        try:
+            result = self.call(self.f, inputs, theta.copy())
+        except (TypeError, IndexError):
+            _require_two_arguments(self.f)
+            if inputs is u:
+                raise
+            self.widens, inputs = False, as_inputs(u, False)  # The integers may be indices.
+            result = self.call(self.f, inputs, theta.copy())
+        values = as_real("the result of f", result).ravel()
+        if values.dtype.char in "ef":
+            self.roundoff = float(np.finfo(values.dtype).epsneg)
+        _require_count(values, m)
+        return inputs, values
+
+    def inputs(self, u: Data) -> Data:
+        return as_inputs(u, self.widens)
+
+    def call(self, function: Function, u: Data, theta: Floats) -> Data:
+        if self.names is None:
+            return function(u, theta)
+        named = theta.view(Named)
+        named.names = self.names
+        return function(u, named)
+
+    def values(self, u: Data, m: int | None, theta: Floats) -> Floats:
+        """f as a contiguous float64 vector, of m values unless that is None."""
+        values = self.f(u, theta) if self.names is None else self.call(self.f, u, theta)
+        if type(values) is not np.ndarray or values.dtype is not _FLOAT:
+            values = as_real("the result of f", values).astype(float)
+        if values.size != m and m is not None:
+            _require_count(values, m)
+        return values.ravel()
+
+    def columns(self, u: Data, m: int, theta: Floats) -> Floats:
+        """The transpose of the user's Jacobian."""
+        assert self.jac is not None
+        J = as_real("the result of jac", self.call(self.jac, u, theta))
+        if J.shape != (m, len(theta)):
+            raise ValueError(f"jac must return shape ({m}, {len(theta)}), not {J.shape}")
+        return np.ascontiguousarray(J.T, float)
+
+    def minimize(self, u: Data, problems: Problems, many: Any = None, **options: Any) -> Minima:
+        """Run the iteration. `many` evaluates several points at once, if f can do that."""
+        m = problems.Y.shape[1]
+        one, jac = partial(self.values, u, m), self.jac and partial(self.columns, u, m)
+        with np.errstate(all="ignore"):
+            found = native.kernels.fit_curves(one, many, jac, *problems, self.roundoff, **options)
+        return Minima(*found)
+
+    def linearize(self, u: Data, theta: Floats, box: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        """The values and the Jacobian, which is NaN in the rows where they are not finite."""
+        with np.errstate(all="ignore"):
+            values = self.values(u, None, theta.copy()).copy()
+        known = np.isfinite(values)
+        J = np.zeros((len(theta), len(values)))
+        weights = None if known.all() else known[None].astype(float)
+        problem = Problems(values[None], weights, theta[None], box[0][None], box[1][None])
+        if known.any():
+            self.minimize(u, problem, iterates=False, jacobians=J)
+        J[:, ~known] = np.nan
+        return values, J.T
+
+
+_FLOAT = np.dtype(float)
+
+
+def _require_count(values: Array, m: int) -> None:
+    if values.size != m:
+        raise ValueError(f"f must return {m} values, one for each y, not {values.size}")
+
+
+def _require_two_arguments(f: Function) -> None:
+    """Explain a function in the style of SciPy's `curve_fit`."""
+    try:
+        arguments = inspect.signature(f).parameters.values()
+    except ValueError:
+        return
+    first, *rest = [
+        "*" * (a.kind is a.VAR_POSITIONAL) + a.name
+        for a in arguments
+        if a.kind is not a.VAR_KEYWORD and a.default is a.empty
+    ] or ["u"]
+    if len(rest) > 1 or any(name.startswith("*") for name in rest):
+        raise TypeError(
+            f"f is called as f({first}, theta), with all the parameters in one array, but it takes "
+            f"({', '.join([first, *rest])}); pass lambda {first}, theta: f({first}, *theta)"
+        ) from None

@@ -1,0 +1,174 @@
+"""Robust losses, and the one loop that minimizes them by reweighting.
+
+Arrays have a row for each problem. A loss ρ applies to z = √w·r/(tuning·scale). See Huber, *Robust
+Statistics* (1981), sections 7.6 and 7.8.
+"""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import limits
+from ..._core.types import Array, Floats
+from ..._data import checks
+
+# The median of |z| for normal noise.
+NORMAL_MAD = 0.6744897501960817
+# Reweighting ends when the residuals are forecast to move by less than this share of the scale.
+REMAINING_CHANGE = 1e-13
+# Below this share, a change that no longer shrinks is the rounding of the fits.
+STALLED_CHANGE = 1e-7
+MOST_REWEIGHTINGS = 1000
+
+
+class Shape(NamedTuple):
+    """With ψ = ρ′: the weight ψ/z and the slope ψ′, as functions of |z|."""
+
+    tuning: float  # for 95% efficiency under normal noise
+    weight: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Array]
+
+
+def _inside(z: Floats) -> Floats:
+    return np.maximum(1 - z * z, 0)
+
+
+def _cauchy(z: Floats) -> Floats:
+    return 1 / (1 + z * z)
+
+
+SHAPES = {
+    "huber": Shape(1.345, lambda z: 1 / np.maximum(z, 1), lambda z: z <= 1),
+    "tukey": Shape(4.685, lambda z: _inside(z) ** 2, lambda z: _inside(z) * (5 * _inside(z) - 4)),
+    "cauchy": Shape(2.385, _cauchy, lambda z: _cauchy(z) * (2 * _cauchy(z) - 1)),
+    "soft_l1": Shape(1.287, lambda z: 1 / np.hypot(1, z), lambda z: np.hypot(1, z) ** -3),
+}
+
+
+class Reweighted(NamedTuple):
+    residuals: Floats
+    scale: Floats
+    converged: Array
+
+
+class Loss(NamedTuple):
+    name: str
+    scale: float | None  # None stands for the median absolute residual, found anew at each step.
+
+    @staticmethod
+    def of(loss: Any, scale: Any, cov_type: Any = "classical", **others: bool) -> Loss | None:
+        """The loss that was asked for. `others` says what else was, that cannot go with one."""
+        if loss is None:
+            if scale is not None:
+                raise ValueError("scale belongs to a loss; give loss= as well")
+            return None
+        checks.require_choice("loss", loss, tuple(SHAPES))
+        others[f"cov_type={cov_type!r}"] = cov_type != "classical"
+        for name in (name for name, given in others.items() if given):
+            raise ValueError(f"a loss is not supported with {name}")
+        if scale is None:
+            return Loss(loss, None)
+        if isinstance(scale, bool) or not isinstance(scale, numbers.Real):
+            raise TypeError(f"scale must be a number or None, not {scale!r}")
+        if not 0 < float(scale) < np.inf:
+            raise ValueError(f"scale must be positive and finite, not {scale}")
+        return Loss(loss, float(scale))
+
+    def measure(self, sizes: Floats, prior: Floats | None) -> Floats:
+        """The scale of each row of absolute weighted residuals."""
+        if self.scale is not None:
+            return np.full(len(sizes), self.scale)
+        if prior is None or prior.all():
+            return np.median(sizes, axis=1) / NORMAL_MAD
+        ordered = np.sort(np.where(prior > 0, sizes, np.inf), axis=1)
+        rows, count = np.arange(len(sizes)), np.count_nonzero(prior, axis=1)
+        return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / (2 * NORMAL_MAD)
+
+    def standardize(self, sizes: Floats, scale: Floats) -> Floats:
+        """|z|. At a scale of zero, it is zero for the rows that fit and huge for the others."""
+        unit = scale * (SHAPES[self.name].tuning if self.scale is None else 1)
+        return sizes / np.maximum(unit, np.finfo(float).tiny)[:, None]
+
+    def weights(self, sizes: Floats, scale: Floats, prior: Floats | None) -> Floats:
+        with np.errstate(all="ignore"):
+            weights = SHAPES[self.name].weight(self.standardize(sizes, scale))
+        return weights if prior is None else weights * prior
+
+    def cautious_weights(self, r: Floats, prior: Floats | None) -> Floats:
+        """Weights for the residuals of a mere guess, which only limit the pull of the largest."""
+        huber, sizes = Loss("huber", None), weighted_sizes(r, prior)
+        scale = np.maximum(huber.measure(sizes, prior), np.quantile(sizes, 0.9, axis=1))
+        return huber.weights(sizes, np.where(scale > 0, scale, np.inf), prior)
+
+    def pseudo_observations(
+        self, Y: Floats, found: Reweighted, prior: Floats | None, parameters: Any
+    ) -> Floats:
+        """Responses whose least-squares fit is the robust one, with Huber's first covariance.
+
+        They are the fitted values plus K·ψ/mean(ψ′), where K = 1 + (p/m)·var(ψ′)/mean(ψ′)².
+        """
+        r, present = found.residuals, True if prior is None else prior > 0
+        sizes = weighted_sizes(r, prior)
+        count = Y.shape[1] if prior is None else np.count_nonzero(prior, axis=1)
+        with np.errstate(all="ignore"):
+            slopes = SHAPES[self.name].slope(self.standardize(sizes, found.scale))
+            mean, variance = slopes.mean(axis=1, where=present), slopes.var(axis=1, where=present)
+            factor = np.where(mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan)
+            pull = factor[:, None] * self.weights(sizes, found.scale, None) * r
+            return np.where(present, Y - r + pull, 0)
+
+    def usable(self, pseudo: Floats, y: Floats, converged: bool) -> Floats:
+        """One problem's pseudo-observations, or y itself if a failed fit has left none."""
+        if np.isfinite(pseudo).all():
+            return pseudo
+        if converged or self.scale is not None:
+            raise ValueError(f"too few residuals lie within the scale of the {self.name} loss; use a larger scale")
+        return y
+
+    def note(self) -> str:
+        return f"The loss is {self.name}; rms, sigma and r2 are those of the pseudo-observations."
+
+
+def weighted_sizes(r: Floats, prior: Floats | None) -> Floats:
+    """√w·|r|, which is zero in an absent row whatever r is there."""
+    return abs(r) if prior is None else np.where(prior > 0, abs(r), 0) * np.sqrt(prior)
+
+
+def reweight(
+    loss: Loss, refit: Callable[[Array, Floats], Floats], Y: Floats, r: Floats, prior: Floats | None
+) -> Reweighted:
+    """Iterate from the residuals r of a first fit, which are overwritten.
+
+    `refit(members, weights)` fits some problems again and returns their residuals, or NaN for one
+    that fails. Each problem ends by itself, so its result does not depend on the others.
+    """
+    count = len(r)
+    scale, converged, last = np.full(count, np.nan), np.zeros(count, bool), np.full(count, np.nan)
+    # Where most rows fit exactly, the scale stops at the rounding of the responses.
+    rounding = 4 * limits.U * Loss("huber", None).measure(weighted_sizes(Y, prior), prior)
+    members = np.flatnonzero(np.isfinite(weighted_sizes(r, prior)).all(axis=1))
+    for _ in range(MOST_REWEIGHTINGS):
+        if not len(members):
+            break
+        rows = slice(None) if len(members) == count else members
+        own = None if prior is None else prior[rows]
+        sizes = weighted_sizes(r[rows], own)
+        scale[rows] = loss.measure(sizes, own)
+        if loss.scale is None:
+            scale[rows] = np.maximum(scale[rows], rounding[rows])
+        weights = loss.weights(sizes, scale[rows], own)
+        new = refit(members, weights)
+        # A row that has lost its weight counts for as little here.
+        with np.errstate(all="ignore"):
+            change = weighted_sizes(new - r[rows], weights).max(axis=1)
+            rate = np.where(change < last[rows], change / (last[rows] - change), 1)
+        done = change * np.minimum(rate, 1e3) <= REMAINING_CHANGE * scale[rows] + rounding[rows]
+        done |= (change >= last[rows]) & (change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows])
+        good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
+        r[members[good]], last[rows], converged[rows] = new[good], change, done & good
+        members = members[good & ~done]
+    return Reweighted(r, scale, converged)

@@ -1,0 +1,91 @@
+# The way into the nonlinear iteration from Python, which supplies the values of f.
+
+def curve_rank_tol(double roundoff, bint has_jacobian):
+    """The least relative singular value that a Jacobian can show."""
+    return RANK_TOL if has_jacobian else DIFFERENCE_MARGIN * roundoff ** (2.0 / 3)
+
+
+def fit_curves(
+    evaluate, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights, cnp.ndarray starts,
+    cnp.ndarray lower, cnp.ndarray upper, double roundoff, Py_ssize_t slots=1, bint iterates=True,
+    cnp.ndarray triangles=None, cnp.ndarray jacobians=None,
+):
+    """Fit each row of Y; return the parameters, their errors for σ = 1, ‖r‖ and `converged`.
+
+    Every array is contiguous, with a row a problem. `evaluate(theta)` gives m values,
+    `evaluate_many(points)` a row of them for each row of points, and `differentiate(theta)` the
+    transposed Jacobian; the last two may be None. Up to `slots` problems are in hand at once, and
+    one that ends gives its place to the next. Without `iterates`, each is only linearized.
+    """
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Workspace* memory = &scratch.memory
+    cdef Py_ssize_t count = Y.shape[0], m = Y.shape[1], n = starts.shape[1]
+    cdef Py_ssize_t i, j, k, waiting, following = 0, busy = 0
+    cdef CurveSettings settings = CurveSettings(
+        m, n, round_up(m, LANES), differentiate is not None, iterates, weights is not None,
+        roundoff, roundoff ** (1.0 / 3), sqrt(roundoff),
+        curve_rank_tol(roundoff, differentiate is not None),
+        take_doubles(memory, (n + 1) * CURVE_BLOCK), take_doubles(memory, n + 1),
+    )
+    results = np.empty((count, n)), np.empty((count, n)), np.empty(count), np.empty(count, bool)
+    cdef CurveResults out = CurveResults(
+        <double*>entries_of(results[0]), <double*>entries_of(results[1]),
+        <double*>entries_of(results[2]), <char*>entries_of(results[3], cnp.NPY_BOOL),
+        <double*>entries_of(triangles), <double*>entries_of(jacobians),
+    )
+    cdef const double* y = doubles(Y)
+    cdef const double* w = NULL if weights is None else doubles(weights, count * m)
+    cdef const double* start = doubles(starts, count * n)
+    cdef const double* low = doubles(lower, count * n)
+    cdef const double* high = doubles(upper, count * n)
+    cdef const double* values
+    cdef cnp.ndarray answer, points
+    cdef LaneSolver solver
+    open_lane_solver(memory, n, 1, NULL, &solver)
+    slots = 1 if evaluate_many is None else min(slots, count)
+    cdef Curve* curves = <Curve*>take_zeros(memory, slots * sizeof(Curve))
+    cdef Py_ssize_t* asking = take_indices(memory, slots)
+    for i in range(slots):
+        open_curve(memory, &settings, curves + i)
+        curves[i].member = -1
+
+    while True:
+        PyErr_CheckSignals()
+        with nogil:
+            solve_curves(curves, slots, &solver)
+            waiting = 0
+            for i in range(slots):
+                if curves[i].stage == CURVE_ENDED and curves[i].member >= 0:
+                    report_curve(memory, curves + i, &out)
+                    curves[i].member, busy = -1, busy - 1
+                if curves[i].member < 0 and following < count:
+                    k, following, busy = following, following + 1, busy + 1
+                    curves[i].member = k
+                    start_curve(
+                        curves + i, y + k * m, w + k * m if w else NULL, start + k * n, low + k * n,
+                        high + k * n,
+                    )
+                if curves[i].stage <= AT_LAST_TRIAL:
+                    asking[waiting] = i
+                    waiting += 1
+        if not busy:
+            return results
+        if waiting:
+            if waiting == 1:
+                answer = evaluate(array_of(curves[asking[0]].point, (n,)))
+            else:
+                points = np.empty((waiting, n), order="F")
+                for i in range(waiting):
+                    for j in range(n):
+                        (<double*>points.data)[j * waiting + i] = curves[asking[i]].point[j]
+                answer = evaluate_many(points)
+            values = doubles(answer, waiting * m)
+            with nogil:
+                for i in range(waiting):
+                    take_values(curves + asking[i], values + i * m)
+        for i in range(slots):
+            if curves[i].stage == WANTS_JACOBIAN:
+                answer = differentiate(array_of(curves[i].point, (n,)))
+                values = doubles(answer, n * m)
+                with nogil:
+                    take_jacobian(curves + i, values)

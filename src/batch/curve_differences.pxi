@@ -1,0 +1,128 @@
+# The Jacobian of a curve by differences, one value of f at a time and never outside the bounds.
+#
+# Forward differences serve far from the minimum. Central ones search for a length that is long
+# enough to show and short enough not to bend. The size of a parameter says little about that: it
+# may be zero, or a date. The functions that take values return whether the Jacobian is complete.
+
+cdef inline double natural_length(const Parameter* p) noexcept nogil:
+    """The change in a parameter over which f is thought to bend."""
+    return p.stretch * (fabs(p.value) if p.value else 1)
+
+
+cdef bint start_column(Curve* curve, Py_ssize_t j) noexcept nogil:
+    """Ask for the first value of the next column from j on."""
+    cdef const CurveSettings* settings = curve.settings
+    cdef Parameter* p = curve.parameters + j
+    cdef double length
+    while j < settings.n and p.lower == p.upper:
+        memset(curve.J + j * settings.padded, 0, settings.padded * sizeof(double))
+        curve.scales[j] = 1
+        j, p = j + 1, p + 1
+    reset_point(curve)
+    if j == settings.n:
+        return True
+    memset(&curve.difference, 0, sizeof(Difference))
+    curve.difference.column = j
+    if curve.central:
+        # A stretch that has grown belongs to a value near zero, which may since have been left.
+        p.stretch = min(p.stretch, 1)
+        curve.difference.length = settings.central_step * natural_length(p)
+        ask_first_side(curve)
+        return False
+    length = settings.forward_step * natural_length(p)
+    curve.point[j] = within_bounds(p, p.value + (length if p.value + length <= p.upper else -length))
+    curve.stage = AT_FORWARD
+    return False
+
+
+cdef bint take_forward(Curve* curve, const double* given) noexcept nogil:
+    cdef Py_ssize_t i, j = curve.difference.column
+    cdef double* column = curve.J + j * curve.settings.padded
+    cdef double offset = curve.point[j] - curve.parameters[j].value
+    cdef double usual = curve.settings.forward_step * curve.magnitude
+    cdef vec slope, total = splat(0), inverse = splat(1 / offset)
+    for i from 0 <= i < curve.settings.m by LANES:
+        slope = (weighted_rows(curve, given, i) - vload(curve.values + i)) * inverse
+        vstore(column + i, slope)
+        total = total + vabs(slope)
+    if not usual / FORWARD_RANGE < vsum(total) * fabs(offset) < usual * FORWARD_RANGE:
+        curve.central = True
+        start_column(curve, j)
+        curve.central = False
+        return False
+    curve.scales[j] = scale_for(vsum(total))
+    return start_column(curve, j + 1)
+
+
+cdef void ask_first_side(Curve* curve) noexcept nogil:
+    """Choose a point on each side, or two on one side if a bound is in the way."""
+    cdef Difference* d = &curve.difference
+    cdef const Parameter* p = curve.parameters + d.column
+    cdef double above = p.upper - p.value, below = p.value - p.lower
+    d.length = max(d.length, 4 * DBL_EPSILON * fabs(p.value))
+    if min(above, below) >= d.length:
+        d.first, d.second = -d.length, d.length
+    else:
+        d.second = min(2 * d.length, above) if above >= below else -min(2 * d.length, below)
+        d.first = d.second / 2
+    curve.point[d.column] = within_bounds(p, p.value + d.first)
+    d.first, curve.stage = curve.point[d.column] - p.value, AT_FIRST_SIDE
+
+
+cdef void take_first_side(Curve* curve, const double* given) noexcept nogil:
+    cdef Difference* d = &curve.difference
+    cdef const Parameter* p = curve.parameters + d.column
+    store_rows(curve, given, curve.other)
+    curve.point[d.column] = within_bounds(p, p.value + d.second)
+    d.second, curve.stage = curve.point[d.column] - p.value, AT_SECOND_SIDE
+
+
+cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
+    """Set the column to the slope of the parabola through the three points, and judge it."""
+    cdef const CurveSettings* settings = curve.settings
+    cdef Difference* d = &curve.difference
+    cdef Parameter* p = curve.parameters + d.column
+    cdef double* column = curve.J + d.column * settings.padded
+    cdef double span = d.second - d.first
+    cdef vec over_first = splat(1 / d.first), over_second = splat(1 / d.second)
+    cdef vec share = splat(d.first / span), slopes = splat(0), bends = splat(0), slope, change
+    cdef Py_ssize_t i
+    for i from 0 <= i < settings.m by LANES:
+        slope = (vload(curve.other + i) - vload(curve.values + i)) * over_first
+        change = (weighted_rows(curve, given, i) - vload(curve.values + i)) * over_second - slope
+        slope = slope - share * change
+        vstore(column + i, slope)
+        slopes, bends = slopes + vabs(slope), bends + vabs(change)
+    cdef double rise = vsum(slopes) * fabs(span), bend = vsum(bends) * fabs(d.first / span * d.second)
+    if not d.is_final and changes_length(curve, rise, bend):
+        ask_first_side(curve)
+        return False
+    curve.scales[d.column] = scale_for(vsum(slopes))
+    if rise <= 64 * settings.roundoff * curve.magnitude or bend > rise:  # No slope has shown.
+        memset(column, 0, settings.padded * sizeof(double))
+        curve.scales[d.column], p.stretch = 1, 1
+    elif not d.is_final:
+        p.stretch *= d.length / (settings.central_step * natural_length(p))
+    return start_column(curve, d.column + 1)
+
+
+cdef bint changes_length(Curve* curve, double rise, double bend) noexcept nogil:
+    """Shorten a difference that bends, or lengthen one that hardly shows."""
+    cdef Difference* d = &curve.difference
+    cdef double step = curve.settings.central_step, u = curve.settings.roundoff
+    cdef bint is_straight = bend <= step * rise + 8 * u * curve.magnitude and isfinite(rise)
+    d.tries += 1
+    if d.last_bend and not bend < d.last_bend * rise:  # Noise has taken over, so go back.
+        curve.noise = max(curve.noise, d.last_bend)
+        d.length, d.is_final = 8 * d.length, True
+        return True
+    if d.tries == DIFFERENCE_TRIES:
+        return False
+    if not is_straight and d.length > 32 * DBL_EPSILON * fabs(curve.parameters[d.column].value):
+        d.length, d.has_shrunk = d.length / 8, True
+        d.last_bend = bend / rise if bend < NOISY_BEND * rise else 0
+        return True
+    if rise < step / 64 * curve.magnitude and not d.has_shrunk and fabs(d.second) > d.length / 2:
+        d.length *= 64
+        return True
+    return False

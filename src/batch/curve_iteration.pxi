@@ -1,0 +1,339 @@
+# The Levenberg–Marquardt iteration: what a curve does with each answer that it is given.
+#
+# A round takes the Jacobian, judges the point by its Gauss–Newton step, and tries steps within a
+# trust region until one lowers the sum of squares. Only that judgement can end in `converged`.
+
+cdef void start_curve(
+    Curve* curve, const double* y, const double* weights, const double* start, const double* lower,
+    const double* upper,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef Parameter* p
+    if weights:
+        for i in range(curve.settings.padded):
+            curve.roots[i] = sqrt(weights[i]) if i < curve.settings.m else 0
+    store_rows(curve, y, curve.y)
+    for j in range(curve.settings.n):
+        p = curve.parameters + j
+        p.lower, p.upper, p.stretch = lower[j], upper[j], 1
+        p.value = p.start = p.best = within_bounds(p, start[j])
+    curve.best_size, curve.clear_rank, curve.converged = INFINITY, 0, False
+    start_attempt(curve, BY_COLUMNS)
+
+
+cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
+    """Later attempts start a little aside, each parameter differently, to break any symmetry."""
+    cdef Py_ssize_t j, n = curve.settings.n
+    cdef Parameter* p
+    for j in range(n):
+        p = curve.parameters + j
+        p.value = p.best if attempt == FROM_BEST else p.start
+        if attempt == BY_PARAMETERS or attempt == BY_SHORT_STEPS:
+            p.stretch = min(p.stretch, 1)
+            p.value = within_bounds(p, p.value + 1e-3 * (j + 1) / n * natural_length(p))
+        p.metric, p.cuts, p.tried_alone = 0, 0, attempt == BY_SHORT_STEPS
+    reset_point(curve)
+    curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
+    curve.radius, curve.damping, curve.last_gain = 0, 0, 0
+    curve.was_blind, curve.has_moved = False, False
+    curve.precise = (
+        attempt != BY_COLUMNS or curve.settings.has_jacobian or not curve.settings.iterates
+        or curve.settings.roundoff > DBL_EPSILON
+    )
+
+
+cdef void end_attempt(Curve* curve, bint is_stationary) noexcept nogil:
+    """A stationary point below full rank is a plateau, unless the model never has a higher one."""
+    cdef Py_ssize_t j, n = curve.settings.n, flat = 0
+    cdef double size = sqrt(curve.cost) / curve.scales[n]
+    for j in range(n):
+        flat += curve.parameters[j].hold == HELD_AS_FLAT
+    if is_stationary and (curve.rank == n or sqrt(curve.cost) <= 64 * curve.rounding):
+        curve.converged, curve.stage = True, CURVE_ENDED
+    elif curve.attempt == FROM_BEST:
+        curve.converged = is_stationary and not flat and curve.rank >= curve.clear_rank
+        curve.stage = CURVE_ENDED
+    else:
+        if size < (1 - REMAINING_GAIN) * curve.best_size:
+            curve.best_size = size
+            for j in range(n):
+                curve.parameters[j].best = curve.parameters[j].value
+        start_attempt(curve, <CurveAttempt>(<int>curve.attempt + 1))
+
+
+cdef void take_values(Curve* curve, const double* given) noexcept nogil:
+    """Go on from the values of f at the curve's point."""
+    if curve.stage == AT_START:
+        store_rows(curve, given, curve.other)
+        move_to_trial(curve)
+        if isfinite(curve.misfit):
+            start_jacobian(curve)
+        else:
+            curve.cost, curve.scales[curve.settings.n] = NAN, 1
+            curve.attempt = FROM_BEST if curve.attempt == BY_COLUMNS else curve.attempt
+            end_attempt(curve, False)
+    elif curve.stage == AT_FORWARD:
+        if take_forward(curve, given):
+            linearize(curve)
+    elif curve.stage == AT_FIRST_SIDE:
+        take_first_side(curve, given)
+    elif curve.stage == AT_SECOND_SIDE:
+        if take_second_side(curve, given):
+            linearize(curve)
+    elif curve.stage == AT_LONE_TRIAL:
+        judge_lone_trial(curve, try_values(curve, given))
+    elif curve.stage == AT_TRIAL:
+        judge_trial(curve, try_values(curve, given))
+    else:
+        judge_last_trial(curve, try_values(curve, given))
+
+
+cdef void start_jacobian(Curve* curve) noexcept nogil:
+    curve.central, curve.noise, curve.rejections = curve.precise, 0, 0
+    if curve.settings.has_jacobian:
+        reset_point(curve)
+        curve.stage = WANTS_JACOBIAN
+    elif start_column(curve, 0):
+        linearize(curve)
+
+
+cdef void take_jacobian(Curve* curve, const double* columns) noexcept nogil:
+    cdef Py_ssize_t j, m = curve.settings.m, padded = curve.settings.padded
+    for j in range(curve.settings.n):
+        curve.scales[j] = scale_for(store_rows(curve, columns + j * m, curve.J + j * padded))
+    linearize(curve)
+
+
+cdef void linearize(Curve* curve) noexcept nogil:
+    """Sum a complete Jacobian, and bring the trust region's shape up to date."""
+    cdef Py_ssize_t j, n = curve.settings.n
+    cdef Parameter* p
+    cdef double length, extent = 0
+    sum_curve(curve)
+    cdef double reach = curve.magnitude / sqrt(curve.settings.m)
+    for j in range(n):
+        p, length = curve.parameters + j, sqrt(curve_gram(curve, j, j)) / curve.scales[j]
+        reach += length * fabs(p.value) * DBL_EPSILON / 2 / curve.settings.roundoff
+        if curve.attempt != BY_PARAMETERS:
+            p.metric = max(p.metric, length)
+        elif not p.metric or p.metric * fabs(p.value) * min(p.stretch, 1) > 1:
+            p.metric = 1 / natural_length(p)
+        if not curve.radius:
+            extent = hypot(extent, p.metric * min(fabs(p.value), natural_length(p)))
+    curve.rounding = curve.settings.roundoff * reach * curve.scales[n]
+    if not curve.radius:
+        extent = extent if extent else sqrt(curve.cost) / curve.scales[n]
+        curve.radius = extent if curve.attempt == BY_COLUMNS else extent / 20
+    if not curve.settings.iterates:
+        curve.stage = CURVE_ENDED
+    elif not isfinite(reach):
+        end_attempt(curve, False)
+    elif curve.has_moved or not tries_alone(curve):
+        start_full_step(curve)
+
+
+cdef inline void start_full_step(Curve* curve) noexcept nogil:
+    release_parameters(curve)
+    curve.stage, curve.is_damped = FULL_STEP, False
+
+
+cdef bint tries_alone(Curve* curve) noexcept nogil:
+    """An amplitude that starts far too small would let the first step throw all the others out."""
+    cdef Py_ssize_t j, chosen = -1, n = curve.settings.n
+    cdef Parameter* p = curve.parameters
+    cdef double z, step, value = 0
+    curve.predicted = 0
+    for j in range(n):
+        z = curve_gram(curve, j, n) / curve_gram(curve, j, j)
+        step = z * step_unit(curve, j)
+        if p[j].tried_alone or not fabs(step) > WILD_STEP * fabs(p[j].value) > 0:
+            continue
+        if p[j].lower < p[j].value + step < p[j].upper:
+            if z * curve_gram(curve, j, n) > curve.predicted:
+                chosen, value, curve.predicted = j, p[j].value + step, z * curve_gram(curve, j, n)
+    if chosen < 0:
+        return False
+    reset_point(curve)
+    curve.point[chosen], p[chosen].tried_alone, curve.stage = value, True, AT_LONE_TRIAL
+    return True
+
+
+cdef void judge_lone_trial(Curve* curve, double cost) noexcept nogil:
+    """So long a step is kept only if f has proved to be linear in that parameter."""
+    cdef Py_ssize_t j
+    if fabs(curve.cost - cost - curve.predicted) <= 1e-3 * curve.predicted:
+        move_to_trial(curve)
+        curve.radius, curve.has_moved = 0, True
+        for j in range(curve.settings.n):
+            curve.parameters[j].metric = 0
+        start_jacobian(curve)
+    elif not tries_alone(curve):
+        start_full_step(curve)
+
+
+cdef void take_solution(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Go on from the solution in a lane. A curve that keeps its stage has its system solved again."""
+    if curve.stage == FULL_STEP:
+        if not (holds_dependent(curve, solver, lane) or holds_at_limit(curve)):
+            judge_point(curve)
+    elif curve.stage == DAMPED_STEP or not adjusts_damping(curve, solver, lane):
+        curve.stage = DAMPED_STEP
+        if not holds_at_limit(curve):
+            try_damped_step(curve)
+
+
+cdef inline double cost_rounding(const Curve* curve) noexcept nogil:
+    """The least change in the scaled sum of squares that means anything."""
+    return 8 * (curve.rounding * sqrt(curve.cost) + DBL_EPSILON * curve.cost)
+
+
+cdef inline bint is_settled(const Curve* curve) noexcept nogil:
+    cdef double share = max(SETTLED_GAIN, curve.settings.rank_tol, min(4 * curve.noise, MOST_NOISE))
+    return curve.gain <= share * sqrt(curve.cost) + 64 * curve.rounding
+
+
+cdef void judge_point(Curve* curve) noexcept nogil:
+    """Decide, from the Gauss–Newton step, whether to end or which step to try."""
+    cdef Py_ssize_t j, n = curve.settings.n
+    cdef const Parameter* p = curve.parameters
+    cdef double size = sqrt(curve.cost), last = curve.last_gain * curve.scales[n]
+    cdef bint stops_short = False
+    curve.predicted = predict_reduction(curve)
+    curve.gain, curve.rank = sqrt(fabs(curve.predicted)), 0
+    for j in range(n):
+        curve.rank += p[j].hold != HELD_AS_FLAT and p[j].hold != HELD_AS_DEPENDENT
+        stops_short |= p[j].hold == HELD_AT_LIMIT and p[j].lower < p[j].limit < p[j].upper
+    cdef double forecast = curve.gain * curve.gain / last if curve.gain < last else curve.gain
+    cdef bint is_last = (
+        curve.gain <= 2 * curve.rounding
+        or (curve.gain <= LAST_GAIN * size and forecast <= REMAINING_GAIN * size)
+        or (curve.was_blind and curve.gain >= last and is_settled(curve))
+    )
+    if curve.central and is_last and not stops_short:
+        curve.stage = AT_LAST_TRIAL
+    elif curve.steps >= CURVE_STEPS * (n + 1):
+        end_attempt(curve, curve.central and is_settled(curve))
+    elif curve.step_length <= 1.1 * curve.radius or (is_settled(curve) and not curve.rejections):
+        curve.precise |= forecast <= FORWARD_GAIN * size + 64 * curve.rounding
+        curve.stage = AT_TRIAL
+    else:
+        start_damping(curve)
+
+
+cdef void try_damped_step(Curve* curve) noexcept nogil:
+    curve.predicted = predict_reduction(curve)
+    if curve.predicted > cost_rounding(curve):
+        curve.stage = AT_TRIAL
+    elif not curve.rejections and curve.predicted >= 0:  # The region is too small to show anything.
+        curve.radius, curve.steps = 16 * curve.radius, curve.steps + 1
+        start_full_step(curve)
+    else:
+        stall(curve)
+
+
+cdef void stall(Curve* curve) noexcept nogil:
+    """No step helps. That is the end, unless forward differences may be to blame."""
+    if not curve.central:
+        curve.precise, curve.radius, curve.last_gain = True, 0, 0
+        start_jacobian(curve)
+        return
+    end_attempt(curve, is_settled(curve))
+
+
+cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
+    """Resize the trust region, and move if the sum of squares fell.
+
+    Near the minimum that sum cannot show a fall, and a full step is taken blindly unless it rises.
+    """
+    cdef Py_ssize_t j
+    cdef Parameter* p = curve.parameters
+    cdef double fall = curve.cost - cost, ratio = fall / curve.predicted
+    cdef bint is_blind = curve.predicted <= cost_rounding(curve) and -fall <= cost_rounding(curve)
+    curve.steps += 1
+    if not (is_blind or ratio >= 0.25):
+        curve.radius = min(curve.radius, curve.step_length) * (0.5 if ratio > -1 else 0.25)
+    elif ratio >= 0.75 or not curve.is_damped:
+        curve.radius = max(2 * curve.step_length, curve.radius if is_blind else 0)
+    if is_blind or (fall > 0 and ratio >= 1e-4):
+        for j in range(curve.settings.n):
+            if p[j].hold == HELD_AT_LIMIT:
+                p[j].cuts += 1
+            elif not p[j].hold:
+                p[j].cuts = 0
+        move_to_trial(curve)
+        curve.last_gain = curve.gain / curve.scales[curve.settings.n]
+        curve.was_blind, curve.has_moved = is_blind and curve.central, True
+        curve.precise |= is_blind
+        start_jacobian(curve)
+    elif curve.radius > 0 and curve.steps < CURVE_STEPS * (curve.settings.n + 1):
+        curve.rejections += 1
+        start_damping(curve)
+    else:
+        stall(curve)
+
+
+cdef void judge_last_trial(Curve* curve, double cost) noexcept nogil:
+    if cost <= curve.cost + cost_rounding(curve):
+        move_to_trial(curve)
+        curve.cost = cost
+    end_attempt(curve, True)
+
+
+cdef int solve_curves(Curve* curves, Py_ssize_t count, LaneSolver* solver) except -1 nogil:
+    """Solve systems, LANES at a time, until no curve waits for one."""
+    cdef Curve* seated[LANES]
+    cdef Py_ssize_t i, kept, filled = 0, following = 0, n = solver.n
+    cdef bint searches
+    while True:
+        while filled < LANES and following < count:
+            if FULL_STEP <= curves[following].stage <= DAMPED_STEP:
+                seated[filled] = curves + following
+                filled += 1
+            following += 1
+        if not filled:
+            return 0
+        memset(solver.G, 0, n * (n + 1) * sizeof(ddv))
+        for i in range(filled):
+            load_system(seated[i], solver, i)
+        solve_lanes(solver)
+        searches = False
+        for i in range(filled):
+            read_step(seated[i], solver, i)
+            searches |= seated[i].stage == DAMPING_SEARCH
+        if searches:
+            substitute(solver.G, n, n + 1, solver.X, 1, 1, True)
+        kept = 0
+        for i in range(filled):
+            take_solution(seated[i], solver, i)
+            if FULL_STEP <= seated[i].stage <= DAMPED_STEP:
+                seated[kept] = seated[i]
+                kept += 1
+        filled = kept
+
+
+ctypedef struct CurveResults:
+    # Each has an entry, or a row, for every member. The last two may be null.
+    double* params
+    double* errors
+    double* sizes
+    char* converged
+    double* triangles
+    double* jacobians
+
+
+cdef int report_curve(Workspace* memory, const Curve* curve, CurveResults* out) except -1 nogil:
+    cdef Py_ssize_t j, k = curve.member, n = curve.settings.n, m = curve.settings.m
+    out.sizes[k], out.converged[k] = sqrt(curve.cost) / curve.scales[n], curve.converged
+    for j in range(n):
+        out.params[k * n + j], out.errors[k * n + j] = curve.parameters[j].value, NAN
+    if not isfinite(curve.misfit):  # There is no Jacobian.
+        return 0
+    if out.jacobians:
+        for j in range(n):
+            memcpy(
+                out.jacobians + (k * n + j) * m, curve.J + j * curve.settings.padded,
+                m * sizeof(double),
+            )
+    return find_errors(
+        memory, curve, out.errors + k * n, out.triangles + k * n * n if out.triangles else NULL
+    )

@@ -1,0 +1,202 @@
+# The steps of curves: (JᵀJ + λD²)z = Jᵀr within the bounds, one curve in each lane of the solver.
+#
+# The damping λ is found as in Moré, "The Levenberg–Marquardt algorithm: implementation and theory"
+# (1978). Bounds are met by holding, one at a time, the first parameter that reaches its limit, so
+# the linear model falls at every stage.
+
+cdef inline double step_unit(const Curve* curve, Py_ssize_t j) noexcept nogil:
+    return curve.scales[j] / curve.scales[curve.settings.n]
+
+
+cdef inline double scaled_metric(const Curve* curve, Py_ssize_t j) noexcept nogil:
+    """Dⱼ, kept within a range in which it can be squared."""
+    return min(max(curve.parameters[j].metric * curve.scales[j], 1e-100), 1e100)
+
+
+cdef void release_parameters(Curve* curve) noexcept nogil:
+    """Hold only what is pinned, what the gradient presses on a bound, and what has no effect."""
+    cdef Py_ssize_t j, n = curve.settings.n
+    cdef Parameter* p
+    cdef double descent
+    for j in range(n):
+        p, descent = curve.parameters + j, curve_gram(curve, j, n)
+        p.z, p.feasible, p.hold = 0, 0, NOT_HELD
+        if p.lower == p.upper:
+            p.hold = HELD_BY_BOUND
+        elif curve_gram(curve, j, j) == 0:
+            p.hold = HELD_AS_FLAT
+        elif (p.value == p.lower and descent < 0) or (p.value == p.upper and descent > 0):
+            p.hold = HELD_BY_BOUND
+
+
+cdef void load_system(const Curve* curve, LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Fill a lane. A parameter that is held gets a row of the identity."""
+    cdef Py_ssize_t i, j, n = solver.n, ld = n + 1
+    cdef const Parameter* p = curve.parameters
+    cdef double damping = 0 if curve.stage == FULL_STEP else curve.damping
+    cdef dd entry, right
+    for i in range(n):
+        right = curve.G[i * ld + n]
+        for j in range(n):
+            entry = curve.G[i * ld + j]
+            if p[j].hold == HELD_AT_LIMIT:
+                right = multiply_add(entry, dd(-p[j].z, 0), right)
+            if p[i].hold or p[j].hold:
+                entry = dd(i == j, 0)
+            elif i == j and damping:
+                entry = add(entry, dd(damping * scaled_metric(curve, i) ** 2, 0))
+            set_lane(solver.G + i * ld + j, lane, entry)
+        set_lane(solver.G + i * ld + n, lane, dd(0, 0) if p[i].hold else right)
+
+
+cdef void read_step(Curve* curve, LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Take z from a lane, and leave there D²z/‖Dz‖, from which the search finds its slope."""
+    cdef Py_ssize_t j, n = solver.n
+    cdef Parameter* p = curve.parameters
+    cdef double squares = 0, weight
+    for j in range(n):
+        if not p[j].hold:
+            p[j].z = in_lane(&solver.X[j].hi, lane)
+        squares += (scaled_metric(curve, j) * p[j].z) ** 2
+    curve.step_length = sqrt(squares) / curve.scales[n]
+    if curve.stage == DAMPING_SEARCH:
+        for j in range(n):
+            weight = scaled_metric(curve, j)
+            set_lane(solver.X + j, lane, dd(weight * p[j].z / sqrt(squares) * weight, 0))
+
+
+cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Hold the first column that depends on those before it, if any. Otherwise note the rank."""
+    cdef Py_ssize_t j, n = solver.n
+    cdef Parameter* p = curve.parameters
+    cdef double pivot
+    cdef int clear = 0
+    for j in range(n):
+        if p[j].hold:
+            continue
+        pivot = in_lane(solver.triangle + j * n + j, lane)
+        if not pivot > curve.settings.rank_tol:
+            p[j].hold, p[j].z, p[j].feasible = HELD_AS_DEPENDENT, 0, 0
+            return True
+        clear += pivot > CLEAR_MARGIN * max(curve.settings.rank_tol, curve.noise)
+    if curve.central:
+        curve.clear_rank = max(curve.clear_rank, clear)
+    return False
+
+
+cdef bint holds_at_limit(Curve* curve) noexcept nogil:
+    """Go toward z until a parameter reaches its limit, and hold that one."""
+    cdef Py_ssize_t j, first = -1, n = curve.settings.n
+    cdef Parameter* p = curve.parameters
+    cdef double limit, room, share, least = 1, first_limit = 0
+    cdef int patience = 2 if curve.attempt == BY_COLUMNS else 8
+    for j in range(n):
+        limit = p[j].upper if p[j].z > 0 else p[j].lower
+        if p[j].hold or not isfinite(limit):
+            continue
+        if p[j].cuts < patience:
+            limit -= (1 - BOUND_SHARE) * (limit - p[j].value)
+        room = (limit - p[j].value) / step_unit(curve, j)
+        share = (room - p[j].feasible) / (p[j].z - p[j].feasible)
+        if fabs(p[j].z) > fabs(room) and share <= least:
+            first, least, first_limit = j, share, limit
+    if first < 0:
+        return False
+    for j in range(n):
+        p[j].feasible += least * (p[j].z - p[j].feasible)
+    p[first].hold, p[first].limit = HELD_AT_LIMIT, first_limit
+    p[first].z = (first_limit - p[first].value) / step_unit(curve, first)
+    return True
+
+
+cdef void start_damping(Curve* curve) noexcept nogil:
+    cdef Py_ssize_t j, n = curve.settings.n
+    cdef double squares = 0
+    release_parameters(curve)
+    for j in range(n):
+        if not curve.parameters[j].hold:
+            squares += (curve_gram(curve, j, n) / scaled_metric(curve, j)) ** 2
+    curve.least_damping, curve.most_damping = 0, sqrt(squares) / (curve.radius * curve.scales[n])
+    curve.searches, curve.stage, curve.is_damped = 0, DAMPING_SEARCH, True
+    safeguard_damping(curve)
+
+
+cdef inline void safeguard_damping(Curve* curve) noexcept nogil:
+    if not curve.least_damping < curve.damping < curve.most_damping:
+        curve.damping = max(
+            curve.most_damping / 1000, sqrt(curve.least_damping) * sqrt(curve.most_damping)
+        )
+
+
+cdef bint adjusts_damping(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Take a Newton step on 1/‖Dz‖ = 1/radius, unless the step is within a tenth of the radius."""
+    cdef Py_ssize_t j
+    cdef double slope = 0, excess = curve.step_length / curve.radius - 1
+    curve.searches += 1
+    if fabs(excess) <= 0.1 or curve.searches == DAMPING_TRIES:
+        return False
+    if excess < 0:
+        curve.most_damping = curve.damping
+    else:
+        curve.least_damping = curve.damping
+    for j in range(solver.n):
+        slope += in_lane(&solver.X[j].hi, lane) ** 2
+    curve.damping += excess / slope
+    safeguard_damping(curve)
+    return True
+
+
+cdef double predict_reduction(Curve* curve) noexcept nogil:
+    """Set the point to θ + step, and return the fall 2zᵀJᵀr − ‖Jz‖² of the linear model."""
+    cdef Py_ssize_t i, j, n = curve.settings.n
+    cdef const Parameter* p = curve.parameters
+    cdef double fall = 0
+    cdef dd row
+    for i in range(n):
+        row = times(curve.G[i * (n + 1) + n], 2)
+        for j in range(n):
+            row = loose_multiply_add(curve.G[i * (n + 1) + j], dd(-p[j].z, 0), row)
+        fall += (row.hi + row.lo) * p[i].z
+        if p[i].hold == HELD_AT_LIMIT:
+            curve.point[i] = p[i].limit
+        else:
+            curve.point[i] = within_bounds(p + i, p[i].value + p[i].z * step_unit(curve, i))
+    return fall
+
+
+cdef int find_errors(Workspace* memory, const Curve* curve, double* errors, double* R) except -1 nogil:
+    """Set the roots of the diagonal of (JᵀJ)⁻¹, and R with RᵀR = JᵀJ unless it is null.
+
+    Parameters on a bound are left out, and get zero. Below full rank the others get NaN.
+    """
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t i, j, n = curve.settings.n, ld = 2 * n
+    cdef dd* G = <dd*>take_zeros(memory, n * ld * sizeof(dd))
+    cdef double* norms = take_doubles(memory, n)
+    cdef double* T = <double*>take_zeros(memory, n * n * sizeof(double))
+    cdef const Parameter* p = curve.parameters
+    cdef double squares
+    cdef bint is_regular = True
+    for i in range(n):
+        for j in range(i, n):
+            if is_on_bound(p + i) or is_on_bound(p + j):
+                G[i * ld + j] = dd(i == j, 0)
+            else:
+                G[i * ld + j] = curve.G[i * (n + 1) + j]
+        G[i * ld + n + i].hi = not is_on_bound(p + i)
+    factor_gram(G, n, ld, ld, NULL, norms, T)
+    for j in range(n):
+        is_regular &= T[j * n + j] > curve.settings.rank_tol
+    for j in range(n):
+        squares = 0
+        for i in range(n):
+            squares += G[i * ld + n + j].hi ** 2
+            if R:
+                R[i * n + j] = T[i * n + j] * norms[j] / curve.scales[j]
+        errors[j] = sqrt(squares) * curve.scales[j] if is_regular else NAN
+    rewind(memory, mark)
+    return 0
+
+
+cdef inline bint is_on_bound(const Parameter* p) noexcept nogil:
+    return p.value == p.lower or p.value == p.upper

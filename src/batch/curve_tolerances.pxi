@@ -1,0 +1,35 @@
+# The constants of the nonlinear iteration. The gain at a point is ‖J·step‖ for the Gauss–Newton
+# step, which is the part of the residual r that the linear model could still remove.
+
+# With values rounded to u, central differences are good to about u^(2/3) and forward ones to √u.
+# They can show singular values down to this many times that.
+cdef double DIFFERENCE_MARGIN = 43
+# A column adds to the rank beyond doubt if it passes that test by this further factor.
+cdef double CLEAR_MARGIN = 1000
+# A forward difference is trusted if it moves f by √u of its size, within this factor either way.
+cdef double FORWARD_RANGE = 1024
+# A difference that bends less than this is kept if a shorter step makes it no straighter.
+cdef double NOISY_BEND = 0.1
+# Noise in f excuses a gain of at most this share of ‖r‖.
+cdef double MOST_NOISE = 1e-3
+# A point where no step helps is a minimum if its gain is at most this share of ‖r‖.
+cdef double SETTLED_GAIN = 1e-5
+# The last step is due when the gain is below the first share of ‖r‖, so that J will hardly change,
+# and the gain that is forecast after the step is below the second.
+cdef double LAST_GAIN = 3e-7, REMAINING_GAIN = 1e-9
+# Central differences take over when the gain that is forecast is below this share of ‖r‖.
+cdef double FORWARD_GAIN = 1e-6
+# A parameter that would move by this many times its size, if it moved alone, is first tried alone.
+cdef double WILD_STEP = 10
+# A step first goes only this share of the way to a bound, where the model is often degenerate.
+cdef double BOUND_SHARE = 0.9
+
+cdef enum:
+    # Steps in one attempt, for each parameter and one more. NIST's longest valleys take 100.
+    CURVE_STEPS = 150
+    # Changes of length in one central difference, which span 21 orders of magnitude or more.
+    DIFFERENCE_TRIES = 24
+    # Solves in one search for the damping. Moré's method seldom needs more than three.
+    DAMPING_TRIES = 30
+    # Rows of a Jacobian that are summed at once, from the first-level cache.
+    CURVE_BLOCK = 256

@@ -1,0 +1,109 @@
+"""Robust losses."""
+
+import pickle
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.optimize import least_squares
+
+import lsqcore as lsq
+
+PSI = {
+    "huber": lambda z: np.clip(z, -1, 1),
+    "tukey": lambda z: z * np.maximum(1 - z * z, 0) ** 2,
+    "cauchy": lambda z: z / (1 + z * z),
+    "soft_l1": lambda z: z / np.sqrt(1 + z * z),
+}
+
+
+@pytest.fixture
+def rows(rng):
+    X = rng.standard_normal((120, 3))
+    return X, 1 + X @ [1, -2, 3] + rng.standard_normal(120) + 20 * (rng.random(120) < 0.1)
+
+
+def plane(X, p):
+    return p[0] + X @ p[1:]
+
+
+@pytest.mark.parametrize(("loss", "norm"), [("huber", "HuberT"), ("tukey", "TukeyBiweight")])
+def test_agrees_with_statsmodels(rows, loss, norm):
+    X, y = rows
+    model = sm.RLM(y, sm.add_constant(X), getattr(sm.robust.norms, norm)())
+    peer = model.fit(conv="coefs", tol=1e-14, maxiter=500)
+    frame = dict(zip("abcy", [*X.T, y], strict=True))
+    for fit in (
+        pickle.loads(pickle.dumps(lsq.regress(X, y, loss=loss))),
+        lsq.formula("y ~ a + b + c", frame, loss=loss),
+        lsq.nonlinear(plane, X, y, np.ones(4), loss=loss),
+    ):
+        assert fit.converged
+        assert_allclose([*fit.params, fit.scale], [*peer.params, peer.scale], 1e-9)
+        assert_allclose(fit.stderr, peer.bse, 1e-8)
+        assert f"The loss is {loss}" in fit.summary()
+
+
+@pytest.mark.parametrize("loss", PSI)
+def test_the_gradient_vanishes(rng, rows, loss):
+    (X, y), w = rows, rng.uniform(0.5, 2, 120)
+    fit = lsq.regress(X, y, loss=loss, scale=4, weights=w)
+    pull = w**0.5 * PSI[loss](w**0.5 * fit.residuals(X, y) / 4)
+    assert abs(pull @ sm.add_constant(X)).max() < 1e-10
+    assert fit.scale == 4
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy", "soft_l1"])
+def test_agrees_with_scipy(rng, loss):
+    def decay(t, p):
+        return p[0] * np.exp(-p[1] * t)
+
+    t = np.linspace(0, 4, 60)
+    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 60) + 3 * (rng.random(60) < 0.1)
+    tight = {"ftol": None, "xtol": 1e-15, "gtol": 1e-15, "jac": "cs"}
+    peer = least_squares(lambda p: decay(t, p) - y, [1, 1], loss=loss, f_scale=0.1, **tight)
+    assert_allclose(lsq.nonlinear(decay, t, y, [1, 1], loss=loss, scale=0.1).params, peer.x, 1e-7)
+
+
+@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("outlier", [0, 50, 1e12])
+def test_most_rows_fit_exactly(loss, outlier):
+    x = np.arange(30.0)
+    y = 1 + 2 * x + outlier * (x == 11)
+    for fit in (
+        lsq.regress(x, y, loss=loss),
+        lsq.nonlinear(lambda x, p: p[0] + p[1] * x, x, y, [3, 3], loss=loss),
+    ):
+        assert fit.converged
+        assert_allclose(fit.params, [1, 2], 1e-11)
+
+
+def test_responses_gaps_and_bases(rows):
+    X, y = rows
+    Y = np.column_stack([y, y[::-1]])
+    Y[5, 1] = np.nan
+    both = lsq.regress(X, Y, loss="huber", missing="drop")
+    second = lsq.regress(np.delete(X, 5, 0), np.delete(Y[:, 1], 5), loss="huber")
+    assert_allclose(both.params[:, 1], second.params, 1e-11)
+    assert_allclose([*both.stderr[:, 1], both.scale[1]], [*second.stderr, second.scale], 1e-11)
+    x = X[:, 0]
+    powers = lsq.regress(np.column_stack([x, x * x]), y, loss="huber")
+    assert_allclose(lsq.regress(x, y, basis=lsq.Polynomial(2), loss="huber").params, powers.params)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": "l1"}, "loss must be one of"),
+        ({"scale": 1}, "give loss="),
+        ({"loss": "huber", "scale": 0}, "positive"),
+        ({"loss": "huber", "ridge": 1}, "not supported"),
+        ({"loss": "huber", "bounds": (0, 1)}, "not supported"),
+        ({"loss": "huber", "cov_type": "hc1"}, "not supported"),
+        ({"loss": "tukey", "scale": 1e-9}, "larger scale"),
+    ],
+)
+def test_refusals(rows, options, message):
+    with pytest.raises(ValueError, match=message):
+        lsq.regress(*rows, **options)
