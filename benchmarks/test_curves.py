@@ -23,7 +23,10 @@ def test_nonlinear(race, rng, m, goal):
     t = np.linspace(-5, 5, m)
     y = peak(t, 3, 0.5, 1, 0.5) + rng.normal(0, 0.05, m)
     stderr, (_, cov) = race(
-        lambda: lsq.nonlinear(model, t, y, START).stderr, lambda: curve_fit(peak, t, y, START), 1, goal
+        lambda: lsq.nonlinear(model, t, y, START).stderr,
+        lambda: curve_fit(peak, t, y, START),
+        1,
+        goal,
     )
     assert close(stderr, np.sqrt(np.diag(cov)), 1e-3)
 

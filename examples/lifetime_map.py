@@ -18,7 +18,9 @@ movie = rng.poisson(decay(t, {"brightness": 400, "lifetime": lifetime, "backgrou
 movie[np.hypot(x, y)[..., 0] > 1] = np.nan  # These pixels lie outside the field of view.
 
 start = {"brightness": movie[..., 0], "lifetime": 1, "background": 0}
-fits = lsq.nonlinear_stack(decay, t, movie, start, bounds=({"lifetime": 0.01}, None), missing="drop")
+fits = lsq.nonlinear_stack(
+    decay, t, movie, start, bounds=({"lifetime": 0.01}, None), missing="drop"
+)
 print(f"{fits.converged.sum()} of {np.count_nonzero(fits.n)} pixels with data converged")
 
 panels = {"lifetime, ns": fits["lifetime"], "standard error, ns": fits.stderr[..., 1]}

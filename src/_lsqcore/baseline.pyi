@@ -195,6 +195,7 @@ def sum_path(
 def curve_rank_tol(roundoff: float, has_jacobian: bool) -> float: ...
 def fit_curves(
     evaluate: Any,
+    convert: Any,
     evaluate_many: Any,
     differentiate: Any,
     Y: _Floats,
@@ -207,4 +208,5 @@ def fit_curves(
     iterates: bool = True,
     triangles: _Floats | None = None,
     jacobians: _Floats | None = None,
+    first: _Floats | None = None,
 ) -> tuple[_Floats, _Floats, _Floats, _Array]: ...

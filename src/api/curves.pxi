@@ -5,10 +5,18 @@ def curve_rank_tol(double roundoff, bint has_jacobian):
     return RANK_TOL if has_jacobian else DIFFERENCE_MARGIN * roundoff ** (2.0 / 3)
 
 
+cdef inline bint is_float_vector(value, Py_ssize_t size) noexcept:
+    if not cnp.PyArray_CheckExact(value):
+        return False
+    cdef cnp.ndarray array = <cnp.ndarray>value
+    cdef bint plain = cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
+    return plain and cnp.PyArray_SIZE(array) == size
+
+
 def fit_curves(
-    evaluate, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights, cnp.ndarray starts,
+    evaluate, convert, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights, cnp.ndarray starts,
     cnp.ndarray lower, cnp.ndarray upper, double roundoff, Py_ssize_t slots=1, bint iterates=True,
-    cnp.ndarray triangles=None, cnp.ndarray jacobians=None,
+    cnp.ndarray triangles=None, cnp.ndarray jacobians=None, cnp.ndarray first=None,
 ):
     """Fit each row of Y; return the parameters, their errors for σ = 1, ‖r‖ and `converged`.
 
@@ -16,6 +24,8 @@ def fit_curves(
     `evaluate_many(points)` a row of them for each row of points, and `differentiate(theta)` the
     transposed Jacobian; the last two may be None. Up to `slots` problems are in hand at once, and
     one that ends gives its place to the next. Without `iterates`, each is only linearized.
+    `convert` makes a contiguous float64 vector of any other result of `evaluate`, or raises.
+    `first` has the values at the start of a single problem, if they are known.
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Workspace* memory = &scratch.memory
@@ -40,6 +50,7 @@ def fit_curves(
     cdef const double* high = doubles(upper, count * n)
     cdef const double* values
     cdef cnp.ndarray answer, points
+    cdef tuple shape = (n,)
     cdef LaneSolver solver
     open_lane_solver(memory, n, 1, NULL, &solver)
     slots = 1 if evaluate_many is None else min(slots, count)
@@ -71,8 +82,11 @@ def fit_curves(
         if not busy:
             return results
         if waiting:
-            if waiting == 1:
-                answer = evaluate(array_of(curves[asking[0]].point, (n,)))
+            if first is not None:
+                answer, first = first, None
+            elif waiting == 1:
+                result = evaluate(array_of(curves[asking[0]].point, shape))
+                answer = result if is_float_vector(result, m) else convert(result)
             else:
                 points = np.empty((waiting, n), order="F")
                 for i in range(waiting):
@@ -85,7 +99,7 @@ def fit_curves(
                     take_values(curves + asking[i], values + i * m)
         for i in range(slots):
             if curves[i].stage == WANTS_JACOBIAN:
-                answer = differentiate(array_of(curves[i].point, (n,)))
+                answer = differentiate(array_of(curves[i].point, shape))
                 values = doubles(answer, n * m)
                 with nogil:
                     take_jacobian(curves + i, values)

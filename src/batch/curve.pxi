@@ -14,8 +14,9 @@ cdef enum CurveStage:
 cdef enum CurveAttempt:
     # What is tried, in order, until one reaches a minimum of full rank. The first scales steps by
     # the columns of J, as MINPACK does. The second scales them by the parameters, and the third
-    # starts with short steps. The last resumes from the best point so far.
-    BY_COLUMNS, BY_PARAMETERS, BY_SHORT_STEPS, FROM_BEST
+    # starts with short steps. If they ended with dependent columns, probes look whether the rank is
+    # higher far from the start. The last attempt resumes from the best point so far.
+    BY_COLUMNS, BY_PARAMETERS, BY_SHORT_STEPS, PROBING_RANK, FROM_BEST
 
 cdef enum Hold:
     # Why a parameter is left out of the system.
@@ -67,6 +68,7 @@ ctypedef struct Curve:
     double noise  # the relative error of J, if f has proved to be noisy
     double gain, last_gain, best_size  # The last two are not scaled.
     double radius, damping, least_damping, most_damping, predicted, step_length
+    int probes  # that are still to be made
     int searches, rejections, rank, clear_rank
     bint precise, central  # whether differences are central from now on, and for this Jacobian
     bint is_damped, was_blind, has_moved, converged

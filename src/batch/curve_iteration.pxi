@@ -17,7 +17,7 @@ cdef void start_curve(
         p = curve.parameters + j
         p.lower, p.upper, p.stretch = lower[j], upper[j], 1
         p.value = p.start = p.best = within_bounds(p, start[j])
-    curve.best_size, curve.clear_rank, curve.converged = INFINITY, 0, False
+    curve.best_size, curve.clear_rank, curve.probes, curve.converged = INFINITY, 0, 0, False
     start_attempt(curve, BY_COLUMNS)
 
 
@@ -28,13 +28,15 @@ cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
     for j in range(n):
         p = curve.parameters + j
         p.value = p.best if attempt == FROM_BEST else p.start
-        if attempt == BY_PARAMETERS or attempt == BY_SHORT_STEPS:
+        if attempt == PROBING_RANK:
+            p.value *= 10.0 ** ((curve.probes + 1) // 2 * (1 if curve.probes % 2 else -1))
+        if BY_COLUMNS < attempt < FROM_BEST:
             p.stretch = min(p.stretch, 1)
             p.value = within_bounds(p, p.value + 1e-3 * (j + 1) / n * natural_length(p))
-        p.metric, p.cuts, p.tried_alone = 0, 0, attempt == BY_SHORT_STEPS
+        p.metric, p.cuts, p.hold, p.tried_alone = 0, 0, NOT_HELD, attempt >= BY_SHORT_STEPS
     reset_point(curve)
     curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
-    curve.radius, curve.damping, curve.last_gain = 0, 0, 0
+    curve.radius, curve.damping, curve.last_gain, curve.rank = 0, 0, 0, 0
     curve.was_blind, curve.has_moved = False, False
     curve.precise = (
         attempt != BY_COLUMNS or curve.settings.has_jacobian or not curve.settings.iterates
@@ -53,12 +55,20 @@ cdef void end_attempt(Curve* curve, bint is_stationary) noexcept nogil:
     elif curve.attempt == FROM_BEST:
         curve.converged = is_stationary and not flat and curve.rank >= curve.clear_rank
         curve.stage = CURVE_ENDED
+    elif curve.attempt == PROBING_RANK:
+        curve.probes -= 1
+        start_attempt(curve, PROBING_RANK if curve.probes else FROM_BEST)
     else:
+        if not flat and curve.clear_rank <= curve.rank < n:
+            curve.probes = RANK_PROBES
         if size < (1 - REMAINING_GAIN) * curve.best_size:
             curve.best_size = size
             for j in range(n):
                 curve.parameters[j].best = curve.parameters[j].value
-        start_attempt(curve, <CurveAttempt>(<int>curve.attempt + 1))
+        if curve.attempt == BY_SHORT_STEPS:
+            start_attempt(curve, PROBING_RANK if curve.probes else FROM_BEST)
+        else:
+            start_attempt(curve, BY_PARAMETERS if curve.attempt == BY_COLUMNS else BY_SHORT_STEPS)
 
 
 cdef void take_values(Curve* curve, const double* given) noexcept nogil:
@@ -209,8 +219,10 @@ cdef void judge_point(Curve* curve) noexcept nogil:
         or (curve.gain <= LAST_GAIN * size and forecast <= REMAINING_GAIN * size)
         or (curve.was_blind and curve.gain >= last and is_settled(curve))
     )
-    if curve.central and is_last and not stops_short:
-        curve.stage = AT_LAST_TRIAL
+    if curve.attempt == PROBING_RANK:
+        end_attempt(curve, False)
+    elif curve.central and is_last and not stops_short:
+        take_last_step(curve)
     elif curve.steps >= CURVE_STEPS * (n + 1):
         end_attempt(curve, curve.central and is_settled(curve))
     elif curve.step_length <= 1.1 * curve.radius or (is_settled(curve) and not curve.rejections):
@@ -218,6 +230,18 @@ cdef void judge_point(Curve* curve) noexcept nogil:
         curve.stage = AT_TRIAL
     else:
         start_damping(curve)
+
+
+cdef void take_last_step(Curve* curve) noexcept nogil:
+    """f is asked once more only near an exact fit, where the step changes the sum of squares."""
+    cdef Py_ssize_t j
+    if curve.gain > LAST_GAIN * sqrt(curve.cost):
+        curve.stage = AT_LAST_TRIAL
+        return
+    for j in range(curve.settings.n):
+        curve.parameters[j].value = curve.point[j]
+    curve.cost -= curve.predicted
+    end_attempt(curve, True)
 
 
 cdef void try_damped_step(Curve* curve) noexcept nogil:

@@ -31,5 +31,7 @@ cdef enum:
     DIFFERENCE_TRIES = 24
     # Solves in one search for the damping. Moré's method seldom needs more than three.
     DAMPING_TRIES = 30
+    # Looks at the rank, at a tenth, ten times, a hundredth and a hundred times the start.
+    RANK_PROBES = 4
     # Rows of a Jacobian that are summed at once, from the first-level cache.
     CURVE_BLOCK = 256

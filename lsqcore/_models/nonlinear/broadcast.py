@@ -38,9 +38,12 @@ class Broadcast:
             raise DoesNotBroadcast from error
         if result.shape != (count, self.m):
             raise DoesNotBroadcast
-        values = np.ascontiguousarray(result, float)
+        # The single call may write to the same buffer.
+        values = (
+            np.array(result, float, order="C") if checked else np.ascontiguousarray(result, float)
+        )
         for row, theta in checked:
-            if not self._agrees(values[row].copy(), model.values(self.u, self.m, theta)):
+            if not self._agrees(values[row], model.values(self.u, self.m, theta)):
                 raise DoesNotBroadcast
         return values
 

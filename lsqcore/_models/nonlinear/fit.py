@@ -67,7 +67,7 @@ class NonlinearFit(Fit):
 
     def predict(self, X: Data) -> Floats:
         """Return f(X, params)."""
-        return self._model.values(self._model.inputs(X), None, self._theta.copy()).copy()
+        return self._model.values(self._model.inputs(X), None, self._theta.copy())
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
@@ -150,19 +150,17 @@ def nonlinear(
     inputs, first = model.first_call(u, start, m)
     checks.require_finite({"f(u, theta0)": first}, w)
     count, free = m if w is None else np.count_nonzero(w), np.count_nonzero(lower < upper)
-    if count < max(1, free):
+    if count < max(1, int(free)):
         raise ValueError(f"too few rows: {count} for {free} parameters")
 
     rows = observed[None], None if w is None else w[None]
     problem, R = Problems(*rows, start[None], lower[None], upper[None]), np.empty((n, n))
     if chosen is None:
-        minima, used = model.minimize(inputs, problem, triangles=R), None
+        minima, used = model.minimize(inputs, problem, triangles=R, first=first), None
     else:
         minima, scales, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
         observed, used = chosen.usable(pseudo, observed, minima.converged[0]), scales.item()
     theta, size, converged = minima.params[0], minima.sizes.item(), minima.converged.item()
-    if not converged:
-        warn("the fit did not converge; try another start, or give jac", RuntimeWarning)
     active = np.zeros(n, int)
     if bounds is not None and converged:
         active += ((theta == upper) & (theta > lower)).astype(int)
@@ -177,8 +175,13 @@ def nonlinear(
     else:
         values, J = model.linearize(inputs, theta, box)
         checks.require_finite({"the Jacobian": J}, w)
-        sample, held = Sample(J, observed - values, w, clusters=ids), (lower == upper) | (active != 0)
+        sample, held = (
+            Sample(J, observed - values, w, clusters=ids),
+            (lower == upper) | (active != 0),
+        )
         parts, stderr = parts_from_rows(estimate, sample, held, bool(active.any()), cov_type), None
+    if not converged:
+        warn("the fit did not converge; try another start, or give jac", RuntimeWarning)
     shared = parts, ["y"], True, str(cov_type), missing == "drop"
     return NonlinearFit(*shared, converged, active, model, theta, box, stderr)
 
@@ -189,7 +192,7 @@ def _read_observations(
     """The observations and their weights, which are zero in the rows that are dropped."""
     checks.require_choice("missing", missing, ("raise", "drop"))
     is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64
-    observed = np.require(y if is_clean else as_real_column("y", y), float, "CA")
+    observed = np.require(y if is_clean else as_real_column("y", y), float, ["C", "A"])
     m = len(observed)
     w = checks.as_weights(weights, (m,))
     if missing == "drop":
@@ -198,7 +201,7 @@ def _read_observations(
             absent |= is_missing(as_labels("ids", ids, m)[:])
         w = np.where(absent, 0.0, 1.0 if w is None else w) if absent.any() else w
     checks.require_finite({"y": observed}, w)
-    return observed, None if w is None else np.require(w, float, "CA")
+    return observed, None if w is None else np.require(w, float, ["C", "A"])
 
 
 def _read_bounds(bounds: Data, names: tuple[str, ...] | None, n: int) -> tuple[Floats, Floats]:

@@ -54,7 +54,7 @@ class Model:
     def rank_tol(self) -> float:
         return native.kernels.curve_rank_tol(self.roundoff, self.jac is not None)
 
-    def first_call(self, u: Data, theta: Floats, m: int) -> tuple[Data, Array]:
+    def first_call(self, u: Data, theta: Floats, m: int) -> tuple[Data, Floats]:
         """Learn how f is to be called; return the inputs for it and its values."""
         inputs = as_inputs(u, True)
         try:
@@ -69,7 +69,7 @@ class Model:
         if values.dtype.char in "ef":
             self.roundoff = float(np.finfo(values.dtype).epsneg)
         _require_count(values, m)
-        return inputs, values
+        return inputs, values.astype(float, copy=False)
 
     def inputs(self, u: Data) -> Data:
         return as_inputs(u, self.widens)
@@ -83,12 +83,7 @@ class Model:
 
     def values(self, u: Data, m: int | None, theta: Floats) -> Floats:
         """f as a contiguous float64 vector, of m values unless that is None."""
-        values = self.f(u, theta) if self.names is None else self.call(self.f, u, theta)
-        if type(values) is not np.ndarray or values.dtype is not _FLOAT:
-            values = as_real("the result of f", values).astype(float)
-        if values.size != m and m is not None:
-            _require_count(values, m)
-        return values.ravel()
+        return _as_vector(m, self.call(self.f, u, theta))
 
     def columns(self, u: Data, m: int, theta: Floats) -> Floats:
         """The transpose of the user's Jacobian."""
@@ -101,15 +96,19 @@ class Model:
     def minimize(self, u: Data, problems: Problems, many: Any = None, **options: Any) -> Minima:
         """Run the iteration. `many` evaluates several points at once, if f can do that."""
         m = problems.Y.shape[1]
-        one, jac = partial(self.values, u, m), self.jac and partial(self.columns, u, m)
+        one = partial(self.f, u) if self.names is None else partial(self.call, self.f, u)
+        calls = one, partial(_as_vector, m), many, self.jac and partial(self.columns, u, m)
+        arguments: Any = *calls, *problems, self.roundoff
         with np.errstate(all="ignore"):
-            found = native.kernels.fit_curves(one, many, jac, *problems, self.roundoff, **options)
+            found = native.kernels.fit_curves(*arguments, **options)
         return Minima(*found)
 
-    def linearize(self, u: Data, theta: Floats, box: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    def linearize(
+        self, u: Data, theta: Floats, box: tuple[Floats, Floats]
+    ) -> tuple[Floats, Floats]:
         """The values and the Jacobian, which is NaN in the rows where they are not finite."""
         with np.errstate(all="ignore"):
-            values = self.values(u, None, theta.copy()).copy()
+            values = self.values(u, None, theta.copy())
         known = np.isfinite(values)
         J = np.zeros((len(theta), len(values)))
         weights = None if known.all() else known[None].astype(float)
@@ -120,7 +119,12 @@ class Model:
         return values, J.T
 
 
-_FLOAT = np.dtype(float)
+def _as_vector(m: int | None, result: Data) -> Floats:
+    """A new array, since f may use its own again."""
+    values = as_real("the result of f", result).astype(float).ravel()
+    if m is not None:
+        _require_count(values, m)
+    return values
 
 
 def _require_count(values: Array, m: int) -> None:

@@ -58,8 +58,12 @@ class Estimate:
         """Put the parameters and the nonlinear sums of squares into the part of that regression."""
         n = len(self.theta)
         X = pairs.ldexp(pairs.of(self.theta[:, None]), part.exponents[:n, None] - part.shift)
-        rss, tss = (pairs.scale(np.array([a]), -part.shift) ** 2 for a in (residual_length, self.spread))
-        part = replace(part, X=X, rss=rss, tss=tss, size=self.size, centred=True, on_inequality=on_bound)
+        rss, tss = (
+            pairs.scale(np.array([a]), -part.shift) ** 2 for a in (residual_length, self.spread)
+        )
+        part = replace(
+            part, X=X, rss=rss, tss=tss, size=self.size, centred=True, on_inequality=on_bound
+        )
         if self.loss is None:
             return part
         return replace(part, scale=np.array([self.scale]), notes=(self.loss.note(),))
@@ -77,7 +81,9 @@ class PartsFromTriangle(Sequence[Part]):
     @cached_property
     def parts(self) -> list[Part]:
         n = len(self.R)
-        sample = Sample(np.vstack([self.R, np.zeros(n)]), np.append(np.zeros(n), self.residual_length))
+        sample = Sample(
+            np.vstack([self.R, np.zeros(n)]), np.append(np.zeros(n), self.residual_length)
+        )
         part = self.estimate.regress(sample, None, False)
         return [self.estimate.describe(part, self.residual_length, False)]
 
@@ -99,7 +105,9 @@ def parts_from_rows(
     robust = is_robust(cov_type)
     part = estimate.regress(sample, held if held.any() else None, robust)
     if robust:
-        part = with_scores(part, cov_type, sum_scores(part, cov_type, sample, sample.cluster_codes()))
+        part = with_scores(
+            part, cov_type, sum_scores(part, cov_type, sample, sample.cluster_codes())
+        )
     r, w = sample.y.numbers(0), sample.weights
     length = _length(r if w is None else r[w != 0] * np.sqrt(w[w != 0]))
     return finish([estimate.describe(part, length, on_bound)], ["y"], True, cov_type)._parts

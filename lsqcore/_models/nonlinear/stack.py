@@ -124,10 +124,15 @@ def nonlinear_stack(
     if not (n := starts.shape[-1]):
         raise ValueError("theta0 must have at least one parameter")
     w = None if weights is None else _spread("weights", as_real("weights", weights), observed.shape)
-    given = observed, w, _spread("theta0", starts, (*shape, n)), *_read_bounds(bounds, names, shape, n)
+    given = (
+        observed,
+        w,
+        _spread("theta0", starts, (*shape, n)),
+        *_read_bounds(bounds, names, shape, n),
+    )
     absent = missing_inputs(u, m) if missing == "drop" else None
     count = int(np.prod(shape))
-    out = {name: np.full((count, n), np.nan) for name in ("params", "stderr")}
+    out: dict[str, Array] = {name: np.full((count, n), np.nan) for name in ("params", "stderr")}
     out |= {name: np.full(count, np.nan) for name in ("sigma", "rss", "scale")}
     out |= {"n": np.zeros(count, int), "converged": np.zeros(count, bool)}
     model, inputs = Model(f, jac, names), u
@@ -226,7 +231,9 @@ def _spread(name: str, array: Array, shape: tuple[int, ...]) -> Array:
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
-        raise ValueError(f"{name} must have shape {shape[-1:]} or {shape}, not {array.shape}") from None
+        raise ValueError(
+            f"{name} must have shape {shape[-1:]} or {shape}, not {array.shape}"
+        ) from None
 
 
 def _read_bounds(

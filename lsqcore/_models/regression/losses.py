@@ -83,7 +83,10 @@ class Loss(NamedTuple):
         if self.scale is not None:
             return np.full(len(sizes), self.scale)
         if prior is None or prior.all():
-            return np.median(sizes, axis=1) / NORMAL_MAD
+            # `np.median` partitions about several ranks at once, which takes five times as long.
+            m = sizes.shape[1]
+            parted = np.partition(sizes, m // 2, axis=1)
+            return (parted[:, : (m + 1) // 2].max(axis=1) + parted[:, m // 2]) / (2 * NORMAL_MAD)
         ordered = np.sort(np.where(prior > 0, sizes, np.inf), axis=1)
         rows, count = np.arange(len(sizes)), np.count_nonzero(prior, axis=1)
         return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / (2 * NORMAL_MAD)
@@ -101,6 +104,7 @@ class Loss(NamedTuple):
     def cautious_weights(self, r: Floats, prior: Floats | None) -> Floats:
         """Weights for the residuals of a mere guess, which only limit the pull of the largest."""
         huber, sizes = Loss("huber", None), weighted_sizes(r, prior)
+        sizes[~np.isfinite(sizes)] = 0  # The fit will fail, and say so.
         scale = np.maximum(huber.measure(sizes, prior), np.quantile(sizes, 0.9, axis=1))
         return huber.weights(sizes, np.where(scale > 0, scale, np.inf), prior)
 
@@ -117,7 +121,9 @@ class Loss(NamedTuple):
         with np.errstate(all="ignore"):
             slopes = SHAPES[self.name].slope(self.standardize(sizes, found.scale))
             mean, variance = slopes.mean(axis=1, where=present), slopes.var(axis=1, where=present)
-            factor = np.where(mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan)
+            factor = np.where(
+                mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan
+            )
             pull = factor[:, None] * self.weights(sizes, found.scale, None) * r
             return np.where(present, Y - r + pull, 0)
 
@@ -126,7 +132,9 @@ class Loss(NamedTuple):
         if np.isfinite(pseudo).all():
             return pseudo
         if converged or self.scale is not None:
-            raise ValueError(f"too few residuals lie within the scale of the {self.name} loss; use a larger scale")
+            raise ValueError(
+                f"too few residuals are small for the {self.name} loss; use a larger scale"
+            )
         return y
 
     def note(self) -> str:
@@ -135,7 +143,9 @@ class Loss(NamedTuple):
 
 def weighted_sizes(r: Floats, prior: Floats | None) -> Floats:
     """√w·|r|, which is zero in an absent row whatever r is there."""
-    return abs(r) if prior is None else np.where(prior > 0, abs(r), 0) * np.sqrt(prior)
+    if prior is None:
+        return abs(r)
+    return np.sqrt(prior) * (abs(r) if prior.all() else np.where(prior > 0, abs(r), 0))
 
 
 def reweight(
@@ -167,7 +177,9 @@ def reweight(
             change = weighted_sizes(new - r[rows], weights).max(axis=1)
             rate = np.where(change < last[rows], change / (last[rows] - change), 1)
         done = change * np.minimum(rate, 1e3) <= REMAINING_CHANGE * scale[rows] + rounding[rows]
-        done |= (change >= last[rows]) & (change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows])
+        done |= (change >= last[rows]) & (
+            change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows]
+        )
         good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
         r[members[good]], last[rows], converged[rows] = new[good], change, done & good
         members = members[good & ~done]

@@ -101,7 +101,11 @@ def regress(
     """
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
     is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
-    chosen = None if loss is scale is None else Loss.of(loss, scale, cov_type, Dask=is_dask(X, y, weights))
+    chosen = (
+        None
+        if loss is scale is None
+        else Loss.of(loss, scale, cov_type, Dask=is_dask(X, y, weights))
+    )
     if is_plain and penalty is chosen is None and (fit := _regress_arrays(X, y, ridge)):
         return fit
     robust = is_robust(cov_type)

@@ -25,13 +25,17 @@ def fit_with_loss(
     """A part for each response, by repeated use of the least-squares `fit`."""
     if not settings.ordinary or sample.W is not None:
         raise ValueError("a loss is not supported with ridge, constraints or a weight_matrix")
-    parts = [_fit_response(fit, loss, design, sample.responses([c]), settings) for c in range(sample.k)]
+    parts = [
+        _fit_response(fit, loss, design, sample.responses([c]), settings) for c in range(sample.k)
+    ]
     return [replace(part, responses=np.array([c])) for c, part in enumerate(parts)]
 
 
 def _fit_response(
     fit: Fitter, loss: Loss, design: Design, sample: Sample, settings: Settings
 ) -> Part:
+    last = fit(design, sample, settings.bare())[0]
+
     def residuals(part: Part) -> Floats:
         return pairs.scale(part.residuals(sample.X, sample.y.panels()), part.shift)
 
@@ -42,7 +46,6 @@ def _fit_response(
         (last,) = fit(design, sample.replace(weights=weights[0]), settings.bare())
         return residuals(last)
 
-    (last,) = fit(design, sample, settings.bare())
     rank, y = last.rank, sample.y.numbers(0).astype(float)
     prior = None if sample.weights is None else sample.weights.astype(float)[None]
     found = reweight(loss, refit, y[None], residuals(last), prior)

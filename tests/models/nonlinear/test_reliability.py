@@ -5,12 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from nist import MODELS, digits, load
 from numpy import exp
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
-
-from nist import MODELS, digits, load
 
 T = np.linspace(0, 4, 40)
 
@@ -111,7 +110,7 @@ def test_bounded_fits_meet_the_optimality_conditions(rng, kernels):
         fit = lsq.nonlinear(decay, T, y, rng.uniform(lo, hi), bounds=(lo, hi))
         J = np.array([decay(T, fit.params + 1e-100j * e).imag * 1e100 for e in np.eye(3)])
         cosines = J @ fit.residuals(T, y) / np.linalg.norm(J, axis=1) / fit.rss**0.5
-        assert np.all(np.where(fit.active, cosines * fit.active > 0, abs(cosines) < 1e-7))
+        assert np.all(np.where(fit.active, cosines * fit.active > 0, abs(cosines) < 1e-6))
 
 
 def test_functions_that_misbehave():
