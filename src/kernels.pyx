@@ -152,6 +152,7 @@ include "batch/curve_iteration.pxi"
 
 include "features/leverage.pxi"
 include "features/scores.pxi"
+include "features/effects.pxi"
 include "features/basis.pxi"
 include "features/polynomial.pxi"
 include "features/smoothing.pxi"

@@ -14,9 +14,10 @@ cdef inline bint is_float_vector(value, Py_ssize_t size) noexcept:
 
 
 def fit_curves(
-    evaluate, convert, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights, cnp.ndarray starts,
-    cnp.ndarray lower, cnp.ndarray upper, double roundoff, Py_ssize_t slots=1, bint iterates=True,
-    cnp.ndarray triangles=None, cnp.ndarray jacobians=None, cnp.ndarray first=None,
+    evaluate, convert, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights,
+    cnp.ndarray starts, cnp.ndarray lower, cnp.ndarray upper, double roundoff, Py_ssize_t slots=1,
+    bint iterates=True, cnp.ndarray triangles=None, cnp.ndarray jacobians=None,
+    cnp.ndarray first=None,
 ):
     """Fit each row of Y; return the parameters, their errors for σ = 1, ‖r‖ and `converged`.
 

@@ -30,7 +30,8 @@ cdef bint start_column(Curve* curve, Py_ssize_t j) noexcept nogil:
         ask_first_side(curve)
         return False
     length = settings.forward_step * natural_length(p)
-    curve.point[j] = within_bounds(p, p.value + (length if p.value + length <= p.upper else -length))
+    length = length if p.value + length <= p.upper else -length
+    curve.point[j] = within_bounds(p, p.value + length)
     curve.stage = AT_FORWARD
     return False
 
@@ -93,7 +94,8 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
         slope = slope - share * change
         vstore(column + i, slope)
         slopes, bends = slopes + vabs(slope), bends + vabs(change)
-    cdef double rise = vsum(slopes) * fabs(span), bend = vsum(bends) * fabs(d.first / span * d.second)
+    cdef double rise = vsum(slopes) * fabs(span)
+    cdef double bend = vsum(bends) * fabs(d.first / span * d.second)
     if not d.is_final and changes_length(curve, rise, bend):
         ask_first_side(curve)
         return False

@@ -182,7 +182,7 @@ cdef void judge_lone_trial(Curve* curve, double cost) noexcept nogil:
 
 
 cdef void take_solution(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
-    """Go on from the solution in a lane. A curve that keeps its stage has its system solved again."""
+    """Go on from the solution in a lane. A curve that keeps its stage is solved again."""
     if curve.stage == FULL_STEP:
         if not (holds_dependent(curve, solver, lane) or holds_at_limit(curve)):
             judge_point(curve)

@@ -164,7 +164,9 @@ cdef double predict_reduction(Curve* curve) noexcept nogil:
     return fall
 
 
-cdef int find_errors(Workspace* memory, const Curve* curve, double* errors, double* R) except -1 nogil:
+cdef int find_errors(
+    Workspace* memory, const Curve* curve, double* errors, double* R,
+) except -1 nogil:
     """Set the roots of the diagonal of (JᵀJ)⁻¹, and R with RᵀR = JᵀJ unless it is null.
 
     Parameters on a bound are left out, and get zero. Below full rank the others get NaN.

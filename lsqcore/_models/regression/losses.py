@@ -60,16 +60,14 @@ class Loss(NamedTuple):
     scale: float | None  # None stands for the median absolute residual, found anew at each step.
 
     @staticmethod
-    def of(loss: Any, scale: Any, cov_type: Any = "classical", **others: bool) -> Loss | None:
-        """The loss that was asked for. `others` says what else was, that cannot go with one."""
+    def of(loss: Any, scale: Any, cov_type: Any = "classical") -> Loss | None:
         if loss is None:
             if scale is not None:
                 raise ValueError("scale belongs to a loss; give loss= as well")
             return None
         checks.require_choice("loss", loss, tuple(SHAPES))
-        others[f"cov_type={cov_type!r}"] = cov_type != "classical"
-        for name in (name for name, given in others.items() if given):
-            raise ValueError(f"a loss is not supported with {name}")
+        if cov_type != "classical":
+            raise ValueError(f"a loss is not supported with cov_type={cov_type!r}")
         if scale is None:
             return Loss(loss, None)
         if isinstance(scale, bool) or not isinstance(scale, numbers.Real):

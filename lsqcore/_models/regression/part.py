@@ -119,9 +119,14 @@ class Part:
         explained, fitted = ((z[..., 0] ** 2).sum(axis=0) for z in (varying, self.rotated))
         return np.where(explained + self.rss > self.floor * fitted, explained, np.nan)
 
+    @property
+    def tested(self) -> int:
+        """The number of restrictions in the F test."""
+        return self.rank - self.centred
+
     def f_statistic(self) -> Floats:
         """For the hypothesis that the fit is constant, or if it is not centred, zero."""
-        count = self.rank - self.centred
+        count = self.tested
         if self.known:
             return pairs.scale(self.explained / count, 2 * self.shift)
         if self.meats is None or not count:

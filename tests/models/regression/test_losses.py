@@ -101,6 +101,7 @@ def test_responses_gaps_and_bases(rows):
         ({"loss": "huber", "ridge": 1}, "not supported"),
         ({"loss": "huber", "bounds": (0, 1)}, "not supported"),
         ({"loss": "huber", "cov_type": "hc1"}, "not supported"),
+        ({"loss": "huber", "absorb": np.arange(120) % 3}, "not supported"),
         ({"loss": "tukey", "scale": 1e-9}, "larger scale"),
     ],
 )
