@@ -84,8 +84,7 @@ class NonlinearFit(Fit):
 
     def _notes(self) -> list[str]:
         stopped = [name for name, side in zip(self.names, self.active, strict=True) if side]
-        notes = [f"Stopped on a bound: {', '.join(stopped)}."] if stopped else []
-        return notes + list(self._parts[0].notes)
+        return [f"Stopped on a bound: {', '.join(stopped)}."] if stopped else []
 
 
 def nonlinear(

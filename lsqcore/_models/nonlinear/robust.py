@@ -18,20 +18,20 @@ def minimize_loss(
     params = np.clip(problems.starts, problems.lower, problems.upper)
     reached, m = np.ones(len(params), bool), problems.Y.shape[1]
 
-    def residuals(members: Array) -> Floats:
+    def fitted(members: Array) -> Floats:
         with np.errstate(all="ignore"):
             if many is not None and len(members) > 1:
-                return problems.Y[members] - many(params[members])
-            return np.array([problems.Y[k] - model.values(u, m, params[k].copy()) for k in members])
+                return many(params[members]).copy()
+            return np.array([model.values(u, m, params[k].copy()) for k in members])
 
     def refit(members: Array, weights: Floats) -> Floats:
         own = problems.take(members)._replace(weights=weights, starts=params[members])
         params[members], _, _, reached[members] = model.minimize(u, own, many, **options)
-        return np.where(reached[members, None], residuals(members), np.nan)
+        return np.where(reached[members, None], fitted(members), np.nan)
 
     # Least squares could fit an outlier with a narrow peak, so even the first fit is guarded.
     everyone = np.arange(len(params))
-    first = refit(everyone, loss.cautious_weights(residuals(everyone), problems.weights))
+    first = refit(everyone, loss.cautious_weights(problems.Y - fitted(everyone), problems.weights))
     found = reweight(loss, refit, problems.Y, first, problems.weights)
     free = ((problems.lower < params) & (params < problems.upper)).sum(axis=1)
     pseudo = loss.pseudo_observations(problems.Y, found, problems.weights, free)

@@ -61,6 +61,8 @@ def require_supported(fit: Statistics) -> None:
         )
     if any(part.is_instrumented for part in fit._parts):
         raise ValueError("influence is not supported with instruments")
+    if fit._parts[0].scale is not None:
+        raise ValueError("influence is not supported with a robust loss")
     fit._require_ordinary("influence")
     fit._require_noise(even_if_known=True)
 

@@ -22,6 +22,8 @@ NORMAL_MAD = 0.6744897501960817
 REMAINING_CHANGE = 1e-13
 # Below this share, a change that no longer shrinks is the rounding of the fits.
 STALLED_CHANGE = 1e-7
+# The change that remains is forecast from the last two, but within this factor of the last.
+RATE_RANGE = 1000
 MOST_REWEIGHTINGS = 1000
 
 
@@ -50,7 +52,7 @@ SHAPES = {
 
 
 class Reweighted(NamedTuple):
-    residuals: Floats
+    fitted: Floats
     scale: Floats
     converged: Array
 
@@ -113,7 +115,7 @@ class Loss(NamedTuple):
 
         They are the fitted values plus K·ψ/mean(ψ′), where K = 1 + (p/m)·var(ψ′)/mean(ψ′)².
         """
-        r, present = found.residuals, True if prior is None else prior > 0
+        r, present = Y - found.fitted, True if prior is None else prior > 0
         sizes = weighted_sizes(r, prior)
         count = Y.shape[1] if prior is None else np.count_nonzero(prior, axis=1)
         with np.errstate(all="ignore"):
@@ -123,7 +125,7 @@ class Loss(NamedTuple):
                 mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan
             )
             pull = factor[:, None] * self.weights(sizes, found.scale, None) * r
-            return np.where(present, Y - r + pull, 0)
+            return np.where(present, found.fitted + pull, 0)
 
     def usable(self, pseudo: Floats, y: Floats, converged: bool) -> Floats:
         """One problem's pseudo-observations, or y itself if a failed fit has left none."""
@@ -147,24 +149,28 @@ def weighted_sizes(r: Floats, prior: Floats | None) -> Floats:
 
 
 def reweight(
-    loss: Loss, refit: Callable[[Array, Floats], Floats], Y: Floats, r: Floats, prior: Floats | None
+    loss: Loss,
+    refit: Callable[[Array, Floats], Floats],
+    Y: Floats,
+    fitted: Floats,
+    prior: Floats | None,
 ) -> Reweighted:
-    """Iterate from the residuals r of a first fit, which are overwritten.
+    """Iterate from the values of a first fit, which are overwritten.
 
-    `refit(members, weights)` fits some problems again and returns their residuals, or NaN for one
-    that fails. Each problem ends by itself, so its result does not depend on the others.
+    `refit(members, weights)` fits some problems again and returns their fitted values, or NaN for
+    one that fails. Each problem ends by itself, so its result does not depend on the others.
     """
-    count = len(r)
+    count = len(Y)
     scale, converged, last = np.full(count, np.nan), np.zeros(count, bool), np.full(count, np.nan)
     # Where most rows fit exactly, the scale stops at the rounding of the responses.
     rounding = 4 * limits.U * Loss("huber", None).measure(weighted_sizes(Y, prior), prior)
-    members = np.flatnonzero(np.isfinite(weighted_sizes(r, prior)).all(axis=1))
+    members = np.flatnonzero(np.isfinite(weighted_sizes(fitted, prior)).all(axis=1))
     for _ in range(MOST_REWEIGHTINGS):
         if not len(members):
             break
         rows = slice(None) if len(members) == count else members
         own = None if prior is None else prior[rows]
-        sizes = weighted_sizes(r[rows], own)
+        sizes = weighted_sizes(Y[rows] - fitted[rows], own)
         scale[rows] = loss.measure(sizes, own)
         if loss.scale is None:
             scale[rows] = np.maximum(scale[rows], rounding[rows])
@@ -172,13 +178,16 @@ def reweight(
         new = refit(members, weights)
         # A row that has lost its weight counts for as little here.
         with np.errstate(all="ignore"):
-            change = weighted_sizes(new - r[rows], weights).max(axis=1)
+            change = weighted_sizes(new - fitted[rows], weights).max(axis=1)
             rate = np.where(change < last[rows], change / (last[rows] - change), 1)
-        done = change * np.minimum(rate, 1e3) <= REMAINING_CHANGE * scale[rows] + rounding[rows]
+        done = (
+            change * np.clip(rate, 1 / RATE_RANGE, RATE_RANGE)
+            <= REMAINING_CHANGE * scale[rows] + rounding[rows]
+        )
         done |= (change >= last[rows]) & (
             change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows]
         )
         good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
-        r[members[good]], last[rows], converged[rows] = new[good], change, done & good
+        fitted[members[good]], last[rows], converged[rows] = new[good], change, done & good
         members = members[good & ~done]
-    return Reweighted(r, scale, converged)
+    return Reweighted(fitted, scale, converged)

@@ -48,6 +48,8 @@ def anova(small: Fit, big: Fit) -> FTest:
             raise ValueError("anova compares fits of one response; fit each by itself")
         if fit._parts[0].is_instrumented:
             raise ValueError("anova between fits is not supported with instruments; use fit.test")
+        if fit.scale is not None:
+            raise ValueError("anova between fits is not supported with a loss; use fit.test")
         fit._require_ordinary("anova")
     big._require_tests()
     (inner,), (outer,) = small._parts, big._parts

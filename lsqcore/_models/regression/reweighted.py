@@ -36,19 +36,19 @@ def _fit_response(
 ) -> Part:
     last = fit(design, sample, settings.bare())[0]
 
-    def residuals(part: Part) -> Floats:
-        return pairs.scale(part.residuals(sample.X, sample.y.panels()), part.shift)
+    def fitted(part: Part) -> Floats:
+        return part.predict(sample.X).T
 
     def refit(members: Array, weights: Floats) -> Floats:
         nonlocal last
         if np.count_nonzero(weights) < design.n:
             return np.full(weights.shape, np.nan)
         (last,) = fit(design, sample.replace(weights=weights[0]), settings.bare())
-        return residuals(last)
+        return fitted(last)
 
     rank, y = last.rank, sample.y.numbers(0).astype(float)
     prior = None if sample.weights is None else sample.weights.astype(float)[None]
-    found = reweight(loss, refit, y[None], residuals(last), prior)
+    found = reweight(loss, refit, y[None], fitted(last), prior)
     converged = bool(found.converged[0]) and last.rank == rank
     pseudo = loss.usable(loss.pseudo_observations(y[None], found, prior, rank)[0], y, converged)
     sample = sample.replace(y=as_table("y", pseudo))

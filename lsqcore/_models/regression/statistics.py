@@ -293,7 +293,7 @@ class Statistics(Record):
         return self._test(value, self._collect(lambda p: p.errors(*p.whiten_contrasts(C))[rows]))
 
     def _notes(self) -> list[str]:
-        notes = [*self._design.notes(), *self._parts[0].notes]
+        notes = self._design.notes()
         if not all(part.centred for part in self._parts):
             notes.append("r2 is uncentred: it compares the fit with zero, not with the mean.")
         return notes

@@ -108,3 +108,29 @@ def test_responses_gaps_and_bases(rows):
 def test_refusals(rows, options, message):
     with pytest.raises(ValueError, match=message):
         lsq.regress(*rows, **options)
+
+
+def test_diagnostics_that_need_least_squares_refuse(rows):
+    X, y = rows
+    small, big = lsq.regress(X[:, :2], y, loss="huber"), lsq.regress(X, y, loss="huber")
+    assert_allclose(big.test("x2 = 0").statistic, big.tvalues[3] ** 2)
+    with pytest.raises(ValueError, match="not supported"):
+        big.influence(X, y)
+    with pytest.raises(ValueError, match="not supported"):
+        lsq.anova(small, big)
+
+
+@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("huge", [1e20, 9.97e36])
+def test_the_size_of_a_gross_outlier_does_not_matter(rng, loss, huge):
+    def decay(t, p):
+        return p[0] * np.exp(-p[1] * t)
+
+    t = np.linspace(0, 2, 40)
+    y = decay(t, [3, 0.8]) + rng.normal(0, 0.05, 40)
+    for fit in (
+        lambda y: lsq.regress(t, y, loss=loss),
+        lambda y: lsq.nonlinear(decay, t, y, [1, 1], loss=loss),
+    ):
+        large, gross = (fit(np.where(t == t[5], value, y)) for value in (1e7, huge))
+        assert_allclose([gross.params, gross.stderr], [large.params, large.stderr], 1e-6)
