@@ -67,7 +67,7 @@ def missing_inputs(u: Data, m: int) -> Array:
         for entry in u.values() if isinstance(u, dict) else u:
             absent |= missing_inputs(entry, m)
         return absent
-    shape = np.shape(u) if isinstance(u, list) else getattr(u, "shape", ())
+    shape: Any = np.shape(u) if isinstance(u, list) else getattr(u, "shape", ())
     if len(shape) == 2 and shape[0] != m:
         u, shape = np.transpose(u), shape[::-1]
     if len(shape) in (1, 2) and shape[0] == m:
