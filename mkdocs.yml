@@ -11,6 +11,7 @@ nav:
   - panels.md
   - inference.md
   - smoothing.md
+  - curves.md
   - streaming.md
   - compiled.md
   - accuracy.md

@@ -11,6 +11,7 @@ from .local.fits import Fits, GroupedFit, RollingFit
 from .local.grouped import grouped
 from .local.rolling import rolling
 from .nonlinear.fit import NonlinearFit, nonlinear
+from .nonlinear.stack import NonlinearFits, nonlinear_stack
 from .panels.fit import PanelFit
 from .regression.comparison import FitTable, table
 from .regression.fit import Fit, RankWarning
@@ -53,6 +54,7 @@ __all__ = [
     "Influence",
     "Linear",
     "NonlinearFit",
+    "NonlinearFits",
     "OneHot",
     "PanelFit",
     "PiecewiseLinear",
@@ -71,6 +73,7 @@ __all__ = [
     "formula",
     "grouped",
     "nonlinear",
+    "nonlinear_stack",
     "regress",
     "rolling",
     "select",

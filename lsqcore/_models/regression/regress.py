@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +27,9 @@ from .blocks import fit_blocks
 from .constant import may_span_constant, with_constant
 from .estimation import Settings, best_attempt, estimate, fittable
 from .fit import Fit, RankWarning
+from .losses import Loss
 from .part import Part
+from .reweighted import fit_with_loss
 from .robust import CovType, cluster_ids, is_robust, require_order, sum_scores, with_scores
 from .rounding import suspected_columns
 from .sample import Sample, Size
@@ -54,6 +56,8 @@ def regress(
     cov_type: CovType = "classical",
     missing: Literal["raise", "drop"] = "raise",
     rank_tol: float | None = None,
+    loss: str | None = None,
+    scale: float | None = None,
     absorb: Data = None,
     endog: Data = None,
     instruments: Data = None,
@@ -80,6 +84,10 @@ def regress(
     missing : {"raise", "drop"}, default "raise"
         "drop" leaves out rows that lack an input, a weight or a cluster, and for each column of y
         those that lack it. A column that is left with too few rows gets NaN.
+    loss : {"huber", "tukey", "cauchy", "soft_l1"}, optional
+        A robust loss in place of the square. It goes with no penalty, constraint or `cov_type`.
+    scale : float, optional
+        The residual at which the loss leaves the square. By default, a multiple of the median one.
     absorb : (m,) array_like, data frame, name or list of names, optional
         Labels of factors whose fixed effects are fitted in place of the intercept. A name is that
         of an index level or of a column of X, which is then no regressor. Rows that are alone in a
@@ -106,9 +114,11 @@ def regress(
     >>> fit.params, fit.stderr.round(3), fit.predict([10])
     (array([0.7, 2.2]), array([0.794, 0.424]), array([22.7]))
     """
+    chosen = Loss.of(loss, scale, cov_type)
     if not (absorb is endog is instruments is None):
         others = {"weight_matrix": weight_matrix, "penalty": penalty, "bounds": bounds, "eq": eq}
         others |= {"ineq": ineq, "ridge": None if np.isscalar(ridge) and ridge == 0 else ridge}
+        others["loss"] = loss
         for name in [name for name, value in others.items() if value is not None]:
             raise ValueError(f"{name} is not supported with absorb or instruments")
         named = {"X": X, "y": y, "weights": weights, "absorb": absorb, "instruments": instruments}
@@ -117,7 +127,7 @@ def regress(
         )
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
     is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
-    if is_plain and penalty is None and (fit := _regress_arrays(X, y, ridge)):
+    if is_plain and penalty is None and chosen is None and (fit := _regress_arrays(X, y, ridge)):
         return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
@@ -127,6 +137,8 @@ def regress(
     if is_dask(X, y, weights):
         if weight_matrix is not None:
             raise ValueError("a weight_matrix is not supported with Dask")
+        if chosen is not None:
+            raise ValueError("a loss is not supported with Dask")
         named = {"X": X, "y": y, "weights": weights}
         parts, names, vector, m = fit_blocks(named, basis, intercept, limits, cov_type, missing)
         warn_of_rounding(parts)
@@ -137,10 +149,11 @@ def regress(
     used, groups = whole.complete(basis, missing)
     design = used.design(basis, intercept)
     settings = Settings.of(design, whole.X.precision(), **limits)
+    fit_group = fit_sample if chosen is None else partial(fit_with_loss, fit_sample, chosen)
     parts = []
     for columns, sample in fittable(groups, Sample.size, design, settings):
         ids = sample.cluster_codes()
-        for part in fit_sample(design, sample, settings.precise() if robust else settings):
+        for part in fit_group(design, sample, settings.precise() if robust else settings):
             if robust:
                 own = sample.responses(part.responses.tolist())
                 part = with_scores(part, cov_type, sum_scores(part, cov_type, own, ids))
@@ -224,6 +237,8 @@ def finish(
     """Wrap the parts, and warn of the coefficients that cannot be estimated."""
     if cov_type == "known":
         parts = [replace(part, known=True) for part in parts]
+    if not all(part.converged for part in parts):
+        warn("the robust fit did not converge; try another loss or scale", RuntimeWarning)
     deficient = [part for part in parts if part.geometry.rank < part.geometry.solved.n]
     if deficient:
         lost = [np.isnan(part.whiten_contrasts(None)[0]).any(axis=(1, 2)) for part in deficient]
