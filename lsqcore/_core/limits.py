@@ -213,6 +213,11 @@ EFFECTS_STEP = 1e-9
 EFFECTS_ROUNDS = 7
 # Conjugate gradients give way to a factor unless so many steps gain so much: 70 for a correction.
 EFFECTS_WINDOW, EFFECTS_WINDOW_GAIN = 4, 0.3
+# The rank of several factors is first sought with this many rows for each class of levels.
+SAMPLED_DIFFERENCES = 12
+# A step is shared out in at most so many pieces. Each has at least the second number of rows, and
+# the third for every sum that it keeps.
+EFFECTS_PIECES, EFFECTS_PIECE_ROWS, EFFECTS_ROWS_PER_SUM = 16, 1 << 16, 40
 # The Schur complement is formed only if that takes at most so many products for each label.
 SCHUR_PRODUCTS = 100
 # With so many rows for each level, a second table of sums pays for a second thread.

@@ -56,6 +56,7 @@ class Options(NamedTuple):
     free: int = 0  # Minimum norm leaves out this many leading columns: 1 for an intercept.
     slowest: float = limits.SLOWEST_CONTRACTION  # that a float64 factor may have
     later_responses: int = 0  # those that the factor will serve besides the data's own
+    trusts_weights: bool = False  # whether a rank that the weights have lowered is accepted
 
 
 DEFAULT_OPTIONS = {dtype: Options(tolerance) for dtype, tolerance in TOLERANCES.items()}

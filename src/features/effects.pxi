@@ -275,13 +275,16 @@ def merge_equal_levels(const Py_ssize_t[::1] starts, const int[:, ::1] others, P
     cdef Py_ssize_t[::1] last_rows = np.empty(count, np.intp)
     cdef uint8_t[::1] differs = np.zeros(others.shape[0], np.uint8)
     cdef Py_ssize_t g, i, key, before, factors = others.shape[1], turn = 0, idle = 0, left = 1
+    cdef Py_ssize_t unmerged = count - factors
     cdef int* parents = &classes[0]
     cdef int outcome
-    while left and idle < factors:
+    while left and unmerged and idle < factors:
         last_rows[:] = -1
         idle, left, turn = idle + 1, 0, turn + 1
         with nogil:
             for g in range(starts.shape[0] - 1):
+                if not unmerged:  # Each factor is one class, so no rows differ.
+                    break
                 for i in range(starts[g], starts[g + 1]):
                     # A row is compared with the one before it, and with the last in its group
                     # that shared a class in the factor whose turn it is.
@@ -289,17 +292,17 @@ def merge_equal_levels(const Py_ssize_t[::1] starts, const int[:, ::1] others, P
                     before, last_rows[key] = last_rows[key], i
                     if starts[g] <= before < i - 1:
                         if merge_rows(parents, &others[before, 0], &others[i, 0], factors) == 1:
-                            idle = 0
+                            idle, unmerged = 0, unmerged - 1
                     if i > starts[g]:
                         outcome = merge_rows(parents, &others[i - 1, 0], &others[i, 0], factors)
                         differs[i] = outcome > 1
                         left += outcome > 1
                         if outcome == 1:
-                            idle = 0
+                            idle, unmerged = 0, unmerged - 1
         PyErr_CheckSignals()
     for i in range(count):
         classes[i] = class_of(parents, i)
-    return classes.base, np.flatnonzero(differs.base)
+    return classes.base, np.flatnonzero(differs.base) if unmerged else np.arange(0)
 
 
 cdef inline int class_of(int* parents, int level) noexcept nogil:

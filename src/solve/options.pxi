@@ -3,9 +3,10 @@
 cdef int read_options(Workspace* memory, tuple_like, Py_ssize_t n, Problem* out) except -1:
     """Set a problem of n columns from an `Options` tuple. Its arrays are copied."""
     cdef tuple options = <tuple>tuple_like
-    tolerance, ridge, method, refine, free, slowest, later_responses = options
+    tolerance, ridge, method, refine, free, slowest, later_responses, trusts_weights = options
     out[0] = plain_problem(read_tolerance(memory, <tuple>tolerance, n))
     out.refine, out.free, out.slowest, out.later_responses = refine, free, slowest, later_responses
+    out.trusts_weights = trusts_weights
     if method != "auto":
         out.method = BY_CHOLESKY if method == "cholesky" else BY_QR if method == "qr" else BY_SVD
     if ridge is not None:

@@ -154,11 +154,14 @@ def fit_all(
     missing: str,
     subsets: Subsets,
     least: int,
+    decays: bool = False,
 ) -> dict[str, Any]:
     """The fields of `Fits`, for the sets that have at least `least` rows."""
     if not design.n:
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
     settings = Settings.of(design, whole.X.precision(), ridge, penalty=penalty)
+    if decays:  # Rows that have faded below the rank tolerance are meant to be forgotten.
+        settings = settings._replace(options=settings.options._replace(trusts_weights=True))
     columns, pieces = [], []
     for own, sample in whole.complete(None, missing)[1]:
         with sample.explaining(design):

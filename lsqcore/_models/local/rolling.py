@@ -121,9 +121,8 @@ def rolling(
     least = (rows or design.n) if min_periods is None else as_count("min_periods", min_periods, 1)
     if rows and least > rows:
         raise ValueError(f"min_periods is {least}, more than the window of {rows}")
-    fields = fit_all(
-        whole, design, ridge, penalty, missing, _windows(timeline, length, half), least
-    )
+    windows = _windows(timeline, length, half)
+    fields = fit_all(whole, design, ridge, penalty, missing, windows, least, bool(half))
     row_labels = RowLabels(index, time_name, given, keys, order, starts)
     fits = (DecayedFit if half else RollingFit)(**fields, _labels=row_labels)
     warn_of_rank(fits, "the windows that end at rows", None)

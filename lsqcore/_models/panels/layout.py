@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._core import limits, native
 from ..._core.record import cached_property
+from ..._core.threads import gather
 from ..._core.types import Array, Floats, Indices
 from ..._data.groupings import Grouping
 from ..regression.clusters import Way
@@ -37,8 +38,8 @@ class Layout:
 
     def __init__(self, factors: Sequence[Grouping], weights: Array | None) -> None:
         present = None if weights is None or weights.all() else weights != 0
-        codes = [factor.codes(present) for factor in factors]
-        counts = [_count(own, len(f.numbered[0]), present) for f, own in zip(factors, codes)]  # noqa: B905
+        is_long = len(factors[0].column) > limits.EFFECTS_PIECE_ROWS
+        codes, counts = zip(*gather(lambda f: _count(f, present), factors, is_long), strict=True)
         order = np.argsort([-np.count_nonzero(own) for own in counts], kind="stable")
         self.factors = [factors[f] for f in order]
         self.m, bounds = len(codes[0]), np.cumsum([0, *(len(counts[f]) for f in order)])
@@ -115,5 +116,7 @@ class Layout:
         return np.array_equal(cluster_of[levels], clusters)
 
 
-def _count(codes: Indices, levels: int, present: Array | None) -> Indices:
-    return np.bincount(codes if present is None else codes[present], minlength=levels)
+def _count(factor: Grouping, present: Array | None) -> tuple[Indices, Indices]:
+    """The codes of a factor, and the number of rows that are present in each level."""
+    codes, levels = factor.codes(present), len(factor.numbered[0])
+    return codes, np.bincount(codes if present is None else codes[present], minlength=levels)

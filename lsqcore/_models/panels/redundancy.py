@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ..._core import native, pairs
+from ..._core import limits, native, pairs
 from ..._core.types import Indices, Pairs
 from ..._solve.options import Options
 from ..._solve.sparse.system import Block, System
@@ -32,20 +34,46 @@ class Redundancy:
         count = layout.levels - layout.group_count
         leaders, rows = native.kernels.merge_equal_levels(groups.starts, groups.others, count)
         leaders, self.classes = np.unique(leaders, return_inverse=True)
+        if len(rows) and self._sample_has_full_rank(rows):
+            leaders, rows = layout.bounds[1:-1] - layout.group_count, rows[:0]
+            self.classes = np.repeat(np.arange(len(leaders)), np.diff(layout.bounds[1:]))
         self.free = np.arange(len(leaders))
         if len(rows):
             self.free = self._free_classes(rows, len(leaders))
         self.references = leaders[self.free]
 
-    def _free_classes(self, rows: Indices, count: int) -> Indices:
+    def _differences(self, rows: Indices) -> Any:
+        """Those of some rows from the rows before them, with a column for each class."""
         from scipy.sparse import csr_array
 
-        layout, others = self.layout, self.layout.groups.others
+        others = self.layout.groups.others
         columns = self.classes.astype(np.intc)[np.hstack([others[rows], others[rows - 1]])]
         signs = np.tile(np.repeat([1.0, -1.0], others.shape[1]), len(rows))
         starts = np.arange(len(rows) + 1) * columns.shape[1]
-        A = csr_array((signs, columns.ravel(), starts), shape=(len(rows), count))
+        A = csr_array((signs, columns.ravel(), starts), shape=(len(rows), self.classes.max() + 1))
         A.sum_duplicates()
+        return A
+
+    def _sample_has_full_rank(self, rows: Indices) -> bool:
+        """Whether a few of the differences already leave each factor only a constant.
+
+        A row for the sum of each factor takes those away, and leaves no small singular value.
+        """
+        layout, count = self.layout, int(self.classes.max()) + 1
+        step = len(rows) // (limits.SAMPLED_DIFFERENCES * count)
+        if step < 2:
+            return False
+        A = self._differences(rows[::step])
+        if not abs(A).sum(axis=0).all():
+            return False
+        starts = np.append(self.classes[layout.bounds[1:-1] - layout.group_count], count)
+        weights = A.nnz / np.diff(starts) ** 2.0 / (len(starts) - 1)
+        columns = np.arange(count, dtype=np.intc)
+        sums = Block(starts.astype(np.intc), columns, np.ones(count), weights)
+        return System(count, [Block.of(A), sums], Options()).prepare().rank == count
+
+    def _free_classes(self, rows: Indices, count: int) -> Indices:
+        layout, A = self.layout, self._differences(rows)
         self.differences = Block.of(A.copy())
         # Each factor's first class is free. Without them, an iteration can often show full rank.
         A.data[np.isin(A.indices, self.classes[layout.bounds[1:-1] - layout.group_count])] = 0

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import limits, native, pairs
+from ..._core.threads import gather, slices
 from ..._core.types import Floats
 from ..._solve.options import Options
 from ..._solve.sparse.system import Block, System
@@ -44,8 +45,31 @@ class Schur:
         self._eliminate(gradient[:count], x[count:], x[:count], None)
         return x
 
-    def _eliminate(self, *tables: Any) -> None:
-        native.kernels.eliminate_groups(*self.layout.groups, self.group_weights, *tables)
+    def _eliminate(self, given: Any, x: Floats, solved: Any, out: Any) -> None:
+        """`eliminate_groups` in pieces, whose number does not depend on that of the threads."""
+        starts, others, weights = self.layout.groups
+        least_rows = max(limits.EFFECTS_PIECE_ROWS, limits.EFFECTS_ROWS_PER_SUM * len(x))
+        count = min(max(1, len(others) // least_rows), limits.EFFECTS_PIECES)
+
+        def task(piece: slice) -> Any:
+            own = out if out is None or not piece.start else native.kernels.new_table(*out.shape)
+            native.kernels.eliminate_groups(
+                starts[piece.start : piece.stop + 1],
+                others,
+                weights,
+                self.group_weights[piece],
+                None if given is None else given[piece],
+                x,
+                None if solved is None else solved[piece],
+                own,
+            )
+            return own
+
+        groups = len(self.group_weights)
+        sums = gather(task, slices(groups, -(-groups // count)))
+        if out is not None:
+            for own in sums[1:]:
+                out += own
 
     def _iterate(self, r: Floats, goal: Floats, x: Floats) -> bool:
         """Conjugate gradients on all columns at once. Returns False as soon as they are slow."""

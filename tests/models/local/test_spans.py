@@ -263,3 +263,14 @@ def test_ill_conditioned_sets_keep_their_digits(rng, gap, is_offset):
         exact = oracle.regress(X[rows], y[rows], weights).params
         norms = np.append(20**0.5, np.linalg.norm(X[rows], axis=0))
         assert np.linalg.norm((params - exact) * norms) < 1e-14 * np.linalg.norm(exact * norms)
+
+
+@pytest.mark.parametrize("minutes", range(10, 20))
+def test_a_night_that_fades_the_day_before_lowers_the_rank(rng, minutes):
+    day = np.datetime64("2024-01-01T09:30") + np.arange(60)
+    times, X = np.append(day, day + np.timedelta64(1, "D")), rng.standard_normal((120, 3))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lsq.RankWarning)
+        fits = lsq.rolling(X, X.sum(axis=1) + 1, None, times=times, halflife=f"{minutes}min")
+    assert np.allclose(fits.params[fits.rank == 4], 1, rtol=0, atol=1e-2)
+    assert np.allclose(fits.params[64:], 1, rtol=0, atol=1e-13)

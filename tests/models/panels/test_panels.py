@@ -333,3 +333,29 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_the_rank_of_four_crossed_factors(rng, is_split):
+    """Rows rarely agree in two of the small factors, so no levels merge."""
+    group = np.arange(12_000) // 4
+    ids = rng.integers(0, [160, 120, 100], (len(group), 3))
+    if is_split:  # The two halves then share no level.
+        ids = ids // 2 * 2 + (group % 2)[:, None]
+    ids = np.column_stack([group, ids])
+    x, effects = rng.integers(-9, 10, len(ids)), rng.integers(-99, 99, (3000, 4))
+    y = 3.0 * x + np.take_along_axis(effects, ids, axis=0).sum(axis=1)
+    fit = lsq.regress(x, y, absorb=ids)
+    assert fit.rank == 1 + 3000 + 380 - 3 * (1 + is_split)
+    assert fit.params.tolist() == [3]
+    assert_allclose(fit.predict(x, absorb=ids), y, rtol=0, atol=1e-12)
+
+
+def test_threads_change_nothing(rng):
+    ids = rng.integers(0, [20_000, 300, 12], (200_000, 3))
+    x, y = rng.standard_normal((2, len(ids)))
+    fits = []
+    for count in 1, 3:
+        with lsq.threads(count):
+            fits.append(lsq.regress(x, y, absorb=ids))
+    assert (fits[0].params, fits[0].effects) == (fits[1].params, fits[1].effects)
