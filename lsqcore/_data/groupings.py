@@ -104,7 +104,7 @@ def as_groupings(
     """
     if (names := names_in(value, table, known)) is not None:
         return [find_grouping(name, own, table, known) for own in names]
-    if isinstance(value, list | tuple) and value and all(map(_is_column, value)):
+    if isinstance(value, list | tuple) and value and all(map(is_column, value)):
         if all(isinstance(own, Grouping) for own in value):
             return list(value)
         require_same_index(
@@ -175,6 +175,6 @@ def unlabelled(groupings: Sequence[Grouping], m: int) -> Array:
     return result
 
 
-def _is_column(value: Data) -> bool:
+def is_column(value: Data) -> bool:
     is_sized = hasattr(value, "__len__") and not isinstance(value, str | bytes | tuple)
     return is_sized or isinstance(value, Grouping)

@@ -43,8 +43,21 @@ def require_same_index(**named: Data) -> Any:
     return first
 
 
+def time_index(index: Any) -> Any:
+    """The level of a MultiIndex that holds times, if just one does; otherwise the index itself."""
+    level = _time_level(index)
+    return index if level is None else index.get_level_values(level)
+
+
+def _time_level(index: Any) -> int | None:
+    levels = getattr(index, "levels", ())
+    found = [j for j, level in enumerate(levels) if index_dates(level) is not None]
+    return found[0] if len(found) == 1 else None
+
+
 def index_dates(index: Any) -> Dates | None:
-    """The times in a pandas index, or None if it holds something else."""
+    """The times in a pandas index or in its one level of times, or None if there are none."""
+    index = time_index(index)
     if index is None or index.dtype.kind in "biuf" or index.nlevels > 1:
         return None
     index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
@@ -72,16 +85,33 @@ def index_columns(index: Any) -> dict[str, Any]:
     return columns
 
 
-def require_time_order(index: Any, task: str, either_way: bool = False) -> None:
-    """Refuse rows whose index shows that they are not oldest first, or if allowed, newest first."""
-    dates = index_dates(index)
-    if dates is None or (either_way and index.is_monotonic_decreasing):
+def require_time_order(index: Any, task: str, only_neighbours: bool = False) -> None:
+    """Refuse rows whose index shows that they are not oldest first.
+
+    If it matters only which rows are neighbours, the newest may come first, and each entity of a
+    MultiIndex may have an order of its own.
+    """
+    if (dates := index_dates(index)) is None:
         return
-    for t in np.flatnonzero(dates.values[1:] < dates.values[:-1])[:1]:
+    times, level = dates.values, _time_level(index)
+    if not (times[1:] < times[:-1]).any():
+        return
+    before, after = np.arange(len(times) - 1), np.arange(1, len(times))
+    if only_neighbours and level is not None and index.nlevels > 1:
+        entities = np.delete(np.array(index.codes), level, axis=0)
+        order = np.lexsort(entities)
+        same = (entities[:, order[1:]] == entities[:, order[:-1]]).all(axis=0)
+        before, after = order[:-1][same], order[1:][same]
+    if only_neighbours and (times[after] <= times[before]).all():
+        return
+    for t in np.flatnonzero(times[after] < times[before])[:1]:
+        remedy = "sort the rows" if level is None else "sort the rows by time"
+        if level is not None and task == "rolling":
+            remedy += ", name the groups of a panel with by="
         raise ValueError(
             f"{task} needs the rows in time order, oldest row first, but the index goes from "
-            f"{index[t]} back to {index[t + 1]}; sort the rows, or pass arrays to take them as "
-            "they are"
+            f"{index[before[t]]} back to {index[after[t]]}; {remedy}, or pass arrays to take them "
+            "as they are"
         )
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from .._core.types import Array
 from . import checks
 from .dates import Dates, as_dates
+from .frames import is_instance
+from .labels import is_absent
 
 Backend: TypeAlias = Literal["pandas", "polars", "pyarrow"]
 BACKENDS = ("pandas", "polars", "pyarrow")
@@ -70,6 +72,10 @@ def _storable(values: Any, backend: Backend) -> Array | list[Any]:
     if isinstance(values, list | tuple):
         return list(values)
     array = np.array(values.values if isinstance(values, Dates) else values)
+    if array.dtype.kind == "O" and backend != "pandas":
+        first = next((value for value in array if not is_absent(value)), None)
+        if is_instance(first, "pandas", "Interval", "Period"):
+            return [None if is_absent(value) else str(value) for value in array]
     if array.dtype.kind not in "mM":
         return array.tolist() if array.dtype.kind in "OU" else array
     dates = as_dates("a column", array)

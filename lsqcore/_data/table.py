@@ -77,6 +77,8 @@ class Table:
         self.matrix: Any = None
         value = value if type(value) is np.ndarray else loaded(value)
         self.row_index = row_index(value)
+        if type(value) is not np.ndarray and is_instance(value, "pandas", "MultiIndex"):
+            value = value.to_frame(index=False, allow_duplicates=True)
         self._columns: list[Any] = []
         labels: list[Any] = []
         if type(value) is np.ndarray or is_sparse(value):

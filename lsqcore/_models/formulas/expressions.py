@@ -16,6 +16,7 @@ ROW_WISE = {
     *("Diff", "Helmert", "Poly", "Sum", "Treatment"),
 }
 MULTIPLYING_METHODS = ("cumprod", "dot", "mul", "multiply", "pow", "prod")
+SHIFTING_METHODS = {"diff", "pct_change", "shift"}
 PLACEHOLDER = "_in_backticks_"
 BACKTICKS = re.compile(r"`([^`]*)`")
 
@@ -29,11 +30,13 @@ class Expression:
     values : the names that stand for values, such as columns
     functions : the names that are called
     plain : whether it is made only of arithmetic and of functions known to work row by row
+    shifts : whether it has a method that takes values from other rows, and no groupby
     """
 
     values: frozenset[str]
     functions: frozenset[str]
     plain: bool
+    shifts: bool = False
 
     @staticmethod
     def of(code: str) -> Expression:
@@ -47,7 +50,9 @@ class Expression:
             if ast.unparse(call.func) == "Q" and call.args:
                 values.update(str(c.value) for c in call.args[:1] if isinstance(c, ast.Constant))
         plain = functions <= ROW_WISE and not any(map(_may_mix_rows, nodes))
-        return Expression(frozenset(values), frozenset(functions), plain)
+        methods = {call.func.attr for call in calls if isinstance(call.func, ast.Attribute)}
+        shifts = bool(methods & SHIFTING_METHODS) and "groupby" not in methods
+        return Expression(frozenset(values), frozenset(functions), plain, shifts)
 
 
 def without_overflow(code: str, as_labels: bool) -> str:

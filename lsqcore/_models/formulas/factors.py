@@ -51,6 +51,7 @@ class Factor:
             self.scope[self.code] = np.asarray(value) if isinstance(value, list | tuple) else value
         self.outside = [n for n, value in self.scope.items() if is_row_variable(value, table.m)]
         self.is_plain = expression.plain and not functions
+        self.is_lag = expression.shifts or "lag" in expression.functions - functions
         self.is_category = self.code.startswith("C(")  # Its levels keep their type.
         self.safe_code = "" if self.is_name else without_overflow(self.code, self.is_category)
         self.state: dict[str, Any] = {}  # of formulaic's transforms

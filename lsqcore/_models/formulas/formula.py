@@ -76,6 +76,9 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     reduced = None
     if pieces.reduced:
         reduced = Side(_parse(pieces.reduced, table, factors)[1], table, scope)
+        _require_endogenous(_parse(f"y ~ {pieces.endogenous}", table, factors)[1], reduced)
+    if factors:
+        _require_no_lags(left, right, reduced)
     model = Model(left, right, missing == "drop", weights)
     X, y, counted, Z = model.learn(table, [*factors, *clusters], reduced)
     if reduced is not None:
@@ -100,6 +103,27 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
         fields: dict[str, Any] = {**vars(fit), "_lenient": True, "_model": model}
         return PanelFormulaFit(**fields)
     return FormulaFit(fit._parts, fit._responses, fit._vector, fit.cov_type, True, model)
+
+
+def _require_endogenous(terms: Any, reduced: Side) -> None:
+    """Refuse an endogenous term that is in the first stage too, and would be its own instrument."""
+    for term in terms:
+        if term in reduced.terms:
+            raise ValueError(
+                f"{term} is endogenous, but also stands outside the brackets or among the "
+                "instruments; write it only on the left of the '~' in the brackets, and mind that "
+                "a*b includes a and b"
+            )
+
+
+def _require_no_lags(*sides: Side | None) -> None:
+    for factor in (factor for side in sides if side for factor in side.factors):
+        if factor.is_lag:
+            raise ValueError(
+                f"{factor.code} takes values from other rows whatever their group, so it is not "
+                "supported with absorbed effects; sort the rows by time and make it a column, as "
+                "in data['x_lag'] = data.groupby('firm')['x'].shift()"
+            )
 
 
 def _parse(spec: str, table: Table, absorbed: list[Grouping]) -> tuple[Any, Any]:

@@ -13,6 +13,7 @@ class Pieces(NamedTuple):
     structural: str  # with the endogenous terms in place of the brackets
     reduced: str | None  # with the instruments there
     factors: list[str]
+    endogenous: str = ""  # the left of the tilde in the brackets
 
 
 def split_formula(spec: str) -> Pieces:
@@ -35,7 +36,7 @@ def split_formula(spec: str) -> Pieces:
     if len(stages) > 1 or len(sides) > 2 or not all(side.strip() for side in sides):
         raise ValueError(f"instruments go in one bracket, as [s + t ~ z1 + z2]; this is {spec!r}")
     structural, reduced = (f"{main[:start]}({side}){main[stop + 1 :]}" for side in sides)
-    return Pieces(structural, reduced, factors)
+    return Pieces(structural, reduced, factors, sides[0])
 
 
 def _outside(text: str) -> Iterator[tuple[int, str]]:

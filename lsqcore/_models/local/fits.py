@@ -23,7 +23,7 @@ from ..regression.regress import warn
 from ..regression.sample import Sample
 from .batches import Subsets, fit_subsets, subtract_fitted
 from .frames import RowLabels, frame_of_fits
-from .keys import Keys
+from .keys import Keys, split_keys
 
 ESTIMATES = ("params", "stderr", "sigma", "r2")
 
@@ -139,7 +139,8 @@ class GroupedFit(Fits):
     def residuals(self, X: Data, y: Data, groups: Data) -> Floats:
         """Return each observation's residual under the fit of its group."""
         X, y, groups = in_memory(X=X, y=y, groups=groups)
-        return self._residuals(X, y, self._keys.find(groups, self._lenient))
+        X, keys = split_keys("groups", groups, X)
+        return self._residuals(X, y, self._keys.find(keys, self._lenient))
 
     def to_frame(self, backend: Backend = "pandas") -> Any:
         """Return a frame like that of `RollingFit.to_frame`, labelled by the keys of the groups."""

@@ -18,7 +18,7 @@ from ..._rows.rows import Chunk, Rows
 from ..regression.sample import Sample
 from .batches import Revisit, join_ranges
 from .fits import GroupedFit, fit_all, warn_of_rank
-from .keys import read_keys, sort_groups, unlabelled_rows
+from .keys import sort_groups, split_keys, unlabelled_rows
 
 
 def grouped(
@@ -39,8 +39,9 @@ def grouped(
     ----------
     X, y, intercept, weights, ridge, penalty, missing
         As in `regress`.
-    groups : (m,) or (m, keys) array_like, data frame or dict of columns
+    groups : (m,) or (m, keys) array_like, data frame, dict or list of columns, or names
         A label for each row. With several keys, each combination that occurs is a group.
+        A name is that of an index level of X, or of a column, which is then no regressor.
     min_periods : int, default 1
         A group with fewer observations is NaN.
 
@@ -56,8 +57,8 @@ def grouped(
            [3., 1.]]))
     """
     X, y, groups, weights = in_memory(X=X, y=y, groups=groups, weights=weights)
+    X, table = split_keys("groups", groups, X)
     whole, labelled = Sample(X, y, weights), None
-    table = read_keys("groups", groups, whole.m)
     if missing == "drop" and (unlabelled := unlabelled_rows(table)).any():
         whole, labelled = whole.without(unlabelled), ~unlabelled
     keys, order, starts = sort_groups(table, labelled)

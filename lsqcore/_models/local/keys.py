@@ -9,8 +9,9 @@ import numpy as np
 
 from ..._core.types import Array, Data, Indices
 from ..._data.dates import Dates
+from ..._data.groupings import as_groupings, is_column, names_in
 from ..._data.labels import Codes, Text, encode, factorize, is_missing, sort_labels
-from ..._data.table import Table
+from ..._data.table import Table, as_table
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class Keys:
             columns[name] = labels[groups] if zone is None else Dates(labels[groups], zone)
         return columns
 
-    def find(self, groups: Data, lenient: bool) -> Indices:
+    def find(self, table: Table, lenient: bool) -> Indices:
         """The group of each row, or −1 for a missing label if that is allowed."""
-        table = Table("groups", groups)
         if len(table.names) != len(self.names):
             count = "one column" if len(self.names) == 1 else f"{len(self.names)} columns"
             raise ValueError(f"groups must be {count}, not {len(table.names)}")
@@ -69,7 +69,23 @@ class Keys:
         return found
 
 
-def read_keys(name: str, value: Data, m: int) -> Table:
+def split_keys(name: str, value: Data, X: Data) -> tuple[Table, Table]:
+    """The inputs and the keys. A key that is given by its name is no longer among the inputs."""
+    X = as_table("X", X)
+    is_list = isinstance(value, list | tuple)
+    is_short = is_list and len(value) != X.m  # Otherwise it has an entry for each row.
+    names = names_in(value, X) if is_short or isinstance(value, str) else None
+    are_columns = is_list and len(value) > 0 and all(map(is_column, value))
+    are_columns = are_columns and (is_short or hasattr(value[0], "name"))
+    if not (names or (are_columns and len(value[0]) == X.m)):
+        return X, _read_keys(name, value, X.m)
+    keys = Table(name, {own.name: own.column for own in as_groupings(name, value, X)})
+    if names and X.named:
+        X = X.select([j for j, own in enumerate(X.names) if own not in names])
+    return X, keys
+
+
+def _read_keys(name: str, value: Data, m: int) -> Table:
     """One or more columns with a label for each of m rows."""
     table = Table(name, value)
     if not table.names:

@@ -20,7 +20,7 @@ from ..regression.sample import Sample
 from .batches import Subsets
 from .fits import DecayedFit, RollingFit, fit_all, warn_of_rank
 from .frames import RowLabels
-from .keys import Keys, read_keys, sort_groups, unlabelled_rows
+from .keys import Keys, sort_groups, split_keys, unlabelled_rows
 from .timeline import Length, Timeline, is_duration, read_length, read_times
 from .windows import Spans, Windows
 
@@ -63,8 +63,9 @@ def rolling(
     times : (m,) array_like, optional
         Dates or durations; by default, the index of X. If they are numbers, then `window` and
         `halflife` are in their units, and do not count rows.
-    by : (m,) or (m, keys) array_like or data frame, optional
+    by : (m,) or (m, keys) array_like, data frame, list of columns, or names, optional
         Labels of groups, each with windows of its own. Their rows may be interleaved.
+        A name is that of an index level of X, or of a column, which is then no regressor.
     halflife : float, str or timedelta, optional
         A row's weight is 1 when it is the newest, and halves with each half-life, in rows or in
         time. Such weights do not measure noise, so the result refuses `stderr` and `sigma`.
@@ -89,6 +90,7 @@ def rolling(
            [3., 1.]])
     """
     X, y, weights, times, by = in_memory(X=X, y=y, weights=weights, times=times, by=by)
+    X, labels = (X, None) if by is None else split_keys("by", by, X)
     whole = Sample(X, y, weights)
     index = require_same_index(X=whole.X, y=whole.y, weights=weights, times=times, by=by)
     m, time_name, clock = whole.m, "time", None
@@ -106,7 +108,6 @@ def rolling(
     if half and isinstance(ridge, str):
         raise ValueError(f"ridge={ridge!r} is not supported with a halflife; give a number")
 
-    labels = None if by is None else read_keys("by", by, m)
     is_timed = any(each and not each.in_rows for each in (length, half))
     if given is None and not is_timed and clock is not None and is_missing(clock[:]).any():
         clock = None  # An index with gaps is in the way only if its times are needed.

@@ -109,6 +109,8 @@ def table(
 ) -> FitTable:
     """Put fits side by side, with standard errors in parentheses.
 
+    A coefficient that the data does not determine is shown as a dash.
+
     Parameters
     ----------
     *fits : Fit
@@ -192,6 +194,11 @@ def _columns(fit: Fit, digits: int, stars: bool) -> list[Column]:
     for name in fit.names:
         keys.append((name, counts[name]))
         counts[name] += 1
+
+    for part in fit._parts:  # A value that only the least norm settles is no estimate.
+        lost = np.isnan(part.whiten_contrasts(None)[0]).any(axis=(1, 2))
+        unidentified = np.outer(lost, np.isin(np.arange(k), part.responses))
+        numbers["estimate"] = np.where(unidentified, np.nan, numbers["estimate"])
 
     columns, within = [], offers.get(fit, "r2_within")
     for c, response in enumerate(fit._responses):

@@ -5,7 +5,9 @@ A fit keeps no rows, so what can be checked is what the sums of the two must hav
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +31,7 @@ def anova(small: Fit, big: Fit) -> FTest:
     ----------
     small, big : Fit
         Of one response, on the same rows with the same weights. `big` must use every named input
-        that `small` does.
+        that `small` does, and absorb each factor that `small` absorbs or have its dummies.
 
     Returns
     -------
@@ -61,6 +63,7 @@ def anova(small: Fit, big: Fit) -> FTest:
             f"freedom where small leaves {inner.df_resid}; give the smaller model first"
         )
     _require_inputs(small, big)
+    _require_effects(inner, outer)
 
     rss = pairs.scale(inner.rss, 2 * (inner.shift - outer.shift))
     fall, slack = rss - outer.rss, _slack(outer, rss)
@@ -124,6 +127,23 @@ def _require_inputs(small: Fit, big: Fit) -> None:
             raise ValueError(
                 f"the models do not look nested: big does not use {sorted(lacking)}; if its "
                 "columns imply them, add them to it all the same"
+            )
+
+
+def _require_effects(inner: Any, outer: Any) -> None:
+    """Refuse unless `outer` absorbs each factor that `inner` does, or plainly has its dummies."""
+    for name in inner.absorbed:
+        if name in outer.absorbed:
+            is_spanned = len(inner.effects.labels[name]) == len(outer.effects.labels[name])
+        else:
+            column = f"`?{re.escape(name)}`?"
+            dummy = re.compile(rf"({column}|C\({column}(,.*)?\))\[[^\]]*\]")
+            count = sum(bool(dummy.fullmatch(own)) for own in outer.design.names)
+            is_spanned = count >= int(np.count_nonzero(inner.effects.places[name] >= 0)) - 1
+        if not is_spanned:
+            raise ValueError(
+                f"the models do not look nested: small absorbs {name!r}, and big neither absorbs "
+                "the same factor nor has a dummy for each level; absorb it in big too"
             )
 
 

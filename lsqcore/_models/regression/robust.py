@@ -94,7 +94,7 @@ def cluster_ids(cov_type: CovType) -> Data:
 def require_order(cov_type: CovType, *tables: Table) -> None:
     """Refuse HAC errors for rows whose index shows that they are not in time order."""
     for table in tables if isinstance(cov_type, HAC) and cov_type.lags else ():
-        require_time_order(table.row_index, "HAC", either_way=True)
+        require_time_order(table.row_index, "HAC", only_neighbours=True)
 
 
 def _products(U: Pairs) -> Pairs:

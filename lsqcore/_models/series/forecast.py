@@ -84,10 +84,14 @@ class Forecast(np.ndarray):
 
     _ending: Ending | None = None
     _interval: Callable[..., tuple[Floats, Floats]]
+    _original: Floats  # the values that the interval belongs to
 
     @staticmethod
-    def of(values: Floats, ending: Ending, interval: Callable[..., Any]) -> Forecast:
+    def of(
+        values: Floats, ending: Ending, interval: Callable[..., Any], original: Floats | None = None
+    ) -> Forecast:
         forecast = values.view(Forecast)
+        forecast._original = values.copy() if original is None else original
         forecast._ending, forecast._interval = ending, interval
         return forecast
 
@@ -95,12 +99,18 @@ class Forecast(np.ndarray):
         """Return the column `forecast`, and with a `level` the limits `low` and `high`.
 
         The rows continue the dates, periods or evenly spaced numbers of the series' pandas index.
-        Without those they are labelled `t`, which is 1 at the first observation.
+        Without those they are labelled `t`, which is 1 at the first observation. A forecast that
+        was changed in place has no limits.
         """
         if self._ending is None:
             raise ValueError("only the array that forecast returns has times; this is a copy")
         columns = {"forecast": np.asarray(self)}
         if level is not None:
+            if not np.array_equal(columns["forecast"], self._original, equal_nan=True):
+                raise ValueError(
+                    "the forecast was changed in place, so its interval no longer applies; call "
+                    "to_frame(level=...) on a new forecast, and change the frame instead"
+                )
             columns["low"], columns["high"] = self._interval(level=level)
         index = self._ending.following(len(self))
         if index is None:
@@ -124,4 +134,4 @@ class Forecast(np.ndarray):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._ending is None:
             return np.array, (np.asarray(self),)
-        return Forecast.of, (np.array(self), self._ending, self._interval)
+        return Forecast.of, (np.array(self), self._ending, self._interval, self._original)

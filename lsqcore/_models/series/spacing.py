@@ -11,7 +11,7 @@ from ..._core.types import Array, Data
 from ..._data import checks
 from ..._data.checks import as_count
 from ..._data.dates import Dates
-from ..._data.matching import index_dates
+from ..._data.matching import index_dates, time_index
 from ..._data.table import Table
 
 
@@ -24,7 +24,8 @@ def as_series(name: str, value: Data) -> Array:
     values = table.numbers(0)
     for (t,) in filter(None, [checks.find_fault(values, None)]):
         raise ValueError(f"{name} has a gap: {name}[{t}] is {checks.describe(values[t])}")
-    index, dates = table.row_index, index_dates(table.row_index)
+    index = time_index(table.row_index)
+    dates = index_dates(index)
     if dates is not None and len(values) > 1 and (t := _skip(index, dates)):
         raise ValueError(
             f"{name} has a gap or is out of order: its index goes from {index[t - 1]} to "
