@@ -24,6 +24,7 @@ def panel(rng, mobility, workers=100_000, firms=5000, years=10):
     return pd.DataFrame(columns | {"y": y, "worker": worker, "firm": firm, "year": year})
 
 
+@pytest.mark.filterwarnings("ignore:::pyfixest")
 @pytest.mark.parametrize("labels", ["integer", "text"])
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize(("mobility", "goal"), [("none", 10), ("random", 10), ("thin", 15)])

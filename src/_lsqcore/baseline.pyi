@@ -113,6 +113,7 @@ def sweep_effects(
     weights: _Floats | None,
     effects: _Floats,
     sums: _Floats | None,
+    other_sums: _Floats | None,
     out: _Floats | None,
 ) -> None: ...
 def correct_effects(effects: _Floats, correction: _Floats) -> None: ...

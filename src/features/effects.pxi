@@ -59,6 +59,7 @@ ctypedef struct Sweep:
     const double* tile
     const double* effects
     double* sums  # or null, if the residuals are to go to `swept`
+    double* other_sums  # those of the later factors, indexed as `sums` is
     double* swept
 
 
@@ -85,17 +86,19 @@ cdef inline void sweep_tile(
             if job.weights:
                 r = loose_multiply(r, spread(dd(job.weights[i], 0)))
             for f in range(factors):
-                total = job.sums + 2 * width * levels[f] + j
+                total = (job.other_sums if f else job.sums) + 2 * width * levels[f] + j
                 store_pair(total, width, loose_add(load_pair(total, width), r))
 
 
 def sweep_effects(
     list columns, const double[::1] scales, const int[:, ::1] codes, const double[::1] weights,
-    const double[:, :, ::1] effects, double[:, :, ::1] sums, double[:, :, ::1] out,
+    const double[:, :, ::1] effects, double[:, :, ::1] sums, double[:, :, ::1] other_sums,
+    double[:, :, ::1] out,
 ):
     """Find r = v·scale − D·effects in double-double, for columns v of shape rows × words.
 
-    DᵀWr is added to the table `sums`, or if that is None, r goes to `out`, 2 × columns × rows.
+    DᵀWr is added to the tables `sums`, for the first factor, and `other_sums`. If those are None,
+    r goes to `out`, 2 × columns × rows.
     A row whose first code is negative is absent, and has r = 0.
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
@@ -108,7 +111,9 @@ def sweep_effects(
     cdef bint is_weighted = weights is not None
     cdef const double[:, :] column
     cdef double* total
-    cdef Sweep job = Sweep(NULL, NULL, tile, &effects[0, 0, 0], totals, swept)
+    cdef Sweep job = Sweep(NULL, NULL, tile, &effects[0, 0, 0], totals, NULL, swept)
+    if totals and factors > 1:
+        job.other_sums = &other_sums[0, 0, 0] - 2 * width * sums.shape[0]
     for j in range(count):
         column = columns[j]
         sources[j] = SweptColumn(

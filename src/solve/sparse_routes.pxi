@@ -289,6 +289,30 @@ cdef int revive_columns(
     return 0
 
 
+cdef double estimate_sparse_norm(
+    Workspace* memory, const SparseSystem* system, Threads threads, const double* start, double* y,
+) except -1 nogil:
+    """σ_max of the unit columns. It lies between 1 and the root of the entries in a row."""
+    cdef Py_ssize_t j, n = system.matrix.n
+    cdef bint is_band = not (system.cholesky.tree or system.iterates)
+    if is_band and system.matrix.longest_row <= 4:
+        return sqrt(max(1, system.matrix.longest_row))
+    cdef Workspace mark = memory[0]
+    cdef double* z = <double*>take_copy(memory, start, n * sizeof(double))
+    cdef double energy = 0
+    cdef SparsePass job
+    open_sparse_pass(memory, &system.matrix, 2, &job)
+    for _ in range(1 if is_band else SPARSE_POWER_STEPS):
+        for j in range(n):
+            y[j] = z[j] * system.scales[j]
+        energy = multiply_normal(&job, threads.count, y, z)
+    for j in range(n):
+        y[j] = z[j] * system.scales[j]
+    cdef double largest = max(1, sqrt(dot(y, z, n) / energy)) if energy else 1
+    rewind(memory, mark)
+    return largest
+
+
 cdef int estimate_sparse_extremes(
     Workspace* memory, SparseSystem* system, Threads threads, Factor* out,
 ) except -1 nogil:
@@ -301,20 +325,10 @@ cdef int estimate_sparse_extremes(
     cdef double* y = take_doubles(memory, n)
     cdef double length = 0, energy = 0
     cdef Iteration iteration = system.iteration
-    cdef SparsePass job
-    open_sparse_pass(memory, &system.matrix, 2, &job)
     fill_random(z, squares, n, 2)
-    cdef double* start = <double*>take_copy(memory, z, n * sizeof(double))
-    # The σ_max of a band is at most the root of twice its width, so one step finds it well enough.
-    for _ in range(SPARSE_POWER_STEPS if system.cholesky.tree or system.iterates else 1):
-        for j in range(n):
-            y[j] = z[j] * scales[j]
-        length, energy = dot(y, z, n), multiply_normal(&job, threads.count, y, z)
+    out.largest = estimate_sparse_norm(memory, system, threads, z, y)
     for j in range(n):
-        y[j] = z[j] * scales[j]
-    out.largest = max(1, sqrt(dot(y, z, n) / energy)) if energy else 1
-
-    z = start
+        length += z[j] * z[j] * scales[j]
     for _ in range(SPARSE_POWER_STEPS):
         if system.iterates:
             run_conjugate_gradients(memory, &iteration, Goal(1e-3, 0, 0, INFINITY), z, y)

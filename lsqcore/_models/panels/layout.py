@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core import limits, native
 from ..._core.record import cached_property
-from ..._core.threads import gather
+from ..._core.threads import gather, slices
 from ..._core.types import Array, Floats, Indices
 from ..._data.groupings import Grouping
 from ..regression.clusters import Way
@@ -68,6 +68,7 @@ class Layout:
             self.codes = np.append(places, np.intc(-1))[self.codes]
         self.places = np.split(places, bounds[1:-1])
         self.bounds = np.append(0, numbers[bounds[1:] - 1])
+        self._group_rows = rows[rows > 0][: self.group_count]
         self._weigh(weights, rows[rows > 0])
 
     def _weigh(self, weights: Array | None, counts: Indices) -> None:
@@ -94,11 +95,27 @@ class Layout:
         return int(self.bounds[1])
 
     @cached_property
+    def is_sorted(self) -> bool:
+        """Whether all the rows are present, and in the order of their groups."""
+        keys = self.codes[:, 0]
+        return self.present is None and bool((keys[1:] >= keys[:-1]).all())
+
+    @cached_property
+    def pieces(self) -> list[slice]:
+        """The groups, cut into tasks whose number does not depend on that of the threads."""
+        other_levels = self.levels - self.group_count
+        least_rows = max(limits.EFFECTS_PIECE_ROWS, limits.EFFECTS_ROWS_PER_SUM * other_levels)
+        count = min(max(1, self.n // least_rows), limits.EFFECTS_PIECES)
+        return slices(self.group_count, -(-self.group_count // count))
+
+    @cached_property
     def groups(self) -> Groups:
         keys, count = self.codes[:, 0], self.group_count
-        if self.present is None and (keys[1:] >= keys[:-1]).all():
-            starts = np.searchsorted(keys, np.arange(count + 1, dtype=np.intc))
-            return Groups(starts, self.codes[:, 1:] - np.intc(count), self.weights)
+        if self.is_sorted:
+            others = np.empty((self.m, len(self.factors) - 1), np.intc)
+            for f, own in enumerate(others.T, 1):  # NumPy is slow along a short last axis.
+                np.subtract(self.codes[:, f], count, out=own)
+            return Groups(np.append(0, np.cumsum(self._group_rows)), others, self.weights)
         order, starts = native.kernels.counting_sort(keys.astype(np.intp), count, -1)
         order = order[starts[1] :]
         others = self.codes.take(order, axis=0)[:, 1:] - np.intc(count)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import limits, native, pairs
-from ..._core.threads import gather, slices
+from ..._core.threads import gather
 from ..._core.types import Floats
 from ..._solve.options import Options
 from ..._solve.sparse.system import Block, System
@@ -46,10 +46,8 @@ class Schur:
         return x
 
     def _eliminate(self, given: Any, x: Floats, solved: Any, out: Any) -> None:
-        """`eliminate_groups` in pieces, whose number does not depend on that of the threads."""
+        """`eliminate_groups`, with sums of its own for each piece."""
         starts, others, weights = self.layout.groups
-        least_rows = max(limits.EFFECTS_PIECE_ROWS, limits.EFFECTS_ROWS_PER_SUM * len(x))
-        count = min(max(1, len(others) // least_rows), limits.EFFECTS_PIECES)
 
         def task(piece: slice) -> Any:
             own = out if out is None or not piece.start else native.kernels.new_table(*out.shape)
@@ -65,8 +63,7 @@ class Schur:
             )
             return own
 
-        groups = len(self.group_weights)
-        sums = gather(task, slices(groups, -(-groups // count)))
+        sums = gather(task, self.layout.pieces)
         if out is not None:
             for own in sums[1:]:
                 out += own

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..._core import limits, native, pairs
-from ..._core.threads import run, slices
+from ..._core.threads import gather, run, slices
 from ..._core.types import Floats, Indices, Pairs
 from ..._rows.rows import Rows
 from .redundancy import Redundancy
@@ -51,13 +52,15 @@ class Within:
         lengths[: self.shape[1]] = np.exp2(self.sizes - self.layout.weight_exponent / 2)
         lengths[lengths == 0] = 1
         is_long = self.rows.m > max(limits.MOST_CHUNK_ROWS, limits.ROWS_PER_SUM * len(self.table))
-        sums = [native.kernels.new_table(*self.table.shape) for _ in range(1 + is_long)]
+        tables = 2 if is_long and not self.layout.is_sorted else 1
+        sums = native.kernels.new_table(tables, self.layout.group_count, *self.table.shape[1:])
+        gradient = native.kernels.new_table(self.layout.levels, self.table.shape[2])
         for attempt in range(2 * limits.EFFECTS_ROUNDS):
             if (self.error <= goal).all():
                 return
             if attempt == limits.EFFECTS_ROUNDS:
                 self.schur.factor(whole=True)
-            gradient = self._gradient(sums)
+            self._find_gradient(sums, gradient)
             correction = self.schur.solve(gradient, goal / 100 * lengths)
             native.kernels.correct_effects(self.table, correction)
             change = np.sqrt(abs(np.einsum("ij,ij->j", gradient, correction))) / lengths
@@ -68,32 +71,48 @@ class Within:
             "the absorbed effects did not converge; the weights may differ too widely"
         )
 
-    def _gradient(self, sums: list[Floats]) -> Floats:
-        """DᵀWr. Each table of `sums`, one or two, takes its share of the rows on its own thread."""
-        most = max(1, limits.BUILT_CHUNK_BYTES // self.shape[1])
-        parts = slices(self.rows.m, min(most, -(-self.rows.m // len(sums))))
-        run(lambda table: table.fill(0), sums, parallel=len(parts) > 1)
-        for turn in slices(len(parts), len(sums)):
-            run(lambda job: self._sweep(*job, None), list(zip(parts[turn], sums, strict=False)))
-        # Where two high words cancel, their sum is exact.
-        total = sums[0] if len(sums) == 1 else np.add(sums[0], sums[1], out=sums[0])
-        return total[:, 0] + total[:, 1]
+    def _find_gradient(self, sums: Floats, out: Floats) -> None:
+        """DᵀWr. A task has its own groups if the rows are sorted, and else a table of its own."""
+        layout, size = self.layout, max(1, limits.BUILT_CHUNK_BYTES // self.shape[1])
+        if layout.is_sorted:
+            starts = layout.groups.starts
+            jobs = [(slice(*starts[[g.start, g.stop]].tolist()), g, sums[0]) for g in layout.pieces]
+        else:
+            shares = slices(layout.m, -(-layout.m // len(sums)))
+            jobs = [(rows, slice(None), own) for rows, own in zip(shares, sums, strict=True)]
+
+        def sum_rows(job: tuple[slice, slice, Floats]) -> Pairs:
+            rows, groups, own = job
+            others = native.kernels.new_table(layout.levels - len(own), *own.shape[1:])
+            own[groups] = 0
+            for start in range(rows.start, rows.stop, size):
+                self._sweep(slice(start, min(start + size, rows.stop)), own, others, None)
+            return others.swapaxes(1, 2)
+
+        def round_sums(groups: slice) -> None:
+            total = reduce(np.add, sums[:, groups])  # Where two high words cancel, this is exact.
+            np.add(total[:, 0], total[:, 1], out=out[groups])
+
+        out[layout.group_count :] = reduce(pairs.add, gather(sum_rows, jobs)).sum(axis=-1)
+        run(round_sums, layout.pieces)
 
     def __getitem__(self, rows: slice) -> Pairs:
         out = np.empty((2, self.shape[1], rows.stop - rows.start))
         if out.size:
-            self._sweep(rows, None, out)
+            self._sweep(rows, None, None, out)
         out[:, self.blank] = 0
         return out.T
 
-    def _sweep(self, rows: slice, sums: Floats | None, out: Floats | None) -> None:
+    def _sweep(
+        self, rows: slice, sums: Floats | None, others: Floats | None, out: Floats | None
+    ) -> None:
         layout, chunk = self.layout, self.rows.chunk(rows)
         columns = [column for panel in chunk.panels for column in _columns(panel)]
         if chunk.place is not None:
             columns = [columns[j] for j in np.argsort(chunk.place)[-self.shape[1] :]]
         weights = None if layout.weights is None else layout.weights[rows]
         native.kernels.sweep_effects(
-            columns, self.scales, layout.codes[rows], weights, self.table, sums, out
+            columns, self.scales, layout.codes[rows], weights, self.table, sums, others, out
         )
 
 
