@@ -157,8 +157,9 @@ def nonlinear(
     if chosen is None:
         minima, used = model.minimize(inputs, problem, triangles=R, first=first), None
     else:
-        minima, scales, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
-        observed, used = chosen.usable(pseudo, observed, minima.converged[0]), scales.item()
+        minima, found, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
+        found.require_scale()
+        observed, used = chosen.usable(pseudo, observed, minima.converged[0]), found.scale.item()
     theta, size, converged = minima.params[0], minima.sizes.item(), minima.converged.item()
     active = np.zeros(n, int)
     if bounds is not None and converged:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..._core.types import Array, Data, Floats
-from ..regression.losses import Loss, reweight
+from ..regression.losses import Loss, Reweighted, reweight
 from .model import Minima, Model, Problems
 
 
 def minimize_loss(
     model: Model, u: Data, problems: Problems, loss: Loss, many: Any = None, **options: Any
-) -> tuple[Minima, Floats, Floats]:
-    """The minima, the scales, and the pseudo-observations whose errors the minima carry."""
+) -> tuple[Minima, Reweighted, Floats]:
+    """The minima, how reweighting ended, and the pseudo-observations that give the errors."""
     params = np.clip(problems.starts, problems.lower, problems.upper)
     reached, m = np.ones(len(params), bool), problems.Y.shape[1]
 
@@ -26,15 +26,17 @@ def minimize_loss(
 
     def refit(members: Array, weights: Floats) -> Floats:
         own = problems.take(members)._replace(weights=weights, starts=params[members])
-        params[members], _, _, reached[members] = model.minimize(u, own, many, **options)
+        ends, _, _, reached[members] = model.minimize(u, own, many, **options)
+        params[members] = np.where(np.isfinite(ends), ends, own.starts)
         return np.where(reached[members, None], fitted(members), np.nan)
 
     # Least squares could fit an outlier with a narrow peak, so even the first fit is guarded.
     everyone = np.arange(len(params))
     first = refit(everyone, loss.cautious_weights(problems.Y - fitted(everyone), problems.weights))
-    found = reweight(loss, refit, problems.Y, first, problems.weights)
+    unpinned = (problems.lower < problems.upper).sum(axis=1)
+    found = reweight(loss, refit, problems.Y, first, problems.weights, unpinned)
     free = ((problems.lower < params) & (params < problems.upper)).sum(axis=1)
     pseudo = loss.pseudo_observations(problems.Y, found, problems.weights, free)
     final = problems._replace(Y=pseudo, starts=params)
     minima = model.minimize(u, final, many, iterates=False, **options)
-    return minima._replace(converged=found.converged), found.scale, pseudo
+    return minima._replace(params=params, converged=found.converged), found, pseudo

@@ -173,7 +173,8 @@ def _fit_part(
     def attempt(many: Broadcast | None) -> tuple[Minima, Floats]:
         if loss is None:
             return model.minimize(u, problems, many, slots=slots), np.full(len(members), np.nan)
-        return minimize_loss(model, u, problems, loss, many, slots=slots)[:2]
+        minima, found, _ = minimize_loss(model, u, problems, loss, many, slots=slots)
+        return minima, found.scale
 
     try:
         minima, scale = attempt(Broadcast(model, u, m))

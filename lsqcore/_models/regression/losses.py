@@ -15,6 +15,7 @@ import numpy as np
 from ..._core import limits
 from ..._core.types import Array, Floats
 from ..._data import checks
+from .collapse import COLLAPSED, symptoms
 
 # The median of |z| for normal noise.
 NORMAL_MAD = 0.6744897501960817
@@ -25,6 +26,10 @@ STALLED_CHANGE = 1e-7
 # The change that remains is forecast from the last two, but within this factor of the last.
 RATE_RANGE = 1000
 MOST_REWEIGHTINGS = 1000
+# Huber's loss leads one that redescends until a step is this share of the scale, or for so long.
+LEADING_CHANGE, MOST_LEADING = 0.01, 100
+# A scale has collapsed if it has looked so at this many steps in a row. Exact data recovers sooner.
+PATIENCE = 30
 
 
 class Shape(NamedTuple):
@@ -33,6 +38,7 @@ class Shape(NamedTuple):
     tuning: float  # for 95% efficiency under normal noise
     weight: Callable[[Floats], Floats]
     slope: Callable[[Floats], Array]
+    convex: bool
 
 
 def _inside(z: Floats) -> Floats:
@@ -44,10 +50,12 @@ def _cauchy(z: Floats) -> Floats:
 
 
 SHAPES = {
-    "huber": Shape(1.345, lambda z: 1 / np.maximum(z, 1), lambda z: z <= 1),
-    "tukey": Shape(4.685, lambda z: _inside(z) ** 2, lambda z: _inside(z) * (5 * _inside(z) - 4)),
-    "cauchy": Shape(2.385, _cauchy, lambda z: _cauchy(z) * (2 * _cauchy(z) - 1)),
-    "soft_l1": Shape(1.287, lambda z: 1 / np.hypot(1, z), lambda z: np.hypot(1, z) ** -3),
+    "huber": Shape(1.345, lambda z: 1 / np.maximum(z, 1), lambda z: z <= 1, True),
+    "tukey": Shape(
+        4.685, lambda z: _inside(z) ** 2, lambda z: _inside(z) * (5 * _inside(z) - 4), False
+    ),
+    "cauchy": Shape(2.385, _cauchy, lambda z: _cauchy(z) * (2 * _cauchy(z) - 1), False),
+    "soft_l1": Shape(1.287, lambda z: 1 / np.hypot(1, z), lambda z: np.hypot(1, z) ** -3, True),
 }
 
 
@@ -55,6 +63,11 @@ class Reweighted(NamedTuple):
     fitted: Floats
     scale: Floats
     converged: Array
+    collapsed: Array
+
+    def require_scale(self) -> None:
+        if self.collapsed.any():
+            raise ValueError(COLLAPSED)
 
 
 class Loss(NamedTuple):
@@ -119,11 +132,16 @@ class Loss(NamedTuple):
         sizes = weighted_sizes(r, prior)
         count = Y.shape[1] if prior is None else np.count_nonzero(prior, axis=1)
         with np.errstate(all="ignore"):
-            slopes = SHAPES[self.name].slope(self.standardize(sizes, found.scale))
+            z = self.standardize(sizes, found.scale)
+            slopes = SHAPES[self.name].slope(z)
             mean, variance = slopes.mean(axis=1, where=present), slopes.var(axis=1, where=present)
             factor = np.where(
                 mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan
             )
+            if self.scale is not None and not SHAPES[self.name].convex:
+                # Any fit can pass through as many rows as it has parameters.
+                small = np.count_nonzero((z < 1) & present, axis=1)
+                factor[(small <= parameters) & (small < count)] = np.nan
             pull = factor[:, None] * self.weights(sizes, found.scale, None) * r
             return np.where(present, found.fitted + pull, 0)
 
@@ -154,6 +172,7 @@ def reweight(
     Y: Floats,
     fitted: Floats,
     prior: Floats | None,
+    parameters: Array,
 ) -> Reweighted:
     """Iterate from the values of a first fit, which are overwritten.
 
@@ -162,19 +181,32 @@ def reweight(
     """
     count = len(Y)
     scale, converged, last = np.full(count, np.nan), np.zeros(count, bool), np.full(count, np.nan)
-    # Where most rows fit exactly, the scale stops at the rounding of the responses.
-    rounding = 4 * limits.U * Loss("huber", None).measure(weighted_sizes(Y, prior), prior)
+    rounding, huber = _rounding(Y, prior), loss._replace(name="huber")
+    collapsed, strikes = np.zeros(count, bool), np.zeros(count, int)
+    # A loss that redescends would drop the good rows too, if they all began beyond its scale.
+    redescends = not SHAPES[loss.name].convex
+    led = np.full(count, redescends and loss.scale is not None)
     members = np.flatnonzero(np.isfinite(weighted_sizes(fitted, prior)).all(axis=1))
-    for _ in range(MOST_REWEIGHTINGS):
+    for step in range(MOST_REWEIGHTINGS):
         if not len(members):
             break
-        rows = slice(None) if len(members) == count else members
+        rows: Any = slice(None) if len(members) == count else members
         own = None if prior is None else prior[rows]
         sizes = weighted_sizes(Y[rows] - fitted[rows], own)
         scale[rows] = loss.measure(sizes, own)
         if loss.scale is None:
             scale[rows] = np.maximum(scale[rows], rounding[rows])
+            signs = symptoms(Y[rows], fitted[rows], sizes, scale[rows], own, parameters[rows])
+            collapsed[rows], led[rows] = signs.missed | signs.flat, signs.starved & redescends
+            strikes[rows] = np.where(collapsed[rows], strikes[rows] + 1, 0)
+            if not (hopeful := ~signs.flat & (strikes[rows] < PATIENCE)).all():
+                members = rows = members[hopeful]
+                sizes, own = sizes[hopeful], None if own is None else own[hopeful]
+                if not len(members):
+                    break
         weights = loss.weights(sizes, scale[rows], own)
+        if led[rows].any():
+            weights[led[rows]] = huber.weights(sizes, scale[rows], own)[led[rows]]
         new = refit(members, weights)
         # A row that has lost its weight counts for as little here.
         with np.errstate(all="ignore"):
@@ -187,7 +219,21 @@ def reweight(
         done |= (change >= last[rows]) & (
             change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows]
         )
+        if loss.scale is not None:
+            arrived = done | (change <= LEADING_CHANGE * loss.scale) | (step >= MOST_LEADING)
+            done &= ~led[rows]
+            change[led[rows]] = np.nan  # It says nothing about the rate under the other loss.
+            led[rows] &= ~arrived
         good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
         fitted[members[good]], last[rows], converged[rows] = new[good], change, done & good
         members = members[good & ~done]
-    return Reweighted(fitted, scale, converged)
+    return Reweighted(fitted, scale, converged & ~collapsed, collapsed)
+
+
+def _rounding(Y: Floats, prior: Floats | None) -> Floats:
+    """The rounding of the responses, at which the scale stops where most rows fit exactly."""
+    median, sizes = Loss("huber", None).measure, weighted_sizes(Y, prior)
+    typical = median(sizes, prior)
+    if (dark := (typical == 0) & sizes.any(axis=1)).any():
+        typical[dark] = median(sizes[dark], sizes[dark])
+    return 4 * limits.U * typical

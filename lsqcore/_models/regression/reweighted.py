@@ -48,7 +48,8 @@ def _fit_response(
 
     rank, y = last.rank, sample.y.numbers(0).astype(float)
     prior = None if sample.weights is None else sample.weights.astype(float)[None]
-    found = reweight(loss, refit, y[None], fitted(last), prior)
+    found = reweight(loss, refit, y[None], fitted(last), prior, np.array([rank]))
+    found.require_scale()
     converged = bool(found.converged[0]) and last.rank == rank
     pseudo = loss.usable(loss.pseudo_observations(y[None], found, prior, rank)[0], y, converged)
     sample = sample.replace(y=as_table("y", pseudo))

@@ -134,3 +134,65 @@ def test_the_size_of_a_gross_outlier_does_not_matter(rng, loss, huge):
     ):
         large, gross = (fit(np.where(t == t[5], value, y)) for value in (1e7, huge))
         assert_allclose([gross.params, gross.stderr], [large.params, large.stderr], 1e-6)
+
+
+T = np.linspace(0, 10, 60)
+
+
+def peak(t, p):
+    return p[0] * np.exp(-0.5 * ((t - p[1]) / p[2]) ** 2)
+
+
+@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("read_noise", [0, 0.01])
+def test_a_dark_background_gives_no_scale(loss, read_noise):
+    rng, start = np.random.default_rng(0), [90, 4.1, 0.5]
+    Y = rng.poisson(peak(T, [100, 4, 0.4]), (20, 60)) + rng.normal(0, read_noise, (20, 60))
+    with pytest.raises(ValueError, match=r"equal or zero.*scale=.*weights"):
+        lsq.nonlinear(peak, T, Y[0], start, loss=loss)
+    assert lsq.nonlinear(peak, T, Y[0], start, loss=loss, scale=30).stderr[0] > 0.5
+    Y[-1] = peak(T, [100, 4, 0.4]) + rng.normal(0, 1, 60)
+    fits = lsq.nonlinear_stack(peak, T, Y, start, loss=loss)
+    assert fits.converged.tolist() == [False] * 19 + [True]
+    assert_allclose(fits.params[-1], lsq.nonlinear(peak, T, Y[-1], start, loss=loss).params)
+
+
+@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize(("level", "share"), [(0, 0.05), (0, 0.2), (7, 0.25)])
+def test_repeated_responses_give_no_scale(rng, loss, level, share):
+    x = rng.standard_normal(200)
+    y = level + (np.arange(200) < 200 * share) * rng.lognormal(size=200)
+    with pytest.raises(ValueError, match="equal or zero"):
+        lsq.regress(x, y, loss=loss)
+    with pytest.raises(ValueError, match="equal or zero"):
+        lsq.regress(x, np.append(y[:-1], np.nan), loss=loss, missing="drop")
+
+
+@pytest.mark.parametrize("loss", PSI)
+def test_exact_data_with_outliers_is_no_collapse(loss):
+    spikes = 40.0 * (np.arange(60) % 10 == 3)
+    for slope in (2, 0):
+        fit = lsq.regress(T, 1 + slope * T + spikes, loss=loss)
+        assert_allclose(fit.params, [1, slope], atol=1e-11)
+    for added in (0, spikes):
+        fit = lsq.nonlinear(peak, T, peak(T, [100, 4, 0.4]) + added, [90, 4.1, 0.5], loss=loss)
+        assert_allclose(fit.params, [100, 4, 0.4], 1e-9)
+
+
+def test_many_gross_outliers_are_no_collapse(rng):
+    y = 1 + 2 * T + rng.normal(0, 0.01, 60) + 50 * np.resize([0, 1, 0, 0, -1, 0], 60)
+    assert_allclose(lsq.regress(T, y, loss="tukey").params, [1, 2], atol=0.02)
+
+
+@pytest.mark.parametrize("loss", ["tukey", "cauchy"])
+@pytest.mark.parametrize("outlier", [30, 1e3, 1e30])
+def test_a_given_scale_may_be_below_every_first_residual(rng, loss, outlier):
+    y = 1 + 2 * T + rng.normal(0, 0.02, 60)
+    y[30] = outlier
+    for fit in (
+        lsq.regress(T, y, loss=loss, scale=0.1),
+        lsq.nonlinear(lambda t, p: p[0] + p[1] * t, T, y, [0, 0], loss=loss, scale=0.1),
+    ):
+        assert fit.converged
+        assert_allclose(fit.params, [1, 2], atol=0.02)
+        assert abs(PSI[loss](fit.residuals(T, y) / 0.1).sum()) < 1e-6
