@@ -38,39 +38,45 @@ class Symptoms(NamedTuple):
     flat: Array  # The fit is one repeated response, and calls all others outliers.
 
 
-def symptoms(
-    Y: Floats, fitted: Floats, sizes: Floats, scale: Floats, prior: Floats | None, parameters: Array
-) -> Symptoms:
-    """Examine fits whose absolute weighted residuals are `sizes`."""
-    found = Symptoms(*np.zeros((3, len(Y)), bool))
-    limit = FAR * scale[:, None]
-    far = sizes > limit
-    if not len(rows := np.flatnonzero(far.any(axis=1))):
+class Watch:
+    """Examines the fits of some responses, with so many parameters each."""
+
+    def __init__(self, Y: Floats, prior: Floats | None, parameters: Array) -> None:
+        self.root = np.broadcast_to(1.0, Y.shape) if prior is None else np.sqrt(prior)
+        self.few, present = np.maximum(parameters, FEW_ROWS), self.root > 0
+        usual, count = _middle(Y, present), present.sum(axis=1)
+        self.others = present & (usual != Y)
+        self.tied = 2 * self.others.sum(axis=1) < count
+        self.tolerated = np.where(usual[:, 0] == 0, 0, FEW_OUTLIERS * count)
+
+    def symptoms(self, members: Array, fitted: Floats, sizes: Floats, scale: Floats) -> Symptoms:
+        """For the members' fits, whose absolute weighted residuals are `sizes`."""
+        found = Symptoms(*np.zeros((3, len(members)), bool))
+        limit = FAR * scale[:, None]
+        far = sizes > limit
+        rows = np.flatnonzero((far.sum(axis=1) > self.few[members]) | self.tied[members])
+        if not len(rows):
+            return found
+        own, far = members[rows], far[rows]
+        fitted, sizes, limit = fitted[rows], sizes[rows], limit[rows]
+        root, few, others = self.root[own], self.few[own], self.others[own]
+        with np.errstate(all="ignore"):
+            rise = np.where(root > 0, root * abs(fitted - _middle(fitted, root > 0)), 0)
+            inexact = far & (sizes > EXACT * rise + 64 * limits.U * root * abs(fitted))
+        rising = rise > np.maximum(limit, BACKGROUND * rise.max(axis=1, keepdims=True))
+        allowed = np.maximum(rising.sum(axis=1) / 2, few)
+        found.starved[rows] = (rising & far).sum(axis=1) > allowed
+        found.missed[rows] = (rising & inexact).sum(axis=1) > allowed
+        found.flat[rows] = (
+            self.tied[own]
+            & (rising.sum(axis=1) <= few)
+            & ((others & ~far).sum(axis=1) <= (others & rising).sum(axis=1))
+            & ((others & inexact).sum(axis=1) > self.tolerated[own])
+        )
         return found
-    Y, fitted, sizes, limit, far = (a[rows] for a in (Y, fitted, sizes, limit, far))
-    root = np.ones(Y.shape) if prior is None else np.sqrt(prior[rows])
-    present, few = root > 0, np.maximum(parameters[rows], FEW_ROWS)
-    count = present.sum(axis=1)
 
-    def middle(values: Floats) -> Floats:
-        ordered = np.sort(np.where(present, values, np.inf), axis=1)
-        return np.take_along_axis(ordered, count[:, None] // 2, axis=1)
 
-    with np.errstate(all="ignore"):
-        rise = root * abs(fitted - middle(fitted))
-        inexact = far & (sizes > EXACT * rise + 64 * limits.U * root * abs(fitted))
-    highest = rise.max(axis=1, where=present, initial=0, keepdims=True)
-    rising = rise > np.maximum(limit, BACKGROUND * highest)
-    allowed = np.maximum(rising.sum(axis=1) / 2, few)
-    found.starved[rows] = (rising & far).sum(axis=1) > allowed
-    found.missed[rows] = (rising & inexact).sum(axis=1) > allowed
-
-    usual = middle(Y)
-    others = present & (usual != Y)
-    found.flat[rows] = (
-        (2 * others.sum(axis=1) < count)
-        & (rising.sum(axis=1) <= few)
-        & ((others & ~far).sum(axis=1) <= (others & rising).sum(axis=1))
-        & ((others & inexact).sum(axis=1) > np.where(usual[:, 0] == 0, 0, FEW_OUTLIERS * count))
-    )
-    return found
+def _middle(values: Floats, present: Array) -> Floats:
+    """A column with the upper median of each row."""
+    ordered = np.sort(np.where(present, values, np.inf), axis=1)
+    return np.take_along_axis(ordered, present.sum(axis=1, keepdims=True) // 2, axis=1)

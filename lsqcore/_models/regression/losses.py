@@ -15,7 +15,7 @@ import numpy as np
 from ..._core import limits
 from ..._core.types import Array, Floats
 from ..._data import checks
-from .collapse import COLLAPSED, symptoms
+from .collapse import COLLAPSED, Watch
 
 # The median of |z| for normal noise.
 NORMAL_MAD = 0.6744897501960817
@@ -30,6 +30,10 @@ MOST_REWEIGHTINGS = 1000
 LEADING_CHANGE, MOST_LEADING = 0.01, 100
 # A scale has collapsed if it has looked so at this many steps in a row. Exact data recovers sooner.
 PATIENCE = 30
+# Steps below this share of the scale, with at least this cosine between them, are summed ahead.
+SETTLED_CHANGE, ALIGNED = 0.02, 0.99
+# The median has kinks, about which such jumps can circle, so they end after this many steps.
+JUMPING_STEPS = 40
 
 
 class Shape(NamedTuple):
@@ -183,6 +187,7 @@ def reweight(
     scale, converged, last = np.full(count, np.nan), np.zeros(count, bool), np.full(count, np.nan)
     rounding, huber = _rounding(Y, prior), loss._replace(name="huber")
     collapsed, strikes = np.zeros(count, bool), np.zeros(count, int)
+    watch, previous = Watch(Y, prior, parameters), np.zeros(Y.shape)
     # A loss that redescends would drop the good rows too, if they all began beyond its scale.
     redescends = not SHAPES[loss.name].convex
     led = np.full(count, redescends and loss.scale is not None)
@@ -196,7 +201,7 @@ def reweight(
         scale[rows] = loss.measure(sizes, own)
         if loss.scale is None:
             scale[rows] = np.maximum(scale[rows], rounding[rows])
-            signs = symptoms(Y[rows], fitted[rows], sizes, scale[rows], own, parameters[rows])
+            signs = watch.symptoms(members, fitted[rows], sizes, scale[rows])
             collapsed[rows], led[rows] = signs.missed | signs.flat, signs.starved & redescends
             strikes[rows] = np.where(collapsed[rows], strikes[rows] + 1, 0)
             if not (hopeful := ~signs.flat & (strikes[rows] < PATIENCE)).all():
@@ -210,7 +215,8 @@ def reweight(
         new = refit(members, weights)
         # A row that has lost its weight counts for as little here.
         with np.errstate(all="ignore"):
-            change = weighted_sizes(new - fitted[rows], weights).max(axis=1)
+            moved = new - fitted[rows]
+            change = weighted_sizes(moved, weights).max(axis=1)
             rate = np.where(change < last[rows], change / (last[rows] - change), 1)
         done = (
             change * np.clip(rate, 1 / RATE_RANGE, RATE_RANGE)
@@ -226,8 +232,25 @@ def reweight(
             led[rows] &= ~arrived
         good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
         fitted[members[good]], last[rows], converged[rows] = new[good], change, done & good
+        settled = good & ~done & (change < SETTLED_CHANGE * scale[rows])
+        with np.errstate(all="ignore"):
+            heading = np.where(weights > 0, np.sqrt(weights) * moved / scale[rows, None], 0)
+            ahead = _steps_ahead(previous[rows], heading)
+        jumps = np.flatnonzero(settled & (ahead != 0) & (step < JUMPING_STEPS))
+        fitted[members[jumps]] += ahead[jumps, None] * moved[jumps]
+        heading[jumps], last[members[jumps]] = 0, np.nan
+        previous[rows] = heading
         members = members[good & ~done]
     return Reweighted(fitted, scale, converged & ~collapsed, collapsed)
+
+
+def _steps_ahead(previous: Floats, step: Floats) -> Floats:
+    """The sum of the steps to come, in units of `step`, if they shrink along a line; else zero."""
+    pairs = (previous, previous), (previous, step), (step, step)
+    before, both, after = (np.einsum("ij,ij->i", a, b) for a, b in pairs)
+    ratio = both / before
+    is_steady = (both**2 > ALIGNED**2 * before * after) & (abs(ratio) < ALIGNED)
+    return np.where(is_steady, ratio / (1 - ratio), 0)
 
 
 def _rounding(Y: Floats, prior: Floats | None) -> Floats:
