@@ -60,6 +60,8 @@ QUICK_DENSE_COLUMNS = 3000
 # GCV is dense up to that order too, unless there are more columns than the first of these and no
 # more entries in each than the second.
 DENSE_GCV_COLUMNS, SPARSE_GCV_ENTRIES = 400, 30
+# An operator's fit counts as zero below this many times uκ‖r‖.
+OPERATOR_ZERO = 100
 # An iteration on a singular matrix may overlook a row that is shorter than this, with unit columns.
 FAINT_ROW = 1e-5
 

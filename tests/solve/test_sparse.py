@@ -164,6 +164,15 @@ def test_gcv_on_a_short_band_takes_the_band(rng):
     assert not sol.method.startswith("sparse")
 
 
+def test_a_response_that_no_column_explains():
+    n = 30_000
+    twice, b = sp.vstack([sp.eye_array(n)] * 2, "csr"), np.repeat([1.0, -1.0], n)
+    for A, eq in (twice, None), (aslinearoperator(twice), None), (twice, (picks(n, [7]), [0])):
+        sol = lsq.lstsq(A, b, eq=eq)
+        assert (sol.x.any(), sol.rss) == (False, 2 * n)
+    assert not lsq.lstsq(lsq.difference(n).T, np.ones(n)).x.any()
+
+
 def test_a_band_with_many_small_singular_values(rng):
     B = sp.vstack([picks(100_000, np.r_[:100_000:10_000, 99_999]), lsq.difference(100_000, 3)])
     sol = check(rng, B)

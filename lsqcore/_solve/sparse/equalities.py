@@ -72,4 +72,6 @@ class Equalities:
         left = step if step <= 2 * noise or rate < 1 / 2 else np.inf
         rel_error = native.kernels.bound_relative_error(left + noise, size)
         cond = found.largest / found.smallest
-        return Estimate(x, system.rss(found), rel_error, cond, np.ldexp(multipliers, -self.shifts))
+        multipliers = np.ldexp(multipliers, -self.shifts)
+        is_zero = not self.d.any() and system.finds_zero(found)
+        return Estimate(x, system.rss(found), rel_error, cond, multipliers, is_zero)

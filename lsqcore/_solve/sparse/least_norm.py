@@ -24,6 +24,7 @@ class Estimate(NamedTuple):
     rel_error: float
     cond: float
     multipliers: Floats | None = None
+    is_zero: bool = False  # to rounding, so that no relative error can be small
 
 
 def transposed(n: int, blocks: Sequence[Block], options: Options) -> System:

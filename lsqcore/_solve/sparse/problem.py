@@ -135,7 +135,7 @@ class SparseProblem:
                 found = [method.solve(self._response(b), progress) for b in B.T]
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
         solution = self._report(estimates, system, eq is not None)
-        if system.solver.is_doubtful or not all(e.rel_error < 1 for e in estimates):
+        if system.solver.is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
             advice = _ADVICE[system.solver.route.endswith("iteration")]
             return solution.replace(rel_error=np.full(B.shape[1], np.inf), _failure=advice)
         return solution
@@ -167,9 +167,10 @@ class SparseProblem:
                 rss = system.rss(found)
         x, error = system.unscaled(found), found.error / found.smallest
         cond = found.largest / found.smallest
-        if system.is_unique or not (np.isfinite(x).all() and error < np.inf):
+        is_zero = system.finds_zero(found)
+        if system.is_unique or is_zero or not (np.isfinite(x).all() and error < np.inf):
             rel_error = native.kernels.bound_relative_error(error, found.size)
-            return Estimate(x, rss, rel_error if error < np.inf else error, cond)
+            return Estimate(x, rss, rel_error if error < np.inf else error, cond, None, is_zero)
         if not self._projects_by_dual:
             x, log_error = least_norm.without_null_part(x, self.null_vectors)
         else:

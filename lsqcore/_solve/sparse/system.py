@@ -189,6 +189,11 @@ class System:
         is_exact = rss**0.5 <= found.error < np.inf
         return 0.0 if is_exact else float(pairs.scale(np.array(rss), np.array(2 * found.shift)))
 
+    def finds_zero(self, found: Found) -> bool:
+        """Whether the fit and its error are both lost in the rounding of the residual."""
+        margin = limits.OPERATOR_ZERO * found.largest / found.smallest if self.operator else 1
+        return found.size * found.largest + found.error <= margin * limits.U * found.objective**0.5
+
     def is_rough(self, found: Found, rss: float) -> bool:
         """Whether the error of a solution shows in the first digits that its rss is to have."""
         root = float(np.ldexp(rss**0.5, -found.shift))
