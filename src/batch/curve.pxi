@@ -45,8 +45,9 @@ ctypedef struct Difference:
     Py_ssize_t column
     double length, first, second  # The last two are the offsets at which f is evaluated.
     double last_bend  # relative to the rise, or 0 if it was too large to be noise
+    double last_length
     int tries
-    bint has_shrunk, is_final
+    bint has_grown, has_shrunk, is_final
 
 ctypedef struct Curve:
     const CurveSettings* settings

@@ -100,7 +100,7 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
         ask_first_side(curve)
         return False
     curve.scales[d.column] = scale_for(vsum(slopes))
-    if rise <= 64 * settings.roundoff * curve.magnitude or bend > rise:  # No slope has shown.
+    if shows_no_slope(curve, rise, bend):
         memset(column, 0, settings.padded * sizeof(double))
         curve.scales[d.column], p.stretch = 1, 1
     elif not d.is_final:
@@ -108,23 +108,44 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
     return start_column(curve, d.column + 1)
 
 
+cdef inline double value_rounding(const Curve* curve) noexcept nogil:
+    """A bound on the 1-norm of the rounding errors in the values."""
+    return curve.settings.roundoff * curve.magnitude + DBL_MIN
+
+
+cdef inline bint is_straight(const Curve* curve, double rise, double bend) noexcept nogil:
+    return isfinite(rise) and bend <= curve.settings.central_step * rise + 8 * value_rounding(curve)
+
+
+cdef bint shows_no_slope(const Curve* curve, double rise, double bend) noexcept nogil:
+    cdef const Difference* d = &curve.difference
+    if d.has_grown and d.tries == DIFFERENCE_TRIES and not is_straight(curve, rise, bend):
+        return True
+    if rise <= CLEAR_RISE * value_rounding(curve):
+        return rise <= LEAST_RISE * value_rounding(curve) or 4 * bend > rise
+    return bend > rise
+
+
 cdef bint changes_length(Curve* curve, double rise, double bend) noexcept nogil:
     """Shorten a difference that bends, or lengthen one that hardly shows."""
     cdef Difference* d = &curve.difference
-    cdef double step = curve.settings.central_step, u = curve.settings.roundoff
-    cdef bint is_straight = bend <= step * rise + 8 * u * curve.magnitude and isfinite(rise)
+    cdef double step = curve.settings.central_step
+    cdef double shortest = 32 * DBL_EPSILON * fabs(curve.parameters[d.column].value)
     d.tries += 1
     if d.last_bend and not bend < d.last_bend * rise:  # Noise has taken over, so go back.
         curve.noise = max(curve.noise, d.last_bend)
-        d.length, d.is_final = 8 * d.length, True
+        d.length, d.is_final = d.last_length, True
         return True
     if d.tries == DIFFERENCE_TRIES:
         return False
-    if not is_straight and d.length > 32 * DBL_EPSILON * fabs(curve.parameters[d.column].value):
-        d.length, d.has_shrunk = d.length / 8, True
+    if not is_straight(curve, rise, bend) and d.length > shortest:
+        d.last_length, d.has_shrunk = d.length, True
+        d.length /= 2 if rise < 8 * CLEAR_RISE * value_rounding(curve) else 8
         d.last_bend = bend / rise if bend < NOISY_BEND * rise else 0
         return True
     if rise < step / 64 * curve.magnitude and not d.has_shrunk and fabs(d.second) > d.length / 2:
-        d.length *= 64
+        d.length, d.has_grown = 64 * d.length, True
+        if not rise and d.tries > PATIENT_TRIES:
+            d.length = min(times_power(d.length, 8 * (d.tries - PATIENT_TRIES)), DBL_MAX / 1024)
         return True
     return False

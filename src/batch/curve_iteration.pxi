@@ -50,7 +50,7 @@ cdef void end_attempt(Curve* curve, bint is_stationary) noexcept nogil:
     cdef double size = sqrt(curve.cost) / curve.scales[n]
     for j in range(n):
         flat += curve.parameters[j].hold == HELD_AS_FLAT
-    if is_stationary and (curve.rank == n or sqrt(curve.cost) <= 64 * curve.rounding):
+    if is_stationary and curve.rank == n:
         curve.converged, curve.stage = True, CURVE_ENDED
     elif curve.attempt == FROM_BEST:
         curve.converged = is_stationary and not flat and curve.rank >= curve.clear_rank

@@ -69,7 +69,7 @@ cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lan
     """Hold the first column that depends on those before it, if any. Otherwise note the rank."""
     cdef Py_ssize_t j, n = solver.n
     cdef Parameter* p = curve.parameters
-    cdef double pivot
+    cdef double pivot, doubt = max(curve.settings.rank_tol, curve.noise)
     cdef int clear = 0
     for j in range(n):
         if p[j].hold:
@@ -78,7 +78,7 @@ cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lan
         if not pivot > curve.settings.rank_tol:
             p[j].hold, p[j].z, p[j].feasible = HELD_AS_DEPENDENT, 0, 0
             return True
-        clear += pivot > CLEAR_MARGIN * max(curve.settings.rank_tol, curve.noise)
+        clear += pivot > min(CLEAR_MARGIN * doubt, sqrt(doubt))
     if curve.central:
         curve.clear_rank = max(curve.clear_rank, clear)
     return False

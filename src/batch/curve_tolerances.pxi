@@ -4,12 +4,16 @@
 # With values rounded to u, central differences are good to about u^(2/3) and forward ones to √u.
 # They can show singular values down to this many times that.
 cdef double DIFFERENCE_MARGIN = 43
-# A column adds to the rank beyond doubt if it passes that test by this further factor.
+# A column adds to the rank beyond doubt if it passes that test by this further factor, or, if
+# f is so coarse that few columns could, passes the square root of the tolerance.
 cdef double CLEAR_MARGIN = 1000
 # A forward difference is trusted if it moves f by √u of its size, within this factor either way.
 cdef double FORWARD_RANGE = 1024
 # A difference that bends less than this is kept if a shorter step makes it no straighter.
 cdef double NOISY_BEND = 0.1
+# A difference shows a slope if f rises by the second of these multiples of its rounding, or by the
+# first if it hardly bends.
+cdef double LEAST_RISE = 16, CLEAR_RISE = 64
 # Noise in f excuses a gain of at most this share of ‖r‖.
 cdef double MOST_NOISE = 1e-3
 # A point where no step helps is a minimum if its gain is at most this share of ‖r‖.
@@ -29,6 +33,8 @@ cdef enum:
     CURVE_STEPS = 150
     # Changes of length in one central difference, which span 21 orders of magnitude or more.
     DIFFERENCE_TRIES = 24
+    # After this many, a difference that shows nothing grows ever faster, to the range of a double.
+    PATIENT_TRIES = 8
     # Solves in one search for the damping. Moré's method seldom needs more than three.
     DAMPING_TRIES = 30
     # Looks at the rank, at a tenth, ten times, a hundredth and a hundred times the start.

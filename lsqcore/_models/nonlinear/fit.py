@@ -23,7 +23,7 @@ from ..regression.regress import warn
 from ..regression.robust import CovType, cluster_ids, is_robust
 from ..regression.sample import Sample
 from ..regression.statistics import Contrast
-from .inputs import missing_inputs, split_names
+from .inputs import as_named, missing_inputs, split_names
 from .model import Function, Model, Problems
 from .report import Estimate, PartsFromTriangle, parts_from_rows
 from .robust import minimize_loss
@@ -53,6 +53,10 @@ class NonlinearFit(Fit):
         _, J = self._model.linearize(self._model.inputs(X), self._theta, self._box)
         return self._design.read(J)
 
+    def _checked(self, table: Table, values: Array) -> Any:
+        """Where f is not finite the results are NaN, which is no error."""
+        return values
+
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         table = Table("X", X)
         return (table, 0) if len(table.names) == 1 else None
@@ -66,19 +70,19 @@ class NonlinearFit(Fit):
         return super().stderr if self._stderr is None else self._stderr
 
     def predict(self, X: Data) -> Floats:
-        """Return f(X, params)."""
-        return self._model.values(self._model.inputs(X), None, self._theta.copy())
+        """Return f(X, params), which is flat unless f, fitted as a vector, now gives a grid."""
+        return self._model.predict(X, self._theta.copy())
 
     def residuals(self, X: Data, y: Data) -> Floats:
         """Return y − f(X, params)."""
         X, y = in_memory(X=X, y=y)
-        observed, fitted = as_real_column("y", y), self.predict(X)
+        observed, fitted = as_real_column("y", y), self.predict(X).ravel()
         if observed.shape != fitted.shape:
             raise ValueError(f"y must have {len(fitted)} values, not {len(observed)}")
         return observed - fitted
 
     def _test(self, value: Any, stderr: Any) -> Contrast:
-        test = super()._test(value, stderr)
+        test = super()._test(value, stderr.reshape(value.shape) if np.ndim(value) > 1 else stderr)
         objection = "tests and intervals do not hold, since the iteration did not converge"
         return test if self.converged else replace(test, _objection=objection)
 
@@ -113,9 +117,11 @@ def nonlinear(
         unless `f` needs them as indices.
     y : (m,) array_like
     theta0 : (n,) array_like or mapping
-        A mapping names the parameters, and `f` may then index theta by name too.
+        Numbers. A mapping, or a pandas Series with text labels, names the parameters, and `f` may
+        then index theta by name too.
     jac : callable, optional
-        ``jac(u, theta)`` gives the (m, n) derivatives of f. By default, differences.
+        ``jac(u, theta)`` gives the (m, n) derivatives of f. By default, differences. One that
+        disagrees with f at the solution raises ValueError.
     weights, bounds, cov_type, missing, loss, scale
         As in `regress`. The bounds are on theta, and a mapping bounds only those that it names.
 
@@ -145,7 +151,7 @@ def nonlinear(
     box = lower, upper = _read_bounds(bounds, names, n)
     if bounds is not None:
         start = np.clip(start, lower, upper)
-    model = Model(f, jac, names)
+    model = Model(f, jac, names, True)
     inputs, first = model.first_call(u, start, m)
     checks.require_finite({"f(u, theta0)": first}, w)
     count, free = m if w is None else np.count_nonzero(w), np.count_nonzero(lower < upper)
@@ -159,6 +165,8 @@ def nonlinear(
     else:
         minima, scales, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
         observed, used = chosen.usable(pseudo, observed, minima.converged[0]), scales.item()
+    if jac is not None:
+        model.require_right_jacobian(inputs, problem, minima)
     theta, size, converged = minima.params[0], minima.sizes.item(), minima.converged.item()
     active = np.zeros(n, int)
     if bounds is not None and converged:
@@ -205,6 +213,7 @@ def _read_observations(
 
 def _read_bounds(bounds: Data, names: tuple[str, ...] | None, n: int) -> tuple[Floats, Floats]:
     if names and isinstance(bounds, tuple | list):
-        whole = [dict.fromkeys(names) | {**e} if isinstance(e, Mapping) else e for e in bounds]
+        ends = map(as_named, bounds)
+        whole = [dict.fromkeys(names) | {**e} if isinstance(e, Mapping) else e for e in ends]
         bounds = [by_name("bounds", end, names) for end in whole]
     return as_constraints(n, (None, None) if bounds is None else bounds, None, None)[1:3]

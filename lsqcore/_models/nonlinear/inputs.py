@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.types import Array, Data
 from ..._data.arrays import has_long_integers
-from ..._data.frames import as_frame
+from ..._data.frames import as_frame, is_instance
 from ..._data.table import Table
 
 
@@ -26,9 +26,20 @@ class Named(np.ndarray):
         return self.view(np.ndarray)[key]
 
 
+def as_named(value: Data) -> Data:
+    """A pandas Series with text labels becomes a mapping. Anything else stays as it is."""
+    if type(value) in (list, np.ndarray) or not is_instance(value, "pandas", "Series"):
+        return value
+    if not any(isinstance(label, str) for label in value.index):
+        return value
+    if not value.index.is_unique:
+        raise ValueError(f"the names of parameters must differ, but they are {list(value.index)}")
+    return dict(value.items())
+
+
 def split_names(theta0: Data) -> tuple[tuple[str, ...] | None, Data]:
     """The names in a mapping of starts, and its values."""
-    if not isinstance(theta0, Mapping):
+    if not isinstance(theta0 := as_named(theta0), Mapping):
         return None, theta0
     if not all(isinstance(name, str) for name in theta0):
         raise TypeError("the keys of theta0 must be text")

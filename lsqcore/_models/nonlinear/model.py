@@ -14,8 +14,12 @@ from ..._core import limits, native
 from ..._core.types import Array, Data, Floats
 from ..._data.arrays import as_real
 from .inputs import Named, as_inputs
+from .probes import measure_roundoff, wrong_column
 
 Function = Callable[[Any, Any], Data]
+
+# A given Jacobian is checked in this many of the problems that are fitted together.
+CHECKED_PROBLEMS = 8
 
 
 class Problems(NamedTuple):
@@ -47,8 +51,10 @@ class Model:
     f: Function
     jac: Function | None
     names: tuple[str, ...] | None
-    roundoff: float = limits.U  # of the type that f returns
+    learns: bool = False  # whether it serves one problem, whose noise it may then keep
+    roundoff: float = limits.U  # of the type that f returns, or as measured
     widens: bool = True  # whether f takes integer inputs as floats
+    gives_vector: bool = True  # whether f returned a vector for the inputs of the fit
 
     @property
     def rank_tol(self) -> float:
@@ -65,7 +71,8 @@ class Model:
                 raise
             self.widens, inputs = False, as_inputs(u, False)  # The integers may be indices.
             result = self.call(self.f, inputs, theta.copy())
-        values = as_real("the result of f", result).ravel()
+        values = as_real("the result of f", result)
+        self.gives_vector, values = values.ndim == 1, values.ravel()
         if values.dtype.char in "ef":
             self.roundoff = float(np.finfo(values.dtype).epsneg)
         _require_count(values, m)
@@ -85,6 +92,11 @@ class Model:
         """f as a contiguous float64 vector, of m values unless that is None."""
         return _as_vector(m, self.call(self.f, u, theta))
 
+    def predict(self, u: Data, theta: Floats) -> Floats:
+        values = as_real("the result of f", self.call(self.f, self.inputs(u), theta)).astype(float)
+        is_grid = self.gives_vector and values.ndim > 1 and values.shape[1:] != (1,)
+        return values if is_grid else values.ravel()
+
     def columns(self, u: Data, m: int, theta: Floats) -> Floats:
         """The transpose of the user's Jacobian."""
         assert self.jac is not None
@@ -94,11 +106,62 @@ class Model:
         return np.ascontiguousarray(J.T, float)
 
     def minimize(self, u: Data, problems: Problems, many: Any = None, **options: Any) -> Minima:
-        """Run the iteration. `many` evaluates several points at once, if f can do that."""
+        """Run the iteration. `many` evaluates several points at once, if f can do that.
+
+        Where it fails, f may be noisier than its type shows. That is measured and allowed for.
+        """
+        minima = self._iterate(u, problems, many, self.roundoff, options)
+        if np.count_nonzero(minima.converged) == len(minima.converged) or "jacobians" in options:
+            return minima
+        iterates = options.get("iterates", True)
+        failed = ~minima.converged if iterates else np.isnan(minima.errors).any(axis=1)
+        members = np.flatnonzero(failed & np.isfinite(minima.sizes))
+        if not len(members):
+            return minima
+        own, evaluate = problems.take(members), partial(self._rows, u, problems.Y.shape[1], many)
+        with np.errstate(all="ignore"):
+            levels = measure_roundoff(
+                evaluate, minima.params[members], own.lower, own.upper, own.weights
+            )
+        for level in np.unique(levels[levels > 4 * self.roundoff]).tolist():
+            group = members[levels == level]
+            again = self._iterate(u, problems.take(group), many, level, options | {"first": None})
+            # Dependent columns could be an effect of the coarser differences, so they do not count.
+            mended = (again.converged | (not iterates)) & np.isfinite(again.errors).all(axis=1)
+            for old, new in zip(minima, again, strict=True):
+                old[group[mended]] = new[mended]
+            if self.learns and mended.all():
+                self.roundoff = level
+        return minima
+
+    def require_right_jacobian(self, u: Data, problems: Problems, minima: Minima) -> None:
+        """Compare `jac` with differences of f where a sample of the problems have ended."""
+        m, ended = problems.Y.shape[1], np.flatnonzero(np.isfinite(minima.sizes))
+        for k in ended[:: len(ended) // CHECKED_PROBLEMS + 1]:
+            theta, box = minima.params[k], (problems.lower[k], problems.upper[k])
+            rows = np.ones(m, bool) if problems.weights is None else problems.weights[k] != 0
+            with np.errstate(all="ignore"):
+                columns = self.columns(u, m, theta.copy()).copy()
+                j = wrong_column(partial(self.values, u, m), columns, rows, theta, box)
+            if j is not None:
+                name = f"theta[{self.names[j] if self.names else j!r}]"
+                raise ValueError(
+                    f"jac is not the derivative of f: its column for {name} disagrees with "
+                    f"differences of f at theta = {theta.tolist()}; correct jac, or leave it out"
+                )
+
+    def _rows(self, u: Data, m: int, many: Any, points: Floats) -> Floats:
+        if many is not None and len(points) > 1:
+            return np.array(many(points))
+        return np.array([self.values(u, m, theta) for theta in points])
+
+    def _iterate(
+        self, u: Data, problems: Problems, many: Any, roundoff: float, options: dict[str, Any]
+    ) -> Minima:
         m = problems.Y.shape[1]
         one = partial(self.f, u) if self.names is None else partial(self.call, self.f, u)
         calls = one, partial(_as_vector, m), many, self.jac and partial(self.columns, u, m)
-        arguments: Any = *calls, *problems, self.roundoff
+        arguments: Any = *calls, *problems, roundoff
         with np.errstate(all="ignore"):
             found = native.kernels.fit_curves(*arguments, **options)
         return Minima(*found)

@@ -17,7 +17,7 @@ from ..._data.constraints import InfeasibleError
 from ..._data.distributed import in_memory
 from ..regression.losses import Loss
 from .broadcast import Broadcast, DoesNotBroadcast
-from .inputs import missing_inputs, split_names
+from .inputs import as_named, missing_inputs, split_names
 from .model import Function, Minima, Model, Problems
 from .robust import minimize_loss
 
@@ -181,6 +181,8 @@ def _fit_part(
         minima = None
     if minima is None:
         minima, scale = attempt(None)
+    if model.jac is not None:
+        model.require_right_jacobian(u, problems, minima)
     inside = (problems.lower < minima.params) & (minima.params < problems.upper)
     freedom = out["n"][members] - inside.sum(axis=1)
     with np.errstate(all="ignore"):
@@ -216,7 +218,7 @@ def _refuse(name: str, values: Floats, bad: Array, index: tuple[Any, ...], rule:
 
 def _by_parameter(name: str, value: Data, names: tuple[str, ...] | None, default: float) -> Array:
     """An array whose last axis has the parameters. A mapping may leave some to the default."""
-    if isinstance(value, Mapping):
+    if isinstance(value := as_named(value), Mapping):
         if unknown := set(value) - set(names or ()):
             raise ValueError(f"{name} names {unknown.pop()!r}, which is not named in theta0")
         entries = [value.get(key) for key in names or ()]
