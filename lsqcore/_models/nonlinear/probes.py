@@ -65,7 +65,7 @@ def wrong_column(
     error = 2 * rise(step) - rise(2 * step) / 2 - step[free] @ columns[free]
     if abs(error).sum() <= JACOBIAN_ERROR * effects.min(initial=np.inf):
         return None
-    return next((int(j) for j in free if _is_wrong(rise, columns[j], j, theta, box)), None)
+    return next((j for j in free.tolist() if _is_wrong(rise, columns[j], j, theta, box)), None)
 
 
 def _is_wrong(rise: Evaluate, column: Floats, j: int, theta: Floats, box: Box) -> bool:
