@@ -67,7 +67,7 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
             ):
                 return _number_text(series)
             starts = _run_starts(series)  # A panel is often sorted, and comparing beats hashing.
-            levels, codes = _number_text(series[starts])
+            levels, codes = _number_text(series[starts], are_distinct=True)
             return levels, np.repeat(codes, np.diff(starts, append=len(series)))
     is_wide = isinstance(column, np.ndarray) and column.dtype in (np.int64, np.float64)
     if is_wide and "pandas" in sys.modules and not is_compact(column):
@@ -85,11 +85,17 @@ def _run_starts(series: Any) -> Indices:
     return np.flatnonzero(changes.to_numpy())
 
 
-def _number_text(series: Any) -> tuple[Array, Indices]:
+def _number_text(series: Any, are_distinct: bool = False) -> tuple[Array, Indices]:
+    """Labels that `are_distinct`, or mostly so, are quicker to sort than to hash first."""
     if series.implementation.is_pandas():
         codes, index = series.to_native().factorize(sort=True)
         return np.asarray(index, object), codes
     text = series.to_native().cast(str)
+    if are_distinct:
+        codes = text.rank("dense").cast(int).fill_null(0).to_numpy() - 1
+        examples = np.empty(codes.max() + 2, np.intp)
+        examples[codes] = np.arange(len(codes))
+        return text.gather(examples[:-1]).to_numpy(), codes
     levels = text.drop_nulls().unique().sort()
     codes = text.cast(sys.modules["polars"].Enum(levels)).to_physical().cast(int)
     return levels.to_numpy(), codes.fill_null(-1).to_numpy()
