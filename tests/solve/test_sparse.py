@@ -407,7 +407,9 @@ def test_a_million_point_smoother_is_lean(rng):
 
 
 @pytest.mark.parametrize("route", ["precise fronts", "iteration"])
-def test_ctrl_c(rng, force, route):
+def test_ctrl_c(rng, force, route, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     force(route)
     A = sp.csr_array(grid(rng, 200_000, 3, 3))
     timer = threading.Timer(1.0, os.kill, [os.getpid(), signal.SIGINT])
