@@ -107,6 +107,8 @@ LEAST_BUILT_BATCH = 16
 MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.
 PINV_BY_COLUMNS = 64
+# One of fewer entries than this first tries its transpose, which is one call if the rank is full.
+PINV_BY_ROWS = 4096
 
 # A matrix must be indexable by a 32-bit LAPACK integer.
 MOST_ENTRIES = 2**31 - 1

@@ -68,7 +68,7 @@ def _tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     m, n = A.shape
     if A.dtype.kind == "c":
         return complex_columns(_tall_pinv(real_matrix(A), options, 2))
-    if np.ndim(options.tolerance.absolute) == 0 and m > n and n < limits.PINV_BY_COLUMNS:
+    if np.ndim(options.tolerance.absolute) == 0 and m > n and m * n < limits.PINV_BY_ROWS:
         # The factor of the dual system of Aᵀ is that of A, so its full rank is that of A too.
         transposed = solve_unchecked(A.T, np.eye(n), None, options)
         if transposed and transposed._route == "dual" and transposed.rank == n:
