@@ -114,6 +114,13 @@ def _require_endogenous(terms: Any, reduced: Side) -> None:
                 "instruments; write it only on the left of the '~' in the brackets, and mind that "
                 "a*b includes a and b"
             )
+    for term in terms:
+        for other in reduced.terms:
+            if str(term) != "1" and set(term.factors) < set(other.factors):
+                raise ValueError(
+                    f"{other} contains the endogenous {term}, and so is endogenous too; write it "
+                    "on the left of the '~' in the brackets, with an instrument of its own"
+                )
 
 
 def _require_no_lags(*sides: Side | None) -> None:

@@ -123,3 +123,10 @@ def test_intervals_and_periods_are_text_in_polars(data):
     frame = lsq.grouped(data.x, data.y, keys).to_frame("polars")
     assert frame["q"].dtype == frame["p"].dtype == pl.String
     assert frame["p"][0] == "2020-01"
+
+
+def test_an_interaction_with_an_endogenous_term_is_not_exogenous(rng):
+    data = dict(zip("ysgz", rng.standard_normal((4, 50)), strict=True))
+    with pytest.raises(ValueError, match="contains the endogenous s"):
+        lsq.formula("y ~ g:s + [s ~ z]", data)
+    assert len(lsq.formula("y ~ g + [s + g:s ~ z + g:z]", data).params) == 4
