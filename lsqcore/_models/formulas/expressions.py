@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ ROW_WISE = {
 }
 MULTIPLYING_METHODS = ("cumprod", "dot", "mul", "multiply", "pow", "prod")
 SHIFTING_METHODS = {"diff", "pct_change", "shift"}
+# Reading a formula takes longer than fitting a small frame, so this many recent ones are kept.
+KEPT_EXPRESSIONS = 256
 PLACEHOLDER = "_in_backticks_"
 BACKTICKS = re.compile(r"`([^`]*)`")
 
@@ -31,14 +34,17 @@ class Expression:
     functions : the names that are called
     plain : whether it is made only of arithmetic and of functions known to work row by row
     shifts : whether it has a method that takes values from other rows, and no groupby
+    looks_elsewhere : whether it has a lag or a groupby, and so may not depend on a row's own values
     """
 
     values: frozenset[str]
     functions: frozenset[str]
     plain: bool
     shifts: bool = False
+    looks_elsewhere: bool = False
 
     @staticmethod
+    @lru_cache(maxsize=KEPT_EXPRESSIONS)
     def of(code: str) -> Expression:
         nodes = list(ast.walk(ast.parse(BACKTICKS.sub("None", code).strip(), mode="eval")))
         calls = [node for node in nodes if isinstance(node, ast.Call)]
@@ -52,9 +58,11 @@ class Expression:
         plain = functions <= ROW_WISE and not any(map(_may_mix_rows, nodes))
         methods = {call.func.attr for call in calls if isinstance(call.func, ast.Attribute)}
         shifts = bool(methods & SHIFTING_METHODS) and "groupby" not in methods
-        return Expression(frozenset(values), frozenset(functions), plain, shifts)
+        elsewhere = "lag" in functions or not methods.isdisjoint(["groupby", "shift"])
+        return Expression(frozenset(values), frozenset(functions), plain, shifts, elsewhere)
 
 
+@lru_cache(maxsize=KEPT_EXPRESSIONS)
 def without_overflow(code: str, as_labels: bool) -> str:
     """The expression with its integers widened to 64 bits, and made floats where they multiply.
 

@@ -52,6 +52,9 @@ class Factor:
         self.outside = [n for n, value in self.scope.items() if is_row_variable(value, table.m)]
         self.is_plain = expression.plain and not functions
         self.is_lag = expression.shifts or "lag" in expression.functions - functions
+        variables = {*(column.name for column in self.inputs), *self.outside}
+        # What its value in a row is a function of. A lag counts as a variable of its own.
+        self.sources = {self.code} if expression.looks_elsewhere or not variables else variables
         self.is_category = self.code.startswith("C(")  # Its levels keep their type.
         self.safe_code = "" if self.is_name else without_overflow(self.code, self.is_category)
         self.state: dict[str, Any] = {}  # of formulaic's transforms

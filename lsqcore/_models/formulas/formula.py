@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import ChainMap
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..._data.table import Table
 from ..panels.fit import PanelFit
 from ..regression.regress import regress
 from ..regression.robust import Cluster, cluster_ids, require_order
+from .expressions import KEPT_EXPRESSIONS
 from .fit import FormulaFit, PanelFormulaFit
 from .model import Model, as_data
 from .panels import Pieces, split_formula
@@ -76,7 +78,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     reduced = None
     if pieces.reduced:
         reduced = Side(_parse(pieces.reduced, table, factors)[1], table, scope)
-        _require_endogenous(_parse(f"y ~ {pieces.endogenous}", table, factors)[1], reduced)
+        _require_endogenous(_parse(f"y ~ {pieces.endogenous}", table, factors)[1], right, reduced)
     if factors:
         _require_no_lags(left, right, reduced)
     model = Model(left, right, missing == "drop", weights)
@@ -105,7 +107,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
     return FormulaFit(fit._parts, fit._responses, fit._vector, fit.cov_type, True, model)
 
 
-def _require_endogenous(terms: Any, reduced: Side) -> None:
+def _require_endogenous(terms: Any, right: Side, reduced: Side) -> None:
     """Refuse an endogenous term that is in the first stage too, and would be its own instrument."""
     for term in terms:
         if term in reduced.terms:
@@ -114,12 +116,13 @@ def _require_endogenous(terms: Any, reduced: Side) -> None:
                 "instruments; write it only on the left of the '~' in the brackets, and mind that "
                 "a*b includes a and b"
             )
-    for term in terms:
+    for term in (term for term in terms if term in right.terms):
         for other in reduced.terms:
-            if str(term) != "1" and set(term.factors) < set(other.factors):
+            if right.sources(term) <= reduced.sources(other):
                 raise ValueError(
                     f"{other} contains the endogenous {term}, and so is endogenous too; write it "
-                    "on the left of the '~' in the brackets, with an instrument of its own"
+                    "on the left of the '~' in the brackets, with an instrument of its own, or "
+                    "make it a column if it is exogenous after all"
                 )
 
 
@@ -135,11 +138,17 @@ def _require_no_lags(*sides: Side | None) -> None:
 
 def _parse(spec: str, table: Table, absorbed: list[Grouping]) -> tuple[Any, Any]:
     """The terms on the left of the tilde, and those on the right."""
+    names = tuple(name for name in table.names if all(name != f.name for f in absorbed))
+    read = _read if isinstance(spec, str) else _read.__wrapped__
+    return read(spec, names)
+
+
+@lru_cache(maxsize=KEPT_EXPRESSIONS)
+def _read(spec: str, names: tuple[str, ...]) -> tuple[Any, Any]:
     formulaic, errors = require("formulaic", "formula"), require("formulaic.errors", "formula")
     try:
         # This key is how formulaic is told what "." stands for.
-        names = [name for name in table.names if all(name != f.name for f in absorbed)]
-        available = {"__formulaic_variables_available__": names}
+        available = {"__formulaic_variables_available__": list(names)}
         parsed = formulaic.Formula.from_spec(spec, context=available)
     except (errors.FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]  # The rest is coloured for a terminal.
@@ -148,4 +157,4 @@ def _parse(spec: str, table: Table, absorbed: list[Grouping]) -> tuple[Any, Any]
         raise ValueError(f"the formula needs a response on the left of '~', but is {spec!r}")
     if isinstance(parsed.lhs, tuple) or isinstance(parsed.rhs, tuple):
         raise ValueError(f"formulas of several parts, joined by '|', are not supported: {spec!r}")
-    return parsed.lhs, parsed.rhs
+    return tuple(parsed.lhs), tuple(parsed.rhs)

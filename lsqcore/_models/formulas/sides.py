@@ -55,6 +55,11 @@ class Side:
         self.clocks: dict[str, Clock] = {}  # of those that are times
         self.spec = _by_lookup(terms)  # After the first use, formulaic's record of the encoding.
 
+    def sources(self, term: Any) -> set[str]:
+        """The variables that one of the terms is a function of."""
+        codes = {factor.expr for factor in term.factors}
+        return {name for f in self.factors if f.code in codes for name in f.sources}
+
     def evaluate(self, table: Table, learn: bool = False) -> dict[str, Values]:
         return {
             f.code: Values.of(f.code, f.learn(table) if learn else f(table), table.m)

@@ -130,3 +130,31 @@ def test_an_interaction_with_an_endogenous_term_is_not_exogenous(rng):
     with pytest.raises(ValueError, match="contains the endogenous s"):
         lsq.formula("y ~ g:s + [s ~ z]", data)
     assert len(lsq.formula("y ~ g + [s + g:s ~ z + g:z]", data).params) == 4
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "I(s**2) + [s ~ z]",
+        "g:np.exp(s) + [s ~ z]",
+        "bs(s, df=4) + [s ~ z]",
+        "I((s - s.mean())**2) + [s ~ z]",
+        "s + [np.exp(s) ~ z]",
+        "I(outer**2) + [outer ~ z]",
+        "[s ~ z + I(s**2)]",
+    ],
+)
+def test_a_transform_of_an_endogenous_variable_is_not_exogenous(rng, terms):
+    data = dict(zip("ysgz", rng.standard_normal((4, 50)), strict=True))
+    outer = data["s"]  # noqa: F841
+    with pytest.raises(ValueError, match="contains the endogenous"):
+        lsq.formula(f"y ~ {terms}", data)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["[s + I(s**2) ~ z + I(z**2)]", "g + [I(s / g) ~ z]", "g + [s ~ lag(s)]", "s + [lag(s) ~ z]"],
+)
+def test_lags_and_parts_of_an_endogenous_term_may_be_exogenous(rng, terms):
+    data = dict(zip("ysgz", rng.standard_normal((4, 50)), strict=True))
+    assert lsq.formula(f"y ~ {terms}", data, missing="drop").rank == 3
