@@ -25,12 +25,17 @@ def as_table(name: str, value: Data) -> Table:
 
 def as_column(name: str, value: Data) -> Any:
     """One column of any kind: an array, `Text` or `Dates`."""
-    if isinstance(value, Text | Dates):
+    if isinstance(value, Text | Dates) or (_is_plain(value) and value.ndim == 1):
         return value
     table = Table(name, value)
     if len(table.names) != 1:
         raise ValueError(f"{name} must be one column, not {len(table.names)}")
     return table.column(0)
+
+
+def _is_plain(value: Data) -> bool:
+    """Whether a value is an array of real numbers that needs no conversion."""
+    return type(value) is np.ndarray and value.dtype in REAL and value.flags.aligned
 
 
 def as_labels(name: str, value: Data, m: int) -> Any:
@@ -155,7 +160,9 @@ class Table:
 
     def dates(self, j: int) -> Dates | None:
         """Column j, if it holds dates or durations."""
-        return None if self._is_real() else as_dates(self.label(j), self.column(j))
+        if self._is_real() or _is_plain(column := self.column(j)):
+            return None
+        return as_dates(self.label(j), column)
 
     def clocks(self, columns: Sequence[int]) -> dict[int, Clock]:
         """Those of some columns that hold dates or durations, and how each counts time."""
@@ -169,6 +176,8 @@ class Table:
 
     def numbers(self, j: int) -> Array:
         """Column j as real numbers. Times are days, rounded to float64."""
+        if _is_plain(column := self.column(j)):
+            return column
         if (dates := self.dates(j)) is not None:
             return Days(dates.values)[:][:, 0, 0]
         if self.is_text(j):
@@ -176,7 +185,7 @@ class Table:
                 f"{self.label(j)} holds text or categories, not numbers; "
                 "leave it out, or give it a basis such as lsq.OneHot().on(...)"
             )
-        return as_real(self.label(j), as_numbers(self.label(j), self.column(j)))
+        return as_real(self.label(j), as_numbers(self.label(j), column))
 
     def panel(self, j: int) -> Array | Days:
         """Column j without any rounding, for the kernels."""
@@ -267,6 +276,8 @@ class Table:
 
     def missing(self, columns: Sequence[int]) -> Array:
         """Which rows lack a value in any of the columns."""
+        if len(columns) == 1 and _is_plain(column := self.column(columns[0])):
+            return is_missing(column)
         result = np.zeros(self.m, bool)
         if is_sparse(self.matrix):
             entries = self.matrix[:, list(columns)].tocoo()
@@ -331,19 +342,22 @@ def _precision(dtype: Any) -> float:
 def _join(columns: list[Array | Days]) -> list[Array | Days]:
     """Turn runs of evenly spaced columns of one buffer back into matrices."""
     runs: list[tuple[Any, int, int]] = []  # the first column, the count and the spacing
+    address = 0
     for column in columns:
-        if runs and isinstance(column, np.ndarray) and isinstance(runs[-1][0], np.ndarray):
+        previous, address = address, column.ctypes.data if isinstance(column, np.ndarray) else 0
+        if previous and isinstance(column, np.ndarray):
             first, count, spacing = runs[-1]
-            offset = column.ctypes.data - first.ctypes.data
             same = first.base is not None and first.base is column.base
-            alike = (first.dtype, first.strides) == (column.dtype, column.strides)
-            if same and alike and (count == 1 or offset == count * spacing):
-                runs[-1] = first, count + 1, offset // count
+            alike = same and (first.dtype, first.strides) == (column.dtype, column.strides)
+            if alike and (count == 1 or address - previous == spacing):
+                runs[-1] = first, count + 1, address - previous
                 continue
         runs.append((column, 1, 0))
     return [first if isinstance(first, Days) else _view(first, *rest) for first, *rest in runs]
 
 
 def _view(first: Array, count: int, spacing: int) -> Array:
+    if count == 1:
+        return first[:, None]
     shape, strides = (len(first), count), (first.strides[0], spacing)
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)

@@ -17,7 +17,7 @@ from ..._data.labels import Text, is_missing
 from ..._data.table import Table
 from .expressions import Expression, without_overflow
 from .inputs import Input, Scope, align, fingerprint, is_row_variable
-from .transforms import Category, stand_ins
+from .transforms import Category, transforms
 
 # Values on a few rows count as those on the whole frame if they agree to this share of the largest.
 PROBE_TOLERANCE = 1e-9
@@ -41,7 +41,7 @@ class Factor:
         name = Expression(frozenset([self.code]), frozenset(), True)
         expression = name if self.is_name else Expression.of(self.code)
         self.inputs = [Input.of(table, n) for n in table.names if n in expression.values]
-        others = expression.values - set(table.names)
+        others = expression.values - {column.name for column in self.inputs}
         functions = {n for n in expression.functions if callable(scope.get(n))}
         self.scope = Scope.of(others | functions, scope)
         if self.is_name and not self.inputs:
@@ -86,8 +86,10 @@ class Factor:
         return self._evaluate(frame, scope, copy.deepcopy(self.state))
 
     def _look_up(self, table: Table) -> Any:
-        if self.inputs or self.code in table.names:
-            return table.aligned([self.code], True, [0]).column(0)
+        if self.code in table.names:
+            return table.column(table.names.index(self.code))
+        if self.inputs:
+            raise ValueError(f"{table.name} has no column {self.code!r}; it has {table.names}")
         frame, scope = self._arguments(table)
         return align(self.code, scope[self.code], frame.index)
 
@@ -111,25 +113,20 @@ class Factor:
         return pandas.DataFrame(columns, index, copy=False), scope
 
     def _evaluate(self, frame: Any, scope: dict[str, Any], state: dict[str, Any]) -> Any:
-        """formulaic runs the expression inside a call that takes its values unencoded."""
-        formulaic = require("formulaic", "formula")
-        types, taken = require("formulaic.parser.types", "formula"), list[Any]()
-        term = types.Term([types.Factor(f"_take({self.safe_code})", eval_method="python")])
-        spec = formulaic.ModelSpec(
-            formulaic.SimpleFormula([term]), output="numpy", transform_state=state
-        )
-        context = stand_ins() | scope | {"_take": taken.append}
+        """formulaic runs the expression, and its transforms keep what they learn in `state`."""
+        formulaic = require("formulaic.utils.stateful_transforms", "formula")
+        layers = require("formulaic.utils.layered_mapping", "formula").LayeredMapping
+        variables = layers(layers(dict(frame.items()), name="data"), scope, transforms())
         try:
             with np.errstate(all="ignore"):
-                state.update(spec.get_model_matrix(frame, context).model_spec.transform_state)
-        except require("formulaic.errors", "formula").FactorEvaluationError as error:
-            cause = error.__cause__
+                values = formulaic.stateful_eval(self.safe_code, variables, None, state, None)
+        except Exception as error:
             raise ValueError(
-                f"cannot evaluate {self.code}: {type(cause).__name__}: {cause}"
-            ) from cause
-        if isinstance(taken[0], Category):
-            return taken[0]._replace(labels=align(self.code, taken[0].labels, frame.index))
-        return align(self.code, taken[0], frame.index)
+                f"cannot evaluate {self.code}: {type(error).__name__}: {error}"
+            ) from error
+        if isinstance(values, Category):
+            return values._replace(labels=align(self.code, values.labels, frame.index))
+        return align(self.code, values, frame.index)
 
     def _probe(self, frame: Any, scope: dict[str, Any], values: Any) -> Reach:
         """Evaluate on some runs of rows alone, and see whether their values change."""

@@ -118,13 +118,12 @@ class FormulaFit(Fit):
         return replace(measures, _index=table.row_index)
 
     def _terms(self) -> list[ModelTerm]:
-        """The columns, grouped by the terms that formulaic built them from."""
+        """The columns, grouped by the terms that they were built from."""
         terms = {term.name: term for term in super()._terms()}
-        for built in self._model.right.spec.structure or ():
-            columns = [
-                j for name in built.columns if name in terms for j in terms.pop(name).columns
-            ]
-            factors = [factor.expr for factor in built.term.factors]
+        side = self._model.right
+        for written, names in zip(side.written, side.names, strict=True):
+            columns = [j for name in names if name in terms for j in terms.pop(name).columns]
+            factors = [factor.expr for factor in written.factors]
             if columns:
                 name = ":".join(factors)
                 terms[name] = ModelTerm(name, columns, frozenset(factors), len(factors) > 1)

@@ -11,11 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.extras import require
-from ..._core.types import Array
+from ..._core.types import Array, Indices
 from ..._data.dates import Clock, require_same_clock
 from ..._data.labels import Codes, Text, in_order, is_missing, label_at, sorted_levels
 from ..._data.table import Table
+from .coding import (
+    Columns,
+    FactorCoding,
+    Product,
+    category_columns,
+    full_rank_products,
+    is_literal,
+    multiply,
+    scale_of,
+)
 from .factors import Factor, values_table
 from .transforms import Category
 
@@ -37,7 +46,7 @@ class Values(NamedTuple):
 
     @property
     def is_column(self) -> bool:
-        """Whether it is one plain column, which needs nothing of formulaic to name or encode it."""
+        """Whether it is one plain column, which needs nothing of formulaic to name or code it."""
         wrapped = isinstance(self.raw, Category | Mapping) or hasattr(self.raw, "__wrapped__")
         return not wrapped and len(getattr(self.raw, "shape", (0,))) == 1
 
@@ -46,14 +55,17 @@ class Side:
     """The terms on one side of the tilde."""
 
     def __init__(self, terms: Any, table: Table, scope: Mapping[str, Any]) -> None:
+        self.written = terms
         self.terms = [term for term in terms if str(term) != "1"]
         self.intercept = len(self.terms) < len(terms)
-        written = {f.expr: f for term in terms for f in term.factors if not _is_literal(f)}
+        written = {f.expr: f for term in terms for f in term.factors if not is_literal(f)}
         self.factors = [Factor(factor, table, scope) for factor in written.values()]
         self.inputs = list(dict.fromkeys(i.name for f in self.factors for i in f.inputs))
         self.levels: dict[str, Array] = {}  # of the factors that are categories
         self.clocks: dict[str, Clock] = {}  # of those that are times
-        self.spec = _by_lookup(terms)  # After the first use, formulaic's record of the encoding.
+        self.products: list[list[Product]] = []  # for each term as it is `written`
+        self.codings: dict[tuple[str, bool], FactorCoding] = {}
+        self.names: list[list[str]] = []  # of the columns of each of those
 
     def sources(self, term: Any) -> set[str]:
         """The variables that one of the terms is a function of."""
@@ -78,86 +90,70 @@ class Side:
                 self.levels[code] = in_order(levels, declared)
             elif clocks := table.clocks([0]):
                 self.clocks[code] = clocks[0]
+        spanning = {code for code, own in values.items() if self._spans_constant(code, own.raw)}
+        codes = [[f.expr for f in term.factors if not is_literal(f)] for term in self.written]
+        self.products = list(full_rank_products(codes, spanning))
+
+    def _spans_constant(self, code: str, raw: Any) -> bool:
+        described = getattr(raw, "__formulaic_metadata__", raw)
+        return bool(getattr(described, "spans_intercept", code in self.levels))
 
     def encode(self, values: dict[str, Values], present: Array) -> dict[str, Any]:
         """The named columns, without the intercept. Rows that are not present are NaN or unused."""
-        exact = {}  # Main effects reach the fit as they are, so that nothing is rounded.
-        for code, own in values.items():
-            if own.is_column and code not in self.levels:
-                dates = own.table.dates(0)
-                if own.table.m:
-                    require_same_clock(code, dates.clock if dates else None, self.clocks.get(code))
-                exact[code] = own.table.numbers(0) if dates is None else dates
-        main = {term.factors[0].expr for term in self.terms if len(term.factors) == 1} & set(exact)
-        if len(main) == len(self.terms):
-            return exact
-
-        pandas, unknown = require("pandas", "formula"), np.zeros(len(present), bool)
-        context: dict[str, Any] = {}
-        for code, own in values.items():
-            if code in self.levels:
-                context[code], known = self._category(code, own, present)
-                unknown |= ~known
-            elif code in exact:
-                numbers = own.table.numbers(0)
-                context[code] = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
-            else:
-                context[code] = _without_index(own.raw)
-        with np.errstate(all="ignore"):
-            matrix = self.spec.get_model_matrix(
-                pandas.DataFrame(index=range(len(present))), context
-            )
-        self.spec, columns = matrix.model_spec, {}
-        for name, column in matrix.items():
-            if name in main:
-                columns[name] = exact[name]
-            elif name != "Intercept" or not self.intercept:
-                column = column.to_numpy()
-                columns[name] = np.where(unknown, np.nan, column) if unknown.any() else column
+        positions = {code: self._positions(code, values[code], present) for code in self.levels}
+        coded: dict[tuple[str, bool], Columns] = {}
+        columns: dict[str, Any] = {}
+        names = []
+        for term, products in zip(self.written, self.products, strict=True):
+            own: dict[str, Any] = {}
+            for product in filter(None, products):
+                for code, is_reduced in product.items() - coded.keys():
+                    coded[code, is_reduced] = self._columns(
+                        code, values[code], positions.get(code), is_reduced
+                    )
+                own |= multiply([coded[factor] for factor in product.items()], scale_of(term))
+            if len(term.factors) == 1 and (code := term.factors[0].expr) in self.clocks:
+                own[code] = values[code].table.dates(0) or own[code]  # Days would be rounded.
+            columns |= own
+            names.append(list(own))
+        self.names = self.names or names
         return columns
 
-    def _category(self, code: str, own: Values, present: Array) -> tuple[Any, Array]:
-        """The factor with the levels of the fit, and the rows in which it has one of them."""
-        pandas, levels = require("pandas", "formula"), self.levels[code]
-        column = own.table.column(0)
-        codes = Codes(column, levels)[:]
-        for row in np.flatnonzero((codes < 0) & present & ~own.missing)[:1]:
+    def _columns(
+        self, code: str, own: Values, positions: Indices | None, is_reduced: bool
+    ) -> Columns:
+        """The columns of one factor."""
+        if positions is not None:
+            category = own.raw if isinstance(own.raw, Category) else Category(own.raw)
+            columns = category_columns(code, category, self.levels[code], positions, is_reduced)
+            if (unknown := positions < 0).any():
+                return {name: np.where(unknown, np.nan, c) for name, c in columns.items()}
+            return columns
+        if not own.is_column:
+            coding = self.codings.setdefault((code, is_reduced), FactorCoding(code, is_reduced))
+            return coding.columns(own.raw, own.table.m)
+        if own.table.m:
+            dates = own.table.dates(0)
+            require_same_clock(code, dates.clock if dates else None, self.clocks.get(code))
+        return {code: own.table.numbers(0)}
+
+    def _positions(self, code: str, own: Values, present: Array) -> Indices:
+        """The position of each row's label among the levels of the fit, or −1."""
+        column, levels = own.table.column(0), self.levels[code]
+        positions = Codes(column, levels)[:]
+        for row in np.flatnonzero((positions < 0) & present & ~own.missing)[:1]:
             raise ValueError(
                 f"{code} has the unseen level {label_at(column[:], row)!r} in row {row}; "
                 f"the known levels are {levels[:20].tolist()}"
             )
-        labels = pandas.Series(pandas.Categorical.from_codes(np.maximum(codes, 0), list(levels)))
-        if isinstance(own.raw, Category):
-            C = require("formulaic.transforms", "formula").C
-            labels = C(labels, own.raw.contrasts, spans_intercept=own.raw.spans_intercept)
-        return labels, codes >= 0
+        return positions
 
     def require_complete(self, table: Table, values: dict[str, Values], present: Array) -> None:
         """Name the first gap in a row that is present, by its column if that is where it starts."""
-        for factor in self.factors:
+        for factor in (f for f in self.factors if np.count_nonzero(values[f.code].missing)):
             for row in np.flatnonzero(values[factor.code].missing & present)[:1]:
                 culprit = f"the term {factor.code}"
                 for name in reversed([column.name for column in factor.inputs]):
                     if is_missing(table.column(table.names.index(name))[row : row + 1])[0]:
                         culprit = f"data[{name!r}]"
                 raise ValueError(f"{culprit} is missing in row {row}; see missing='drop'")
-
-
-def _is_literal(factor: Any) -> bool:
-    return bool(factor.eval_method.value == "literal")
-
-
-def _without_index(raw: Any) -> Any:
-    """Values of several columns, which formulaic would otherwise align with a new index."""
-    return raw.reset_index(drop=True) if hasattr(raw, "reset_index") else raw
-
-
-def _by_lookup(terms: Any) -> Any:
-    """A model of the same terms, in which every factor is a name for values that are known."""
-    formulaic, types = require("formulaic", "formula"), require("formulaic.parser.types", "formula")
-
-    def renamed(factor: Any) -> Any:
-        return factor if _is_literal(factor) else types.Factor(factor.expr, eval_method="lookup")
-
-    same = formulaic.SimpleFormula([types.Term(map(renamed, term.factors)) for term in terms])
-    return formulaic.ModelSpec(same, na_action="ignore")

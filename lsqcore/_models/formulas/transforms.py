@@ -26,15 +26,17 @@ class Category(NamedTuple):
 
 
 @cache
-def stand_ins() -> dict[str, Any]:
-    transforms = require("formulaic.transforms", "formula")
-    learners = {name: _learner(transforms, name) for name in MEANS + CURVES}
-    return {"C": Category, "_widened": widened, "_as_real": as_real} | learners
+def transforms() -> dict[str, Any]:
+    """The names that every formula knows."""
+    module = require("formulaic.transforms", "formula")
+    learners = {name: _learner(module, name) for name in MEANS + CURVES}
+    own = {"C": Category, "_widened": widened, "_as_real": as_real}
+    return {**module.TRANSFORMS, **own, **learners}
 
 
 def widened(value: Any) -> Any:
     """Arrays of integers as int64, in which sums do not wrap around; anything else as it is."""
-    if not _holds_integers(value):
+    if not _holds_integers(value) or value.dtype == np.int64:
         return value
     if hasattr(value, "isna") and value.isna().any():
         return value.astype(np.float64)
@@ -57,9 +59,9 @@ def _as_days(value: Any) -> Any:
     return as_positions("a time", value) if clocks_of(value) else value
 
 
-def _learner(transforms: Any, name: str) -> Any:
+def _learner(module: Any, name: str) -> Any:
     """A transform that takes times, and in which one NaN does not spoil a mean."""
-    original = transforms.TRANSFORMS[name]
+    original = module.TRANSFORMS[name]
 
     def transform(data: Any, *arguments: Any, _state: Any, **options: Any) -> Any:
         table = Table(name, data)
@@ -71,4 +73,4 @@ def _learner(transforms: Any, name: str) -> Any:
             original(values[finite], *arguments, _state=_state, **options)
         return original(data, *arguments, _state=_state, **options)
 
-    return transforms.stateful_transform(transform)
+    return module.stateful_transform(transform)

@@ -76,6 +76,11 @@ def test_a_term_may_fill_gaps(term, missing):
         "I(x.rolling(3).mean()) + x.diff()",
         "`count`:holes + {x * 2}",
         "2:x",
+        "Q('w') + hashed(g, levels=2):x - 1",
+        "bs(x, df=4, include_intercept=True) * g",
+        "C(g, contr.poly):poly(x, 2)",
+        "C(g, [[1, 0], [0, 2], [3, 3]]) + C(count > 3, spans_intercept=False):x",
+        "C(np.float32(count / 10)) + C(t.dt.tz_localize(None).dt.floor('10D'))",
     ],
 )
 def test_terms_are_those_of_formulaic(data, terms):
@@ -86,6 +91,19 @@ def test_terms_are_those_of_formulaic(data, terms):
     assert exact.digits(fit.params) > 14
     fitted = pd.Series(fit.predict(data), data.index).dropna()
     assert_allclose(fitted, A.to_numpy(float) @ fit.params, 1e-12)
+
+
+def test_random_interactions_are_coded_as_in_formulaic(rng):
+    columns = {name: rng.choice(list("pqr"), 500) for name in "ab"}
+    columns |= {"c": rng.integers(0, 2, 500), "x": rng.random(500), "y": rng.random(500)}
+    data = pd.DataFrame(columns)
+    factors = ["a", "C(b, contr.sum)", "C(c)", "x"]
+    for _ in range(30):
+        terms = [":".join(rng.permutation(factors)[: rng.integers(1, 5)]) for _ in range(4)]
+        spec = f"y ~ {rng.integers(2)} + {' + '.join(terms[: rng.integers(1, 5)])}"
+        fit, A = lsq.formula(spec, data), model_matrix(spec, data).rhs
+        assert [name.lower() for name in fit.names] == [name.lower() for name in A.columns]
+        assert fit.params.tolist() == pytest.approx(lsq.lstsq(A, data.y).x.tolist(), 1e-11)
 
 
 def test_transforms_learn_from_the_rows_that_have_values(data):
