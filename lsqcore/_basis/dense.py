@@ -87,7 +87,13 @@ class PiecewiseLinear(Basis):
     def term(self, context: Context, j: int) -> Term:
         name = context.table.names[j]
         names = [f"({name} {'+' if a < 0 else '-'} {abs(a):.15g})+" for a in self.knots]
-        return Derived([j], names, self.knots.tobytes(), partial(_hinges, self.knots), 2)
+        return Hinges(j, names, self.knots)
+
+
+class Hinges(Derived):
+    def __init__(self, j: int, names: list[str], knots: Floats) -> None:
+        super().__init__([j], names, knots.tobytes(), partial(_hinges, knots), 2)
+        self.knots = knots
 
 
 def _hinges(knots: Floats, x: Any) -> Pairs:

@@ -46,22 +46,29 @@ class Polynomial(Basis):
         low, high = self.domain or context.span(self, j)
         half = high / 2 - low / 2
         mapping = low / 2 + high / 2, 1 / half if half > 1e-307 else 1.0
-        return Powers(j, context.table.names[j], self.degree, mapping, context.intercept)
+        name = context.table.names[j]
+        return Powers(j, name, self.degree, (low, high), mapping, context.intercept)
 
 
 class Powers(Term):
     """Plain powers if `mapping` is None; else as the kernel `polynomials` describes."""
 
     def __init__(
-        self, j: int, name: str, degree: int, mapping: tuple[float, float] | None, intercept: bool
+        self,
+        j: int,
+        name: str,
+        degree: int,
+        domain: tuple[float, float],
+        mapping: tuple[float, float] | None,
+        intercept: bool,
     ) -> None:
         self.inputs, self.name, self.degree, self.mapping = [j], name, degree, mapping
-        self.intercept = intercept and mapping is not None
+        self.domain, self.intercept = domain, intercept and mapping is not None
         self.names = [name if k == 1 else f"{name}^{k}" for k in range(1, degree + 1)]
         self.keys = [("power", j, mapping, self.intercept, k) for k in range(degree)]
 
     def plain(self) -> Powers:
-        return Powers(self.inputs[0], self.name, self.degree, None, False)
+        return Powers(self.inputs[0], self.name, self.degree, self.domain, None, False)
 
     def panels(self, table: Table) -> list[Panel]:
         x = table.panel(self.inputs[0])

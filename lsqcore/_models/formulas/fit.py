@@ -100,6 +100,14 @@ class FormulaFit(Fit):
             f"transform; put {model.left.inputs} in the data, and leave y out"
         )
 
+    def _require_plain_inputs(self) -> None:
+        side = self._model.right
+        if side.levels or len(side.factors) > 1 or not all(f.is_name for f in side.factors):
+            raise ValueError(
+                "to_function takes only a line from a formula; for a curve, give regress a basis "
+                "such as Polynomial or Spline"
+            )
+
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         side = self._model.right
         pointwise = all(factor.reach is Reach.ROW and not factor.outside for factor in side.factors)

@@ -57,6 +57,9 @@ class NonlinearFit(Fit):
         """Where f is not finite the results are NaN, which is no error."""
         return values
 
+    def _require_plain_inputs(self) -> None:
+        raise ValueError("a nonlinear fit is no polynomial or spline; its function is predict")
+
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         table = Table("X", X)
         return (table, 0) if len(table.names) == 1 else None

@@ -21,6 +21,7 @@ from ..._data.matching import require_same_index
 from ..._data.output import Backend, response_frame
 from ..._data.table import Table
 from . import display, influence
+from .function import to_function
 from .hypotheses import FTest, joint_test
 from .influence import Influence
 from .part import Part
@@ -229,6 +230,32 @@ class Fit(Statistics):
         """
         columns = display.coefficient_columns(self, display.Offers(), level)
         return response_frame({"name": self.names}, columns, self._response_axis, backend)
+
+    def to_function(self) -> Any:
+        """Return a fit of one input as a function, for its derivatives, integrals and roots.
+
+        A line or a polynomial gives a `numpy.polynomial.Chebyshev`. With `Spline` or
+        `PiecewiseLinear` among the terms it is a `scipy.interpolate.BSpline`, which continues
+        beyond the data as `predict` does. Dates count days since 1970-01-01.
+
+        Raises
+        ------
+        ValueError
+            If the fit has no such form, or the data does not determine it on the whole domain.
+
+        Examples
+        --------
+        >>> fit = lsq.regress([0, 1, 2, 3], [5, 2, 1, 2], basis=lsq.Polynomial(2))
+        >>> fit.to_function().deriv().roots().round(12)
+        array([2.])
+        """
+        if len(self._responses) > 1:
+            raise ValueError("to_function gives one response; fit it by itself")
+        self._require_plain_inputs()
+        return to_function(self._parts[0])
+
+    def _require_plain_inputs(self) -> None:
+        """Refuse a fit whose design does not read the user's inputs as they are."""
 
     def summary(self) -> Report:
         """Return the coefficients and statistics as text, which a notebook shows as a table."""
