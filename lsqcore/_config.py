@@ -1,14 +1,36 @@
-"""What this installation runs on."""
+"""What this installation runs on, for people and for threadpoolctl."""
 
+import os
 import platform
 
 import numpy as np
 import scipy
+import threadpoolctl
 
 from ._core import native
-from ._core.threads import thread_count
+from ._core.threads import set_thread_count, thread_count
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+
+class ThreadController(threadpoolctl.LibController):
+    """The one setting that limits both the Python threads and the kernels' own."""
+
+    user_api = internal_api = "lsqcore"
+    # threadpoolctl knows a library by the name of a shared object that is loaded.
+    filename_prefixes = (os.path.basename(native.drivers.__file__).lower(),)
+
+    def get_num_threads(self) -> int:
+        return thread_count()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        set_thread_count(num_threads)
+
+    def get_version(self) -> str:
+        return __version__
+
+
+threadpoolctl.register(ThreadController)
 
 
 def show_config() -> None:

@@ -41,7 +41,8 @@ class threads:
     """Set the number of threads that lsqcore uses, for good or for a ``with`` block.
 
     The setting is shared by the whole process. It does not change results, and it leaves the
-    threads of the BLAS alone.
+    threads of the BLAS alone. ``threadpoolctl.threadpool_limits`` sets it too, along with those of
+    other libraries, or by itself under ``user_api="lsqcore"``.
 
     Parameters
     ----------
@@ -77,8 +78,16 @@ class threads:
 
 
 def thread_count() -> int:
-    if _limit is not None:
-        return _limit
+    return _default_count() if _limit is None else _limit
+
+
+def set_thread_count(n: int) -> None:
+    """As `threads`, for a caller that will restore the setting by giving the old number again."""
+    if n != thread_count():
+        threads(None if n < 1 or n == _default_count() else min(n, limits.MOST_THREADS))
+
+
+def _default_count() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, min(processors(), int(asked))) if asked.isdecimal() else processors()
 

@@ -11,6 +11,7 @@ from .._core.types import Array, Data, Floats
 from .arrays import as_array, as_matrix, as_real, is_sparse
 from .checks import require_finite
 from .complex import real_columns, real_matrix
+from .frames import is_instance
 
 
 class InfeasibleError(ValueError):
@@ -73,7 +74,7 @@ def as_constraints(
 ) -> Constraints:
     if eq is None and ineq is None and (box := as_box(n, bounds)):
         return box
-    lo, hi = _two("bounds", "(lo, hi)", (None, None) if bounds is None else bounds)
+    lo, hi = bound_pair(bounds)
     lo, hi = _bound("lo", lo, n, -np.inf), _bound("hi", hi, n, np.inf)
     for j in np.flatnonzero((lo > hi) | (lo == np.inf) | (hi == -np.inf))[:1]:
         raise InfeasibleError(f"bounds leave no room for x[{j}]: lo is {lo[j]} and hi is {hi[j]}")
@@ -90,6 +91,16 @@ def as_constraints(
         np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
         len(d),
     )
+
+
+def bound_pair(bounds: Data) -> tuple[Data, Data]:
+    """The lower and the upper end, not yet checked, of None, a pair or SciPy's `Bounds`."""
+    if is_instance(bounds, "scipy.optimize", "Bounds"):
+        # SciPy keeps a limit for all the variables as an array of one entry.
+        lo, hi = (end[0] if np.shape(end) == (1,) else end for end in (bounds.lb, bounds.ub))
+        return lo, hi
+    form = "(lo, hi) or a scipy.optimize.Bounds"
+    return (None, None) if bounds is None else _two("bounds", form, bounds)
 
 
 def _two(name: str, form: str, value: Data) -> tuple[Data, Data]:

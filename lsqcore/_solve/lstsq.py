@@ -60,7 +60,7 @@ def lstsq(
         for each right-hand side by generalized cross-validation, and allows no constraints.
     penalty : (p, n) array_like or sparse matrix, optional
         The real matrix L, such as `difference` makes; by default the identity. It needs `ridge`.
-    bounds : (lo, hi), optional
+    bounds : (lo, hi) or scipy.optimize.Bounds, optional
         Limits on x: numbers or (n,) arrays, with None or ±inf for no limit. They hold exactly.
     eq : (C, d), optional
         Constraints Cx = d.

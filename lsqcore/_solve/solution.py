@@ -53,7 +53,8 @@ class Solution(Record):
     ----------
     x : ndarray
         The minimizer; below full rank, the one of least norm, or under constraints any one. If the
-        singular values have no gap at the rank, it is the solution of the truncated SVD.
+        singular values have no gap at the rank, it is the solution of the truncated SVD. It is
+        an ordinary array that may be written to; no other attribute changes with it.
     rss : float or ndarray
         The weighted residual sum of squares, without the penalty.
     ridge : float or ndarray
@@ -97,9 +98,14 @@ class Solution(Record):
 
     _shown = ("x", "rss", "rank", "cond", "rel_error", "method")
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "x":
+                frozen(value)
+
     @staticmethod
     def of(fields: dict[str, Any]) -> Solution:
-        """Adopt fields whose arrays are read-only already, in a tenth of the constructor's time."""
+        """Adopt fields that are read-only already but for x, in a tenth of the usual time."""
         solution = object.__new__(Solution)
         object.__setattr__(solution, "__dict__", fields)
         return solution
@@ -152,7 +158,7 @@ class Solution(Record):
         for cached in "rank", "cond", "edf", "null_space", "multipliers", "active":
             fields.pop(cached, None)
         for name, value in changes.items():
-            fields[name] = frozen(value)
+            fields[name] = value if name == "x" else frozen(value)
         return Solution.of(fields)
 
     def as_vector(self) -> Solution:

@@ -78,7 +78,8 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
     fields: dict[str, Any] = {"method": "stack", "_stack_axes": len(shape)}
     for name, array in zip(_FIELDS, results, strict=False):
         if array is not None:
-            fields[name] = frozen(array.reshape(shape + array.shape[1:]) if shape[1:] else array)
+            shaped = array.reshape(shape + array.shape[1:]) if shape[1:] else array
+            fields[name] = shaped if name == "x" else frozen(shaped)
     fields["_equalities"] = stack.constraints.equalities if stack.constraints else 0
     fields["ridge"] = 0.0 if stack.options.ridge is None else stack.options.ridge
     fields["_matrix"] = StackMatrices(shape, stack, results, members)

@@ -1,7 +1,7 @@
 # The way into the solver from Python. Both calls return the name of a status and some fields.
 
 def solve(data, options, constraints, start, known, str wanted, tuple threading):
-    """Return the fields of a `Solution`, whose arrays are read-only.
+    """Return the fields of a `Solution`, whose arrays other than x are read-only.
 
     `data` is `Rows`, a `Summary`, or a tuple of A, b and the weights. A tuple need not have been
     checked, and is declined unless it can be read in place. `known` is the `Solved` that an earlier
@@ -169,6 +169,7 @@ cdef dict new_solution(
     cdef int axes = 2 - is_vector
     cdef dict fields = {}
     result.x = <double*>add_array(fields, "x", axes, n, k)
+    cnp.PyArray_ENABLEFLAGS(fields["x"], cnp.NPY_ARRAY_WRITEABLE)
     if not is_vector:
         result.rss = <double*>add_array(fields, "rss", 1, k, 0)
         result.rel_error = <double*>add_array(fields, "rel_error", 1, k, 0)

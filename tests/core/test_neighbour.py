@@ -1,5 +1,6 @@
 """Memory, threads, fork, Ctrl-C and what the process sees of lsqcore."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -13,6 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.sparse
+import threadpoolctl
+from scipy.optimize import Bounds
 
 import lsqcore as lsq
 from lsqcore._core import native
@@ -98,6 +102,108 @@ def test_idle_threads_sleep_and_wake(rng):
     before = time.process_time()
     time.sleep(0.2)
     assert time.process_time() - before < 0.1
+
+
+def test_threadpoolctl_sets_and_restores_the_threads(monkeypatch):
+    default = thread_count()
+    with threadpoolctl.threadpool_limits(default + 1, user_api="lsqcore"):
+        [info] = threadpoolctl.ThreadpoolController().select(user_api="lsqcore").info()
+        assert thread_count() == info["num_threads"] == default + 1
+    with lsq.threads(7):
+        with threadpoolctl.threadpool_limits(1):
+            assert thread_count() == 1
+        with threadpoolctl.threadpool_limits(1, user_api="blas"):
+            assert thread_count() == 7
+        assert thread_count() == 7
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # The default has come back, and not its number.
+    assert thread_count() == 1
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="threads are counted in /proc")
+def test_threadpoolctl_limits_both_pools():
+    code = """
+        import os, threadpoolctl
+        lsq.threads(3)
+        A = np.random.default_rng(0).random((20_000, 9))
+        for limit in 1, 3:
+            with threadpoolctl.threadpool_limits(limit, user_api="lsqcore"):
+                for call in lsq.lstsq, lambda A, b: lsq.regress(b, b, basis=lsq.Fourier(1, 100)):
+                    before = len(os.listdir("/proc/self/task"))
+                    call(A, A[:, 0])
+                    print(len(os.listdir("/proc/self/task")) > before, end=" ")
+    """
+    assert python(code, OPENBLAS_NUM_THREADS="1").split() == ["False", "False", "True", "True"]
+
+
+def solutions(rng):
+    """Calls that reach each place where a `Solution` is made."""
+    A, b, W = rng.standard_normal((30, 4)), rng.standard_normal(30), rng.uniform(1, 2, (30, 2))
+    B, singular, L = np.column_stack([b, b**2]), A[:, [0, 1, 2, 2]], lsq.difference(4)
+    band = scipy.sparse.eye_array(500, 400) + scipy.sparse.eye_array(500, 400, k=-1)
+    factored, gram = lsq.factor(singular), lsq.Gram()
+    gram.update(A, b)
+    return [
+        lambda: lsq.lstsq(singular, b),
+        lambda: lsq.lstsq(A.tolist(), B, ridge=1),
+        lambda: lsq.lstsq(A.T, b[:4]),
+        lambda: lsq.lstsq(A * 1j, b),
+        lambda: lsq.lstsq(A, b * 1j),
+        lambda: lsq.lstsq(A[:0], b[:0]),
+        lambda: lsq.lstsq(A, b, method="svd", refine=False),
+        lambda: lsq.lstsq(A, B, weights=W),
+        lambda: lsq.lstsq(A, B, ridge="gcv"),
+        lambda: lsq.lstsq(A, b, ridge=2, penalty=L),
+        lambda: lsq.nnls(singular, b),
+        lambda: lsq.nnls(singular.reshape(3, 10, 4), b.reshape(3, 10)),
+        lambda: lsq.lstsq(A.reshape(3, 10, 4), b.reshape(3, 10), ridge=2, penalty=L),
+        lambda: lsq.lstsq(band, np.ones(500), ridge=1),
+        lambda: lsq.lstsq(scipy.sparse.linalg.aslinearoperator(A), b),
+        lambda: factored.solve(b),
+        lambda: gram.solve(),
+    ]
+
+
+def test_writing_to_x_changes_nothing_else(route, rng):
+    def described(sol):
+        found = [sol.rss, sol.rank, sol.cond, sol.rel_error, sol.multipliers, sol.active]
+        for name in "edf", "null_space":
+            with contextlib.suppress(ValueError):
+                found.append(getattr(sol, name))
+        return repr(found)
+
+    for solve in solutions(rng):
+        untouched, written = solve(), solve()
+        written.x[...] = np.nan
+        assert described(written) == described(untouched)
+        np.testing.assert_array_equal(solve().x, untouched.x)
+        assert np.isfinite(untouched.x).all()
+
+
+@pytest.mark.parametrize("ends", [(0, np.inf), (-np.inf, 0.1), ([0, -1], [1, 0.1]), (0, [1, 0.1])])
+def test_bounds_may_be_scipys(rng, ends):
+    X = rng.standard_normal((20, 2))
+    y, frame, gram = X @ [-1, 2], {"a": X[:, 0], "b": X[:, 1]}, lsq.Gram()
+    gram.update(X, y)
+
+    def plane(u, theta):
+        return theta[0] * u[:, 0] + theta[1] * u[:, 1]
+
+    calls = [
+        lambda **o: lsq.lstsq(X, y, **o).x,
+        lambda **o: lsq.lstsq(X[None], y[None], ineq=([1, 1], 5), **o).x,
+        lambda **o: lsq.regress(frame, y, **o).params,
+        lambda **o: lsq.formula("y ~ a + b", frame | {"y": y}, **o).params,
+        lambda **o: lsq.cross_validate(X, y, **o).rms,
+        lambda **o: gram.solve(**o).x,
+        lambda **o: gram.regress(**o).params,
+        lambda **o: lsq.nonlinear(plane, X, y, {"a": 0.05, "b": 0.05}, **o).params,
+        lambda **o: lsq.nonlinear_stack(plane, X, y[None], [0.05, 0.05], **o).params,
+    ]
+    for call in calls:
+        np.testing.assert_array_equal(call(bounds=Bounds(*ends)), call(bounds=ends))
+        assert not np.allclose(call(bounds=ends), call())
+    with pytest.raises(ValueError, match="shape"):
+        lsq.lstsq(X, y, bounds=Bounds(np.zeros(3), 1))
 
 
 def test_threads_setting(monkeypatch):

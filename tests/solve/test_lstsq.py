@@ -186,7 +186,8 @@ def test_solution_is_immutable_and_picklable(route, A):
     for result in (sol, again):
         with pytest.raises(AttributeError):
             result.rank = 0
-        for name in ("x", "rss", "rel_error", "null_space"):
+        assert result.x.flags.writeable
+        for name in ("rss", "rel_error", "null_space"):
             assert not getattr(result, name).flags.writeable
 
 

@@ -13,7 +13,7 @@ from ..._core.threads import run, slices
 from ..._core.types import Array, Data, Floats
 from ..._data import checks
 from ..._data.arrays import as_real
-from ..._data.constraints import InfeasibleError
+from ..._data.constraints import InfeasibleError, bound_pair
 from ..._data.distributed import in_memory
 from ..regression.losses import Loss
 from .broadcast import Broadcast, DoesNotBroadcast
@@ -91,7 +91,7 @@ def nonlinear_stack(
     theta0 : (p,) or (..., p) array_like, or mapping
         The values of a mapping are numbers, or arrays with an entry for each problem.
     weights : (m,) or (..., m) array_like, optional
-    bounds : (lo, hi), optional
+    bounds : (lo, hi) or scipy.optimize.Bounds, optional
         Each is None, a number, or like `theta0`.
     missing : {"raise", "drop"}, default "raise"
         "drop" leaves out the points that lack a value, a weight or an input.
@@ -242,9 +242,7 @@ def _spread(name: str, array: Array, shape: tuple[int, ...]) -> Array:
 def _read_bounds(
     bounds: Data, names: tuple[str, ...] | None, shape: tuple[int, ...], n: int
 ) -> tuple[Array, Array]:
-    bounds = (None, None) if bounds is None else bounds
-    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
-        raise ValueError("bounds must be a pair (lo, hi)")
+    bounds = bound_pair(bounds)
     lo = _by_parameter("bounds: lo", bounds[0], names, -np.inf)
     hi = _by_parameter("bounds: hi", bounds[1], names, np.inf)
     ends = _spread("bounds: lo", lo, (*shape, n)), _spread("bounds: hi", hi, (*shape, n))
