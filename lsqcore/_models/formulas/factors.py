@@ -55,7 +55,7 @@ class Factor:
         variables = {*(column.name for column in self.inputs), *self.outside}
         # What its value in a row is a function of. A lag counts as a variable of its own.
         self.sources = {self.code} if expression.looks_elsewhere or not variables else variables
-        self.is_category = self.code.startswith("C(")  # Its levels keep their type.
+        self.is_category = self.code.startswith(("C(", "hashed("))  # Labels keep their type.
         self.safe_code = "" if self.is_name else without_overflow(self.code, self.is_category)
         self.state: dict[str, Any] = {}  # of formulaic's transforms
         self.reach, self.fitted = Reach.ROW, b""

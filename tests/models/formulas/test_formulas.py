@@ -76,7 +76,7 @@ def test_a_term_may_fill_gaps(term, missing):
         "I(x.rolling(3).mean()) + x.diff()",
         "`count`:holes + {x * 2}",
         "2:x",
-        "Q('w') + hashed(g, levels=2):x - 1",
+        "Q('w') + hashed(count, levels=2):x - 1",
         "bs(x, df=4, include_intercept=True) * g",
         "C(g, contr.poly):poly(x, 2)",
         "C(g, [[1, 0], [0, 2], [3, 3]]) + C(count > 3, spans_intercept=False):x",
