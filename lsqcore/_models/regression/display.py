@@ -108,6 +108,12 @@ def diagnostic(kind: str, name: str, fitted: Floats, r: Floats, ax: Any) -> Any:
     return _plots.against_line(_plots.axes(ax, f"fitted {name}", name), fitted, fitted + r, 1)
 
 
+def input_label(table: Table, j: int) -> str:
+    """The name of input j on an axis, where dates with a time zone are shown in UTC."""
+    dates = table.dates(j)
+    return table.names[j] + ("" if dates is None or dates.zone is None else ", UTC")
+
+
 def curve_grid(table: Table, j: int, shown: Array) -> tuple[Array, Array, Data]:
     """The shown values of input j, an even grid over them, and that grid in the table's form."""
     dates = table.dates(j)

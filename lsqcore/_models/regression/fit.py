@@ -304,7 +304,7 @@ class Fit(Statistics):
             band = [limit.ravel() for limit in self.interval(X, kind="mean")]
         except ValueError:  # The interval would mislead.
             band = None
-        ax = _plots.axes(ax, table.names[j], self._responses[0])
+        ax = _plots.axes(ax, display.input_label(table, j), self._responses[0])
         return _plots.curve(ax, x, y, grid, curve, band)
 
 

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ... import _plots
 from ..._basis.basis import Context
 from ..._basis.design import Design
 from ..._core import pairs
@@ -27,7 +26,7 @@ from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
 from ..regression.sample import Size
-from .forecast import Ending, Forecast
+from .forecast import Ending, Forecast, draw_series
 from .spacing import as_horizon, as_series
 
 
@@ -137,10 +136,27 @@ class Autoregression(Record):
             level=level
         )
 
-    def plot(self, z: Data, exog: Data = None, *, ax: Any = None) -> Any:
-        """Draw the series and its one-step predictions, and return the axes."""
-        values, ax = as_series("z", z), _plots.axes(ax, "t", getattr(z, "name", None) or "z")
-        return _plots.series(ax, np.arange(1, len(values) + 1), values, self.predict(z, exog))
+    def plot(
+        self,
+        z: Data,
+        exog: Data = None,
+        *,
+        forecast: int = 0,
+        level: float | None = 0.95,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the series and its one-step predictions against the index of z; return the axes.
+
+        A `forecast` of so many steps is added, with its interval of that `level` unless it is None.
+        It continues the series that was fitted, of which z may be the end if it has an index.
+        """
+        if as_count("forecast", forecast, 0) and self._exog is not None:
+            raise ValueError(
+                "a forecast needs the future exog; add it by fit.forecast(h, exog).plot(ax=ax)"
+            )
+        values, fitted = as_series("z", z), self.predict(z, exog)
+        future = self.forecast(forecast) if forecast else None
+        return draw_series(ax, getattr(z, "name", None) or "z", z, values, fitted, future, level)
 
 
 def autoregress(

@@ -4,17 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.types import Data, Floats
-from ..._data.matching import index_columns, index_dates, is_default_index, row_index
+from ... import _plots
+from ..._core.types import Array, Data, Floats
+from ..._data.matching import index_columns, index_dates, is_default_index, row_index, time_index
 from ..._data.output import Backend, make_frame
 
 # So many of the last labels of a series show its step, even if that is a business day or month.
 REMEMBERED_LABELS = 400
 DAYS_IN_MONTH = 365.25 / 12
+
+
+class TimeAxis(NamedTuple):
+    """Where the values of a series are drawn."""
+
+    name: str
+    positions: Array
+    zone: Any = None
+
+    @staticmethod
+    def of(index: Any) -> TimeAxis | None:
+        """That of a pandas index, if it holds times or numbers."""
+        index = time_index(index)
+        if is_default_index(index) or index.nlevels > 1:
+            return None
+        name = "" if index.name is None else str(index.name)
+        if (dates := index_dates(index)) is not None:
+            return TimeAxis(name or "time", dates.values, getattr(index, "tz", None))
+        is_numeric = index.dtype.kind in "iuf"
+        return TimeAxis(name or "t", index.to_numpy(np.float64)) if is_numeric else None
+
+    @staticmethod
+    def counted(count: int, after: int = 0) -> TimeAxis:
+        return TimeAxis("t", after + 1 + np.arange(count))
 
 
 @dataclass(frozen=True)
@@ -80,7 +105,7 @@ def _date_step(dates: Any) -> Any:
 
 
 class Forecast(np.ndarray):
-    """An array of forecasts that has `to_frame`. Arithmetic and indexing give plain arrays."""
+    """An array of forecasts with `to_frame` and `plot`. Arithmetic and slices give plain arrays."""
 
     _ending: Ending | None = None
     _interval: Callable[..., tuple[Floats, Floats]]
@@ -102,23 +127,44 @@ class Forecast(np.ndarray):
         Without those they are labelled `t`, which is 1 at the first observation. A forecast that
         was changed in place has no limits.
         """
-        if self._ending is None:
-            raise ValueError("only the array that forecast returns has times; this is a copy")
-        columns = {"forecast": np.asarray(self)}
+        ending, columns = self._end(), {"forecast": np.asarray(self)}
         if level is not None:
-            if not np.array_equal(columns["forecast"], self._original, equal_nan=True):
-                raise ValueError(
-                    "the forecast was changed in place, so its interval no longer applies; call "
-                    "to_frame(level=...) on a new forecast, and change the frame instead"
-                )
-            columns["low"], columns["high"] = self._interval(level=level)
-        index = self._ending.following(len(self))
+            columns["low"], columns["high"] = self._limits(level)
+        index = ending.following(len(self))
         if index is None:
-            steps = self._ending.length + 1 + np.arange(len(self))
+            steps = TimeAxis.counted(len(self), ending.length).positions
             return make_frame(columns, backend, {"t": steps})
         if backend == "pandas":
             return make_frame(columns, backend).set_axis(index)
         return make_frame(columns, backend, index_columns(index))
+
+    def plot(self, *, level: float | None = 0.95, ax: Any = None) -> Any:
+        """Draw the forecast at the times of `to_frame`, and return the axes.
+
+        The band is the interval of that `level`, and None leaves it out.
+        """
+        ending = self._end()
+        axis = TimeAxis.of(ending.following(len(self)))
+        return self._draw(ax, axis or TimeAxis.counted(len(self), ending.length), level)
+
+    def _draw(self, ax: Any, axis: TimeAxis, level: float | None) -> Any:
+        band = None if level is None else (level, *self._limits(level))
+        if ax is None or not ax.has_data():
+            ax = _plots.axes(ax, axis.name, "forecast")
+        return _plots.forecast(ax, axis.positions, np.asarray(self), band, axis.zone)
+
+    def _end(self) -> Ending:
+        if self._ending is None:
+            raise ValueError("only the array that forecast returns has times; this is a copy")
+        return self._ending
+
+    def _limits(self, level: float) -> tuple[Floats, Floats]:
+        if not np.array_equal(np.asarray(self), self._original, equal_nan=True):
+            raise ValueError(
+                "the forecast was changed in place, so its interval no longer applies; call "
+                "to_frame(level=...) on a new forecast, and change the frame instead"
+            )
+        return self._interval(level=level)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if array is self:
@@ -135,3 +181,32 @@ class Forecast(np.ndarray):
         if self._ending is None:
             return np.array, (np.asarray(self),)
         return Forecast.of, (np.array(self), self._ending, self._interval, self._original)
+
+
+def draw_series(
+    ax: Any,
+    name: str,
+    series: Data,
+    values: Array,
+    fitted: Floats,
+    forecast: Forecast | None,
+    level: float | None,
+) -> Any:
+    """Draw a series, the fitted values for its end, and perhaps a forecast.
+
+    They are drawn against their labels if both have labels of one kind, and otherwise against t.
+    """
+    axis, future = TimeAxis.of(row_index(series)), None
+    if forecast is not None:
+        ending = forecast._end()
+        future = TimeAxis.of(ending.following(len(forecast)))
+        if not (axis and future and axis.positions.dtype.kind == future.positions.dtype.kind):
+            if len(values) < ending.length:
+                raise ValueError(
+                    "without an index to place it by, a forecast needs the whole series of "
+                    f"{ending.length} values, not {len(values)}"
+                )
+            axis, future = None, TimeAxis.counted(len(forecast), ending.length)
+    axis = axis or TimeAxis.counted(len(values))
+    ax = _plots.series(_plots.axes(ax, axis.name, name), axis.positions, values, fitted, axis.zone)
+    return ax if forecast is None or future is None else forecast._draw(ax, future, level)

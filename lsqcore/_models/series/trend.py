@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ... import _plots
 from ..._basis.basis import Built
 from ..._basis.dense import Linear
 from ..._basis.sparse import OneHot
@@ -22,7 +21,7 @@ from ..._data.matching import index_dates, row_index
 from ..._data.table import Table
 from ..regression.fit import Fit
 from ..regression.regress import regress
-from .forecast import Ending, Forecast
+from .forecast import Ending, Forecast, draw_series
 from .spacing import as_horizon, as_series
 
 
@@ -135,13 +134,17 @@ class Trend(Record):
         rows = list(zip(names, *columns.values(), strict=True))
         return Report.of(title, ["", *columns], rows, notes)
 
-    def plot(self, y: Data, *, ax: Any = None) -> Any:
-        """Draw the series and the fit, and return the axes."""
+    def plot(
+        self, y: Data, *, forecast: int = 0, level: float | None = 0.95, ax: Any = None
+    ) -> Any:
+        """Draw the series and the fit against the index of y, and return the axes.
+
+        A `forecast` of so many steps is added, with its interval of that `level` unless it is None.
+        """
         values = self._read(y)
-        t = np.arange(1, len(values) + 1)
-        return _plots.series(
-            _plots.axes(ax, "t", Table("y", y).names[0]), t, values, self.predict(t)
-        )
+        fitted = self.predict(np.arange(1, len(values) + 1))
+        future = self.forecast(forecast) if as_count("forecast", forecast, 0) else None
+        return draw_series(ax, Table("y", y).names[0], y, values, fitted, future, level)
 
 
 def _first_date(y: Data) -> Any:

@@ -16,7 +16,7 @@ from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.distributed import in_memory
 from ..._data.table import Table
-from ..regression.display import curve_grid
+from ..regression.display import curve_grid, input_label
 from ..regression.sample import Sample
 from ..regression.statistics import Contrast
 from .hermite import Hermite
@@ -127,7 +127,7 @@ class SmoothingSpline(Record):
             band = self.interval(table, kind="mean")
         except ValueError:  # The spline interpolates.
             band = None
-        ax = _plots.axes(ax, self._design.inputs[0], self._response)
+        ax = _plots.axes(ax, input_label(sample.X, 0), self._response)
         return _plots.curve(ax, positions, values[shown], grid, self.predict(table), band)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from ... import _plots
 from ..._basis.basis import Basis, as_points
 from ..._basis.design import Design
-from ..._basis.polynomial import Polynomial
 from ..._core.text import Report, Tabulated
 from ..._core.types import Array, Data, Floats
 from ..._data.distributed import in_memory
@@ -24,6 +23,7 @@ from ..regression.fit import Fit
 from ..regression.regress import finish, fit_sample, note_dropped
 from ..regression.sample import Sample
 from .folds import Folds, Holdout
+from .labels import basis_labels, varying_argument
 from .leave_one_out import leave_one_out, ridge_path
 
 # Rows and parameters beyond these are left out of a printed table.
@@ -76,9 +76,9 @@ class CrossValidation(Tabulated):
         train, test = (
             np.array([_overall(v) for v in rms]) for rms in (self.train_rms, self.test_rms)
         )
-        return _plots.errors(
-            _plots.axes(ax, "fold", "RMS error"), range(len(test)), train, test, None
-        )
+        are_numbers = self.folds.dtype.kind in "iu"
+        x = self.folds.tolist() if are_numbers else list(map(str, self.folds))
+        return _plots.errors(ax, "fold", x, train, test, None)
 
 
 class Selection(Tabulated):
@@ -120,20 +120,40 @@ class Selection(Tabulated):
         }
         return make_frame(columns, backend)
 
+    def _grid(self) -> tuple[list[Any], list[Any]]:
+        """The bases and the ridge values that were crossed. Either is empty if it was no list."""
+        first = self.candidates[0]
+        if isinstance(first, float):
+            return [], list(self.candidates)
+        if not isinstance(first, tuple):
+            return list(self.candidates), []
+        ridges = [ridge for _, ridge in self.candidates]
+        cycles = (k for k in range(1, len(ridges) + 1) if ridges == ridges[:k] * (len(ridges) // k))
+        count = next(cycles)
+        return [basis for basis, _ in self.candidates[::count]], ridges[:count]
+
     def _report(self) -> Report:
+        bases, ridges = self._grid()
+        lists: dict[str, list[Any]] = {"basis": basis_labels(bases), "ridge": ridges}
+        lists = {name: labels for name, labels in lists.items() if labels}
         marks = np.where(np.arange(len(self.rms)) == self.rms.argmin(), "best", "")
-        rows = list(zip(self.candidates, self.train_rms, self.rms, marks, strict=True))
-        return Report.of("Model selection", ["candidate", "train RMS", "test RMS", ""], rows, [])
+        table = zip(product(*lists.values()), self.train_rms, self.rms, marks, strict=True)
+        rows = [[*labels, *rest] for labels, *rest in table]
+        return Report.of("Model selection", [*lists, "train RMS", "test RMS", ""], rows, [])
 
     def plot(self, *, ax: Any = None) -> Any:
-        """Draw the errors against the ridge value, the degree or the candidate; return the axes."""
-        name, x = "candidate", [str(c) for c in self.candidates]
-        if all(isinstance(c, float) for c in self.candidates):
-            name, x = "ridge", list(self.candidates)
-        elif all(isinstance(c, Polynomial) for c in self.candidates):
-            name, x = "degree", [c.degree for c in self.candidates]
-        ax = _plots.axes(ax, name, "RMS error")
-        return _plots.errors(ax, x, self.train_rms, self.rms, int(self.rms.argmin()))
+        """Draw the errors of the candidates, and return the axes.
+
+        They are drawn against the ridge value, or against the one number in which the bases differ,
+        or else beside their names. Pairs give a line of test errors for each basis.
+        """
+        (bases, ridges), best = self._grid(), int(self.rms.argmin())
+        if bases and ridges:
+            return _plots.paths(ax, ridges, basis_labels(bases), self.rms.reshape(len(bases), -1))
+        name, x = "ridge", ridges
+        if bases:
+            name, x = varying_argument(bases) or ("basis", basis_labels(bases))
+        return _plots.errors(ax, name, x, self.train_rms, self.rms, best)
 
 
 def _overall(rms: Any) -> float:
