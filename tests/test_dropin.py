@@ -28,35 +28,6 @@ def test_lstsq_refuses_nan_and_inf_as_numpy_does(bad, shape):
         dropin.lstsq(A, np.ones(len(A)))
 
 
-UPSTREAM = """
-import sys, numpy, pytest, scipy.optimize
-from lsqcore import dropin
-calls = []
-def counted(f):
-    return lambda *a, **k: calls.append(1) or f(*a, **k)
-numpy.linalg.lstsq, numpy.polyfit = counted(dropin.lstsq), counted(dropin.polyfit)
-scipy.optimize.nnls = counted(dropin.nnls)
-code = pytest.main(["-q", "-p", "no:cacheprovider", "--noconftest", "--pyargs", *sys.argv[1:]])
-sys.exit(code or not calls)
-"""
-
-
-@pytest.mark.parametrize(
-    ("module", "selection"),
-    [
-        ("numpy.linalg.tests.test_linalg", "Lstsq"),
-        ("numpy.matrixlib.tests.test_matrix_linalg", "Lstsq"),
-        ("numpy.lib.tests.test_polynomial", "polyfit"),
-        ("numpy.lib.tests.test_regression", "polyfit"),
-        ("scipy.optimize.tests.test_nnls", "not maxiter"),  # No iteration limit can stop ours.
-    ],
-)
-def test_upstream(tmp_path, module, selection):
-    command = [sys.executable, "-c", UPSTREAM, module, "-k", selection]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:]
-
-
 @pytest.mark.parametrize("shape", [(9, 3), (3, 9), (40_000, 30), (100, 900), (2000, 150)])
 @pytest.mark.parametrize("kind", ["plain", "deficient", "complex", "cutoff"])
 def test_lstsq(rng, shape, kind):

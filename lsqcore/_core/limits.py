@@ -32,6 +32,20 @@ MOST_COLUMNS: int = kernels.LIMITS["MOST_COLUMNS"]
 
 # Up to this contraction, the least singular value of a float64 factor has about ten digits.
 SINGULAR_VALUE_CONTRACTION = 1e-7
+# Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
+DIRECT_SVD_ENTRIES, DIRECT_SVD_RATIO = 400, 1.5
+# Singular values above this share of the largest are too far from the rank tolerance for a
+# truncation without a gap to have ended at them.
+CLEAR_OF_CUTOFF = 1e-10
+# Bounds on a sparse matrix get a dense factor at once up to this many columns. Beyond, faces of the
+# box are searched for the second number of rounds, or the first if a dense factor is still quick.
+DENSE_BOUNDS_COLUMNS = 400
+FEW_FACE_ROUNDS, FACE_ROUNDS = 50, 1000
+# A round takes at most so many gradient steps, each with this share of the gain of its slope.
+FACE_GRADIENT_STEPS, FACE_LEAST_GAIN = 50, 0.01
+# For unit columns, a gradient below this share of ‖b‖ + ‖x‖ may be the rounding of the residuals.
+FACE_GRADIENT_NOISE = 16 * U
+LENGTH_PROBES = 8  # These give the columns of an operator their lengths within a factor of two.
 # An intercept adds a fixed cost to the m × m system, which this many more columns make up for.
 WIDE_EXTRA = 60
 # A ridge path costs several n³, so its inputs are rotated into m already at this ratio.
@@ -108,7 +122,10 @@ MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.
 PINV_BY_COLUMNS = 64
 # One of fewer entries than this first tries its transpose, which is one call if the rank is full.
-PINV_BY_ROWS = 4096
+PINV_BY_ROWS = 2048
+# The product (AᵀA)⁻¹Aᵀ in float64 errs by less than u·√n/σ_min, for unit columns. Up to this
+# multiple of u it keeps 14 digits.
+FLOAT_PINV_GROWTH = 64
 
 # A matrix must be indexable by a 32-bit LAPACK integer.
 MOST_ENTRIES = 2**31 - 1

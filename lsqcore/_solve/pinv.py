@@ -51,23 +51,23 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
         return np.zeros((*stack, n, m), kind)
     try:
         if not stack and m >= n:
-            return _tall_pinv(matrix, problem.options)
+            return tall_pinv(matrix, problem.options)
         if m <= max(n - 1, limits.PINV_BY_COLUMNS):
             return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
         result = np.empty((*stack, n, m), kind)
         for index in np.ndindex(*stack):
-            result[index] = _tall_pinv(matrix[index], problem.options)
+            result[index] = tall_pinv(matrix[index], problem.options)
     except NotFinite:
         require_finite({"A": A})
         raise
     return result
 
 
-def _tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
+def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     """Every `step`-th column of the pseudoinverse. Only a small m × m identity is ever built."""
     m, n = A.shape
     if A.dtype.kind == "c":
-        return complex_columns(_tall_pinv(real_matrix(A), options, 2))
+        return complex_columns(tall_pinv(real_matrix(A), options, 2))
     if np.ndim(options.tolerance.absolute) == 0 and m > n and m * n < limits.PINV_BY_ROWS:
         # The factor of the dual system of Aᵀ is that of A, so its full rank is that of A too.
         transposed = solve_unchecked(A.T, np.eye(n), None, options)
@@ -96,8 +96,19 @@ def _multiply_out(solved: Solved, rows: Rows, wanted: Rows) -> Floats:
     Y, shift = native.kernels.solve_normal(solved, rows, M, THREADING), shift - solved.exponents
     if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
         Y, shift = pairs.ldexp(Y, shift), 0 * shift
+    A: Any = wanted.panels[0]
+    if not (shift.any() or solved.exponents.any()) and _is_product_stable(solved, A):
+        inverse = np.zeros((rows.n, rows.n))
+        inverse[:, kept] = Y[..., 0].T
+        return inverse @ A.T
     P = wanted.take(kept, np.arange(0)).residuals(solved.exponents[kept], -Y)[..., 0]
     return _unscaled(P, shift) if shift.any() else P
+
+
+def _is_product_stable(solved: Solved, A: Any) -> bool:
+    """Whether the last product of `_multiply_out` keeps the promised digits in float64."""
+    growth = solved.rank**0.5 * solved.cond / solved.largest
+    return growth <= limits.FLOAT_PINV_GROWTH and type(A) is np.ndarray and A.dtype == np.float64
 
 
 def _unscaled(P: Floats, shift: Indices) -> Floats:

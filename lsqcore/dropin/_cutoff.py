@@ -1,0 +1,128 @@
+"""Least squares with singular values and a cutoff on them, as LAPACK's drivers offer it.
+
+The solver ranks columns of unit length. The originals cut off the singular values of the matrix as
+it is, so their answer is the solver's unless a singular value lies between the two rules.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg.lapack import zgesdd
+
+from .._core import limits, native
+from .._core.types import Array, Data, Floats
+from .._data.complex import complex_columns, real_columns, real_matrix
+from .._data.matching import row_index
+from .._rows.rows import Rows
+from .._solve.complex import solve_small_complex
+from .._solve.options import DEFAULT_OPTIONS, Options, tolerance_for
+from .._solve.problem import Problem
+from .._solve.solution import Solution
+from .._solve.solver import Extra, solve_unchecked
+
+FINEST = Options(tolerance_for(np.float64, 0))
+
+
+def solve_with_cutoff(
+    a: Data, b: Data, A: Array, B: Array, cutoff: float | None, default: float
+) -> tuple[Array, Any, int, Floats]:
+    """Return x, rss, the rank and the singular values. `A` and `B` are the arrays of `a` and `b`.
+
+    A `cutoff` is relative to the largest singular value, and is obeyed. Without one, what the
+    original's `default` would discard stays, unless it is rounding that the fit does not need.
+    The rss belongs to x only at full rank.
+    """
+    m, n = A.shape
+    options = DEFAULT_OPTIONS[A.dtype] if cutoff is None else FINEST
+    extra: Extra | None = None
+    if A.size > limits.DIRECT_SVD_ENTRIES and max(m, n) > limits.DIRECT_SVD_RATIO * min(m, n):
+        # The singular values come from the factor, so it has to be accurate enough for them.
+        slowest = limits.SINGULAR_VALUE_CONTRACTION if cutoff is None else 0
+        options, extra = options._replace(slowest=slowest), "triangle"
+    solution = _solve(a, b, A, B, options, extra)
+    x, rank, core = solution.x.copy(), solution.rank, A
+    if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
+        core = _triangle(solution, A)
+    s = singular_values(core)
+    if len(s) < min(m, n):
+        s = np.append(s, np.zeros(min(m, n) - len(s)))
+
+    if cutoff is None:
+        if rank and s.item(rank - 1) <= default * s.item(0):
+            x, rank = _without_rounding(A, B, default, s[0], x, rank)
+    elif rank:
+        cutoff = cutoff if 0 <= cutoff < 1 else limits.U
+        is_finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL
+        if is_finer or s.item(rank - 1) <= cutoff * s.item(0):
+            return _truncated(A, B, A if is_finer or m < n else core, cutoff)
+    return x, solution.rss, rank, s
+
+
+def _solve(a: Data, b: Data, A: Array, B: Array, options: Options, extra: Extra | None) -> Solution:
+    if A.dtype.kind != "c":
+        solution = solve_unchecked(A, B, None, options, extra=extra)
+    else:
+        solution = None if extra else solve_small_complex(A, B, None, options)
+    if solution:
+        return solution
+    # As in the originals, rows are matched by position whatever their index.
+    is_finest = options.tolerance == FINEST.tolerance
+    problem = Problem(a if row_index(a) is None else A, rank_tol=0 if is_finest else None)
+    problem.options, problem.extra = problem.options._replace(slowest=options.slowest), extra
+    return problem.solve(b)
+
+
+def _triangle(solution: Solution, A: Array) -> Array:
+    """A small matrix with the singular values of A, and if A is tall its right singular vectors."""
+    T: Array = vars(solution)["triangle"]
+    if A.dtype.kind != "c":
+        return T
+    if solution.rank == A.shape[1] and not np.tril(T, -1).any():
+        return complex_columns(T[:, ::2])  # The factor of an embedding embeds the factor.
+    return (T[:, 0::2] - 1j * T[:, 1::2]) * 0.5**0.5
+
+
+def singular_values(A: Array) -> Floats:
+    if A.dtype.kind != "c" or not A.size:
+        return native.kernels.singular_values(A.real)
+    _, s, _, info = zgesdd(A, compute_uv=False)
+    if info:
+        raise LinAlgError("the SVD did not converge")
+    return s
+
+
+def _truncated(A: Array, B: Array, core: Array, cutoff: float) -> tuple[Array, Any, int, Floats]:
+    """`solve_with_cutoff` within the leading right singular vectors, which `core` shares with A."""
+    kind = complex if A.dtype.kind == "c" else float
+    U, s, Vh = np.linalg.svd(core.astype(kind, copy=False), full_matrices=False)
+    rank = int(np.count_nonzero(s > cutoff * s[0]))
+    W = Vh[:rank].conj().T / s[:rank]
+    # The left singular vectors of A are AW, but as computed they are not quite orthonormal.
+    x = W @ (U[:, :rank].conj().T @ B if core is A else Problem(A @ W).solve(B).x)
+    x = x.astype(complex if x.dtype.kind == "c" else float, copy=False)
+    rss = (abs(A @ x - B) ** 2).sum(axis=0) if rank == A.shape[1] else np.nan
+    return x, rss, rank, np.pad(s, (0, min(A.shape) - len(s)))
+
+
+def _without_rounding(
+    A: Array, B: Array, cutoff: float, largest: float, x: Array, rank: int
+) -> tuple[Array, int]:
+    """x and the rank, without the columns that the cutoff discards and the fit does not need."""
+    from .._models.regression.coefficients import needed_coefficients
+    from .._models.regression.rounding import short_columns
+    from .._models.regression.sample import Sample
+
+    Y, is_complex = B.reshape(len(B), -1), "c" in (A.dtype.kind, B.dtype.kind)
+    is_short = cutoff >= np.finfo(np.float32).eps
+    if is_complex:
+        A, Y = real_matrix(A), real_columns(Y)
+    sizes = Rows([A], 0).summarize().sizes()
+    cutoff *= limits.CUTOFF_MARGIN * 2 ** (np.log2(largest) - sizes.max())
+    suspects = short_columns(sizes, len(A), cutoff, bool(is_short))
+    if not Y.size or not (len(suspects) or len(A) > A.shape[1]):
+        return x, rank
+    _, X, rank, _ = needed_coefficients(Sample(A, Y), False, suspects)
+    if is_complex:
+        X, rank = complex_columns(X), -(-rank // 2)
+    return X.reshape(x.shape), rank

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose
+
+import lsqcore as lsq
+from lsqcore import dropin
+
+import oracle
+
+
+def distance(P, Q):
+    return np.linalg.norm(P - Q) / np.linalg.norm(Q)
+
+
+def exact_pinv(A):
+    return oracle.solve(oracle.cross(A, A), oracle.rational(A).T)[0].astype(float)
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (4, 4), (300, 12), (2, 3, 6, 4), (2, 90, 5)])
+@pytest.mark.parametrize("kind", ["d", "f", "D", "F", "i"])
+@pytest.mark.parametrize("deficient", [False, True])
+def test_it_is_numpys(rng, shape, kind, deficient):
+    A = 9 * rng.standard_normal(shape)
+    A = (A + 9j * rng.standard_normal(shape) if kind in "DF" else A).astype(kind)
+    if deficient:
+        A[..., -1] = A[..., 0]
+        A[..., -1, :] = A[..., 0, :]
+    P, expected = dropin.pinv(A), np.linalg.pinv(A, 1e-13)
+    assert (P.shape, P.dtype) == (expected.shape, expected.dtype)
+    assert P.flags.c_contiguous
+    assert P.flags.writeable
+    assert distance(P, expected) < 1000 * np.finfo(P.dtype).eps
+
+
+@pytest.mark.parametrize("mean", [0, 3, 10, 30, 1e4, 1e9])
+@pytest.mark.parametrize("deficient", [False, True])
+def test_last_digits_on_both_sides_of_the_float_product(rng, mean, deficient):
+    A = np.round(64 * (mean + rng.standard_normal((400, 6))))
+    if deficient:
+        A[:, 5] = A[:, 0] - A[:, 1]
+    exact = exact_pinv(A)
+    assert distance(dropin.pinv(A), exact) < 1e-14
+    assert distance(dropin.pinv(A.T).T, exact) < 1e-14
+    assert distance(lsq.pinv(A), exact) < 1e-14
+
+
+@pytest.mark.parametrize("options", [{}, {"rcond": 1e-3}, {"rtol": 1e-7}, {"rtol": None}])
+@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+def test_the_cutoff_is_on_unscaled_singular_values(rng, options, size):
+    A = size * rng.standard_normal((30, 5)) * [1, 1e-2, 1e-5, 1e-9, 1e-17]
+    P, expected = dropin.pinv(A, **options), np.linalg.pinv(A, **options)
+    assert distance(size * P, size * expected) < 1e-6
+
+
+def test_a_cutoff_without_a_gap():
+    H = scipy.linalg.hilbert(16)
+    assert round(np.trace(dropin.pinv(H) @ H)) == round(np.trace(np.linalg.pinv(H) @ H)) == 12
+    assert distance(dropin.pinv(H[:9, :9]), exact_pinv(H[:9, :9])) < 1e-14
+    assert dropin.pinv(np.diag([1, 1e-320])).tolist() == [[1, 0], [0, 0]]
+
+
+def test_cutoffs_broadcast(rng):
+    A, cutoffs = rng.standard_normal((3, 6, 4)), np.array([0, 0.4, 0.9])
+    for matrices in A, A.mT:
+        assert_allclose(dropin.pinv(matrices, cutoffs), np.linalg.pinv(matrices, cutoffs), 0, 1e-14)
+
+
+def test_hermitian_reads_the_lower_triangle(rng):
+    A = rng.standard_normal((5, 5)) + 1j * rng.standard_normal((5, 5))
+    for M in A, A.real:
+        assert distance(dropin.pinv(M, hermitian=True), np.linalg.pinv(M, hermitian=True)) < 1e-13
+
+
+def test_zeros():
+    assert dropin.pinv(np.zeros((2, 3))).tolist() == [[0, 0]] * 3
+    assert dropin.pinv(np.zeros((0, 2, 3), "f")).shape == (0, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("a", "options", "message"),
+    [
+        ([1, 2], {}, "at least 2 dimensions"),
+        ([[1, 2, np.nan]], {}, r"a\[0, 2\].* is NaN"),
+        ([[[1], [np.inf]]], {}, r"a\[0, 1, 0\] is inf"),
+        ([[1, 2]], {"hermitian": True}, "must be square"),
+    ],
+)
+def test_errors(a, options, message):
+    with pytest.raises(np.linalg.LinAlgError, match=message):
+        dropin.pinv(a, **options)
