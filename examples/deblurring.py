@@ -18,7 +18,7 @@ print(f"GCV chooses a ridge of {best.ridge:.3g}, with {best.edf:.1f} degrees of 
 
 panels = plt.subplots(1, 3, figsize=(12, 4), sharey=True, layout="constrained")[1]
 for ax, factor, title in zip(
-    panels, (1e-4, 1, 1e4), ("too little", "GCV", "too much"), strict=True
+    panels, (5e-3, 1, 1e4), ("too little", "GCV", "too much"), strict=True
 ):
     sol = lsq.lstsq(blur, measured, ridge=factor * best.ridge, penalty=bends)
     ax.plot(t, measured, ".", color="0.7", markersize=3, label="measured")

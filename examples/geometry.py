@@ -13,7 +13,7 @@ print("aᵀr =", a @ (b - projection))
 left.axline((0, 0), a, color="0.7", label="range of A")
 for name, start, end in [("b", 0 * b, b), ("Ax", 0 * b, projection), ("r", projection, b)]:
     left.plot(*np.transpose([start, end]), "o-", label=name)
-left.set(aspect="equal", xlim=(-0.5, 3.5), ylim=(-0.5, 3.5))
+left.set(title="projection", aspect="equal", xlim=(-0.5, 3.5), ylim=(-0.5, 3.5))
 left.legend()
 
 t, y, grid = np.array([-1, 2]), np.array([1, 3]), np.linspace(-2, 3)
@@ -23,5 +23,6 @@ for step in (-2, -1, 1, 2):
     right.plot(grid, np.polyval(sol.x + step * sol.null_space[:, 0], grid), color="0.8")
 right.plot(grid, np.polyval(sol.x, grid), label="least norm")
 right.plot(t, y, "ko")
+right.set(title="quadratics through two points", xlabel="t", ylabel="y")
 right.legend()
 plt.show()

@@ -20,5 +20,5 @@ for title, order in ("a membrane", 1), ("a plate", 2):
 panels = plt.subplots(1, 4, figsize=(13, 3.6), layout="constrained")[1]
 for ax, (title, picture) in zip(panels, pictures.items(), strict=True):
     ax.imshow(picture, vmin=image.min(), vmax=image.max(), interpolation="nearest")
-    ax.set(title=title, xticks=[], yticks=[])
+    ax.set(title=title, xticks=[], yticks=[], facecolor="black")
 plt.show()

@@ -27,4 +27,5 @@ panels = {"lifetime, ns": fits["lifetime"], "standard error, ns": fits.stderr[..
 axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")[1]
 for ax, (title, image) in zip(axes, panels.items(), strict=True):
     plt.colorbar(ax.imshow(image), label=title)
+    ax.set(xticks=[], yticks=[])
 plt.show()

@@ -18,4 +18,6 @@ choice.fit.plot(x, y, ax=best).set_title(f"degree {choice.best.degree}")
 lsq.regress(x, y, basis=lsq.Polynomial(20)).plot(x, y, ax=worst).set(
     title="degree 20", ylim=best.get_ylim()
 )
+worst.get_legend().remove()
+best.legend(fontsize="small")
 plt.show()

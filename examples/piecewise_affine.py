@@ -1,4 +1,4 @@
-"""A broken line with two knots."""
+"""Fit a broken line with two knots, and draw it with its interval."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -26,12 +26,12 @@ fits = lsq.rolling(
 ).to_frame()
 print(fits.tail(3))
 
-ax = plt.subplots(layout="constrained")[1]
+ax = plt.subplots(figsize=(9, 4.5), layout="constrained")[1]
 for asset in true_betas:
     own = fits.loc[asset]
     beta, margin = own["market"], 2 * own["market_stderr"]
     ax.plot(own.index, beta, label=asset)
     ax.fill_between(own.index, beta - margin, beta + margin, alpha=0.2)
 ax.set_ylabel("90-day beta, ± 2 standard errors")
-ax.legend()
+ax.legend(ncols=3)
 plt.show()

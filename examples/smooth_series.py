@@ -14,7 +14,7 @@ level = {"level": np.sin(days / 58) + days / 500 + rng.normal(0, 0.3, len(days))
 spline = lsq.smooth(readings, level)
 print(spline)
 
-top, bottom = plt.subplots(2, sharex=True, layout="constrained")[1]
+top, bottom = plt.subplots(2, figsize=(9, 6), sharex=True, layout="constrained")[1]
 spline.plot(readings, level, ax=top).set_xlabel("")
 grid = np.arange(readings["date"].min(), readings["date"].max())
 bottom.plot(grid, spline.to_function().derivative()(grid.astype(float)), "C1")

@@ -15,12 +15,12 @@ sites = {"east": rng.uniform(size=5000), "north": rng.uniform(size=5000)}
 height = terrain(**sites) + rng.normal(0, 0.2, 5000)
 
 bases = [lsq.Spline(df=df).on("east") * lsq.Spline(df=df).on("north") for df in range(3, 13)]
-best = lsq.select(sites, height, basis=bases).best
-fit = lsq.regress(sites, height, basis=best)
+choice = lsq.select(sites, height, basis=bases)
+fit = choice.fit
 
 east, north = np.meshgrid(*[np.linspace(0, 1, 100)] * 2)
 surface = fit.predict({"east": east.ravel(), "north": north.ravel()}).reshape(east.shape)
-print(best)
+print(choice)
 print(f"noise {fit.sigma:.3f}, error of the surface {np.std(surface - terrain(east, north)):.3f}")
 
 figure, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(9, 4), layout="constrained")

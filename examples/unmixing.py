@@ -15,7 +15,9 @@ image = spectra @ truth + rng.normal(0, 0.02, (40, 128 * 128))
 shares = lsq.nnls(spectra, image, eq=(np.ones(3), 1)).x
 print(f"{shares.shape[1]} pixels, RMS error of a share {np.std(shares - truth):.4f}")
 
-for number, (ax, share) in enumerate(zip(plt.subplots(1, 3)[1], shares, strict=True), 1):
-    ax.imshow(share.reshape(128, 128), vmin=0, vmax=1)
+figure, panels = plt.subplots(1, 3, figsize=(10, 3.4), layout="constrained")
+for number, (ax, share) in enumerate(zip(panels, shares, strict=True), 1):
+    picture = ax.imshow(share.reshape(128, 128), vmin=0, vmax=1)
     ax.set(title=f"material {number}", xticks=[], yticks=[])
+figure.colorbar(picture, label="share")
 plt.show()

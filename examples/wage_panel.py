@@ -5,6 +5,7 @@ often, which biases the pooled fit. So do good years for a worker, which biases 
 effects too. A union drive at the workplace comes at random, and serves as an instrument.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -37,7 +38,18 @@ pooled, within, instrumented = (
         "log_wage ~ [union ~ drive] + married | worker + year",
     )
 )
-table = lsq.table(pooled, within, instrumented, titles=["pooled", "within", "instrumented"])
-print(table, instrumented.summary(), sep="\n\n", end="\n\n")
+fits = {"pooled": pooled, "within": within, "instrumented": instrumented}
+table = lsq.table(*fits.values(), titles=list(fits))
+print(table, end="\n\n")
+print(instrumented.summary(), end="\n\n")
 print(instrumented.test("union = 0.10, married = 0.05"), end="\n\n")
 print(table.to_latex())
+
+ax = plt.subplots(figsize=(7, 3), layout="constrained")[1]
+for title, fit in fits.items():
+    row = fit.to_frame().set_index("name").loc["union"]
+    ax.errorbar(row["estimate"], title, xerr=row["high"] - row["estimate"], fmt="o", capsize=4)
+ax.axvline(0.10, color="black", ls="--", label="truth")
+ax.set(xlabel="effect of a union on the log wage, with its 95% interval", ylim=(2.5, -0.5))
+ax.legend(loc="lower right")
+plt.show()

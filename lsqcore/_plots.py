@@ -84,7 +84,7 @@ def series(ax: Any, t: Array, y: Array, fitted: Array, zone: Any) -> Any:
     t = along(ax, t, zone)
     ax.plot(t, y, ".-", color="C0", lw=0.6, ms=3, label="data")
     ax.plot(t[len(t) - len(fitted) :], fitted, color="C1", lw=1.2, label="fit")
-    ax.legend()
+    _legend_in_a_row(ax)
     return ax
 
 
@@ -98,7 +98,7 @@ def forecast(
         level, low, high = band
         label, width = f"{100 * level:g}% interval", 4 if is_single else 0
         ax.fill_between(t, low, high, color="C2", alpha=0.25, lw=width, label=label)
-    ax.legend()
+    _legend_in_a_row(ax)
     return ax
 
 
@@ -114,10 +114,10 @@ def errors(
             _circle(ax, test[best], best)
         step = 1 + len(x) // 40
         ax.set_yticks(rows[::step], map(wrapped, x[::step]), fontsize="small")
-        ax.set_ylim(len(x) - 0.5, -0.5)
+        ax.set_ylim(len(x) - 0.5, -0.5 - len(x) / 10)
         ax.set_xscale(_error_scale(np.append(train, test)))
         ax.grid(axis="y", alpha=0.3)
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=0.8)
+        _legend_in_a_row(ax)
     else:
         ax, at, order = axes(ax, name, "RMS error"), np.array(x), np.argsort(x)
         style = "o-" if len(x) <= 100 else "."
@@ -141,6 +141,12 @@ def paths(ax: Any, ridges: Sequence[float], labels: Sequence[str], test: Array) 
     ax.set_yscale(_error_scale(test))
     ax.legend(fontsize="small")
     return ax
+
+
+def _legend_in_a_row(ax: Any) -> None:
+    """A legend along the top, for data that leaves no corner free."""
+    ax.margins(y=0.15)
+    ax.legend(loc="upper left", ncols=4, fontsize="small", columnspacing=1, handletextpad=0.4)
 
 
 def _circle(ax: Any, x: float, y: float) -> None:

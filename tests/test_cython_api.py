@@ -2,10 +2,12 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +51,8 @@ def solve_fully(
     )
     return status, rank
 """
+MANUAL = (Path(__file__).parents[1] / "docs" / "compiled.md").read_text(encoding="utf-8")
+MANUAL_SAMPLE = "".join(re.findall(r"```cython\n(.*?)```", MANUAL, re.DOTALL))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +61,7 @@ def user(tmp_path_factory):
     if not shutil.which("cc"):
         pytest.skip("no C compiler")
     folder = tmp_path_factory.mktemp("cython")
-    (folder / "user.pyx").write_text(SOURCE)
+    (folder / "user.pyx").write_text(SOURCE + MANUAL_SAMPLE)
     build = (
         "from setuptools import setup; from Cython.Build import cythonize; "
         f"setup(ext_modules=cythonize('user.pyx', include_path=[{cython_api.get_include()!r}]))"
@@ -114,3 +118,11 @@ def test_bad_input_gives_a_status_and_nan(user, rng):
     assert user.solve(A, w, np.empty(1), False, 0) == user.STATUSES["bad argument"]
     huge = np.broadcast_to(1.0, (10**5, 10**5))
     assert user.solve(huge, huge[0], np.empty(10**5), False, 0) == user.STATUSES["too large"]
+
+
+def test_the_sample_in_the_manual(user, rng):
+    A, b, x = rng.standard_normal((5, 9, 3)), rng.standard_normal((5, 9)), np.empty((5, 3))
+    expected = lsq.lstsq(A, b).x
+    b[4, 0] = np.nan
+    assert user.solve_all(A, b, x) == 1
+    np.testing.assert_allclose(x[:4], expected[:4], 1e-14)

@@ -15,14 +15,19 @@ import pytest
 import lsqcore as lsq
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def draw_and_close():
+    (number,) = plt.get_fignums()  # The manual keeps one figure for each call.
+    plt.figure(number).draw_without_rendering()
+    plt.close(number)
 
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        plt, "show", lambda: [plt.figure(n).canvas.draw() for n in plt.get_fignums()]
-    )
+    monkeypatch.setattr(plt, "show", draw_and_close)
 
 
 def test_docstrings():
@@ -32,15 +37,21 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_pages(page):
-    text = page.read_text()
-    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
-    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed
-    assert "```python" not in text, "samples are sessions, so that they are checked"
+    """The samples of a page run in order, and its sessions give the answers that they show."""
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for sample in re.finditer(r"^```(\w*)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
+        (language, code), line = sample.groups(), text.count("\n", 0, sample.start(2))
+        if language == "python":
+            exec(compile("\n" * line + code, str(page), "exec"), names)
+        elif language == "pycon":
+            session = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), line)
+            assert not runner.run(session, clear_globs=False).failed
+            names = session.globs
+        else:  # The Cython sample is compiled in test_cython_api.py.
+            assert language in ("cython", "sh", "text")
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
 

@@ -1,4 +1,4 @@
-"""The file format of `Gram.save`, which docs/streaming.md specifies."""
+"""The file format of `Gram.save`, which docs/storage.md specifies."""
 
 from __future__ import annotations
 
