@@ -89,7 +89,7 @@ def test_check_estimator(name):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_estimators_agree_with_the_originals(rng, name, shape, intercept):
     X, w = rng.standard_normal(shape) + 1, rng.uniform(1, 2, shape[0])
-    y = np.arange(shape[0]) % 3 if name == "RidgeClassifier" else rng.standard_normal((shape[0], 2))
+    y = np.arange(shape[0]) % 3 if "Classifier" in name else rng.standard_normal((shape[0], 2))
     peer = getattr(linear_model, name)(fit_intercept=intercept).fit(X, y, w)
     for given in (X, scipy.sparse.csc_array(X)):
         mine = getattr(ours, name)(fit_intercept=intercept).fit(given, y, w)
@@ -115,7 +115,7 @@ def test_partial_fit(rng, model):
 def test_grid_search(rng, name):
     X = rng.standard_normal((60, 3))
     y, pipeline = (
-        np.rint(X[:, 0]) if name != "RidgeClassifier" else X[:, 0] > 0,
+        np.rint(X[:, 0]) if "Classifier" not in name else X[:, 0] > 0,
         make_pipeline(StandardScaler(), getattr(ours, name)()),
     )
     grid = {f"{name.lower()}__fit_intercept": [False, True]}

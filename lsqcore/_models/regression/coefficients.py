@@ -49,7 +49,7 @@ def coefficients(
     """The fit of a sample that holds a matrix, whose `totals` may be at hand."""
     X, Y, weights = sample.X.matrix, sample.y.matrix, sample.weights
     (m, n), bounds = X.shape, (0, None) if positive else None
-    if not intercept:
+    if not intercept and (totals is None or m <= n):
         solution = lstsq(X, Y, weights=weights, ridge=ridge, bounds=bounds)
         return Coefficients.of(solution, False, m > n and not positive)
     if m < n and not positive:
@@ -57,10 +57,8 @@ def coefficients(
             if found := _wide(sample, X, ridge):
                 return Coefficients(*found)
 
-    design = totals.design if totals else sample.design(None, True)
+    design, rows = _rows(sample, intercept, totals)
     precision = totals.precision if totals else sample.X.precision()
-    rows = sample.rows(design)
-    rows.known = totals.summary if totals else rows.known
     with sample.explaining(design):
         if m < n and not (positive or ridge):
             options = Options(Tolerance(limits.RANK_TOL, design.precision(precision)), free=1)
@@ -68,21 +66,33 @@ def coefficients(
         else:
             options, constraints = Settings.of(design, precision, ridge, bounds).bare()[:2]
             solution = solve(rows, options, constraints)
-    return Coefficients.of(solution, True, m > n and not positive)
+    return Coefficients.of(solution, intercept, m > n and not positive)
 
 
-def needed_coefficients(sample: Sample, intercept: bool, suspects: Indices) -> Coefficients:
+def _rows(sample: Sample, intercept: bool, totals: Totals | None) -> tuple[Design, Rows]:
+    """The design and its rows, which take their summary from the totals if there are any."""
+    design = totals.design if totals and intercept else sample.design(None, intercept)
+    rows = sample.rows(design)
+    if totals:
+        rows.known = totals.summary if intercept else totals.summary_for(design)
+    return design, rows
+
+
+def needed_coefficients(
+    sample: Sample, intercept: bool, suspects: Indices, totals: Totals | None = None
+) -> Coefficients:
     """`coefficients` without a penalty, and without the rounding that it does not need."""
-    X, size = sample.X.matrix, sample.size()
+    X, size = sample.X.matrix, totals.size if totals else sample.size()
     params = np.zeros((1 + X.shape[1], sample.k))
     if size.n <= X.shape[1] + intercept:  # No rows are left over to judge by.
         kept = np.delete(np.arange(X.shape[1]), suspects)
         fewer = Sample(X[:, kept], sample.y, sample.weights)
         params[0], params[1 + kept], rank, _ = coefficients(fewer, intercept, 0.0, False)
     else:
-        design = sample.design(None, intercept)
-        settings, rows = Settings.of(design, sample.X.precision()), sample.rows(design)
-        found = fit_needed_columns(design, rows, size, settings, suspects + design.intercept)
+        design, rows = _rows(sample, intercept, totals)
+        settings = Settings.of(design, sample.X.precision())
+        with sample.explaining(design):
+            found = fit_needed_columns(design, rows, size, settings, suspects + design.intercept)
         params[-design.n :], rank = found
     return Coefficients(params[0], params[1:], rank)
 

@@ -7,6 +7,8 @@ column stays if the fit gains more from it than chance explains.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._basis.design import Design
@@ -88,7 +90,10 @@ def fit_needed_columns(
     That is a suspect, whose coefficient becomes zero, or a combination of columns that cancels to
     as little, as two harmonics do that are aliases of each other.
     """
-    (part,) = estimate(design, source, size, settings._replace(reported=False))
+    (part,) = estimate(design, source, size, settings.bare())
+    if not (len(suspects) or may_cancel(part.geometry.solved.cond)):
+        return part.params, part.rank
+    summary = source.summarize() if isinstance(source, Rows) else source
     n, params, ranks = design.n, part.params.copy(), np.full(source.k, part.rank)
     needless = np.vstack([np.zeros(source.k, bool), _are_needless(part, suspects)])
     patterns, labels = np.unique(needless, axis=1, return_inverse=True)
@@ -96,9 +101,9 @@ def fit_needed_columns(
         own, kept = np.flatnonzero(labels == label), np.delete(np.arange(n), suspects[pattern])
         relative, absolute = settings.options.tolerance
         tolerance = Tolerance(relative, np.broadcast_to(absolute, n)[kept])
-        smaller = source.take(kept, n + own)
         options = settings.options._replace(tolerance=tolerance)
-        for solution in (solve(smaller, options), _coarsely(smaller, options)):
+        fewer = [solve(source.take(kept, n + own), options)] if len(kept) < n else []
+        for solution in (*fewer, _coarsely(summary.take(kept, n + own), options)):
             # Columns that stand in for each other may be needed together, though not one by one.
             gain = pairs.scale(solution.rss, -2 * part.shift[own]) - part.rss[own]
             lost = part.rank - solution.rank
@@ -109,23 +114,25 @@ def fit_needed_columns(
     return params, int(ranks.max())
 
 
-def _coarsely(source: Rows | Summary, options: Options) -> Solution:
+def _coarsely(summary: Summary, options: Options) -> Solution:
     """The solution with every direction discarded that is as short as rounding.
 
     Beside an intercept the columns are centred first, so that their means decide nothing.
     """
-    summary = source.summarize() if isinstance(source, Rows) else source
-    n, exponents, B = summary.n, summary.exponents[: summary.n], pairs.identity(summary.n)
-    if options.free:
-        sums = pairs.of_words(summary.G[0, :n])
-        B[0, 1:] = -pairs.divide(sums[1:], sums[0])
-    centred = summary.transformed(B, exponents)
-    flat = np.flatnonzero(centred.squares[:n, 0] <= limits.RANK_TOL**2 * summary.squares[:n, 0])
-    centred.G[flat] = centred.G[:, flat] = centred.squares[flat] = 0
     tolerance = options.tolerance._replace(relative=ROUNDING_SHARE)
-    solution = solve(centred, options._replace(tolerance=tolerance))
-    B = pairs.ldexp(B, exponents - exponents[:, None])
-    return solution.replace(x=pairs.matmul(B, pairs.of(solution.x))[..., 0])
+    options, n = options._replace(tolerance=tolerance), summary.n
+    if not options.free:
+        return solve(summary, options)
+    G, squares = summary.matrix(), pairs.of_words(summary.squares)
+    means = pairs.divide(G[0, 1:n], G[0, 0])
+    G[1:, 1:] = pairs.multiply_add(-means[:, None], G[0, 1:], G[1:, 1:])
+    G[0, 1:n], squares[:n] = 0, pairs.of(np.diagonal(G[..., 0]))
+    flat = np.flatnonzero(squares[:n, 0] <= limits.RANK_TOL**2 * summary.squares[:n, 0])
+    G[flat] = G[:, flat] = squares[flat] = 0
+    solution = solve(replace(summary, G=G, squares=squares), options)
+    x, means = solution.x, pairs.ldexp(means, summary.exponents[1:n] - summary.exponents[0])
+    x[:1] = pairs.subtract_product(pairs.of(x[:1]), means[None], pairs.of(x[1:]))[..., 0]
+    return solution
 
 
 def _are_needless(part: Part, suspects: Indices) -> Array:

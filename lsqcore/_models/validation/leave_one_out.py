@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
 from ..._core.threads import gather, slices
-from ..._core.types import Floats
+from ..._core.types import Floats, Indices
 from ..._rows.rows import Rows
 from ..regression.estimation import Settings
 from ..regression.part import Part
@@ -83,13 +83,40 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 def ridge_path(
     design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
 ) -> tuple[Floats, Floats]:
-    """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values.
+    """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values."""
+    train, test = np.empty((2, len(ridges), sample.k))
+    for own, part, Vt, keep, moves in _anchors(design, sample, ridges, settings):
+        alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
+        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
+    return train, test
+
+
+def ridge_residuals(
+    design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
+) -> Iterator[tuple[int, Floats]]:
+    """The index of each ridge value, with the unweighted residuals of rows left out in turn."""
+    Y, w = sample.y.panels(), 1 if sample.weights is None else sample.weights[:, None]
+    for own, part, Vt, keep, moves in _anchors(design, sample, ridges, settings):
+        Q, r = pairs.times(part.orthogonalize(sample.X), Vt), part.residuals(sample.X, Y).T
+        for i, move, room in zip(own, moves, (1 - w * pairs.times(Q**2, keep)).T, strict=True):
+            e = (r + pairs.times(Q, move)) / np.maximum(room, limits.LEAST_ROOM)[:, None]
+            e = pairs.scale(e, part.shift)
+            for row in np.flatnonzero(room < limits.LEAST_ROOM):
+                rest, left = sample.without(np.arange(sample.m) == row), sample[row : row + 1]
+                (alone,) = fit_sample(design, rest, settings(ridges[i]).bare(), wide=True)
+                e[row] = pairs.scale(alone.residuals(left.X, left.y.panels())[:, 0], alone.shift)
+            yield i, e
+
+
+def _anchors(
+    design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
+) -> Iterator[tuple[Indices, Part, Floats, Floats, Floats]]:
+    """Some ridge values, the fit that serves them, its rotation, and their shrinkage and moves.
 
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
     further penalty is diagonal after one rotation, whose error matters only far from the anchor.
     """
     _check(sample, settings(ridges[0]))
-    train, test = np.empty((2, len(ridges), sample.k))
     todo = np.argsort(ridges)
     while len(todo):
         (part,) = fit_sample(
@@ -108,10 +135,7 @@ def ridge_path(
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
         pull = pairs.times(coef.T if t.any() else np.zeros(coef.T.shape), pairs.times(Vt, B))
-        moves = (t * keep)[:, None, :] * pull
-        alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
-        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
-    return train, test
+        yield own, part, Vt, keep, (t * keep)[:, None, :] * pull
 
 
 def _penalized(part: Part, settings: Settings) -> tuple[Floats, Floats]:

@@ -1,0 +1,149 @@
+"""The estimators' options, against exact arithmetic and against scikit-learn's own classes."""
+
+import inspect
+
+import numpy as np
+import pytest
+import scipy.sparse
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+import lsqcore.sklearn as ours
+
+import oracle
+
+ALPHAS = np.array([1e3, 1e-2, 1, 30])
+
+
+def assert_same(name, options, *data, **metadata):
+    """Fit our class and the original, and compare all that both have learned."""
+    mine, peer = (
+        getattr(module, name)(**options).fit(*data, **metadata) for module in (ours, linear_model)
+    )
+    for attribute in {"coef_", "intercept_", "alpha_", "best_score_", "cv_results_"} & {
+        *vars(peer)
+    }:
+        assert_allclose(
+            getattr(mine, attribute), getattr(peer, attribute), 1e-8, 1e-12, strict=True
+        )
+    return mine, peer
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_the_parameters_are_those_of_the_originals(name):
+    mine, peer = (getattr(module, name) for module in (ours, linear_model))
+    assert list(inspect.signature(mine).parameters) == list(inspect.signature(peer).parameters)
+    assert mine().get_params() == peer().get_params()
+    for parameter in mine().get_params():
+        with pytest.raises(ValueError, match=f"'{parameter}' parameter of {name}"):
+            mine(**{parameter: object()}).fit(np.eye(4), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("alpha", [[1, 2], [1, -1, 1], [1, np.nan, 1], [], np.inf])
+def test_bad_penalties(alpha):
+    with pytest.raises(ValueError, match="alpha"):
+        ours.Ridge(alpha).fit(np.eye(3), np.eye(3))
+
+
+@pytest.mark.parametrize("shape", [(30, 4), (5, 9)])
+def test_a_penalty_for_each_target_is_exact(rng, shape):
+    X, Y = rng.standard_normal(shape) + 100, rng.standard_normal((shape[0], 4))
+    alphas, A = np.array([2, 1e-3, 2, 1e6]), np.c_[np.ones(len(X)), X]
+    exact = [
+        oracle.lstsq(A, y, ridge=np.r_[0, np.full(shape[1], alpha)]).x
+        for y, alpha in zip(Y.T, alphas, strict=True)
+    ]
+    streamed = ours.Ridge(alphas).partial_fit(X[:3], Y[:3]).partial_fit(X[3:], Y[3:])
+    for model in ours.Ridge(alphas).fit(X, Y), streamed:
+        assert_allclose(np.c_[model.intercept_, model.coef_], np.array(exact, float), 1e-14)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_penalty_for_each_target_is_a_fit_for_each(rng, intercept, container, positive):
+    X, Y, w = container(rng.standard_normal((90, 70))), rng.random((90, 3)), rng.random(90)
+    alphas, options = np.array([5, 0, 1]), {"fit_intercept": intercept, "positive": positive}
+    together = ours.Ridge(alphas, **options).fit(X, Y, w)
+    for alpha, y, coef in zip(alphas, Y.T, together.coef_, strict=True):
+        assert_allclose(coef, ours.Ridge(alpha, **options).fit(X, y, w).coef_, 0, 1e-14)
+
+
+@pytest.mark.parametrize("name", ["RidgeClassifier", "RidgeClassifierCV"])
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+def test_several_labels_a_row(rng, name, container):
+    X = rng.standard_normal((40, 5))
+    Y = container((X[:, :3] + rng.standard_normal((40, 3)) > 0).astype(int))
+    mine, peer = assert_same(name, {}, X, Y)
+    assert_array_equal(mine.classes_, peer.classes_)
+    assert scipy.sparse.issparse(mine.predict(X)) == scipy.sparse.issparse(Y)
+    assert (mine.predict(X) != peer.predict(X)).sum() == 0
+    assert mine.score(X, Y) == peer.score(X, Y)
+    assert_allclose(mine.fit(X, Y.astype(bool)).coef_, peer.coef_, 1e-8)
+    with pytest.raises(ValueError, match="matrix of 0 and 1"):
+        mine.fit(X, rng.integers(0, 3, (40, 2)))
+
+
+@pytest.mark.parametrize("shape", [(30, 4), (9, 40)])
+@pytest.mark.parametrize("scoring", [None, "r2"])
+@pytest.mark.parametrize("store", [False, True])
+@pytest.mark.parametrize("by_target", [False, True])
+def test_leaving_one_out_as_the_original_does(rng, shape, scoring, store, by_target):
+    X, w = rng.standard_normal(shape) + 1, rng.uniform(1, 4, shape[0])
+    Y = X[:, :3] + [0.01, 1, 9] * rng.standard_normal((shape[0], 3))
+    options = {"scoring": scoring, "store_cv_results": store, "alpha_per_target": by_target}
+    assert_same("RidgeCV", options | {"alphas": ALPHAS}, X, Y, w)
+    if not by_target:
+        assert_same("RidgeCV", options | {"alphas": ALPHAS}, X, Y[:, 1])
+
+
+def test_held_out_predictions_are_exact(rng):
+    X, y, w = rng.standard_normal((12, 3)), rng.standard_normal(12), np.arange(12.0)
+    X[5, 0] = 1e7  # The fit rests on this row, and the first has no weight.
+    A, alphas = np.c_[np.ones(12), X], [1e-9, 1, 4, 1e9]
+    model = ours.RidgeCV(alphas, scoring="r2", store_cv_results=True).fit(X, y, w)
+    for row, i in np.ndindex(12, 4):
+        rest = np.where(np.arange(12) == row, 0, w)
+        exact = oracle.lstsq(A, y, weights=rest, ridge=np.r_[0, [alphas[i]] * 3]).x
+        expected = A[row] @ np.array(exact, float)
+        assert model.cv_results_[row, i] == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_classifier_is_scored_on_its_labels(rng, classes):
+    X = rng.standard_normal((14, 3))
+    y = np.array(list("abc"))[(X[:, :classes] + rng.standard_normal((14, classes))).argmax(axis=1)]
+    model = ours.RidgeClassifierCV(ALPHAS, scoring="accuracy").fit(X, y)
+    held_out = [cross_val_predict(ours.RidgeClassifier(a), X, y, cv=LeaveOneOut()) for a in ALPHAS]
+    accuracies = (np.array(held_out) == y).mean(axis=1)
+    assert (model.alpha_, model.best_score_) == (ALPHAS[accuracies.argmax()], accuracies.max())
+    assert_same("RidgeClassifierCV", {"cv": 2, "class_weight": "balanced"}, X, y)
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "RidgeClassifierCV"])
+def test_metadata_reaches_the_splitter_and_the_scorer(rng, name):
+    X, w, groups = rng.standard_normal((30, 3)), rng.uniform(1, 9, 30), np.arange(30) % 5
+    y = (X + rng.standard_normal((30, 3))).argmax(axis=1)
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        getattr(ours, name)(cv=GroupKFold(2)).fit(X, y, groups=groups)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert_same(name, {"cv": GroupKFold(2)}, X, y, w, groups=groups)
+        scorer = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight="stakes")
+        assert_same(name, {"scoring": scorer}, X, y, stakes=w)
+        with pytest.raises(UnsetMetadataPassedError):
+            getattr(ours, name)(scoring="r2").fit(X, y, w)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_weights_are_routed_through_a_pipeline(rng, name):
+    X, y, w = rng.standard_normal((30, 3)), np.arange(30) % 3, rng.uniform(1, 9, 30)
+    kind = getattr(ours, name)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(kind().set_fit_request(sample_weight=True))
+        pipeline.fit(X, y, sample_weight=w)
+    assert_array_equal(pipeline[-1].coef_, kind().fit(X, y, w).coef_)
