@@ -150,6 +150,7 @@ include "batch/curve_tolerances.pxi"
 include "batch/curve.pxi"
 include "batch/curve_differences.pxi"
 include "batch/curve_steps.pxi"
+include "batch/curve_attempts.pxi"
 include "batch/curve_iteration.pxi"
 
 include "features/leverage.pxi"

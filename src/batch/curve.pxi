@@ -12,7 +12,7 @@ cdef enum CurveStage:
     WANTS_JACOBIAN, CURVE_ENDED
 
 cdef enum CurveAttempt:
-    # What is tried, in order, until one reaches a minimum of full rank. The first scales steps by
+    # What is tried, in order, until one reaches a minimum beyond doubt. The first scales steps by
     # the columns of J, as MINPACK does. The second scales them by the parameters, and the third
     # starts with short steps. If they ended with dependent columns, probes look whether the rank is
     # higher far from the start. The last attempt resumes from the best point so far.
@@ -28,11 +28,12 @@ ctypedef struct CurveSettings:
     double roundoff, central_step, forward_step  # u of the type that f returns, ∛u and √u
     double rank_tol
     double* block  # scratch for n + 1 columns of CURVE_BLOCK rows
-    double* norms  # of those
+    double* norms  # scratch for n + 1 numbers
 
 ctypedef struct Parameter:
     double value, start, best, lower, upper
     double stretch  # the length of its differences, relative to the usual one
+    double column_error  # relative, if its difference could not be made long enough to show well
     double metric  # The trust region is ‖metric·step‖ ≤ radius.
     double z, feasible  # the scaled step, and a point on the way to it that is within the limits
     double limit  # the value at which it is held, if HELD_AT_LIMIT
@@ -72,6 +73,8 @@ ctypedef struct Curve:
     int probes  # that are still to be made
     int searches, rejections, rank, clear_rank
     bint precise, central  # whether differences are central from now on, and for this Jacobian
+    bint has_stumbled  # whether this attempt has taken a step back
+    bint has_minimum  # whether the best point so far is one
     bint is_damped, was_blind, has_moved, converged
 
 
@@ -140,6 +143,10 @@ cdef inline double scale_for(double norm) noexcept nogil:
 
 cdef inline double curve_gram(const Curve* curve, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     return curve.G[i * (curve.settings.n + 1) + j].hi
+
+
+cdef inline double column_length(const Curve* curve, Py_ssize_t j) noexcept nogil:
+    return sqrt(curve_gram(curve, j, j)) / curve.scales[j]
 
 
 cdef void sum_curve(Curve* curve) noexcept nogil:

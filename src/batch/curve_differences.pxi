@@ -9,14 +9,28 @@ cdef inline double natural_length(const Parameter* p) noexcept nogil:
     return p.stretch * (fabs(p.value) if p.value else 1)
 
 
+cdef inline bint is_faint(const Curve* curve, double rise) noexcept nogil:
+    return rise < curve.settings.central_step / 64 * curve.magnitude
+
+
+cdef inline bint keeps_given_column(const Curve* curve, Py_ssize_t j) noexcept nogil:
+    """At an exact fit, a faint derivative may be all rounding, which only a difference can tell."""
+    if not curve.settings.has_jacobian:
+        return False
+    if not curve.settings.iterates or curve.misfit > CLEAR_RISE * value_rounding(curve):
+        return True
+    return not is_faint(curve, fabs(curve.parameters[j].value) / curve.scales[j])
+
+
 cdef bint start_column(Curve* curve, Py_ssize_t j) noexcept nogil:
     """Ask for the first value of the next column from j on."""
     cdef const CurveSettings* settings = curve.settings
     cdef Parameter* p = curve.parameters + j
     cdef double length
-    while j < settings.n and p.lower == p.upper:
-        memset(curve.J + j * settings.padded, 0, settings.padded * sizeof(double))
-        curve.scales[j] = 1
+    while j < settings.n and (p.lower == p.upper or keeps_given_column(curve, j)):
+        if not settings.has_jacobian:
+            memset(curve.J + j * settings.padded, 0, settings.padded * sizeof(double))
+            curve.scales[j] = 1
         j, p = j + 1, p + 1
     reset_point(curve)
     if j == settings.n:
@@ -105,6 +119,8 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
         curve.scales[d.column], p.stretch = 1, 1
     elif not d.is_final:
         p.stretch *= d.length / (settings.central_step * natural_length(p))
+    if is_faint(curve, rise) or settings.has_jacobian:
+        p.column_error = value_rounding(curve) / rise
     return start_column(curve, d.column + 1)
 
 
@@ -129,7 +145,6 @@ cdef bint shows_no_slope(const Curve* curve, double rise, double bend) noexcept 
 cdef bint changes_length(Curve* curve, double rise, double bend) noexcept nogil:
     """Shorten a difference that bends, or lengthen one that hardly shows."""
     cdef Difference* d = &curve.difference
-    cdef double step = curve.settings.central_step
     cdef double shortest = 32 * DBL_EPSILON * fabs(curve.parameters[d.column].value)
     d.tries += 1
     if d.last_bend and not bend < d.last_bend * rise:  # Noise has taken over, so go back.
@@ -143,7 +158,7 @@ cdef bint changes_length(Curve* curve, double rise, double bend) noexcept nogil:
         d.length /= 2 if rise < 8 * CLEAR_RISE * value_rounding(curve) else 8
         d.last_bend = bend / rise if bend < NOISY_BEND * rise else 0
         return True
-    if rise < step / 64 * curve.magnitude and not d.has_shrunk and fabs(d.second) > d.length / 2:
+    if is_faint(curve, rise) and not d.has_shrunk and fabs(d.second) > d.length / 2:
         d.length, d.has_grown = 64 * d.length, True
         if not rise and d.tries > PATIENT_TRIES:
             d.length = min(times_power(d.length, 8 * (d.tries - PATIENT_TRIES)), DBL_MAX / 1024)

@@ -3,74 +3,6 @@
 # A round takes the Jacobian, judges the point by its Gauss–Newton step, and tries steps within a
 # trust region until one lowers the sum of squares. Only that judgement can end in `converged`.
 
-cdef void start_curve(
-    Curve* curve, const double* y, const double* weights, const double* start, const double* lower,
-    const double* upper,
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef Parameter* p
-    if weights:
-        for i in range(curve.settings.padded):
-            curve.roots[i] = sqrt(weights[i]) if i < curve.settings.m else 0
-    store_rows(curve, y, curve.y)
-    for j in range(curve.settings.n):
-        p = curve.parameters + j
-        p.lower, p.upper, p.stretch = lower[j], upper[j], 1
-        p.value = p.start = p.best = within_bounds(p, start[j])
-    curve.best_size, curve.clear_rank, curve.probes, curve.converged = INFINITY, 0, 0, False
-    start_attempt(curve, BY_COLUMNS)
-
-
-cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
-    """Later attempts start a little aside, each parameter differently, to break any symmetry."""
-    cdef Py_ssize_t j, n = curve.settings.n
-    cdef Parameter* p
-    for j in range(n):
-        p = curve.parameters + j
-        p.value = p.best if attempt == FROM_BEST else p.start
-        if attempt == PROBING_RANK:
-            p.value *= 10.0 ** ((curve.probes + 1) // 2 * (1 if curve.probes % 2 else -1))
-        if BY_COLUMNS < attempt < FROM_BEST:
-            p.stretch = min(p.stretch, 1)
-            p.value = within_bounds(p, p.value + 1e-3 * (j + 1) / n * natural_length(p))
-        p.metric, p.cuts, p.hold, p.tried_alone = 0, 0, NOT_HELD, attempt >= BY_SHORT_STEPS
-    reset_point(curve)
-    curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
-    curve.radius, curve.damping, curve.last_gain, curve.rank = 0, 0, 0, 0
-    curve.was_blind, curve.has_moved = False, False
-    curve.precise = (
-        attempt != BY_COLUMNS or curve.settings.has_jacobian or not curve.settings.iterates
-        or curve.settings.roundoff > DBL_EPSILON
-    )
-
-
-cdef void end_attempt(Curve* curve, bint is_stationary) noexcept nogil:
-    """A stationary point below full rank is a plateau, unless the model never has a higher one."""
-    cdef Py_ssize_t j, n = curve.settings.n, flat = 0
-    cdef double size = sqrt(curve.cost) / curve.scales[n]
-    for j in range(n):
-        flat += curve.parameters[j].hold == HELD_AS_FLAT
-    if is_stationary and curve.rank == n:
-        curve.converged, curve.stage = True, CURVE_ENDED
-    elif curve.attempt == FROM_BEST:
-        curve.converged = is_stationary and not flat and curve.rank >= curve.clear_rank
-        curve.stage = CURVE_ENDED
-    elif curve.attempt == PROBING_RANK:
-        curve.probes -= 1
-        start_attempt(curve, PROBING_RANK if curve.probes else FROM_BEST)
-    else:
-        if not flat and curve.clear_rank <= curve.rank < n:
-            curve.probes = RANK_PROBES
-        if size < (1 - REMAINING_GAIN) * curve.best_size:
-            curve.best_size = size
-            for j in range(n):
-                curve.parameters[j].best = curve.parameters[j].value
-        if curve.attempt == BY_SHORT_STEPS:
-            start_attempt(curve, PROBING_RANK if curve.probes else FROM_BEST)
-        else:
-            start_attempt(curve, BY_PARAMETERS if curve.attempt == BY_COLUMNS else BY_SHORT_STEPS)
-
-
 cdef void take_values(Curve* curve, const double* given) noexcept nogil:
     """Go on from the values of f at the curve's point."""
     if curve.stage == AT_START:
@@ -99,6 +31,9 @@ cdef void take_values(Curve* curve, const double* given) noexcept nogil:
 
 
 cdef void start_jacobian(Curve* curve) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(curve.settings.n):
+        curve.parameters[j].column_error = 0
     curve.central, curve.noise, curve.rejections = curve.precise, 0, 0
     if curve.settings.has_jacobian:
         reset_point(curve)
@@ -111,74 +46,31 @@ cdef void take_jacobian(Curve* curve, const double* columns) noexcept nogil:
     cdef Py_ssize_t j, m = curve.settings.m, padded = curve.settings.padded
     for j in range(curve.settings.n):
         curve.scales[j] = scale_for(store_rows(curve, columns + j * m, curve.J + j * padded))
-    linearize(curve)
+    if start_column(curve, 0):
+        linearize(curve)
 
 
 cdef void linearize(Curve* curve) noexcept nogil:
-    """Sum a complete Jacobian, and bring the trust region's shape up to date."""
+    """Sum a complete Jacobian, and find how much of r is the rounding of f and of θ."""
     cdef Py_ssize_t j, n = curve.settings.n
-    cdef Parameter* p
-    cdef double length, extent = 0
+    cdef double reach = curve.settings.roundoff * curve.magnitude / sqrt(curve.settings.m)
     sum_curve(curve)
-    cdef double reach = curve.magnitude / sqrt(curve.settings.m)
     for j in range(n):
-        p, length = curve.parameters + j, sqrt(curve_gram(curve, j, j)) / curve.scales[j]
-        reach += length * fabs(p.value) * DBL_EPSILON / 2 / curve.settings.roundoff
-        if curve.attempt != BY_PARAMETERS:
-            p.metric = max(p.metric, length)
-        elif not p.metric or p.metric * fabs(p.value) * min(p.stretch, 1) > 1:
-            p.metric = 1 / natural_length(p)
-        if not curve.radius:
-            extent = hypot(extent, p.metric * min(fabs(p.value), natural_length(p)))
-    curve.rounding = curve.settings.roundoff * reach * curve.scales[n]
-    if not curve.radius:
-        extent = extent if extent else sqrt(curve.cost) / curve.scales[n]
-        curve.radius = extent if curve.attempt == BY_COLUMNS else extent / 20
+        reach += column_length(curve, j) * fabs(curve.parameters[j].value) * U
+    curve.rounding = reach * curve.scales[n]
     if not curve.settings.iterates:
         curve.stage = CURVE_ENDED
     elif not isfinite(reach):
         end_attempt(curve, False)
-    elif curve.has_moved or not tries_alone(curve):
-        start_full_step(curve)
+    else:
+        shape_region(curve)
+        if curve.has_moved or not tries_alone(curve):
+            start_full_step(curve)
 
 
 cdef inline void start_full_step(Curve* curve) noexcept nogil:
     release_parameters(curve)
     curve.stage, curve.is_damped = FULL_STEP, False
-
-
-cdef bint tries_alone(Curve* curve) noexcept nogil:
-    """An amplitude that starts far too small would let the first step throw all the others out."""
-    cdef Py_ssize_t j, chosen = -1, n = curve.settings.n
-    cdef Parameter* p = curve.parameters
-    cdef double z, step, value = 0
-    curve.predicted = 0
-    for j in range(n):
-        z = curve_gram(curve, j, n) / curve_gram(curve, j, j)
-        step = z * step_unit(curve, j)
-        if p[j].tried_alone or not fabs(step) > WILD_STEP * fabs(p[j].value) > 0:
-            continue
-        if p[j].lower < p[j].value + step < p[j].upper:
-            if z * curve_gram(curve, j, n) > curve.predicted:
-                chosen, value, curve.predicted = j, p[j].value + step, z * curve_gram(curve, j, n)
-    if chosen < 0:
-        return False
-    reset_point(curve)
-    curve.point[chosen], p[chosen].tried_alone, curve.stage = value, True, AT_LONE_TRIAL
-    return True
-
-
-cdef void judge_lone_trial(Curve* curve, double cost) noexcept nogil:
-    """So long a step is kept only if f has proved to be linear in that parameter."""
-    cdef Py_ssize_t j
-    if fabs(curve.cost - cost - curve.predicted) <= 1e-3 * curve.predicted:
-        move_to_trial(curve)
-        curve.radius, curve.has_moved = 0, True
-        for j in range(curve.settings.n):
-            curve.parameters[j].metric = 0
-        start_jacobian(curve)
-    elif not tries_alone(curve):
-        start_full_step(curve)
 
 
 cdef void take_solution(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
@@ -219,7 +111,7 @@ cdef void judge_point(Curve* curve) noexcept nogil:
         or (curve.gain <= LAST_GAIN * size and forecast <= REMAINING_GAIN * size)
         or (curve.was_blind and curve.gain >= last and is_settled(curve))
     )
-    if curve.attempt == PROBING_RANK:
+    if curve.attempt == PROBING_RANK or is_hopeless(curve):
         end_attempt(curve, False)
     elif curve.central and is_last and not stops_short:
         take_last_step(curve)
@@ -290,7 +182,7 @@ cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
         curve.precise |= is_blind
         start_jacobian(curve)
     elif curve.radius > 0 and curve.steps < CURVE_STEPS * (curve.settings.n + 1):
-        curve.rejections += 1
+        curve.rejections, curve.has_stumbled = curve.rejections + 1, True
         start_damping(curve)
     else:
         stall(curve)

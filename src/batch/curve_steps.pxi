@@ -79,9 +79,30 @@ cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lan
             p[j].hold, p[j].z, p[j].feasible = HELD_AS_DEPENDENT, 0, 0
             return True
         clear += pivot > min(CLEAR_MARGIN * doubt, sqrt(doubt))
+    for j in range(n):
+        if not p[j].hold and p[j].column_error:
+            if own_share(curve, solver, lane, j) < OWN_RISE * p[j].column_error:
+                p[j].hold, p[j].z, p[j].feasible = HELD_AS_FLAT, 0, 0
+                return True
     if curve.central:
         curve.clear_rank = max(curve.clear_rank, clear)
     return False
+
+
+cdef double own_share(
+    const Curve* curve, const LaneSolver* solver, Py_ssize_t lane, Py_ssize_t j,
+) noexcept nogil:
+    """The distance of unit column j from the span of all the others, which is 1/‖R⁻ᵀeⱼ‖."""
+    cdef Py_ssize_t i, k, n = solver.n
+    cdef double* x = curve.settings.norms
+    cdef double squares = 0
+    for i in range(j, n):
+        x[i] = i == j
+        for k in range(j, i):
+            x[i] -= in_lane(solver.triangle + k * n + i, lane) * x[k]
+        x[i] /= in_lane(solver.triangle + i * n + i, lane)
+        squares += x[i] * x[i]
+    return 1 / sqrt(squares)
 
 
 cdef bint holds_at_limit(Curve* curve) noexcept nogil:

@@ -14,6 +14,8 @@ cdef double NOISY_BEND = 0.1
 # A difference shows a slope if f rises by the second of these multiples of its rounding, or by the
 # first if it hardly bends.
 cdef double LEAST_RISE = 16, CLEAR_RISE = 64
+# Such a slope counts if the part of it that no other parameter shares is this many times its error.
+cdef double OWN_RISE = 8
 # Noise in f excuses a gain of at most this share of ‖r‖.
 cdef double MOST_NOISE = 1e-3
 # A point where no step helps is a minimum if its gain is at most this share of ‖r‖.
@@ -27,10 +29,19 @@ cdef double FORWARD_GAIN = 1e-6
 cdef double WILD_STEP = 10
 # A step first goes only this share of the way to a bound, where the model is often degenerate.
 cdef double BOUND_SHARE = 0.9
+# The first radius of the trust region, relative to the parameters. A bold one admits nearly any
+# Gauss–Newton step. A damped step in its place turns toward the gradient, and may cross a pole.
+cdef double BOLD_RADIUS = 100, CAUTIOUS_RADIUS = 0.05
+# A minimum is beyond doubt if it leaves less than this share of the variance of y.
+cdef double CLOSE_FIT = 1e-3
+# Residuals do not look like noise if each is correlated with the next by more than this.
+cdef double SERIAL_CORRELATION = 0.3
 
 cdef enum:
     # Steps in one attempt, for each parameter and one more. NIST's longest valleys take 100.
     CURVE_STEPS = 150
+    # Steps, counted likewise, within which an attempt has to get below a known minimum.
+    RIVAL_STEPS = 20
     # Changes of length in one central difference, which span 21 orders of magnitude or more.
     DIFFERENCE_TRIES = 24
     # After this many, a difference that shows nothing grows ever faster, to the range of a double.

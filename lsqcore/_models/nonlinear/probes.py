@@ -17,6 +17,8 @@ NOISE_STEPS = 10.0 ** np.arange(-8, -1)
 MOST_ROUNDOFF = 2.0**-10
 # The relative step of the first check of a Jacobian, and those of the closer look at a column.
 QUICK_STEP, CLOSE_STEPS = 1e-5, 10.0 ** np.arange(-12, -0.5, 0.5)
+# Where f is evaluated in such a look, in units of the step. The second serves beside a bound.
+BOTH_SIDES, ONE_SIDE = np.array([-1, -0.37, 0.37, 1]), np.array([0.21, 0.59, 0.37, 1])
 # A Jacobian may be off by this share. Slopes that scatter by more than the second prove nothing.
 JACOBIAN_ERROR, MOST_SCATTER = 1e-3, 0.1
 
@@ -69,17 +71,21 @@ def wrong_column(
 
 
 def _is_wrong(rise: Evaluate, column: Floats, j: int, theta: Floats, box: Box) -> bool:
-    """Whether a column lies outside the one-sided slopes at every step where those agree best.
+    """Whether a column lies outside the slopes of three parabolas, where those agree best.
 
-    Noise, curvature and kinks all scatter the slopes, and so widen what is accepted.
+    Two are one-sided, so that a kink spoils only one, and the third errs the other way. Noise,
+    curvature and kinks all scatter the slopes, and so widen what is accepted.
     """
     unit, looks = np.arange(len(theta)) == j, []
+    above, below = box[1][j] - theta[j], theta[j] - box[0][j]
     for length in CLOSE_STEPS * (abs(theta[j]) or 1):
-        ends = theta[j] + length * np.array([-1, -0.37, 0.37, 1])
-        offsets = ends[(box[0][j] <= ends) & (ends <= box[1][j])] - theta[j]
-        if len(offsets) < 2:
+        if length > max(above, below):
             break
-        slopes = np.array([rise(offset * unit) / offset for offset in offsets])
+        shares = BOTH_SIDES if length <= min(above, below) else np.copysign(ONE_SIDE, above - below)
+        offsets = ((theta[j] + length * shares) - theta[j])[:, None]
+        chords = np.array([rise(offset * unit) for offset in offsets]) / offsets
+        a, b = [0, 2, 0], [1, 3, 3]
+        slopes = (chords[a] * offsets[b] - chords[b] * offsets[a]) / (offsets[b] - offsets[a])
         low, high, size = slopes.min(axis=0), slopes.max(axis=0), abs(slopes).mean(axis=0).sum()
         scatter = (high - low).sum() / size
         if scatter <= MOST_SCATTER:

@@ -70,6 +70,25 @@ def test_a_plateau_is_no_minimum(rng, f, t, truth):
     assert not fit.converged or fit.rss <= noise @ noise
 
 
+@pytest.mark.parametrize("order", [slice(None), np.arange(37) * 10 % 37])
+def test_no_fit_stays_beyond_a_pole(kernels, order):
+    def saturation(u, p):
+        return p[0] * u / (p[1] + u)
+
+    u, truth = np.arange(1.0, 38)[order], np.mgrid[2:9, 2:31].reshape(2, -1).T
+    fits = lsq.nonlinear_stack(saturation, u, saturation(u, truth.T[..., None]), [1, 1])
+    assert_allclose(fits.params, truth, 1e-10)
+
+
+def test_a_doubtful_minimum_gets_further_attempts():
+    def wave(t, p):
+        return p[0] * np.sin(p[1] * t + p[2]) + p[3]
+
+    t, rng = np.linspace(0.25, 12, 48), np.random.default_rng(0)
+    Y = wave(t, rng.uniform([1, 0.6, 0.2, 0.5], [10, 1.6, 2, 10], (60, 4)).T[..., None])
+    assert np.mean(lsq.nonlinear_stack(wave, t, Y, np.ones(4)).rss < 1e-20) >= 0.8
+
+
 def test_a_symmetric_start_and_dependent_parameters(rng):
     def two(t, p):
         return p[0] * exp(-p[1] * t) + p[2] * exp(-p[3] * t)

@@ -73,10 +73,25 @@ def test_a_constant_has_no_rate(f, bounds, start):
         assert not lsq.nonlinear(f, T, rows[0], start, bounds=bounds).converged
 
 
+@pytest.mark.parametrize(("f", "jac"), [(decay, None), (NOISY["float32"], None), (decay, jacobian)])
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_a_size_that_is_all_rounding_gives_no_rate(f, jac, bounds):
+    rows = np.outer(np.r_[:20, 1.7 ** np.arange(-10, 20)], np.ones(60))
+    fits = lsq.nonlinear_stack(f, T, rows, [200, 1, 1], jac=jac, bounds=bounds)
+    assert not fits.converged.any()
+
+
+@pytest.mark.parametrize("jac", [None, jacobian])
+def test_a_parameter_of_zero_is_no_plateau(jac):
+    fit = lsq.nonlinear(decay, T, decay(T, [3, 0.7, 0]), [1, 1, 1], jac=jac)
+    assert fit.converged
+    assert_allclose(fit.params, [3, 0.7, 0], 0, 1e-14)
+
+
 @pytest.mark.parametrize(
     ("f", "factor"),
     [(f, a) for f in (decay, NOISY["float32"], NOISY["rounded"]) for a in (T, 1 / 3, -1, 0)]
-    + [(decay, 1.05), (NOISY["float32"], 1.05)],
+    + [(f, a) for f in (decay, *NOISY.values()) for a in (1.01, 0.95)],
 )
 def test_a_wrong_jacobian_is_refused(f, factor):
     def wrong(t, p):
