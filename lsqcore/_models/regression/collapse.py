@@ -61,7 +61,7 @@ class Watch:
         fitted, sizes, limit = fitted[rows], sizes[rows], limit[rows]
         root, few, others = self.root[own], self.few[own], self.others[own]
         with np.errstate(all="ignore"):
-            rise = np.where(root > 0, root * abs(fitted - _middle(fitted, root > 0)), 0)
+            rise = rise_of(fitted, root)
             inexact = far & (sizes > EXACT * rise + 64 * limits.U * root * abs(fitted))
         rising = rise > np.maximum(limit, BACKGROUND * rise.max(axis=1, keepdims=True))
         allowed = np.maximum(rising.sum(axis=1) / 2, few)
@@ -74,6 +74,11 @@ class Watch:
             & ((others & inexact).sum(axis=1) > self.tolerated[own])
         )
         return found
+
+
+def rise_of(fitted: Floats, root: Floats) -> Floats:
+    """How far each fit departs from its median, times the roots of the weights."""
+    return np.where(root > 0, root * abs(fitted - _middle(fitted, root > 0)), 0)
 
 
 def _middle(values: Floats, present: Array) -> Floats:

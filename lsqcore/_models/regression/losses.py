@@ -16,9 +16,10 @@ from ..._core import limits
 from ..._core.types import Array, Floats
 from ..._data import checks
 from .collapse import COLLAPSED, Watch
+from .uneven import NORMAL_MAD, signal_noise
 
-# The median of |z| for normal noise.
-NORMAL_MAD = 0.6744897501960817
+# The errors follow the noise in the signal if that is this many times what they would assume.
+UNEVEN = 1.5
 # Reweighting ends when the residuals are forecast to move by less than this share of the scale.
 REMAINING_CHANGE = 1e-13
 # Below this share, a change that no longer shrinks is the rounding of the fits.
@@ -131,6 +132,7 @@ class Loss(NamedTuple):
         """Responses whose least-squares fit is the robust one, with Huber's first covariance.
 
         They are the fitted values plus K·ψ/mean(ψ′), where K = 1 + (p/m)·var(ψ′)/mean(ψ′)².
+        If the median has missed the noise in the signal, that term is enlarged to match it.
         """
         r, present = Y - found.fitted, True if prior is None else prior > 0
         sizes = weighted_sizes(r, prior)
@@ -147,6 +149,11 @@ class Loss(NamedTuple):
                 small = np.count_nonzero((z < 1) & present, axis=1)
                 factor[(small <= parameters) & (small < count)] = np.nan
             pull = factor[:, None] * self.weights(sizes, found.scale, None) * r
+            if self.scale is None:
+                scaled = weighted_sizes(pull, prior) / found.scale[:, None]
+                sigma = found.scale * np.sqrt(np.sum(scaled**2, axis=1) / (count - parameters))
+                signal = signal_noise(found.fitted, sizes, found.scale, prior, parameters)
+                pull *= np.where(signal > UNEVEN * sigma, signal / sigma, 1)[:, None]
             return np.where(present, found.fitted + pull, 0)
 
     def usable(self, pseudo: Floats, y: Floats, converged: bool) -> Floats:

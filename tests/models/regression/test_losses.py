@@ -158,6 +158,28 @@ def test_a_dark_background_gives_no_scale(loss, read_noise):
 
 
 @pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("background", [0.5, 3, None])
+def test_errors_match_the_scatter_of_the_signal(loss, background):
+    def raised(t, p):
+        return peak(t, p) + p[3]
+
+    rng, start = np.random.default_rng(0), [90, 4.1, 0.5, 1]
+    clean = np.tile(raised(T, [100, 4, 0.4, background or 0]), (100, 1))
+    Y = (
+        rng.poisson(clean)
+        if background
+        else rng.normal(clean) + 30 * (rng.random((100, 60)) < 0.03)
+    )
+    fits = lsq.nonlinear_stack(raised, T, Y, start, loss=loss)
+    heights, errors = fits.params[fits.converged, 0], fits.stderr[fits.converged, 0]
+    ratios = errors / np.quantile(abs(heights - 100), 0.68)
+    assert 0.6 < np.median(ratios) < 1.6
+    assert np.mean((ratios < 1 / 3) | (ratios > 3)) < 0.2
+    first = lsq.nonlinear(raised, T, Y[fits.converged][0], start, loss=loss)
+    assert_allclose(first.stderr[0], errors[0], 1e-6)
+
+
+@pytest.mark.parametrize("loss", PSI)
 @pytest.mark.parametrize(("level", "share"), [(0, 0.05), (0, 0.2), (7, 0.25)])
 def test_repeated_responses_give_no_scale(rng, loss, level, share):
     x = rng.standard_normal(200)
