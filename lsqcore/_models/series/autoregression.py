@@ -156,7 +156,10 @@ class Autoregression(Record):
             )
         values, fitted = as_series("z", z), self.predict(z, exog)
         future = self.forecast(forecast) if forecast else None
-        return draw_series(ax, getattr(z, "name", None) or "z", z, values, fitted, future, level)
+        table = Table("z", z)
+        return draw_series(
+            ax, table.names[0] if table.named else "z", z, values, fitted, future, level
+        )
 
 
 def autoregress(
