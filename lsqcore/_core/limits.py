@@ -46,6 +46,10 @@ FACE_GRADIENT_STEPS, FACE_LEAST_GAIN = 50, 0.01
 # For unit columns, a gradient below this share of ‖b‖ + ‖x‖ may be the rounding of the residuals.
 FACE_GRADIENT_NOISE = 16 * U
 LENGTH_PROBES = 8  # These give the columns of an operator their lengths within a factor of two.
+# `curve_fit` believes a declared relative noise of f up to the first. It tells a callback of a gain
+# above the second, which the short moves of differences seldom reach.
+MOST_DECLARED_NOISE, REPORTED_GAIN = 1e-4, 1e-4
+STALL_TRIALS = 17  # It tries about one damping a decade before it takes a point to have stalled.
 # An intercept adds a fixed cost to the m × m system, which this many more columns make up for.
 WIDE_EXTRA = 60
 # A ridge path costs several n³, so its inputs are rotated into m already at this ratio.

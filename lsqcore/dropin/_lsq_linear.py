@@ -13,9 +13,9 @@ from .._data.constraints import Constraints
 from .._data.distributed import computed
 from .._solve.lstsq import solve_matrix
 from .._solve.problem import Problem
-from ._bounds import read_bounds
 from ._faces import FaceSearch, best_solution
 from ._lstsq import solve_like_numpy
+from ._optimize import optimize_result, read_bounds
 
 _MESSAGES = {
     -1: "The matrix is too ill-conditioned for the iteration to reach the minimum.",
@@ -51,8 +51,6 @@ def lsq_linear(
     >>> result.x, result.active_mask, result.cost
     (array([1., 2.]), array([0, 1]), np.float64(1.0))
     """
-    from scipy.optimize import OptimizeResult
-
     A, b = _read_data(A, b)
     is_dense = type(A) is np.ndarray
     _check_options(is_dense, method, lsq_solver, lsmr_tol, max_iter, verbose, lsmr_maxiter)
@@ -88,7 +86,7 @@ def lsq_linear(
         "message": _MESSAGES[status],
         "success": status > 0,
     }
-    result: Any = OptimizeResult(fields)
+    result = optimize_result(fields)
     if verbose:
         print(result.message)
         print(f"Iterations {rounds}, cost {result.cost:.4e}, optimality {result.optimality:.2e}")

@@ -20,6 +20,7 @@ patch(numpy, "polyfit", "polyfit")
 patch(scipy.linalg, "lstsq", "scipy_lstsq")
 patch(scipy.optimize, "nnls", "nnls")
 patch(scipy.optimize, "lsq_linear", "lsq_linear")
+patch(scipy.optimize, "curve_fit", "curve_fit")
 options = ["-q", "-p", "no:cacheprovider", "--noconftest", "--assert=plain", "--pyargs"]
 sys.exit(pytest.main(options + sys.argv[1:]) or unused or None)
 """
@@ -33,8 +34,10 @@ MODULES = [
     "scipy.linalg.tests.test_batch",
     "scipy.optimize.tests.test_nnls",
     "scipy.optimize.tests.test_lsq_linear",
+    "scipy.optimize.tests.test_minpack::TestCurveFit",
 ]
 SELECTED = ["lstsq", "polyfit", "nnls", "lsq_linear", "(pinv and linalg.py)", "byteorder_check"]
+SELECTED += ["CurveFit"]
 
 # Each of these expects the original to fall short. docs/moving.md lists them.
 DIFFERENCES = [
@@ -47,4 +50,4 @@ def test_upstream(tmp_path):
     selection = f"({' or '.join(SELECTED)}) and not ({' or '.join(DIFFERENCES)})"
     command = [sys.executable, "-c", SCRIPT, *MODULES, "-k", selection]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]
+    assert done.returncode == 0, done.stdout[-9000:] + done.stderr[-1000:]
