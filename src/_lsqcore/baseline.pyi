@@ -262,4 +262,5 @@ def fit_curves(
     triangles: _Floats | None = None,
     jacobians: _Floats | None = None,
     first: _Floats | None = None,
+    resumes: bool = False,
 ) -> tuple[_Floats, _Floats, _Floats, _Array]: ...

@@ -17,7 +17,7 @@ def fit_curves(
     evaluate, convert, evaluate_many, differentiate, cnp.ndarray Y, cnp.ndarray weights,
     cnp.ndarray starts, cnp.ndarray lower, cnp.ndarray upper, double roundoff, Py_ssize_t slots=1,
     bint iterates=True, cnp.ndarray triangles=None, cnp.ndarray jacobians=None,
-    cnp.ndarray first=None,
+    cnp.ndarray first=None, bint resumes=False,
 ):
     """Fit each row of Y; return the parameters, their errors for σ = 1, ‖r‖ and `converged`.
 
@@ -27,6 +27,7 @@ def fit_curves(
     one that ends gives its place to the next. Without `iterates`, each is only linearized.
     `convert` makes a contiguous float64 vector of any other result of `evaluate`, or raises.
     `first` has the values at the start of a single problem, if they are known.
+    With `resumes`, a Gauss–Newton step that does what it predicted ends a fit as converged.
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Workspace* memory = &scratch.memory
@@ -34,7 +35,7 @@ def fit_curves(
     cdef Py_ssize_t i, j, k, waiting, following = 0, busy = 0
     cdef CurveSettings settings = CurveSettings(
         m, n, round_up(m, LANES), differentiate is not None, iterates, weights is not None,
-        roundoff, roundoff ** (1.0 / 3), sqrt(roundoff),
+        resumes, roundoff, roundoff ** (1.0 / 3), sqrt(roundoff),
         curve_rank_tol(roundoff, differentiate is not None),
         take_doubles(memory, (n + 1) * CURVE_BLOCK), take_doubles(memory, n + 1),
     )

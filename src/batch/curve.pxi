@@ -25,6 +25,7 @@ cdef enum Hold:
 ctypedef struct CurveSettings:
     Py_ssize_t m, n, padded
     bint has_jacobian, iterates, weighted
+    bint resumes  # The start is the minimum for other weights, and one good step is enough.
     double roundoff, central_step, forward_step  # u of the type that f returns, ∛u and √u
     double rank_tol
     double* block  # scratch for n + 1 columns of CURVE_BLOCK rows

@@ -42,7 +42,7 @@ cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
     curve.precise = (
         attempt == FROM_BEST or (attempt != BY_COLUMNS and not curve.has_minimum)
         or curve.settings.has_jacobian or not curve.settings.iterates
-        or curve.settings.roundoff > DBL_EPSILON
+        or curve.settings.resumes or curve.settings.roundoff > DBL_EPSILON
     )
 
 

@@ -180,12 +180,24 @@ cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
         curve.last_gain = curve.gain / curve.scales[curve.settings.n]
         curve.was_blind, curve.has_moved = is_blind and curve.central, True
         curve.precise |= is_blind
-        start_jacobian(curve)
+        if curve.settings.resumes and (is_blind or ratio >= 0.75) and is_plain_step(curve):
+            curve.converged, curve.stage = True, CURVE_ENDED
+        else:
+            start_jacobian(curve)
     elif curve.radius > 0 and curve.steps < CURVE_STEPS * (curve.settings.n + 1):
         curve.rejections, curve.has_stumbled = curve.rejections + 1, True
         start_damping(curve)
     else:
         stall(curve)
+
+
+cdef bint is_plain_step(const Curve* curve) noexcept nogil:
+    """Whether the first attempt has just taken a whole Gauss–Newton step of full rank."""
+    cdef Py_ssize_t j, n = curve.settings.n
+    for j in range(n):
+        if curve.parameters[j].hold == HELD_AT_LIMIT:
+            return False
+    return curve.attempt == BY_COLUMNS and curve.rank == n and not curve.is_damped
 
 
 cdef void judge_last_trial(Curve* curve, double cost) noexcept nogil:

@@ -10,6 +10,9 @@ from ..._core.types import Array, Data, Floats
 from ..regression.losses import Loss, Reweighted, reweight
 from .model import Minima, Model, Problems
 
+# Reweighting ends at this share of the scale, which is about what central differences can show.
+REMAINING_CHANGE = 1e-10
+
 
 def minimize_loss(
     model: Model, u: Data, problems: Problems, loss: Loss, many: Any = None, **options: Any
@@ -24,17 +27,18 @@ def minimize_loss(
                 return many(params[members]).copy()
             return np.array([model.values(u, m, params[k].copy()) for k in members])
 
-    def refit(members: Array, weights: Floats) -> Floats:
+    def refit(members: Array, weights: Floats, resumes: bool = True) -> Floats:
         own = problems.take(members)._replace(weights=weights, starts=params[members])
-        ends, _, _, reached[members] = model.minimize(u, own, many, **options)
+        ends, _, _, reached[members] = model.minimize(u, own, many, resumes=resumes, **options)
         params[members] = np.where(np.isfinite(ends), ends, own.starts)
         return np.where(reached[members, None], fitted(members), np.nan)
 
     # Least squares could fit an outlier with a narrow peak, so even the first fit is guarded.
     everyone = np.arange(len(params))
-    first = refit(everyone, loss.cautious_weights(problems.Y - fitted(everyone), problems.weights))
+    cautious = loss.cautious_weights(problems.Y - fitted(everyone), problems.weights)
+    first = refit(everyone, cautious, resumes=False)
     unpinned = (problems.lower < problems.upper).sum(axis=1)
-    found = reweight(loss, refit, problems.Y, first, problems.weights, unpinned)
+    found = reweight(loss, refit, problems.Y, first, problems.weights, unpinned, REMAINING_CHANGE)
     free = ((problems.lower < params) & (params < problems.upper)).sum(axis=1)
     pseudo = loss.pseudo_observations(problems.Y, found, problems.weights, free)
     final = problems._replace(Y=pseudo, starts=params)

@@ -83,5 +83,8 @@ def rise_of(fitted: Floats, root: Floats) -> Floats:
 
 def _middle(values: Floats, present: Array) -> Floats:
     """A column with the upper median of each row."""
+    if present.all():
+        middle = values.shape[1] // 2
+        return np.partition(values, middle, axis=1)[:, middle, None]
     ordered = np.sort(np.where(present, values, np.inf), axis=1)
     return np.take_along_axis(ordered, present.sum(axis=1, keepdims=True) // 2, axis=1)

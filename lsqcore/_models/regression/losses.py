@@ -31,10 +31,10 @@ MOST_REWEIGHTINGS = 1000
 LEADING_CHANGE, MOST_LEADING = 0.01, 100
 # A scale has collapsed if it has looked so at this many steps in a row. Exact data recovers sooner.
 PATIENCE = 30
-# Steps below this share of the scale, with at least this cosine between them, are summed ahead.
-SETTLED_CHANGE, ALIGNED = 0.02, 0.99
+# Steps below this share of the scale are extrapolated, by at most this many steps.
+SETTLED_CHANGE, LONGEST_JUMP = 0.05, 100
 # The median has kinks, about which such jumps can circle, so they end after this many steps.
-JUMPING_STEPS = 40
+JUMPING_STEPS = 100
 
 
 class Shape(NamedTuple):
@@ -184,6 +184,7 @@ def reweight(
     fitted: Floats,
     prior: Floats | None,
     parameters: Array,
+    remaining: float = REMAINING_CHANGE,
 ) -> Reweighted:
     """Iterate from the values of a first fit, which are overwritten.
 
@@ -194,7 +195,7 @@ def reweight(
     scale, converged, last = np.full(count, np.nan), np.zeros(count, bool), np.full(count, np.nan)
     rounding, huber = _rounding(Y, prior), loss._replace(name="huber")
     collapsed, strikes = np.zeros(count, bool), np.zeros(count, int)
-    watch, previous = Watch(Y, prior, parameters), np.zeros(Y.shape)
+    watch, secant = Watch(Y, prior, parameters), Secant(Y.shape)
     # A loss that redescends would drop the good rows too, if they all began beyond its scale.
     redescends = not SHAPES[loss.name].convex
     led = np.full(count, redescends and loss.scale is not None)
@@ -227,7 +228,7 @@ def reweight(
             rate = np.where(change < last[rows], change / (last[rows] - change), 1)
         done = (
             change * np.clip(rate, 1 / RATE_RANGE, RATE_RANGE)
-            <= REMAINING_CHANGE * scale[rows] + rounding[rows]
+            <= remaining * scale[rows] + rounding[rows]
         )
         done |= (change >= last[rows]) & (
             change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows]
@@ -241,23 +242,36 @@ def reweight(
         fitted[members[good]], last[rows], converged[rows] = new[good], change, done & good
         settled = good & ~done & (change < SETTLED_CHANGE * scale[rows])
         with np.errstate(all="ignore"):
-            heading = np.where(weights > 0, np.sqrt(weights) * moved / scale[rows, None], 0)
-            ahead = _steps_ahead(previous[rows], heading)
-        jumps = np.flatnonzero(settled & (ahead != 0) & (step < JUMPING_STEPS))
-        fitted[members[jumps]] += ahead[jumps, None] * moved[jumps]
-        heading[jumps], last[members[jumps]] = 0, np.nan
-        previous[rows] = heading
+            move = np.where(weights > 0, np.sqrt(weights) * moved / scale[rows, None], 0)
+        jumps, ahead = secant.jumps(members, settled & (step < JUMPING_STEPS), new, move)
+        fitted[members[jumps]] += ahead
+        last[members[jumps]] = np.nan
         members = members[good & ~done]
     return Reweighted(fitted, scale, converged & ~collapsed, collapsed)
 
 
-def _steps_ahead(previous: Floats, step: Floats) -> Floats:
-    """The sum of the steps to come, in units of `step`, if they shrink along a line; else zero."""
-    pairs = (previous, previous), (previous, step), (step, step)
-    before, both, after = (np.einsum("ij,ij->i", a, b) for a, b in pairs)
-    ratio = both / before
-    is_steady = (both**2 > ALIGNED**2 * before * after) & (abs(ratio) < ALIGNED)
-    return np.where(is_steady, ratio / (1 - ratio), 0)
+class Secant:
+    """Extrapolates the last two reweightings of each problem to where they would change nothing.
+
+    This is Anderson's acceleration, of depth one.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.fits, self.moves = np.full(shape, np.nan), np.full(shape, np.nan)
+
+    def jumps(
+        self, members: Array, allowed: Array, new: Floats, move: Floats
+    ) -> tuple[Array, Floats]:
+        """Which of the members jump, and by how much, after a weighted `move` to the fit `new`."""
+        with np.errstate(all="ignore"):
+            last = self.moves[members]
+            pairs = (last, last), (last, move), (move, move)
+            before, both, after = (np.einsum("ij,ij->i", a, b) for a, b in pairs)
+            share = (both - after) / (before - 2 * both + after)
+        jumps = np.flatnonzero(allowed & (after < before) & (abs(share) < LONGEST_JUMP))
+        ahead = share[jumps, None] * (new[jumps] - self.fits[members[jumps]])
+        self.fits[members], self.moves[members] = new, move
+        return jumps, ahead
 
 
 def _rounding(Y: Floats, prior: Floats | None) -> Floats:

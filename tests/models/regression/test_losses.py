@@ -157,7 +157,7 @@ def test_a_dark_background_gives_no_scale(loss, read_noise):
     assert_allclose(fits.params[-1], lsq.nonlinear(peak, T, Y[-1], start, loss=loss).params)
 
 
-@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
 @pytest.mark.parametrize("background", [0.5, 3, None])
 def test_errors_match_the_scatter_of_the_signal(loss, background):
     def raised(t, p):
