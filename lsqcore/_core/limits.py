@@ -33,7 +33,8 @@ MOST_COLUMNS: int = kernels.LIMITS["MOST_COLUMNS"]
 # Up to this contraction, the least singular value of a float64 factor has about ten digits.
 SINGULAR_VALUE_CONTRACTION = 1e-7
 # Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
-DIRECT_SVD_ENTRIES, DIRECT_SVD_RATIO = 400, 1.5
+# The factor of a complex matrix has a higher fixed cost.
+DIRECT_SVD_ENTRIES, DIRECT_COMPLEX_SVD_ENTRIES, DIRECT_SVD_RATIO = 400, 3000, 1.5
 # Singular values above this share of the largest are too far from the rank tolerance for a
 # truncation without a gap to have ended at them.
 CLEAR_OF_CUTOFF = 1e-10
@@ -45,7 +46,7 @@ FEW_FACE_ROUNDS, FACE_ROUNDS = 50, 1000
 FACE_GRADIENT_STEPS, FACE_LEAST_GAIN = 50, 0.01
 # For unit columns, a gradient below this share of ‖b‖ + ‖x‖ may be the rounding of the residuals.
 FACE_GRADIENT_NOISE = 16 * U
-LENGTH_PROBES = 8  # These give the columns of an operator their lengths within a factor of two.
+LENGTH_PROBES = 8  # Products with so many vectors give the lengths of columns, to a factor of 2.
 # `curve_fit` believes a declared relative noise of f up to the first. It tells a callback of a gain
 # above the second, which the short moves of differences seldom reach.
 MOST_DECLARED_NOISE, REPORTED_GAIN = 1e-4, 1e-4

@@ -149,7 +149,7 @@ class Problem:
             return join_parts(self._solve_real(Stack(A, parts, weights, W, options), self.penalty))
 
         lazy = isinstance(A, np.ndarray) and A.ndim == 2 and W is None
-        lazy = lazy and len(A) >= A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES // 16
+        lazy = lazy and len(A) >= 2 * A.shape[1] and A.nbytes > limits.BUILT_CHUNK_BYTES // 16
         embed: Any = Embedded if lazy else lambda array, function: function(array)
         (relative, absolute), ridge = options[:2]
         absolute, ridge = (twice(v) if type(v) is np.ndarray else v for v in (absolute, ridge))

@@ -36,27 +36,35 @@ def solve_with_cutoff(
     m, n = A.shape
     options = DEFAULT_OPTIONS[A.dtype] if cutoff is None else FINEST
     extra: Extra | None = None
-    if A.size > limits.DIRECT_SVD_ENTRIES and max(m, n) > limits.DIRECT_SVD_RATIO * min(m, n):
+    if _factor_pays(A):
         # The singular values come from the factor, so it has to be accurate enough for them.
         slowest = limits.SINGULAR_VALUE_CONTRACTION if cutoff is None else 0
         options, extra = options._replace(slowest=slowest), "triangle"
     solution = _solve(a, b, A, B, options, extra)
-    x, rank, core = solution.x.copy(), solution.rank, A
+    x, rank, core = solution.x, solution.rank, A
     if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
         core = _triangle(solution, A)
-    s = singular_values(core)
+    if cutoff is not None:
+        cutoff = cutoff if 0 <= cutoff < 1 else limits.U
+        if 0 < rank < min(m, n) and cutoff < limits.LEAST_RANK_TOL:
+            # The factor lacks singular values that so fine a cutoff may keep.
+            return _truncated(A, B, A, cutoff)
+    s = _singular_values(core)
     if len(s) < min(m, n):
         s = np.append(s, np.zeros(min(m, n) - len(s)))
 
     if cutoff is None:
         if rank and s.item(rank - 1) <= default * s.item(0):
             x, rank = _without_rounding(A, B, default, s[0], x, rank)
-    elif rank:
-        cutoff = cutoff if 0 <= cutoff < 1 else limits.U
-        is_finer = rank < len(s) and cutoff < limits.LEAST_RANK_TOL
-        if is_finer or s.item(rank - 1) <= cutoff * s.item(0):
-            return _truncated(A, B, A if is_finer or m < n else core, cutoff)
+    elif rank and s.item(rank - 1) <= cutoff * s.item(0):
+        return _truncated(A, B, A if m < n else core, cutoff)
     return x, solution.rss, rank, s
+
+
+def _factor_pays(A: Array) -> bool:
+    """Whether the singular values come quicker from the solver's factor than from A."""
+    least = limits.DIRECT_COMPLEX_SVD_ENTRIES if A.dtype.kind == "c" else limits.DIRECT_SVD_ENTRIES
+    return A.size > least and max(A.shape) > limits.DIRECT_SVD_RATIO * min(A.shape)
 
 
 def _solve(a: Data, b: Data, A: Array, B: Array, options: Options, extra: Extra | None) -> Solution:
@@ -83,7 +91,7 @@ def _triangle(solution: Solution, A: Array) -> Array:
     return (T[:, 0::2] - 1j * T[:, 1::2]) * 0.5**0.5
 
 
-def singular_values(A: Array) -> Floats:
+def _singular_values(A: Array) -> Floats:
     if A.dtype.kind != "c" or not A.size:
         return native.kernels.singular_values(A.real)
     _, s, _, info = zgesdd(A, compute_uv=False)

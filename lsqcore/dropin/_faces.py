@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
+from scipy.sparse import diags_array, eye_array
+from scipy.sparse.linalg import aslinearoperator
 
 from .._core import limits
-from .._core.types import Array, Floats
+from .._core.types import Array, Floats, Indices
 from .._data.arrays import is_sparse
 from .._solve.problem import Problem
 from .._solve.solution import Solution
@@ -26,14 +28,24 @@ def best_solution(A: Any, b: Floats) -> Solution:
 
 
 class FaceSearch:
-    """A feasible x with its residuals Ax − b, and the steps that improve it."""
+    """A feasible x with its residuals Ax − b, and the steps that improve it.
+
+    They are scaled by powers of two, so that b and the columns of A have lengths near 1.
+    """
 
     def __init__(self, A: Any, b: Floats, lower: Floats, upper: Floats, start: Floats) -> None:
-        self.A, self.At, self.b, self.lower, self.upper = A, A.T, b, lower, upper
-        self.lengths = _column_lengths(A)
-        self.x = np.clip(start, lower, upper)
-        self.residuals = A @ self.x - b
+        start, columns = np.clip(start, lower, upper), _column_exponents(A)
+        size = np.frexp(max(dnrm2(b), dnrm2(A @ start)))[1]
+        self.A, self.b = _times(A, diags_array(np.ldexp(1.0, -columns))), np.ldexp(b, -size)
+        self.At, self.shift = self.A.T, columns - size
+        with np.errstate(over="ignore"):
+            self.x, self.lower, self.upper = np.ldexp([start, lower, upper], self.shift)
+        self.residuals = self.A @ self.x - self.b
         self.rounds = 0
+
+    @property
+    def solution(self) -> Floats:
+        return np.ldexp(self.x, -self.shift)
 
     def run(self, most_rounds: int) -> bool:
         """Return whether the minimum was reached within so many rounds in all."""
@@ -53,10 +65,10 @@ class FaceSearch:
 
     def _descent(self) -> Floats:
         """The steepest direction that the bounds allow, without what may be rounding."""
-        pull = -(self.At @ self.residuals) / self.lengths
+        pull = -(self.At @ self.residuals)
         blocked = np.where(pull < 0, self.x == self.lower, self.x == self.upper)
-        noise = limits.FACE_GRADIENT_NOISE * (dnrm2(self.b) + dnrm2(self.x * self.lengths))
-        return np.where(blocked | (abs(pull) <= noise), 0, pull / self.lengths)
+        noise = limits.FACE_GRADIENT_NOISE * (dnrm2(self.b) + dnrm2(self.x))
+        return np.where(blocked | (abs(pull) <= noise), 0, pull)
 
     def _choose_face(self) -> None:
         """Follow the projected gradient until the bounds that hold stay the same."""
@@ -75,7 +87,8 @@ class FaceSearch:
         step = np.zeros(len(free))
         if not free.any():
             return step, True
-        solution = best_solution(_columns(self.A, free), -self.residuals)
+        columns = _times(self.A, eye_array(len(free), format="csr")[:, free])
+        solution = best_solution(columns, -self.residuals)
         step[free] = solution.x
         return step, not solution._failure
 
@@ -96,20 +109,12 @@ class FaceSearch:
         self.x, self.residuals = x, self.A @ x - self.b
 
 
-def _column_lengths(A: Any) -> Floats:
-    """With 1 for a column of zeros. Those of an operator are estimated from random products."""
-    if is_sparse(A):
-        squares = np.bincount(A.indices, A.data**2, A.shape[1])
-    else:
-        probes = np.random.default_rng(0).standard_normal((limits.LENGTH_PROBES, A.shape[0]))
-        squares = np.mean([A.rmatvec(probe) ** 2 for probe in probes], axis=0)
-    return np.sqrt(np.where(squares, squares, 1))
+def _column_exponents(A: Any) -> Indices:
+    """The binary exponents of the columns' lengths, estimated by products with random vectors."""
+    probes = np.random.default_rng(0).standard_normal((A.shape[0], limits.LENGTH_PROBES))
+    return np.frexp(abs(A.T @ probes).mean(axis=1))[1]
 
 
-def _columns(A: Any, chosen: Array) -> Any:
-    from scipy.sparse import eye_array
-    from scipy.sparse.linalg import aslinearoperator
-
-    if is_sparse(A):
-        return A[:, chosen]
-    return A @ aslinearoperator(eye_array(len(chosen), format="csr")[:, chosen])
+def _times(A: Any, M: Any) -> Any:
+    """AM for a sparse M, of the same kind as A."""
+    return A @ (M if is_sparse(A) else aslinearoperator(M))

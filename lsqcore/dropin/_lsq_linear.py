@@ -1,8 +1,10 @@
 """SciPy's `lsq_linear`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from .._core import limits
 from .._core.capacity import has_room
@@ -134,9 +136,10 @@ def _solve_unbounded(A: Any, b: Floats, like_lstsq: bool) -> tuple[tuple[Any, ..
     if like_lstsq:
         return solve_like_numpy(A, b, A, b, None, limits.U), True
     solution = best_solution(A, b)
-    x, is_exact, norm = solution.x.copy(), not solution._failure, np.linalg.norm
+    x, is_exact = solution.x, not solution._failure
     residuals = A @ x - b
-    size = np.nan if is_operator(A) else norm(A.data if is_sparse(A) else A)
+    norm = partial(scipy.linalg.norm, check_finite=False)
+    size = np.nan if is_operator(A) else norm(A.data if is_sparse(A) else A.ravel())
     norms = norm(residuals), norm(residuals.conj() @ A), size, solution.cond, norm(x)
     stop = 2 if is_exact else 7  # These are the codes of lsmr for a solution and for its limit.
     return (x, stop, 0, *map(float, norms)), is_exact
@@ -149,16 +152,15 @@ def _solve_bounded(
     n = len(start)
     box = Constraints(np.empty((0, n)), lower, upper, 0)
     if type(A) is np.ndarray:
-        return solve_matrix(A, b, box).x.copy(), 1, 1
+        return solve_matrix(A, b, box).x, 1, 1
     if is_sparse(A) and n <= limits.DENSE_BOUNDS_COLUMNS:
-        return Problem(A).solve(b, box).x.copy(), 1, 1
+        return Problem(A).solve(b, box).x, 1, 1
 
-    A = A.astype(float, copy=False) if is_sparse(A) else A
     # The solver takes bounds only with a dense factor, which is the last resort of a large problem.
     search, most_rounds = FaceSearch(A, b, lower, upper, start), max_iter or limits.FACE_ROUNDS
     may_be_dense = is_sparse(A) and n <= limits.QUICK_DENSE_COLUMNS and has_room(n)
     if search.run(min(most_rounds, limits.FEW_FACE_ROUNDS) if may_be_dense else most_rounds):
-        return search.x, search.rounds, 1
+        return search.solution, search.rounds, 1
     if search.rounds < most_rounds:
-        return Problem(A).solve(b, box, search.x).x.copy(), search.rounds + 1, 1
-    return search.x, search.rounds, 0
+        return Problem(A).solve(b, box, search.solution).x, search.rounds + 1, 1
+    return search.solution, search.rounds, 0

@@ -44,8 +44,8 @@ def nnls(
         and size
     ):
         unit = 2.0 ** int(np.log2(size))  # The square of rnorm is out of range.
-        return solution.x.copy(), unit * nnls(A, b / unit)[1]
-    return solution.x.copy(), solution.rss**0.5
+        return solution.x, unit * nnls(A, b / unit)[1]
+    return solution.x, solution.rss**0.5
 
 
 @lru_cache(maxsize=16)

@@ -110,6 +110,12 @@ def _squared_norm(M: Array) -> float:
 
 def _truncated(A: Array, cutoff: Any) -> tuple[Array, Array]:
     """The pseudoinverses of truncated SVDs, and their ranks."""
-    U, s, Vh = np.linalg.svd(A, full_matrices=False)
+    largest = abs(A).max(axis=(-2, -1), keepdims=True)
+    unit = np.ldexp(0.5, np.frexp(largest)[1])  # The singular values of A itself may overflow.
+    U, s, Vh = np.linalg.svd(A / unit, full_matrices=False)
     kept = s > np.expand_dims(cutoff, -1) * s[..., :1]
-    return (U / np.where(kept, s, np.inf)[..., None, :] @ Vh).mT.conj(), kept.sum(axis=-1)
+    with np.errstate(all="ignore"):
+        P = (U / np.where(kept, s, np.inf)[..., None, :] @ Vh).mT.conj() / unit
+    if not np.isfinite(P).all():
+        raise LinAlgError("the pseudoinverse overflows float64; rescale a")
+    return P, kept.sum(axis=-1)

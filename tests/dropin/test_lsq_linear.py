@@ -47,6 +47,14 @@ def test_the_optimality_conditions_hold(rng, no_dense_factor, container):
         check_optimal(dropin.lsq_linear(container(A), b, bounds), A, b, bounds)
 
 
+@pytest.mark.parametrize("container", CONTAINERS[:2])
+@pytest.mark.parametrize("size", [1e-200, 1e100])
+def test_units_decide_nothing(rng, no_dense_factor, container, size):
+    A, b, units = rng.standard_normal((30, 9)), rng.standard_normal(30), np.logspace(-50, 50, 9)
+    x = dropin.lsq_linear(container(size * A * units), size * b, (0, 0.2 / units), "trf").x
+    assert_allclose(x * units, dropin.lsq_linear(A, b, (0, 0.2)).x, 1e-13)
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_last_digits(rng, no_dense_factor, container):
     A = rng.standard_normal((12, 4))

@@ -46,11 +46,10 @@ def test_last_digits_on_both_sides_of_the_float_product(rng, mean, deficient):
 
 
 @pytest.mark.parametrize("options", [{}, {"rcond": 1e-3}, {"rtol": 1e-7}, {"rtol": None}])
-@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("size", [1e-200, 1, 4e307])
 def test_the_cutoff_is_on_unscaled_singular_values(rng, options, size):
-    A = size * rng.standard_normal((30, 5)) * [1, 1e-2, 1e-5, 1e-9, 1e-17]
-    P, expected = dropin.pinv(A, **options), np.linalg.pinv(A, **options)
-    assert distance(size * P, size * expected) < 1e-6
+    A = rng.standard_normal((30, 5)) * [1, 1e-2, 1e-5, 1e-9, 1e-17]
+    assert distance(size * dropin.pinv(size * A, **options), np.linalg.pinv(A, **options)) < 1e-6
 
 
 def test_a_cutoff_without_a_gap():
@@ -83,6 +82,7 @@ def test_zeros():
         ([1, 2], {}, "at least 2 dimensions"),
         ([[1, 2, np.nan]], {}, r"a\[0, 2\].* is NaN"),
         ([[[1], [np.inf]]], {}, r"a\[0, 1, 0\] is inf"),
+        ([[1e-320]], {}, "overflows"),
         ([[1, 2]], {"hermitian": True}, "must be square"),
     ],
 )

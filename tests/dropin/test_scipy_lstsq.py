@@ -9,6 +9,7 @@ import oracle
 
 
 def assert_same(ours, theirs, tolerance):
+    assert ours[0].flags.writeable
     for mine, other in zip(ours, theirs, strict=True):
         assert (type(mine), np.shape(mine)) == (type(other), np.shape(other))
         assert np.asarray(mine).dtype == np.asarray(other).dtype
@@ -21,7 +22,7 @@ def draw(rng, shape, kind):
     return (values + 9j * rng.standard_normal(shape) if kind in "FD" else values).astype(kind)
 
 
-@pytest.mark.parametrize("shape", [(9, 3), (3, 9), (4, 4), (200, 9), (9, 200)])
+@pytest.mark.parametrize("shape", [(9, 3), (3, 9), (4, 4), (400, 9), (9, 400)])
 @pytest.mark.parametrize("kinds", ["dd", "ff", "fd", "bb", "ll", "gg", "FF", "Fd", "dD"])
 def test_values_and_types_are_scipys(rng, shape, kinds):
     A, B = draw(rng, shape, kinds[0]), draw(rng, (shape[0], 2), kinds[1])
@@ -31,7 +32,7 @@ def test_values_and_types_are_scipys(rng, shape, kinds):
         assert_same(ours, theirs, 1000 * np.finfo(theirs[0].dtype).eps)
 
 
-@pytest.mark.parametrize("shape", [(9, 6), (6, 9), (300, 8), (8, 300), (3000, 12)])
+@pytest.mark.parametrize("shape", [(9, 6), (6, 9), (400, 8), (8, 400), (3000, 12)])
 @pytest.mark.parametrize("kinds", ["dd", "DD", "dD"])
 @pytest.mark.parametrize("cond", [1e-12, 3e-7, 0.3])
 @pytest.mark.parametrize("deficient", [False, True])
