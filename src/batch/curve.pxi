@@ -37,6 +37,7 @@ ctypedef struct Parameter:
     double column_error  # relative, if its difference could not be made long enough to show well
     double metric  # The trust region is ‖metric·step‖ ≤ radius.
     double z, feasible  # the scaled step, and a point on the way to it that is within the limits
+    double last_step, last_move  # the previous Gauss–Newton step, and the step taken in its place
     double limit  # the value at which it is held, if HELD_AT_LIMIT
     Hold hold
     int cuts  # the steps in a row that have stopped short of a bound
@@ -76,6 +77,7 @@ ctypedef struct Curve:
     bint precise, central  # whether differences are central from now on, and for this Jacobian
     bint has_stumbled  # whether this attempt has taken a step back
     bint has_minimum  # whether the best point so far is one
+    bint has_secant  # whether the parameters have a last step
     bint is_damped, was_blind, has_moved, converged
 
 

@@ -35,10 +35,12 @@ cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
             p.stretch = min(p.stretch, 1)
             p.value = within_bounds(p, p.value + 1e-3 * (j + 1) / n * natural_length(p))
         p.metric, p.cuts, p.hold, p.tried_alone = 0, 0, NOT_HELD, attempt >= BY_SHORT_STEPS
+        p.last_step, p.last_move = 0, 0
     reset_point(curve)
     curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
     curve.radius, curve.damping, curve.last_gain, curve.rank = 0, 0, 0, 0
     curve.was_blind, curve.has_moved, curve.has_stumbled = False, False, False
+    curve.has_secant = False
     curve.precise = (
         attempt == FROM_BEST or (attempt != BY_COLUMNS and not curve.has_minimum)
         or curve.settings.has_jacobian or not curve.settings.iterates

@@ -114,11 +114,13 @@ cdef void judge_point(Curve* curve) noexcept nogil:
     if curve.attempt == PROBING_RANK or is_hopeless(curve):
         end_attempt(curve, False)
     elif curve.central and is_last and not stops_short:
+        extrapolate_step(curve)
         take_last_step(curve)
     elif curve.steps >= CURVE_STEPS * (n + 1):
         end_attempt(curve, curve.central and is_settled(curve))
     elif curve.step_length <= 1.1 * curve.radius or (is_settled(curve) and not curve.rejections):
         curve.precise |= forecast <= FORWARD_GAIN * size + 64 * curve.rounding
+        extrapolate_step(curve)
         curve.stage = AT_TRIAL
     else:
         start_damping(curve)

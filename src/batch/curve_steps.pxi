@@ -139,6 +139,7 @@ cdef void start_damping(Curve* curve) noexcept nogil:
             squares += (curve_gram(curve, j, n) / scaled_metric(curve, j)) ** 2
     curve.least_damping, curve.most_damping = 0, sqrt(squares) / (curve.radius * curve.scales[n])
     curve.searches, curve.stage, curve.is_damped = 0, DAMPING_SEARCH, True
+    curve.has_secant = False
     safeguard_damping(curve)
 
 
@@ -183,6 +184,37 @@ cdef double predict_reduction(Curve* curve) noexcept nogil:
         else:
             curve.point[i] = within_bounds(p + i, p[i].value + p[i].z * step_unit(curve, i))
     return fall
+
+
+cdef void extrapolate_step(Curve* curve) noexcept nogil:
+    """Correct the point by the secant through the last two Gauss–Newton steps.
+
+    With residuals that are not small, those steps shrink only by a steady factor. This is
+    Anderson's acceleration of depth one, in the norm ‖J·step‖.
+    """
+    cdef Py_ssize_t i, j, n = curve.settings.n
+    cdef Parameter* p = curve.parameters
+    cdef double* change = curve.settings.norms
+    cdef double row, step, along = 0, squares = 0, share = 0
+    for j in range(n):
+        change[j] = p[j].z - p[j].last_step / step_unit(curve, j)
+    for i in range(n):
+        row = 0
+        for j in range(n):
+            row += curve_gram(curve, i, j) * change[j]
+        along, squares = along + row * p[i].z, squares + row * change[i]
+    cdef double last = curve.last_gain * curve.scales[n], size = sqrt(curve.cost)
+    cdef bint is_steady = max(curve.gain, FORWARD_GAIN * size) < last < SECANT_GAIN * size
+    if curve.has_secant and is_steady and fabs(along) < LONGEST_SECANT * squares:
+        share = along / squares
+    for j in range(n):
+        step = p[j].z * step_unit(curve, j)
+        if share and not p[j].hold:
+            curve.point[j] = within_bounds(
+                p + j, curve.point[j] - share * (step - p[j].last_step + p[j].last_move)
+            )
+        p[j].last_step, p[j].last_move = step, curve.point[j] - p[j].value
+    curve.has_secant = True
 
 
 cdef int find_errors(

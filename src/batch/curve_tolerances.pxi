@@ -24,7 +24,9 @@ cdef double SETTLED_GAIN = 1e-5
 # and the gain that is forecast after the step is below the second.
 cdef double LAST_GAIN = 3e-7, REMAINING_GAIN = 1e-9
 # Central differences take over when the gain that is forecast is below this share of ‖r‖.
-cdef double FORWARD_GAIN = 1e-7
+cdef double FORWARD_GAIN = 1e-6
+# Steps are extrapolated once the gain is below this share of ‖r‖, by at most this many steps.
+cdef double SECANT_GAIN = 0.1, LONGEST_SECANT = 10
 # A parameter that would move by this many times its size, if it moved alone, is first tried alone.
 cdef double WILD_STEP = 10
 # A step first goes only this share of the way to a bound, where the model is often degenerate.
