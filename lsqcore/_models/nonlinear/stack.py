@@ -24,9 +24,9 @@ from .robust import minimize_loss
 # One call of f gives about this many values, so that its temporaries stay in the cache.
 CALL_VALUES = 1 << 14
 # On threads the calls are this many times longer, so that less time goes to handing over the GIL.
-PARALLEL_CALLS = 2
-# A task has this many times the problems of one call, so that slow ones seldom run by themselves.
-TASK_CALLS = 8
+PARALLEL_CALLS = 4
+# A task has the problems of this many calls on one thread, so that slow ones seldom run alone.
+TASK_CALLS = 16
 
 
 class NonlinearFits(Record):
@@ -136,7 +136,8 @@ def nonlinear_stack(
     out |= {name: np.full(count, np.nan) for name in ("sigma", "rss", "scale")}
     out |= {"n": np.zeros(count, int), "converged": np.zeros(count, bool)}
     model, inputs = Model(f, jac, names), u
-    slots = max(1, CALL_VALUES * (PARALLEL_CALLS if parallel else 1) // m)
+    per_call = max(1, CALL_VALUES // m)
+    slots = per_call * (PARALLEL_CALLS if parallel else 1)
     if count:
         first = _read_problems(given, slice(0, 1), absent)
         with np.errstate(all="ignore"):
@@ -152,7 +153,7 @@ def nonlinear_stack(
         from tqdm.auto import tqdm
     with tqdm(total=count, unit="fit") if progress else nullcontext() as bar:
         report = bar.update if bar is not None else lambda done: None
-        run(task, slices(count, slots * TASK_CALLS), report, parallel)
+        run(task, slices(count, per_call * TASK_CALLS), report, parallel)
     results: dict[str, Any] = {k: a.reshape(shape + a.shape[1:]) for k, a in out.items()}
     results["scale"] = results["scale"] if chosen else None
     return NonlinearFits(names or tuple(f"theta{j}" for j in range(n)), **results)
