@@ -19,6 +19,11 @@ cdef enum:
     PATIENCE = 1000
     # Rows are transposed in groups of about this many bytes, while the next group is prefetched.
     STRIP_BYTES = 1 << 12
+    # A matrix is read by rows if it has this many columns for each response. It is then taken in
+    # groups of up to so many bytes, and prefetched at least so far ahead.
+    ROW_MAJOR_COLUMNS = 12
+    ROW_GROUP_BYTES = 1 << 17
+    ROW_LEAD_BYTES = 1 << 14
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # The sums of all the pieces of a pass take no more than this, unless its rows demand it.

@@ -68,19 +68,6 @@ cdef inline void square_tile(
         out.sums[c] = ddv(s[c].hi - splat(3) * norms[j + c] * norms[j + c], s[c].lo)
 
 
-cdef inline ddv fold(ddv a, ddv b, int size) noexcept nogil:
-    vexchange(&a.hi, &b.hi, size)
-    vexchange(&a.lo, &b.lo, size)
-    return loose_add(a, b)
-
-
-cdef inline ddv fold_half(const ddv* s) noexcept nogil:
-    """Sum the lanes of HALF vectors, until lanes 2c and 2c + 1 hold what is left of s[c]."""
-    if LANES == 2:
-        return s[0]
-    return fold(fold(s[0], s[1], 2), fold(s[2], s[3], 2), 4) if LANES == 8 else fold(s[0], s[1], 2)
-
-
 cdef inline void add_tile(tile* t, dd* entries, Py_ssize_t ld) noexcept nogil:
     """Sum over the lanes of a tile, and add to adjacent entries, in rows that are `ld` apart."""
     cdef ddv same[HALF]

@@ -310,6 +310,19 @@ cdef inline vec lane_magnitudes(const vec* a, Py_ssize_t count) noexcept nogil:
     return s
 
 
+cdef inline ddv fold(ddv a, ddv b, int size) noexcept nogil:
+    vexchange(&a.hi, &b.hi, size)
+    vexchange(&a.lo, &b.lo, size)
+    return loose_add(a, b)
+
+
+cdef inline ddv fold_half(const ddv* s) noexcept nogil:
+    """Sum the lanes of HALF vectors, until lanes 2c and 2c + 1 hold what is left of s[c]."""
+    if LANES == 2:
+        return s[0]
+    return fold(fold(s[0], s[1], 2), fold(s[2], s[3], 2), 4) if LANES == 8 else fold(s[0], s[1], 2)
+
+
 cdef inline bint take_roots(Block weights) noexcept nogil:
     """Put the square roots of column 0 in column 1; return whether products with them round.
 

@@ -14,10 +14,9 @@ ctypedef struct GramPass:
     long failures
 
 ctypedef struct ResidualPass:
-    # A pass that forms b − AX, for X of n × k.
+    # A pass that forms b − AX.
     ParallelPass division
-    const dd* X
-    Py_ssize_t n, k
+    Solutions solutions
     int words
     vec* lanes  # for the gradient, the scratch of each worker
     double* out  # for the residuals themselves, with columns `ld` apart
@@ -108,11 +107,15 @@ cdef int sum_gram(
 cdef void gradient_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
     cdef ResidualPass* job = <ResidualPass*>context
     piece = job.division.pieces - 1 - piece  # The Gram matrix has left the last rows in cache.
-    add_gradient(
-        job.division.readers[worker], set_range(&job.division, piece, worker), job.n, job.X, job.k,
-        job.words, job.lanes + worker * (job.n + 1) * job.k * 3,
-        sums_of(&job.division, piece, job.out),
-    )
+    cdef Reader* reader = job.division.readers[worker]
+    cdef const Solutions* given = &job.solutions
+    cdef Py_ssize_t start = set_range(&job.division, piece, worker)
+    cdef vec* lanes = job.lanes + worker * (given.n + 1) * given.k * 3
+    cdef double* sums = sums_of(&job.division, piece, job.out)
+    if given.by_rows:
+        add_row_major_gradient(reader, start, given.n, given.arranged, given.k, lanes, sums)
+    else:
+        add_gradient(reader, start, given.n, given.X, given.k, job.words, lanes, sums)
 
 
 cdef int sum_gradient(
@@ -123,7 +126,8 @@ cdef int sum_gradient(
     cdef Py_ssize_t piece, i, count = (n + 1) * k * 3
     cdef double* part
     cdef ResidualPass job
-    job.X, job.n, job.k, job.words, job.out = X, n, k, words, sums
+    job.words, job.out = words, sums
+    prepare_solutions(memory, X, n, k, words == 2 and is_row_major(reader, n, k), &job.solutions)
     divide_pass(memory, reader, GRADIENT_COST * n * k, threads, count, &job.division)
     job.lanes = take_vectors(memory, job.division.workers * count)
     run_pass(&job.division, gradient_piece, &job)
@@ -137,7 +141,7 @@ cdef int sum_gradient(
 cdef void squares_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
     cdef ResidualPass* job = <ResidualPass*>context
     set_residual_squares(
-        job.division.readers[worker], set_range(&job.division, piece, worker), job.n, job.X, job.k,
+        job.division.readers[worker], set_range(&job.division, piece, worker), &job.solutions,
         sums_of(&job.division, piece, job.out),
     )
 
@@ -149,7 +153,8 @@ cdef int sum_residual_squares(
     """As `set_residual_squares`."""
     cdef Py_ssize_t piece
     cdef ResidualPass job
-    job.X, job.n, job.k, job.out = X, n, k, rss
+    job.out = rss
+    prepare_solutions(memory, X, n, k, is_row_major(reader, n, k), &job.solutions)
     divide_pass(memory, reader, GRADIENT_COST / 2 * n * k, threads, k, &job.division)
     run_pass(&job.division, squares_piece, &job)
     for piece in range(1, job.division.pieces):
@@ -160,7 +165,7 @@ cdef int sum_residual_squares(
 cdef void residual_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
     cdef ResidualPass* job = <ResidualPass*>context
     write_residuals(
-        job.division.readers[worker], set_range(&job.division, piece, worker), job.n, job.X, job.k,
+        job.division.readers[worker], set_range(&job.division, piece, worker), &job.solutions,
         job.words, job.out, job.ld,
     )
 
@@ -171,7 +176,8 @@ cdef int form_residuals(
 ) except -1 nogil:
     """As `write_residuals`."""
     cdef ResidualPass job
-    job.X, job.n, job.k, job.words, job.out, job.ld = X, n, k, words, out, ld
+    job.words, job.out, job.ld = words, out, ld
+    prepare_solutions(memory, X, n, k, is_row_major(reader, n, k), &job.solutions)
     divide_pass(memory, reader, GRADIENT_COST / 2 * n * k, threads, 0, &job.division)
     run_pass(&job.division, residual_piece, &job)
     return 0

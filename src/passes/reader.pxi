@@ -81,7 +81,7 @@ cdef Py_ssize_t fetch_block(Reader* reader, Py_ssize_t start, Py_ssize_t j=0) no
     cdef Panel* panel
     reader.block.count = reader.weights.count = round_up(rows, LANES) // LANES
     reader.block.low = False
-    clear(reader.block, reader.columns, rows // LANES)
+    clear(from_column(reader.block, j), reader.columns - j, rows // LANES)
     if reader.long_entries and reader.weighted:
         memset(reader.block.lo, 0, reader.columns * reader.block.stride * sizeof(vec))
     for p in range(j > 0, reader.panel_count):
@@ -185,6 +185,14 @@ cdef Py_ssize_t load_weighted(Reader* reader, Py_ssize_t start) noexcept nogil:
         if reader.weighted:
             weigh(from_column(reader.block, j), from_column(reader.weights, 1))
     reader.block.low |= reader.rounds
+    return rows
+
+
+cdef Py_ssize_t load_responses(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """The same without weights, for all but the n columns of the first panel."""
+    cdef Py_ssize_t j, rows = fetch_block(reader, start, n)
+    for j in range(n, reader.columns):
+        scale(from_column(reader.block, j), reader.exponents[j])
     return rows
 
 

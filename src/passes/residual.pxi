@@ -1,4 +1,4 @@
-# Residuals r = b − Ax and the sums AᵀWr and rᵀWr, in two words or three.
+# Residuals r = b − Ax and the sums AᵀWr and rᵀWr for one packed block, in two words or three.
 
 ctypedef struct Residual:
     # r = hi + mid + lo for the rows of a block.
@@ -6,6 +6,15 @@ ctypedef struct Residual:
     vec mid[DEPTH]
     vec lo[DEPTH]
     bint short  # whether hi is all that it has
+
+
+cdef inline void set_difference(Residual* r, Py_ssize_t v, vec b, ddv product) noexcept nogil:
+    """Set vector v of r to b − product, exactly."""
+    cdef vec carry
+    cdef vec hi = two_sum(b, -product.hi, &carry)
+    cdef vec mid = two_sum(carry, -product.lo, &carry)
+    r.hi[v] = two_sum(hi, mid, &mid)
+    r.mid[v] = two_sum(mid, carry, &r.lo[v])
 
 
 cdef void form_residual(
@@ -19,7 +28,7 @@ cdef void form_residual(
     cdef vec offset[UNROLL]
     cdef ddv s[UNROLL]
     cdef ddv xj
-    cdef vec carry, hi, mid, bound = splat(0)
+    cdef vec bound = splat(0)
     cdef const vec* a
     cdef Py_ssize_t v, u, j
     r.short = False
@@ -46,10 +55,8 @@ cdef void form_residual(
             for u in range(UNROLL):
                 s[u].lo = vfma(a[u], spread(x[j * step]).hi, s[u].lo)
         for u in range(UNROLL):
-            hi = two_sum(b.hi[v + u] if b else splat(0), offset[u] - s[u].hi, &carry)
-            mid = two_sum(carry, -s[u].lo, &carry)
-            r.hi[v + u] = two_sum(hi, mid, &mid)
-            r.mid[v + u] = two_sum(mid, carry, &r.lo[v + u])
+            s[u].hi = s[u].hi - offset[u]
+            set_difference(r, v + u, b.hi[v + u] if b else splat(0), s[u])
 
 
 cdef inline void weigh_words(word w, word w_lo, word* hi, word* mid, word* lo) noexcept nogil:
@@ -129,85 +136,17 @@ cdef inline void add_exact_dots(
         add_words(totals + 3 * c, s[c] - size * norms[c], rest[c].hi, rest[c].lo)
 
 
-cdef void add_gradient(
-    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
-    vec* lanes, double* sums,
+cdef inline void add_square(
+    vec* total, const Residual* r, const Residual* weighted, Py_ssize_t count, vec norm, vec size,
+    Ahead ahead,
 ) noexcept nogil:
-    """Set sums, (n + 1) × k × 3, to AᵀWr above rᵀWr for the rows from `start` on.
-
-    `lanes` is as many vectors of scratch. A null X is zero, and needs b and two words.
-    """
-    cdef Residual r, wr
-    cdef Residual* weighted = &wr if reader.weighted else &r
-    cdef Block A, b
-    cdef Py_ssize_t c, j, v
-    cdef vec size, small, norm
-    cdef const vec* norms = reader.norms
+    """Add rᵀWr to a total of three words, given ‖r‖ and size ≥ ‖Wr‖ by lane."""
     cdef Single* one = NULL
-    cdef HalfTile* several = NULL
-    cdef vec* total
-    cdef Ahead idle = Ahead(<char*>&r, 0)
-    wr.short = False
-    memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
-    while start < reader.rows:
-        start += load_exactly(reader, start, n)
-        A = reader.inputs
-        spread_prefetch(reader, k * (1 + (n // HALF + n % HALF if words == 2 else n)))
-        for c in range(k):
-            b = from_column(reader.block, n + c)
-            if X or b.low or reader.weighted:
-                form_residual(
-                    A, n if X else 0, &b if reader.columns > n else NULL, X + c if X else X, k, &r,
-                    norms if words == 2 else NULL,
-                )
-            else:
-                memcpy(r.hi, b.hi, round_up(b.count, UNROLL) * sizeof(vec))
-                r.short = True
-            size = norm = vsqrt(lane_squares(r.hi, A.count))
-            if reader.weighted:
-                size = splat(4) * norm
-                for v in range(round_up(A.count, UNROLL)):
-                    wr.hi[v], wr.mid[v], wr.lo[v] = r.hi[v], r.mid[v], r.lo[v]
-                    weigh_words(
-                        reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
-                    )
-            total, j = lanes + c * (n + 1) * 3, 0
-            while j + HALF <= n:
-                if words == 2:
-                    add_dots(
-                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, next_ahead(reader),
-                    )
-                else:
-                    add_exact_dots(
-                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, reader,
-                    )
-                j += HALF
-            for j in range(j, n):
-                if words == 2:
-                    add_dots(
-                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
-                        size, next_ahead(reader),
-                    )
-                else:
-                    add_exact_dots(
-                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
-                        size, reader,
-                    )
-            small = splat(2 * U) * size
-            for j in range(n if A.low else 0):
-                add_dots(
-                    one, total + 3 * j, A.lo + j * A.stride, 0, norms + j, weighted, A.count, small,
-                    idle,
-                )
-            total += 3 * n
-            add_dots(one, total, r.hi, 0, &norm, weighted, A.count, size, next_ahead(reader))
-            if not r.short:
-                add_dots(one, total, r.mid, 0, &norm, weighted, A.count, small, idle)
-    for c in range(k):
-        for j from 0 <= j <= n by LANES:
-            add_lanes(sums + (j * k + c) * 3, 3 * k, lanes + (c * (n + 1) + j) * 3, n + 1 - j)
+    add_dots(one, total, r.hi, 0, &norm, weighted, count, size, ahead)
+    if not r.short:
+        add_dots(
+            one, total, r.mid, 0, &norm, weighted, count, splat(2 * U) * size, Ahead(<char*>r, 0)
+        )
 
 
 cdef void add_lanes(
@@ -233,40 +172,3 @@ cdef inline Py_ssize_t cached_depth(Py_ssize_t columns, Py_ssize_t cache) noexce
     """The depth of a block that stays in a cache of this many bytes."""
     cdef Py_ssize_t depth = cache // (columns * sizeof(vec)) // UNROLL * UNROLL
     return max(<Py_ssize_t>UNROLL, min(<Py_ssize_t>DEPTH, depth))
-
-
-cdef void write_residuals(
-    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
-    double* out, Py_ssize_t ld,
-) noexcept nogil:
-    """Write b − AX for the rows from `start` on, in one word or two, with columns `ld` apart."""
-    cdef Py_ssize_t rows, c, i
-    cdef Residual r
-    cdef Block b
-    cdef double* row
-    while start < reader.rows:
-        rows = load_weighted(reader, start)
-        for c in range(k):
-            b, row = from_column(reader.block, n + c), out + c * ld + start * words
-            form_residual(reader.block, n, &b if reader.columns > n else NULL, X + c, k, &r, NULL)
-            if words == 1:
-                memcpy(row, r.hi, rows * sizeof(double))
-            for i in range(rows if words == 2 else 0):
-                row[2 * i], row[2 * i + 1] = (<double*>r.hi)[i], (<double*>r.mid)[i]
-        start += rows
-
-
-cdef void set_residual_squares(
-    Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, double* rss,
-) noexcept nogil:
-    """Set `rss` to the weighted ‖b − AX‖² of the rows from `start` on, in float64."""
-    cdef Py_ssize_t c
-    cdef Residual r
-    cdef Block b
-    memset(rss, 0, k * sizeof(double))
-    while start < reader.rows:
-        start += load_weighted(reader, start)
-        for c in range(k):
-            b = from_column(reader.block, n + c)
-            form_residual(reader.block, n, &b, X + c, k, &r, NULL)
-            rss[c] += vsum(lane_squares(r.hi, b.count))
