@@ -25,7 +25,8 @@ from cpython.pythread cimport (
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON
 from libc.math cimport (
-    INFINITY, NAN, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log, log2, sqrt,
+    INFINITY, NAN, ceil, exp, exp2, fabs, fma, hypot, ilogb, isfinite, isnan, ldexp, log, log2,
+    sqrt,
 )
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -38,9 +39,10 @@ from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from lapack_int cimport blas_int
 from pages cimport advise_huge_pages
 from simd cimport (
-    LANES, SANITIZED, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep,
-    vload, vload_first, vload_halves, vmin, vsqrt, vstore, vstore_first, vsum, vsums, vtranspose,
-    vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints, vwiden_longs,
+    LANES, SANITIZED, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vfma_singles,
+    vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow, vsqrt, vstore, vstore_first,
+    vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints,
+    vwiden_longs,
 )
 from thread_storage cimport (
     Py_tss_t, PyGILState_GetThisThreadState, PyThread_tss_alloc, PyThread_tss_create,
@@ -66,6 +68,7 @@ include "dense/products.pxi"
 include "dense/orthogonal.pxi"
 include "dense/cholesky.pxi"
 include "dense/float_cholesky.pxi"
+include "dense/lu.pxi"
 include "dense/condition.pxi"
 include "dense/pivoting.pxi"
 
@@ -74,6 +77,8 @@ include "passes/reader.pxi"
 include "passes/residual.pxi"
 include "passes/row_major.pxi"
 include "passes/gradient.pxi"
+include "passes/gram_tiles.pxi"
+include "passes/float_gram.pxi"
 include "passes/gram.pxi"
 include "passes/summary.pxi"
 include "passes/householder.pxi"
@@ -130,7 +135,9 @@ include "solve/deficient.pxi"
 include "solve/stiffness.pxi"
 include "solve/forecast.pxi"
 include "solve/report.pxi"
+include "solve/bordered.pxi"
 include "solve/primal.pxi"
+include "solve/square.pxi"
 include "solve/plain_svd.pxi"
 include "solve/dual.pxi"
 include "solve/dual_solution.pxi"

@@ -210,7 +210,12 @@ class Rows:
         return spare_threads() if all(type(p) is np.ndarray for p in self.panels) else 0
 
     def summarize(self, words: int = 2) -> Summary:
-        """The summary, from one pass the first time. With `words` = 1, float64 is enough."""
+        """The summary, from one pass the first time.
+
+        With `words` = 1, float64 is enough. With 0, so are products in float32, which are not kept.
+        """
+        if words == 0:
+            return self.known or self._summarize(words)
         if self.known is None or not (words == 1 or self.known.precise):
             self.known = None  # This frees it before the next is made.
             self.known = self._summarize(words)
@@ -232,7 +237,7 @@ class Rows:
         if self.n < limits.SHORT_PASS_COLUMNS and (threads := self._team(cost)):
             summary, chunk = Summary.zeros(self.n, self.k, words), self.chunk(slice(0, self.m))
             arrays = summary.G, summary.squares, summary.exponents
-            if native.kernels.summarize_unscaled(chunk, *arrays, threads):
+            if native.kernels.summarize_unscaled(chunk, *arrays, words, threads):
                 return summary
         parts = self.cut(cost)
         if self.n >= limits.SHARED_SUMMARY_COLUMNS:
@@ -240,7 +245,7 @@ class Rows:
 
         def task(part: slice) -> Summary:
             summary = Summary.zeros(self.n, self.k, words)
-            _add_stripe(self.chunk(part), [summary], 0)
+            _add_stripe(self.chunk(part), words, [summary], 0)
             return summary
 
         return total(task, parts, short=self.m <= limits.MOST_CHUNK_ROWS) or Summary.zeros(
@@ -257,7 +262,7 @@ class Rows:
                 for _ in range(thread_count())
             ]
             for part in parts[group]:
-                add = partial(_add_stripe, self.chunk(part), views)
+                add = partial(_add_stripe, self.chunk(part), words, views)
                 run(add, range(len(views)))
             return views[0]
 
@@ -396,10 +401,10 @@ def _is_identity(order: Indices) -> bool:
     return not np.count_nonzero(order != np.arange(len(order)))
 
 
-def _add_stripe(chunk: Chunk, views: list[Summary], stripe: int) -> None:
+def _add_stripe(chunk: Chunk, words: int, views: list[Summary], stripe: int) -> None:
     summary, stripes = views[stripe], len(views)
     arrays = summary.G, summary.squares, summary.exponents
-    if not native.kernels.summarize(chunk, *arrays, stripe, stripes):
+    if not native.kernels.summarize(chunk, *arrays, words, stripe, stripes):
         raise NotFinite("the data holds NaN or inf, or a weight is negative")
 
 

@@ -35,9 +35,9 @@ class Summary:
 
     @staticmethod
     def zeros(n: int, k: int, words: int = 2) -> Summary:
-        error = limits.FLOAT_SUMMARY_ERROR if words == 1 else native.kernels.summary_error(n)
-        exponents = np.zeros(n + k, np.intc)
-        return Summary(np.zeros((n, n + k, words)), pairs.zeros(n + k), exponents, error)
+        G, exponents = np.empty((n, n + k, max(words, 1))), np.zeros(n + k, np.intc)
+        G.fill(0)  # A fresh page that is read before it is written would fault twice.
+        return Summary(G, pairs.zeros(n + k), exponents, native.kernels.summary_error(n, words))
 
     @property
     def n(self) -> int:

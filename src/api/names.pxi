@@ -6,10 +6,10 @@ cdef tuple STATUS_NAMES = (
     "rank deficient", "ill-conditioned", "declined",
 )
 cdef tuple ROUTE_NAMES = (
-    None, "lanes", "known factor", "dual", "householder", "plain svd", "sample", "float cholesky",
-    "pivoted qr", "precise cholesky", "unconstrained", "column bounds", "working set",
-    "float active set", "active set", "float band", "precise band", "quick iteration",
-    "float fronts", "precise fronts", "iteration",
+    None, "lanes", "known factor", "dual", "householder", "plain svd", "sample", "lu",
+    "single cholesky", "float cholesky", "pivoted qr", "precise cholesky", "unconstrained",
+    "column bounds", "working set", "float active set", "active set", "float band", "precise band",
+    "quick iteration", "float fronts", "precise fronts", "iteration",
 )
 cdef tuple DEPENDENCE_NAMES = ("full rank", "no columns", "related", "truncated")
 
@@ -18,7 +18,6 @@ ROUTES = ROUTE_NAMES
 # Python's limits take these from here, so that each is set in one place.
 LIMITS = {
     "RANK_TOL": RANK_TOL, "LEAST_RANK_TOL": LEAST_RANK_TOL, "RESCALE_BITS": RESCALE_BITS,
-    "FLOAT_SUMMARY_ERROR": FLOAT_SUMMARY_ERROR,
     "SLOWEST_CONTRACTION": SLOWEST_CONTRACTION, "INFERENCE_CONTRACTION": INFERENCE_CONTRACTION,
     "PACK_COST": PACK_COST, "GRADIENT_COST": GRADIENT_COST, "SPARSE_COST": SPARSE_COST,
     "SMALL_WORK": SMALL_WORK, "SHORT_PASS_WORK": SHORT_PASS_WORK, "TWO_WORD_ROWS": TWO_WORD_ROWS,
@@ -47,8 +46,12 @@ cdef str method_name(const Problem* problem, const Result* result):
         return "minimum-norm"
     if route == PLAIN_SVD:
         return "svd"
+    if route == SQUARE_LU:
+        return "lu"
     if route != DUAL and solved.dependence != FULL_RANK:
         return ("empty", "minimum-norm", "truncated-svd")[solved.dependence - NO_COLUMNS]
+    if route == SINGLE_CHOLESKY:
+        return "cholesky32"
     cdef str name = "cholesky"
     if not solved.factor.R:
         name = "qr" if route == PIVOTED_QR or problem.method == BY_QR else "cholesky64"

@@ -118,9 +118,14 @@ cdef int read_problem(
 cdef inline Py_ssize_t thread_worth(
     const Problem* problem, Py_ssize_t m, Py_ssize_t n, Py_ssize_t k,
 ) noexcept:
-    """The entries that a problem works on. Under constraints each response has a tableau."""
+    """The entries that a problem works on. Under constraints each response has a tableau.
+
+    It is zero if no pass is long enough to be cut in two, as counting the threads takes 2 µs.
+    """
     if problem.constraints and k > 1:
         return m * max(n, k) + k * n * (n + problem.constraints.count)
+    if cholesky_work(max(m, n), min(m, n), GRADIENT_COST * k) < 2 * PIECE_WORK:
+        return 0
     return m * max(n, k)
 
 
@@ -244,6 +249,8 @@ cdef int prepare_extra(
         problem.needs_factor = True
         fields["pairs"] = array = np.empty((source.n, source.k, 2))
         result.precise_x = <dd*>array.data
+    else:
+        problem.exports_factor = True
     return 0
 
 

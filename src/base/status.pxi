@@ -19,5 +19,8 @@ cdef enum:
     ILL_CONDITIONED
     # A route has found that it cannot reach the last digit, and leaves the problem to the next.
     DECLINED
-    # The same, because the matrix looks singular with no gap in its singular values.
+    # The same, with a forecast: the matrix suits a float32 factor; it needs more than a float64
+    # one; or it is singular with no gap in its singular values.
+    LOOKS_EASY
+    LOOKS_ILL
     LOOKS_SINGULAR

@@ -43,11 +43,18 @@ cdef const double CANCELLATION = 1e-13
 # Backward errors, with a margin, of float64 normal equations and of Householder QR.
 cdef const double FLOAT_SUMMARY_ERROR = 100 * 2.0 ** -53
 cdef const double QR_ERROR = 32 * 2.0 ** -53
+# That of LU, before it is multiplied by √n and by the growth of the entries.
+cdef const double LU_ERROR = 4 * 2.0 ** -53
+# That of normal equations whose products are summed in float32, DEPTH at a time.
+cdef const double SINGLE_SUMMARY_ERROR = 32 * 2.0 ** -24
+# Adding and subtracting this rounds the entries of a unit column to multiples of 2⁻⁴⁰.
+cdef const double SINGLE_GRID = 3 * 2.0 ** 11
 # Without refinement a float64 Cholesky factor is refused where κ²u nears 1, as it then hides
 # singularity.
 cdef const double PLAIN_CHOLESKY_COND = 2e7
 # A smaller float64 pivot marks its column as dependent, which refinement then has to confirm.
 cdef const double FLOAT_PIVOT = 1e-11
+cdef const double SINGLE_PIVOT = 4e-4
 
 # The error of a float64 triangle and its SVD along one singular vector, relative to σ_max. A tenth
 # of it is usual.
@@ -124,6 +131,11 @@ cdef enum:
     MOST_COLUMNS = 23000
 
 
-cpdef inline double summary_error(Py_ssize_t n) noexcept nogil:
-    """The relative backward error of a double-double summary of n columns and its factor."""
+cpdef inline double summary_error(Py_ssize_t n, int words=2) noexcept nogil:
+    """The relative backward error of a summary of n columns and its factor.
+
+    With no whole word, its products are formed in float32.
+    """
+    if words < 2:
+        return FLOAT_SUMMARY_ERROR if words else SINGLE_SUMMARY_ERROR
     return TWO_WORD_ERROR + 4 * n * U * U

@@ -21,7 +21,7 @@ cdef enum:
     STRIP_BYTES = 1 << 12
     # A matrix is read by rows if it has this many columns for each response. It is then taken in
     # groups of up to so many bytes, and prefetched at least so far ahead.
-    ROW_MAJOR_COLUMNS = 12
+    ROW_MAJOR_COLUMNS = 16
     ROW_GROUP_BYTES = 1 << 17
     ROW_LEAD_BYTES = 1 << 14
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
@@ -43,6 +43,15 @@ cdef const double FACTOR_COST = 3
 cdef const double FLOAT_SAVING = 0.6
 cdef const double WEIGHTED_FLOAT_SAVING = 1.7
 cdef const double FLOAT_FIXED_COST = 2e6
+cdef const double IN_PLACE_FLOAT_COST = 5e4
+# The tiles on its diagonal waste this much for each entry of A, times the square of the lanes.
+cdef const double FLOAT_TILE_WASTE = 0.07
+# What float32 products save on each term beyond that.
+cdef const double SINGLE_SAVING = 0.14
+# In a pass of refinement over stored arrays, the cost of using an entry for one response, and of
+# reading it. The latter is for each lane, as wider vectors make a term cheaper but not the memory.
+cdef const double READ_COST = 0.5
+cdef const double RESPONSE_COST = 3.3
 
 # A job of less work than this reads its arrays in place, whatever its shape. So does a tall one
 # that is some times longer, if it has few enough columns and responses for each piece of a pass to
@@ -65,6 +74,10 @@ cdef enum:
 
 # Refinement on a float64 Cholesky factor pays while each pass gains two digits (κ ≤ 1e6).
 cdef const double SLOWEST_CONTRACTION = 1e-2
+# Where only the solutions are wanted, this bound is enough, as errors are usually so many times
+# smaller. It is κ ≤ 5e6 in float64, and κ ≤ 360 in float32.
+cdef const double SLOWEST_PLAIN_CONTRACTION = 0.25
+cdef const double USUAL_MARGIN = 50
 # Standard errors from a float64 factor lose κ²u, so inference accepts one up to κ = 100.
 cdef const double INFERENCE_CONTRACTION = 100 * 2.0 ** -53 * 100 ** 2
 # Under constraints each pass factors again, so it has to gain more.
@@ -76,13 +89,24 @@ cdef const double FLOAT_DROPPED_SHARE = 0.1
 # this share, as the factor sees 6 of the 13 digits. In a sample, a greater share says as much.
 cdef const double KEPT_SHARE = 0.4
 cdef const double SAMPLE_KEPT_SHARE = 0.7
-# That sample is every third column, unless a few adjacent ones are well-conditioned. The fixed cost
-# of the first sample is small beside a Gram matrix from this mn² on.
-cdef const double FIRST_SAMPLE_COND = 100
-cdef const double SAMPLED_WORK = 4e7
+# The fixed cost of a sample is small beside a Gram matrix from this mn² on.
+cdef const double SAMPLED_WORK = 2e7
+# A float64 factor is not tried if the forecast of κ is this many times what it can bear.
+cdef const double FORECAST_MARGIN = 2
+# With fewer rows a column than this, a sample of every third column would cost more than 5%. It is
+# then left out if a few adjacent columns have a condition number below the second.
+cdef const double COLUMN_SAMPLE_RATIO = 1.8
+cdef const double PLAIN_SAMPLE_COND = 20
 cdef enum:
     SAMPLE_STEP = 3
-    FIRST_SAMPLE_COLUMNS = 32
+    ADJACENT_COLUMNS = 32
+    # From this many rows a column on, a sample can afford to have all the columns.
+    ROW_SAMPLE_RATIO = 32
+    # It then tests so many of the columns that its factor has dropped.
+    TESTED_COLUMNS = 4
+    # LU is quicker than the normal equations from this order on, plus so much for each response.
+    LEAST_LU_ORDER = 128
+    LU_ORDER_PER_RESPONSE = 32
     # The passes that the SVD's own factor takes for a response, beyond those of a precise one.
     SEMINORMAL_PASSES = 4
     # Up to this many rows a column, pivoting the rows is as quick as reducing them first.

@@ -1,8 +1,43 @@
-# The extreme singular values of a triangle, by the power method.
+# The extreme singular values of a matrix, by the power method.
 
 cdef inline uint32_t next_random(uint32_t* state) noexcept nogil:
     state[0] = state[0] * 1664525u + 1013904223u
     return state[0]
+
+
+cdef inline double random_entry(uint32_t* state) noexcept nogil:
+    """An entry of a start that has no structure for the data to share."""
+    next_random(state)
+    return <int32_t>state[0] / 2.0 ** 31 + (-0.5 if state[0] >> 31 else 0.5)
+
+
+cdef double* power_start(Workspace* memory, Py_ssize_t n) except NULL nogil:
+    cdef double* x = take_doubles(memory, n)
+    cdef uint32_t state = 1
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = random_entry(&state)
+    return x
+
+
+cdef double estimate_largest(Workspace* memory, Matrix M) except -1 nogil:
+    """σ_max from below, for a matrix whose rows have length 1."""
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t i, n = M.columns
+    cdef double* x = power_start(memory, n)
+    cdef double* y = take_doubles(memory, n)
+    cdef double product, before = 1
+    for _ in range(POWER_STEPS):
+        memset(y, 0, n * sizeof(double))
+        before = 0
+        for i in range(M.rows):
+            product = dot(row_of(M, i), x, n)
+            before += product * product
+            add_scaled(y, product, row_of(M, i), n)
+        x, y = y, x
+    product = dot(x, x, n)
+    rewind(memory, mark)
+    return sqrt(product / before) if product > before else 1
 
 
 cdef void estimate_extremes(
@@ -20,8 +55,7 @@ cdef void estimate_extremes(
     cdef Py_ssize_t i, j
     cdef uint32_t state = 1
     for i in range(n):
-        next_random(&state)  # A start with no structure for the data to share.
-        x[i] = y[i] = constant(T[0], <int32_t>state / 2.0 ** 31 + (-0.5 if state >> 31 else 0.5))
+        x[i] = y[i] = constant(T[0], random_entry(&state))
         inverse[i] = constant(T[0], 1) / T[i * ld + i]
     for _ in range(POWER_STEPS):
         for i in range(n):  # x = Tx and y = T⁻ᵀy

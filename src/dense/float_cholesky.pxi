@@ -56,10 +56,13 @@ ctypedef struct PanelStep:
     Py_ssize_t first
     const double* finished  # that panel, packed
     double* next  # room for the one at `first`
+    double least_pivot
 
 
-cdef void factor_panel(Matrix T, Py_ssize_t first, double* packed) noexcept nogil:
-    """Finish the panel at row `first`, and pack it. A pivot below FLOAT_PIVOT gives a zero row."""
+cdef void factor_panel(
+    Matrix T, Py_ssize_t first, double* packed, double least_pivot,
+) noexcept nogil:
+    """Finish the panel at row `first`, and pack it. A pivot below the least gives a zero row."""
     cdef Py_ssize_t top, i, j, p, n = T.rows, height = min(<Py_ssize_t>FLOAT_PANEL_ROWS, n - first)
     cdef double factor
     cdef double* row
@@ -73,7 +76,7 @@ cdef void factor_panel(Matrix T, Py_ssize_t first, double* packed) noexcept nogi
                 above, factor = row_of(T, p), row_of(T, p)[i]
                 for j in range(i, n):
                     row[j] = row[j] - factor * above[j]
-            factor = 1 / sqrt(row[i]) if row[i] > FLOAT_PIVOT else 0
+            factor = 1 / sqrt(row[i]) if row[i] > least_pivot else 0
             for j in range(i, n):
                 row[j] *= factor
             for j from top - top % STRIP <= j < n by STRIP:
@@ -89,25 +92,31 @@ cdef void update_panel(void* context, Py_ssize_t piece, Py_ssize_t worker) noexc
         for i from first <= i < min(last, j + STRIP) by LANES:
             subtract_outer(step.T.data, n, step.finished, FLOAT_PANEL_ROWS, FLOAT_PANEL_ROWS, i, j)
     if piece == 0:
-        factor_panel(step.T, first, step.next)
+        factor_panel(step.T, first, step.next, step.least_pivot)
 
 
-cdef int factorize_floats(Workspace* memory, Py_ssize_t threads, Matrix T) except -1 nogil:
+cdef inline Py_ssize_t panel_workers(Py_ssize_t threads, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t workers = min(threads, n // FLOAT_PANEL_ROWS - 1)
+    return start_workers(workers) if workers > 1 else 1
+
+
+cdef int factorize_floats(
+    Workspace* memory, Py_ssize_t threads, Matrix T, double least_pivot,
+) except -1 nogil:
     """Overwrite the upper triangle of T, whose order is a multiple of STRIP, with its factor.
 
     The method is right-looking with look-ahead, and takes n³/6 multiply-adds.
     """
     cdef Workspace mark = memory[0]
     cdef Py_ssize_t first, pieces, n = T.rows, size = n * min(n, <Py_ssize_t>FLOAT_PANEL_ROWS)
-    cdef Py_ssize_t workers = min(threads, n // FLOAT_PANEL_ROWS - 1)
+    cdef Py_ssize_t workers = panel_workers(threads, n)
     cdef double* finished = take_doubles(memory, size)
     cdef double* spare = take_doubles(memory, size)
     cdef double work = 0
     cdef PanelStep step
-    workers = start_workers(workers) if workers > 1 else 1
-    factor_panel(T, 0, finished)
+    factor_panel(T, 0, finished, least_pivot)
     for first from FLOAT_PANEL_ROWS <= first < n by FLOAT_PANEL_ROWS:
-        step = PanelStep(T, first, finished, spare)
+        step = PanelStep(T, first, finished, spare, least_pivot)
         pieces = count_tasks(n - first, FLOAT_PANEL_ROWS)
         run_pieces(update_panel, &step, pieces, min(workers, pieces))
         finished, spare = spare, finished

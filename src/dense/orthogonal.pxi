@@ -69,6 +69,12 @@ cdef inline void add_scaled(double* y, double alpha, const double* x, Py_ssize_t
         y[j] = fma(alpha, x[j], y[j])
 
 
+cdef inline void scale_doubles(double* x, double alpha, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        x[j] *= alpha
+
+
 cdef inline double length_of(const double* x, Py_ssize_t n) noexcept nogil:
     return lapack.nrm2(n, <double*>x)
 

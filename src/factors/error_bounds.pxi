@@ -61,6 +61,15 @@ cdef inline double householder_error(double scale, double cond, double rss) noex
     return QR_ERROR * (scale + cond * sqrt(rss))
 
 
+cdef inline double lu_error(Py_ssize_t n, double growth) noexcept nogil:
+    """The backward error of LU, where `growth` is the length of the longest column of U.
+
+    The worst case is n·u·|L||U| (Higham 2002, theorem 9.3), but independent roundings leave √n in
+    the place of n (Higham and Mary 2019). If this were too small, refinement would stall.
+    """
+    return LU_ERROR * sqrt(n) * growth
+
+
 cdef void assess(
     const pair* Z, Py_ssize_t ldz, const pair* X, Py_ssize_t n, Py_ssize_t k, const pair* squares,
     const dd* ridge, const word* norms, word smallest, word largest, double epsilon, quality* out,

@@ -11,7 +11,7 @@ ctypedef struct Factor:
     Py_ssize_t ld
     double smallest, largest  # estimates of the extreme singular values, NaN after a breakdown
     double contraction  # a bound on the factor by which a solve shrinks the energy error
-    # A sparse factor or an iteration has no triangle, and solves for one response with this.
+    # A factor with no triangle, such as LU or a sparse one, solves for one response with this.
     int (*apply)(Workspace*, void* state, dd* X) except -1 nogil
     void* state
 
@@ -66,13 +66,16 @@ cdef int factor_precisely(
 
 
 cdef int factor_in_floats(
-    Workspace* memory, Threads threads, Gram G, const dd* penalty, bint by_lapack,
+    Workspace* memory, Threads threads, const Summary* summary, const dd* penalty, bint by_lapack,
     Py_ssize_t* kept, Factor* out,
 ) except -1 nogil:
     """Cholesky in float64, of the `kept` columns: those that do not seem to depend on others.
 
     LAPACK's factor keeps them all, or breaks down.
     """
+    cdef Gram G = summary.G
+    cdef double error = max(summary.error, FLOAT_SUMMARY_ERROR)
+    cdef double least_pivot = FLOAT_PIVOT if error < SINGLE_SUMMARY_ERROR else SINGLE_PIVOT
     cdef Py_ssize_t i, j, r = 0, n = G.n, size = round_up(n, STRIP)
     cdef double* norms = take_doubles(memory, n)
     cdef double* inverse = take_doubles(memory, n)
@@ -95,7 +98,7 @@ cdef int factor_in_floats(
     if by_lapack:
         exists = lapack.potrf_lower(n, T.data, size) == 0
     else:
-        factorize_floats(memory, threads.count, T)
+        factorize_floats(memory, threads.count, T, least_pivot)
 
     for j in range(n):
         if by_lapack or row_of(T, j)[j] != 0:
@@ -108,7 +111,7 @@ cdef int factor_in_floats(
     out[0] = Factor(r, norms, Matrix(T.data, r, r, size), NULL, 0, NAN, NAN, INFINITY, NULL, NULL)
     if r and exists:
         estimate_triangle(memory, out.triangle, &out.smallest, &out.largest)
-        out.contraction = FLOAT_SUMMARY_ERROR * condition_of(out) ** 2
+        out.contraction = error * condition_of(out) ** 2
     return 0
 
 
@@ -117,7 +120,7 @@ cdef int apply_factor(
 ) except -1 nogil:
     """Overwrite X, n × k, with the factor's approximation to (AᵀWA + penalty)⁻¹X."""
     if factor.apply:
-        return factor.apply(memory, factor.state, X)
+        return apply_by_columns(memory, factor, X, k)
     if factor.R:
         return substitute_columns(threads, factor, X, k, True, True)
     cdef Workspace mark = memory[0]
@@ -131,6 +134,42 @@ cdef int apply_factor(
     from_unit_columns(factor, columns, k, X)
     rewind(memory, mark)
     return 0
+
+
+cdef int apply_by_columns(
+    Workspace* memory, const Factor* factor, dd* X, Py_ssize_t k,
+) except -1 nogil:
+    if k == 1:
+        return factor.apply(memory, factor.state, X)
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t c
+    cdef dd* column = take_pairs(memory, factor.n)
+    for c in range(k):
+        copy_pairs(column, 1, X + c, k, factor.n, 1)
+        factor.apply(memory, factor.state, column)
+        copy_pairs(X + c, k, column, 1, factor.n, 1)
+    rewind(memory, mark)
+    return 0
+
+
+cdef double estimate_smallest(Workspace* memory, const Factor* factor) except? -1 nogil:
+    """σ_min from above, by the power method on `apply`. A singular matrix gives 0 or NaN."""
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t j, n = factor.n
+    cdef double* x = power_start(memory, n)
+    cdef dd* y = take_pairs(memory, n)
+    cdef double before = 1, after = 1
+    for _ in range(POWER_STEPS):
+        for j in range(n):
+            y[j] = dd(x[j] * factor.norms[j], 0)
+        factor.apply(memory, factor.state, y)
+        before = 0
+        for j in range(n):
+            before += x[j] * (y[j].hi * factor.norms[j])
+            x[j] = y[j].hi * factor.norms[j]
+        after = dot(x, x, n)
+    rewind(memory, mark)
+    return lesser(1.0, sqrt(before / after))
 
 
 cdef void from_unit_columns(

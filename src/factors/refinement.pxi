@@ -44,6 +44,14 @@ cdef inline bint is_final(const Quality* quality) noexcept nogil:
     return quality.error_excess <= 0 and quality.rss_excess <= 0
 
 
+cdef bint has_last_digits(const Estimate* estimate, const Factor* factor) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(estimate.k):
+        if not estimate.quality[c].error <= U * factor.smallest * estimate.quality[c].size:
+            return False
+    return True
+
+
 cdef int estimate_from_summary(
     Workspace* memory, const Equations* equations, const Summary* summary, Estimate* out,
 ) except -1 nogil:
@@ -63,8 +71,8 @@ cdef int estimate_from_summary(
     for c in range(k):
         out.quality[c].size = unit_length(out.X + c, n, k, factor.norms)
         out.quality[c].error = normal_equations_error(
-            FLOAT_SUMMARY_ERROR, factor.largest * out.quality[c].size + sqrt(squares[c].hi),
-            condition_of(factor),
+            max(summary.error, FLOAT_SUMMARY_ERROR),
+            factor.largest * out.quality[c].size + sqrt(squares[c].hi), condition_of(factor),
         )
     return 0
 
@@ -262,7 +270,7 @@ cdef double energy_goal(
     cdef Py_ssize_t n = estimate.n, k = estimate.k
     cdef double* size = &estimate.quality[c].size
     cdef double error
-    if factor.apply:  # Among so many coefficients some are tiny, so the goal is in the norm alone.
+    if equations.source.sparse:  # Some of so many coefficients are tiny, so only the norm counts.
         size[0] = unit_length(estimate.X + c, n, k, factor.norms)
         error = SPARSE_ERROR * size[0]
     else:

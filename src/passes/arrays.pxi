@@ -65,7 +65,9 @@ cdef int array_summary(
     if source.m > TWO_WORD_ROWS:
         out.error *= <double>source.m / TWO_WORD_ROWS
     cdef Workspace mark = memory[0]
-    cdef Reader* reader = read_source(memory, source, NULL, summary_depth(n, columns))
+    cdef Reader* reader = read_source(memory, source, NULL, summary_depth(n, columns, words))
+    if words == HALF_WORD:
+        use_singles(memory, reader)
     cdef bint good = sum_gram(memory, reader, source.threads.count, out.G, out.squares)
     if not good:  # One thread alone can move the exponents as it goes.
         clear_sums(reader, out.G, out.squares)

@@ -29,25 +29,19 @@ cdef void add_gradient(
     cdef Residual* weighted = &wr if reader.weighted else &r
     cdef Block A, b
     cdef Py_ssize_t c, j, v
-    cdef vec size, small, norm
-    cdef const vec* norms = reader.norms
-    cdef Single* one = NULL
-    cdef HalfTile* several = NULL
-    cdef FullTile* full = NULL
+    cdef vec size, norm
     cdef vec* total
-    cdef Ahead idle = Ahead(<char*>&r, 0)
     wr.short = False
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
         start += load_exactly(reader, start, n)
         A = reader.inputs
-        spread_prefetch(reader, k * (1 + (n // HALF + n % HALF if words == 2 else n)))
         for c in range(k):
             b = from_column(reader.block, n + c)
             if X or b.low or reader.weighted:
                 form_residual(
                     A, n if X else 0, &b if reader.columns > n else NULL, X + c if X else X, k, &r,
-                    norms if words == 2 else NULL,
+                    reader.norms if words == 2 else NULL, reader,
                 )
             else:
                 memcpy(r.hi, b.hi, round_up(b.count, UNROLL) * sizeof(vec))
@@ -60,43 +54,9 @@ cdef void add_gradient(
                     weigh_words(
                         reader.weights.hi[v], reader.weights.lo[v], &wr.hi[v], &wr.mid[v], &wr.lo[v]
                     )
-            total, j = lanes + c * (n + 1) * 3, 0
-            while HALF < UNROLL and words == 2 and j + LANES <= n:  # Fewer sums would wait.
-                add_dots(
-                    full, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                    A.count, size, next_ahead(reader),
-                )
-                j += LANES
-            while j + HALF <= n:
-                if words == 2:
-                    add_dots(
-                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, next_ahead(reader),
-                    )
-                else:
-                    add_exact_dots(
-                        several, total + 3 * j, A.hi + j * A.stride, A.stride, norms + j, weighted,
-                        A.count, size, reader,
-                    )
-                j += HALF
-            for j in range(j, n):
-                if words == 2:
-                    add_dots(
-                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
-                        size, next_ahead(reader),
-                    )
-                else:
-                    add_exact_dots(
-                        one, total + 3 * j, A.hi + j * A.stride, 0, norms + j, weighted, A.count,
-                        size, reader,
-                    )
-            small = splat(2 * U) * size
-            for j in range(n if A.low else 0):
-                add_dots(
-                    one, total + 3 * j, A.lo + j * A.stride, 0, norms + j, weighted, A.count, small,
-                    idle,
-                )
-            add_square(total + 3 * n, &r, weighted, A.count, norm, size, next_ahead(reader))
+            total = lanes + c * (n + 1) * 3
+            add_column_dots(A, n, reader.norms, weighted, size, words, reader, total)
+            add_square(total + 3 * n, &r, weighted, A.count, norm, size)
     for c in range(k):
         for j from 0 <= j <= n by LANES:
             add_lanes(sums + (j * k + c) * 3, 3 * k, lanes + (c * (n + 1) + j) * 3, n + 1 - j)
@@ -123,7 +83,7 @@ cdef inline void form_loaded_residual(
             reader.panels, start, rows, b, solutions.arranged + c * row_vectors(n), r
         )
     else:
-        form_residual(reader.block, n, b, solutions.X + c, solutions.k, r, NULL)
+        form_residual(reader.block, n, b, solutions.X + c, solutions.k, r, NULL, reader)
 
 
 cdef void write_residuals(

@@ -188,12 +188,12 @@ cdef inline Py_ssize_t residual_depth(Py_ssize_t n, Py_ssize_t k) noexcept nogil
     return cached_depth(n + 1, NEAR_CACHE if k > 2 else CACHE)
 
 
-def summarize_unscaled(chunk, G, squares, exponents, Py_ssize_t threads):
+def summarize_unscaled(chunk, G, squares, exponents, int words, Py_ssize_t threads):
     """Set the summary of a dense chunk; return False if it needs scaling or is not finite."""
     cdef Gram gram = as_gram(G)
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Workspace* memory = &scratch.memory
-    cdef Reader* reader = read(memory, chunk, exponents, summary_depth(gram.n, gram.columns))
+    cdef Reader* reader = read_for_summary(memory, chunk, exponents, gram, words)
     cdef dd* totals = <dd*>doubles(squares, 2 * gram.columns)
     cdef bint good
     with nogil:

@@ -1,8 +1,8 @@
 # Reading a chunk of rows block by block: packed, weighted, scaled and checked.
 
 cdef enum:
-    # The most bytes that one tile of a kernel prefetches: a vector for each step of its loop.
-    SEGMENT = DEPTH * LANES * 8
+    # The precision of a Gram matrix whose products are formed in float32, as a number of words.
+    HALF_WORD = 0
 
 ctypedef struct Ahead:
     # Step v of a tile's loop prefetches the address start + v·pace.
@@ -23,12 +23,15 @@ ctypedef struct Reader:
     Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
     bint rounds  # whether those factors give the block a low word
     vec* norms  # of the block's columns, lane by lane
+    double* units  # if its products are formed in float32, what each column is divided by
     int* exponents
     double* seen  # each column's sum of squares so far
     bint rescaled  # whether the last block changed an exponent
 
-    char** ahead  # segments of the next block that are still to be prefetched
-    Py_ssize_t ahead_count, ahead_done, pace
+    # The memory of the next block, in segments of `depth` vectors; the place up to which it has
+    # been prefetched; and the bytes to prefetch at each step of a tile.
+    char** ahead
+    Py_ssize_t ahead_count, ahead_index, ahead_offset, pace
 
 
 cdef Reader* open_reader(
@@ -61,6 +64,11 @@ cdef Reader* open_reader(
     return reader
 
 
+cdef inline int use_singles(Workspace* memory, Reader* reader) except -1 nogil:
+    reader.units = <double*>take_zeros(memory, (reader.columns + LANES) * sizeof(double))
+    return 0
+
+
 cdef Reader* copy_reader(Workspace* memory, const Reader* reader) except NULL nogil:
     """Another cursor over the same panels, with the same exponents."""
     cdef Reader* other = open_reader(
@@ -69,6 +77,8 @@ cdef Reader* copy_reader(Workspace* memory, const Reader* reader) except NULL no
         reader.columns, reader.depth,
     )
     memcpy(other.exponents, reader.exponents, reader.columns * sizeof(int))
+    if reader.units:
+        use_singles(memory, other)
     return other
 
 
@@ -77,6 +87,12 @@ cdef Py_ssize_t fetch_block(Reader* reader, Py_ssize_t start, Py_ssize_t j=0) no
 
     The first panel is left out if `j` is its width.
     """
+    cdef Py_ssize_t rows = pack_block(reader, start, j)
+    plan_prefetch(reader, start + rows)
+    return rows
+
+
+cdef Py_ssize_t pack_block(Reader* reader, Py_ssize_t start, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t p, rows = min(reader.depth * LANES, reader.rows - start)
     cdef Panel* panel
     reader.block.count = reader.weights.count = round_up(rows, LANES) // LANES
@@ -97,7 +113,6 @@ cdef Py_ssize_t fetch_block(Reader* reader, Py_ssize_t start, Py_ssize_t j=0) no
         clear(reader.weights, 2, rows // LANES)
         pack(panel, panel.data + start * panel.row_step, rows, reader.weights, NULL)
         reader.rounds = take_roots(reader.weights)
-    plan_prefetch(reader, start + rows)
     return rows
 
 
@@ -190,7 +205,7 @@ cdef Py_ssize_t load_weighted(Reader* reader, Py_ssize_t start) noexcept nogil:
 
 cdef Py_ssize_t load_responses(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     """The same without weights, for all but the n columns of the first panel."""
-    cdef Py_ssize_t j, rows = fetch_block(reader, start, n)
+    cdef Py_ssize_t j, rows = pack_block(reader, start, n)
     for j in range(n, reader.columns):
         scale(from_column(reader.block, j), reader.exponents[j])
     return rows
@@ -239,32 +254,51 @@ cdef bint choose_exponent(Reader* reader, Py_ssize_t j) noexcept nogil:
 cdef void plan_prefetch(Reader* reader, Py_ssize_t start) noexcept nogil:
     """List the memory of the block at `start`, for the kernel to ask for as it computes."""
     cdef Py_ssize_t p, j, step, count, rows = min(reader.depth * LANES, reader.rows - start)
+    cdef Py_ssize_t listed = 0, segment = reader.depth * sizeof(vec)
     cdef Panel* panel
-    reader.ahead_count = reader.ahead_done = 0
     for p in range(reader.panel_count if rows else 0):
         panel = &reader.panels[p]
         step, count = panel.column_step, panel.columns
         if 0 <= step < panel.row_step <= 2 * count * <Py_ssize_t>sizeof(double):
-            step, count = SEGMENT, round_up(rows * panel.row_step, SEGMENT) // SEGMENT
-        for j in range(min(count, reader.columns - reader.ahead_count)):
-            reader.ahead[reader.ahead_count] = panel.data + start * panel.row_step + j * step
-            reader.ahead_count += 1
+            step, count = segment, count_tasks(rows * panel.row_step, segment)
+        count = min(count, reader.columns - listed)
+        for j in range(count):
+            reader.ahead[listed + j] = panel.data + start * panel.row_step + j * step
+        listed += count
+    reader.ahead_count, reader.ahead_index, reader.ahead_offset = listed, 0, 0
 
 
 cdef inline void spread_prefetch(Reader* reader, Py_ssize_t tiles) noexcept nogil:
     """Prefetch evenly over this many tiles. The processor drops requests that come too fast."""
     reader.pace = sizeof(vec)
-    cdef Py_ssize_t wanted = reader.ahead_count * sizeof(vec)
+    cdef Py_ssize_t wanted = reader.ahead_count * sizeof(vec) * count_tasks(reader.depth, DEPTH)
     while reader.pace > 1 and tiles * reader.pace >= 2 * wanted:
         reader.pace //= 2
 
 
+cdef inline char* advance_prefetch(Reader* reader, Py_ssize_t size) noexcept nogil:
+    """The next so many bytes to prefetch, or null if there are no more."""
+    if reader.ahead_index >= reader.ahead_count:
+        return NULL
+    cdef char* start = reader.ahead[reader.ahead_index] + reader.ahead_offset
+    reader.ahead_offset += size
+    if reader.ahead_offset >= reader.depth * <Py_ssize_t>sizeof(vec):
+        reader.ahead_index, reader.ahead_offset = reader.ahead_index + 1, 0
+    return start
+
+
 cdef inline Ahead next_ahead(Reader* reader) noexcept nogil:
-    cdef size_t done = reader.ahead_done
-    if done >= <size_t>reader.ahead_count * SEGMENT:
-        return Ahead(<char*>reader.block.hi, 0)
-    reader.ahead_done += DEPTH * reader.pace
-    return Ahead(reader.ahead[done // SEGMENT] + done % SEGMENT, reader.pace)
+    """What the next tile of a Gram matrix prefetches, in up to DEPTH steps."""
+    cdef char* start = advance_prefetch(reader, min(reader.depth, <Py_ssize_t>DEPTH) * reader.pace)
+    return Ahead(start, reader.pace) if start else Ahead(<char*>reader.block.hi, 0)
+
+
+cdef inline void prefetch_step(Reader* reader) noexcept nogil:
+    """Prefetch beside a step over UNROLL vectors, so that two sweeps cover the next block."""
+    cdef Py_ssize_t line, size = UNROLL * sizeof(vec) // 2
+    cdef char* start = advance_prefetch(reader, size) if reader else NULL
+    for line from 0 <= line < (size if start else 0) by 64:
+        prefetch(start + line)
 
 
 cdef inline vec power(int exponent) noexcept nogil:

@@ -7,6 +7,13 @@ ctypedef struct Residual:
     vec lo[DEPTH]
     bint short  # whether hi is all that it has
 
+ctypedef struct Quartet:
+    ddv sums[UNROLL]
+
+ctypedef fused dot_columns:
+    Quartet
+    Single
+
 
 cdef inline void set_difference(Residual* r, Py_ssize_t v, vec b, ddv product) noexcept nogil:
     """Set vector v of r to b − product, exactly."""
@@ -19,11 +26,12 @@ cdef inline void set_difference(Residual* r, Py_ssize_t v, vec b, ddv product) n
 
 cdef void form_residual(
     Block A, Py_ssize_t n, const Block* b, const pair* x, Py_ssize_t step, Residual* r,
-    const vec* norms,
+    const vec* norms, Reader* ahead=NULL,
 ) noexcept nogil:
     """r = b − Ax with an error near n·u²·|A||x|, however large b is. A null b is zero.
 
     Given the columns' `norms`, it is quicker, and the error is relative to those instead of to |A|.
+    Meanwhile the next block of the reader `ahead` is prefetched.
     """
     cdef vec offset[UNROLL]
     cdef ddv s[UNROLL]
@@ -40,6 +48,7 @@ cdef void form_residual(
         for j in range(0 if norms else n):
             a = A.hi + j * A.stride + v
             xj = spread(x[j * step])
+            prefetch_step(ahead)
             for u in range(UNROLL):
                 offset[u] = vfma(vabs(a[u]), vabs(xj.hi), offset[u])
         for u in range(UNROLL):
@@ -48,6 +57,7 @@ cdef void form_residual(
         for j in range(n):
             a = A.hi + j * A.stride + v
             xj = spread(x[j * step])
+            prefetch_step(ahead)
             for u in range(UNROLL):
                 add_long_product(&s[u], vhold(a[u]), xj)
         for j in range(n if A.low else 0):
@@ -76,14 +86,14 @@ cdef inline void add_exactly(ddv* s, vec a) noexcept nogil:
 
 
 cdef inline void add_dots(
-    tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
-    Py_ssize_t count, vec size, Ahead ahead,
+    dot_columns* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms,
+    const Residual* r, Py_ssize_t count, vec size, Reader* ahead,
 ) noexcept nogil:
     """Add aᵀr in two words to totals of three, for adjacent columns, given size ≥ ‖r‖ by lane."""
-    cdef Py_ssize_t v, c, u, columns = sizeof(tile) // sizeof(ddv)
-    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # as in `dot_tile`
+    cdef Py_ssize_t v, c, u, columns = sizeof(dot_columns) // sizeof(ddv)
+    cdef Py_ssize_t chains = UNROLL if dot_columns is Single else 1  # as in `dot_tile`
     cdef bint short = r.short
-    cdef ddv s[LANES][UNROLL]
+    cdef ddv s[UNROLL][UNROLL]
     cdef ddv total
     cdef vec entry
     size = splat(3) * size
@@ -91,8 +101,8 @@ cdef inline void add_dots(
         for u in range(chains):
             s[c][u] = ddv(size * norms[c], splat(0))
     for v from 0 <= v < count by chains:
+        prefetch_step(ahead)
         for u in range(chains):
-            prefetch(ahead.start + (v + u) * ahead.pace)
             for c in range(columns):
                 entry = vhold(a[c * stride + v + u])
                 if short:
@@ -105,25 +115,23 @@ cdef inline void add_dots(
 
 
 cdef inline void add_exact_dots(
-    tile* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms, const Residual* r,
-    Py_ssize_t count, vec size, Reader* reader,
+    dot_columns* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms,
+    const Residual* r, Py_ssize_t count, vec size, Reader* ahead,
 ) noexcept nogil:
     """The same in three words.
 
     What the first offset sum rounds off is summed exactly above a second offset.
     """
-    cdef Py_ssize_t v, c, columns = sizeof(tile) // sizeof(ddv)
-    cdef vec s[LANES]
-    cdef ddv rest[LANES]
+    cdef Py_ssize_t v, c, columns = sizeof(dot_columns) // sizeof(ddv)
+    cdef vec s[UNROLL]
+    cdef ddv rest[UNROLL]
     cdef vec entry, t, p, second = splat(24 * DEPTH * U) * size
-    cdef Ahead ahead[LANES]
     size = splat(3) * size
     for c in range(columns):
-        ahead[c] = next_ahead(reader)
         s[c], rest[c] = size * norms[c], ddv(second * norms[c], splat(0))
     for v in range(count):
+        prefetch_step(ahead)
         for c in range(columns):
-            prefetch(ahead[c].start + v * ahead[c].pace)
             entry = vhold(a[c * stride + v])
             p = entry * r.hi[v]
             t = s[c] + p
@@ -136,17 +144,44 @@ cdef inline void add_exact_dots(
         add_words(totals + 3 * c, s[c] - size * norms[c], rest[c].hi, rest[c].lo)
 
 
+cdef inline void add_column_dots(
+    Block A, Py_ssize_t n, const vec* norms, const Residual* r, vec size, int words,
+    Reader* ahead, vec* totals,
+) noexcept nogil:
+    """Add Aᵀr in so many words, for four columns at a time to hide the latency."""
+    cdef Py_ssize_t j, done = n - n % UNROLL
+    cdef Single* one = NULL
+    cdef Quartet* four = NULL
+    for j from 0 <= j < done by UNROLL:
+        add_tile_dots(four, A, j, norms, r, size, words, ahead, totals)
+    for j in range(done, n):
+        add_tile_dots(one, A, j, norms, r, size, words, ahead, totals)
+    for j in range(n if A.low else 0):
+        add_dots(
+            one, totals + 3 * j, A.lo + j * A.stride, 0, norms + j, r, A.count, splat(2 * U) * size,
+            NULL,
+        )
+
+
+cdef inline void add_tile_dots(
+    dot_columns* width, Block A, Py_ssize_t j, const vec* norms, const Residual* r, vec size,
+    int words, Reader* ahead, vec* totals,
+) noexcept nogil:
+    cdef const vec* a = A.hi + j * A.stride
+    if words == 2:
+        add_dots(width, totals + 3 * j, a, A.stride, norms + j, r, A.count, size, ahead)
+    else:
+        add_exact_dots(width, totals + 3 * j, a, A.stride, norms + j, r, A.count, size, ahead)
+
+
 cdef inline void add_square(
     vec* total, const Residual* r, const Residual* weighted, Py_ssize_t count, vec norm, vec size,
-    Ahead ahead,
 ) noexcept nogil:
     """Add rᵀWr to a total of three words, given ‖r‖ and size ≥ ‖Wr‖ by lane."""
     cdef Single* one = NULL
-    add_dots(one, total, r.hi, 0, &norm, weighted, count, size, ahead)
+    add_dots(one, total, r.hi, 0, &norm, weighted, count, size, NULL)
     if not r.short:
-        add_dots(
-            one, total, r.mid, 0, &norm, weighted, count, splat(2 * U) * size, Ahead(<char*>r, 0)
-        )
+        add_dots(one, total, r.mid, 0, &norm, weighted, count, splat(2 * U) * size, NULL)
 
 
 cdef void add_lanes(

@@ -223,7 +223,7 @@ cdef void add_range_gradient(
                 kind, span, vectors - 1, 1, norms, <double*>r.hi,
                 NULL if r.short else <double*>r.mid, size, totals,
             )
-        add_square(totals + 3 * vectors, &r, &r, count, norm, norm, Ahead(<char*>&r, 0))
+        add_square(totals + 3 * vectors, &r, &r, count, norm, norm)
 
 
 cdef void add_row_major_gradient(

@@ -11,7 +11,7 @@ cdef enum:
 cdef struct Source
 
 ctypedef struct Passes:
-    # The summary, in at least so many words. The status is SOLVED or NOT_FINITE.
+    # The summary, in at least so many words, or HALF_WORD. The status is SOLVED or NOT_FINITE.
     int (*summarize)(Workspace*, const Source*, int words, Summary* out) except -1 nogil
 
     # AᵀWr above rᵀWr, (n + 1) × k × 3, for r = b − AX and products good to so many words. A null X

@@ -13,10 +13,11 @@ cdef inline int new_summary(
     Workspace* memory, Py_ssize_t n, Py_ssize_t columns, int words, Summary* out,
 ) except -1 nogil:
     """Take room for a summary, with exponents of zero."""
-    out.G = Gram(take_doubles(memory, n * columns * words), n, columns, words, 0, 1)
+    cdef int stored = max(words, 1)
+    out.G = Gram(take_doubles(memory, n * columns * stored), n, columns, stored, 0, 1)
     out.squares = take_pairs(memory, columns)
     out.exponents = <int*>take_zeros(memory, columns * sizeof(int))
-    out.error = FLOAT_SUMMARY_ERROR if words == 1 else summary_error(n)
+    out.error = summary_error(n, words)
     return 0
 
 

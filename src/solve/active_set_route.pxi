@@ -66,7 +66,7 @@ cdef int measure_spectrum(
     result.rank, factor.smallest, factor.largest = n, 1, 1
     if in_floats:
         factor_in_floats(
-            memory, source.threads, summary.G, job.penalty, False, take_indices(memory, n), &factor
+            memory, source.threads, summary, job.penalty, False, take_indices(memory, n), &factor
         )
         if factor.n < n or not factor.contraction < ACTIVE_SET_CONTRACTION:
             return DECLINED

@@ -53,7 +53,8 @@ cdef int solve_on_columns(
     """Solve a problem whose columns depend on the first r of `order`, whose factor may be known.
 
     The other columns are fitted as further responses. That shows a misfit which is too small for a
-    triangle, and if it closes the gap the status is DECLINED.
+    triangle, and if it closes the gap the status is DECLINED, with all the fits in `out.basic`. So
+    it is if a given `factor`, which cannot have judged the rank, has dropped too much.
     """
     cdef Py_ssize_t j, n = source.n, d = n - r, k = source.k
     cdef Py_ssize_t* chosen = index_range(memory, 0, n + k)
@@ -85,6 +86,9 @@ cdef int solve_on_columns(
 
     cdef Regressions regressions = Regressions(&part, &equations, &fits)
     cdef double* misfit = measure_misfit(memory, regressions, d)
+    out.basic = fits
+    if factor and length_of(misfit, d) > least_tolerance(problem.tolerance, 1):
+        return DECLINED
     if not misfit_confirms_gap(memory, &out.factor, problem.tolerance, order, misfit, d):
         return DECLINED
     out.relations = Relations(r, d, NULL, order, summary.exponents, problem.free, misfit, 0, 0)

@@ -5,8 +5,8 @@
 # docs/development.md shows `make_plan` as a table.
 
 cdef enum Condition:
-    # When a step is taken. The others wait for an earlier route to say LOOKS_SINGULAR.
-    ALWAYS, UNLESS_SINGULAR, IF_SINGULAR
+    # When a step is taken. All but the first depend on the worst forecast of the earlier routes.
+    ALWAYS, IF_EASY, UNLESS_ILL, UNLESS_SINGULAR, IF_SINGULAR
 
 cdef enum:
     MOST_STEPS = 8
@@ -27,7 +27,6 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
     cdef bint is_default = method == AUTOMATIC and problem.refine
     cdef bint is_wide = has_rows(source) and m < n
     cdef bint can_refine = has_rows(source) and problem.refine and n > 0
-    cdef bint qr_pays, in_floats
     plan.count = 0
 
     if source.sparse:
@@ -43,7 +42,7 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
                 add_step(plan, WORKING_SET)
                 return
         if can_refine and not is_wide:
-            if takes(FLOAT_ACTIVE_SET, floats_pay(source, 2 * source.k)):
+            if takes(FLOAT_ACTIVE_SET, floats_pay(problem, source)):
                 add_step(plan, FLOAT_ACTIVE_SET)
         add_step(plan, ACTIVE_SET)
         return
@@ -79,17 +78,36 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
     elif can_refine and forced_route == PIVOTED_QR and not source.noise:
         add_step(plan, PIVOTED_QR)
     elif can_refine and problem.slowest:
-        in_floats = takes(FLOAT_CHOLESKY, floats_pay(source, source.k + problem.later_responses))
-        # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
-        qr_pays = in_floats and not (is_narrow(source) or source.noise)
-        qr_pays &= not needs_precise_factor(problem)
-        if qr_pays and not problem.ridge and <double>m * n * n >= SAMPLED_WORK:
-            add_step(plan, SAMPLE)
-        if in_floats:
-            add_step(plan, FLOAT_CHOLESKY, UNLESS_SINGULAR)
-        if qr_pays:
-            add_step(plan, PIVOTED_QR, IF_SINGULAR)
+        plan_float_factors(problem, source, plan)
     add_step(plan, PRECISE_CHOLESKY)
+
+
+cdef void plan_float_factors(
+    const Problem* problem, const Source* source, Plan* plan,
+) noexcept nogil:
+    """The part of `make_plan` that tries cheaper factors before the precise one."""
+    cdef double m = source.m, n = source.n
+    cdef bint in_floats = takes(FLOAT_CHOLESKY, floats_pay(problem, source))
+    # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
+    cdef bint qr_pays = in_floats and not (is_narrow(source) or source.noise)
+    qr_pays &= not needs_precise_factor(problem)
+    cdef bint by_lu = wants_solutions_alone(problem, source) and m == n
+    by_lu = by_lu and takes(SQUARE_LU, n >= LEAST_LU_ORDER + LU_ORDER_PER_RESPONSE * source.k)
+    cdef bint is_sampled = in_floats and forced_route == NO_ROUTE and m * n * n >= SAMPLED_WORK
+    is_sampled &= not (source.has_summary or source.is_sparse)
+
+    if is_sampled and (qr_pays or not by_lu):
+        add_step(plan, SAMPLE)
+    if by_lu:
+        add_step(plan, SQUARE_LU, UNLESS_SINGULAR)
+    elif forced_route == SINGLE_CHOLESKY and wants_solutions_alone(problem, source):
+        add_step(plan, SINGLE_CHOLESKY)
+    elif is_sampled:
+        add_step(plan, SINGLE_CHOLESKY, IF_EASY)
+    if in_floats:  # Where LU has failed, this may still find a few dependent columns, or no gap.
+        add_step(plan, FLOAT_CHOLESKY, UNLESS_ILL)
+    if qr_pays:
+        add_step(plan, PIVOTED_QR, IF_SINGULAR)
 
 
 cdef void plan_sparse(
@@ -116,6 +134,14 @@ cpdef bint sparse_pays(double order, double k, double entries) noexcept nogil:
     if forced_route != NO_ROUTE:
         return forced_route >= FLOAT_BAND and order > 0
     return dense > SPARSE_ENTRY_COST * (entries + order) * k + SPARSE_FIXED_COST
+
+
+cdef inline bint is_open(Condition condition, int outlook) noexcept nogil:
+    if condition == IF_EASY:
+        return outlook == LOOKS_EASY
+    if condition == UNLESS_ILL:
+        return outlook < LOOKS_ILL
+    return condition == ALWAYS or (condition == IF_SINGULAR) == (outlook == LOOKS_SINGULAR)
 
 
 cdef inline void add_step(Plan* plan, Route route, Condition condition=ALWAYS) noexcept nogil:
@@ -172,14 +198,91 @@ cdef inline bint known_factor_pays(const Solved* known, const Source* source) no
     return source.k <= known.rank or known.dependence == TRUNCATED
 
 
-cdef inline bint floats_pay(const Source* source, Py_ssize_t k) noexcept nogil:
-    """Whether a float64 factor and a pass of refinement are quicker than a precise factor."""
-    cdef double m = source.m, n = source.n, saved = FACTOR_COST * n * n * (n / 6 + k)
+cdef inline bint is_stored(const Source* source) noexcept nogil:
+    """Whether a pass reads dense arrays, and has nothing to build."""
+    return (source.in_place or source.is_viewed) and not (source.is_sparse or source.has_summary)
+
+
+cdef inline bint wants_solutions_alone(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether nothing will be read from the factor: no standard error, singular value or edf."""
+    return (
+        is_stored(source) and problem.slowest >= SLOWEST_CONTRACTION
+        and not (problem.needs_factor or problem.exports_factor or problem.later_responses)
+        and not problem.ridge and problem.method == AUTOMATIC
+    )
+
+
+cdef inline double pass_work(const Source* source, double k) noexcept nogil:
+    """The cost of a pass of refinement for k responses."""
+    if is_stored(source):
+        return source.m * source.entries * (READ_COST * LANES + RESPONSE_COST * k)
+    return source.m * source.entries * GRADIENT_COST * (k + 1)
+
+
+cdef inline double gram_terms(const Source* source) noexcept nogil:
+    return <double>source.m * source.n * (source.n / 2.0 + source.k)
+
+
+cdef inline bint floats_pay(const Problem* problem, const Source* source) noexcept nogil:
+    return float_gain(problem, source) > 0
+
+
+cdef inline double float_gain(const Problem* problem, const Source* source) noexcept nogil:
+    """By how much a float64 factor and a pass of refinement are quicker than a precise factor.
+
+    Under constraints there are two passes. A caller that wants the factor may need more.
+    """
+    cdef double n = source.n, k = source.k + problem.later_responses
+    cdef double passes = 2 if problem.constraints or problem.needs_factor else 1
+    cdef double saved = FACTOR_COST * n * n * (n / 6 + passes * k)
     if not (source.has_summary or source.is_sparse):
-        saved += (WEIGHTED_FLOAT_SAVING if source.weighted else FLOAT_SAVING) * m * n * (
-            n / 2 + source.k
-        )
-    return saved > m * source.entries * GRADIENT_COST * (k + 1) + FLOAT_FIXED_COST
+        saved += (WEIGHTED_FLOAT_SAVING if source.weighted else FLOAT_SAVING) * gram_terms(source)
+        saved -= FLOAT_TILE_WASTE * LANES * LANES * source.m * n
+    if passes == 1 and source.in_place:
+        return saved - pass_work(source, k) - IN_PLACE_FLOAT_COST
+    return saved - (passes if is_stored(source) else 1) * pass_work(source, k) - FLOAT_FIXED_COST
+
+
+cdef inline double slowest_contraction(const Problem* problem, const Source* source) noexcept nogil:
+    return SLOWEST_PLAIN_CONTRACTION if wants_solutions_alone(problem, source) else problem.slowest
+
+
+cdef double refinement_work(
+    const Problem* problem, const Source* source, double error, double cond, Py_ssize_t dropped,
+) noexcept nogil:
+    """The cost of refinement on a Gram matrix with this relative error, or ∞ if it would fail.
+
+    Each dropped column is one more response, and is refined to twice the digits.
+    """
+    cdef double contraction = error * max(cond, 1) ** 2
+    if not contraction < slowest_contraction(problem, source):
+        return INFINITY
+    cdef double passes = ceil(log(LAST_DIGIT / 4 / contraction) / log(contraction / USUAL_MARGIN))
+    return max(passes, 1) * (2 if dropped else 1) * pass_work(source, source.k + dropped)
+
+
+cdef bint singles_pay(
+    const Problem* problem, const Source* source, double cond, Py_ssize_t dropped,
+) noexcept nogil:
+    """Whether float32 products save more than the further passes that they need."""
+    cdef double further = refinement_work(problem, source, SINGLE_SUMMARY_ERROR, cond, dropped)
+    further -= refinement_work(problem, source, FLOAT_SUMMARY_ERROR, cond, dropped)
+    return wants_solutions_alone(problem, source) and further < SINGLE_SAVING * gram_terms(source)
+
+
+cdef bint floats_still_pay(
+    const Problem* problem, const Source* source, double cond,
+) noexcept nogil:
+    """`floats_pay`, once there is a forecast of the condition number."""
+    cdef double further = refinement_work(problem, source, FLOAT_SUMMARY_ERROR, cond, 0)
+    further -= refinement_work(problem, source, FLOAT_SUMMARY_ERROR, 1, 0)
+    return further <= float_gain(problem, source)
+
+
+cdef inline bint singles_can_drop(const Source* source, Py_ssize_t dependent) noexcept nogil:
+    """Whether to go on with a float32 factor that dropped some columns, or to start again."""
+    cdef double again = (1 - FLOAT_SAVING) * gram_terms(source)
+    return forced_route == SINGLE_CHOLESKY or 2 * pass_work(source, source.k + dependent) < again
 
 
 cpdef inline double dual_crossover(double m) noexcept nogil:

@@ -1,19 +1,6 @@
 # The routes that factor A itself, or its normal matrix. Each returns a status, and if that is
 # SOLVED has filled `out` with solutions that are refined as far as the problem asks.
 
-cdef inline void set_full_rank(
-    Solved* out, const int* exponents, const dd* penalty,
-) noexcept nogil:
-    """Describe a matrix whose factor is in place."""
-    out.n = out.rank = out.factor.n
-    out.dependence, out.exponents, out.penalty = FULL_RANK, exponents, penalty
-    out.norms = out.factor.norms
-
-
-cdef inline Equations equations_of(const Solved* solved, const Source* source) noexcept nogil:
-    return Equations(source, solved.exponents, &solved.factor, solved.penalty, NULL, 0)
-
-
 cdef int by_precise_cholesky(
     Workspace* memory, const Problem* problem, const Source* source, Solved* out,
 ) except -1 nogil:
@@ -55,29 +42,32 @@ cdef int by_precise_cholesky(
 
 
 cdef int by_float_cholesky(
-    Workspace* memory, const Problem* problem, const Source* source, Solved* out,
+    Workspace* memory, const Problem* problem, const Source* source, int words, Solved* out,
 ) except -1 nogil:
-    """The Gram matrix and its factor in float64, if refinement bears them out."""
+    """The Gram matrix in one word or half, and its float64 factor, if refinement bears them out."""
     cdef Summary* summary = <Summary*>take(memory, sizeof(Summary))
     cdef const dd* penalty
-    cdef Py_ssize_t c, n = source.n
+    cdef Py_ssize_t n = source.n
     cdef Py_ssize_t* kept = take_indices(memory, n)
     cdef bint is_named = problem.method == BY_CHOLESKY
-    cdef int status = source.passes.summarize(memory, source, 1, summary)
+    cdef int status = source.passes.summarize(memory, source, words, summary)
     if status != SOLVED:
         return status
     scale_penalty(memory, summary, problem.ridge, n, &penalty)
     out.summary = summary
-    factor_in_floats(memory, source.threads, summary.G, penalty, is_named, kept, &out.factor)
+    factor_in_floats(memory, source.threads, summary, penalty, is_named, kept, &out.factor)
     cdef Factor factor = out.factor
     cdef int failure = DECLINED
-    if falls_steadily(&factor, KEPT_SHARE * n, source.k):
+    if words == HALF_WORD:
+        if factor.n < n and not singles_can_drop(source, n - factor.n):
+            return failure
+    elif falls_steadily(&factor, KEPT_SHARE * n, source.k):
         failure = LOOKS_SINGULAR
     if not problem.refine:
         failure = ILL_CONDITIONED
         if not condition_of(&factor) < PLAIN_CHOLESKY_COND:
             return failure
-    elif not factor.contraction < problem.slowest:
+    elif not factor.contraction < slowest_contraction(problem, source):
         return failure
 
     cdef Equations equations
@@ -92,25 +82,24 @@ cdef int by_float_cholesky(
         refine(memory, &equations, &out.basic)
     elif penalty or not drop_float_columns(memory, problem, source, summary, &factor, kept, out):
         return failure
-    for c in range(source.k):
-        if not out.basic.quality[c].error <= U * factor.smallest * out.basic.quality[c].size:
-            return failure
-    return SOLVED
+    return SOLVED if has_last_digits(&out.basic, &out.factor) else failure
 
 
 cdef int drop_float_columns(
     Workspace* memory, const Problem* problem, const Source* source, const Summary* summary,
     const Factor* factor, const Py_ssize_t* kept, Solved* out,
 ) except -1 nogil:
-    """Solve without the few columns that a float64 factor dropped; return if they are dependent."""
+    """Solve with a float64 factor that dropped a few columns; return whether that was done."""
     cdef Py_ssize_t n = source.n, r = factor.n
     cdef Py_ssize_t* order = take_indices(memory, n)
     if n - r > FLOAT_DROPPED_SHARE * n or not is_clear(factor, problem.tolerance):
         return False
     list_kept_first(memory, kept, r, n, order)
-    if solve_on_columns(memory, problem, source, summary, NULL, order, r, factor, out) != SOLVED:
+    if solve_on_columns(memory, problem, source, summary, NULL, order, r, factor, out) == SOLVED:
+        return total_misfit(out) <= least_tolerance(problem.tolerance, 1)
+    if not wants_solutions_alone(problem, source):
         return False
-    return total_misfit(out) <= least_tolerance(problem.tolerance, 1)
+    return solve_bordered(memory, problem, source, summary, factor, order, out.basic, out)
 
 
 cdef int measure_plain_rss(Workspace* memory, const Source* source, Solved* out) except -1 nogil:

@@ -5,9 +5,10 @@ cdef enum Method:
 
 cdef enum Route:
     # The ways to solve a problem. plan.pxi chooses among them, and says what each does.
-    NO_ROUTE, LANE_CHOLESKY, KNOWN_FACTOR, DUAL, HOUSEHOLDER, PLAIN_SVD, SAMPLE, FLOAT_CHOLESKY
-    PIVOTED_QR, PRECISE_CHOLESKY, UNCONSTRAINED, COLUMN_BOUNDS, WORKING_SET, FLOAT_ACTIVE_SET
-    ACTIVE_SET, FLOAT_BAND, PRECISE_BAND, QUICK_ITERATION, FLOAT_FRONTS, PRECISE_FRONTS, ITERATION
+    NO_ROUTE, LANE_CHOLESKY, KNOWN_FACTOR, DUAL, HOUSEHOLDER, PLAIN_SVD, SAMPLE, SQUARE_LU
+    SINGLE_CHOLESKY, FLOAT_CHOLESKY, PIVOTED_QR, PRECISE_CHOLESKY
+    UNCONSTRAINED, COLUMN_BOUNDS, WORKING_SET, FLOAT_ACTIVE_SET, ACTIVE_SET
+    FLOAT_BAND, PRECISE_BAND, QUICK_ITERATION, FLOAT_FRONTS, PRECISE_FRONTS, ITERATION
 
 cdef enum Dependence:
     # How the unknowns of a factor stand for those of the problem. They are the same; or there are
@@ -47,6 +48,7 @@ ctypedef struct Problem:
     Py_ssize_t members  # the number of such problems in a stack, or 0
     Py_ssize_t later_responses  # those that the factor will serve besides the source's own
     bint needs_factor  # whether the caller will use the scaled solutions or the factor of A itself
+    bint exports_factor  # whether it will take the factor or its triangle, whichever the route has
     bint fits_constant  # whether a wide problem has an intercept that is not among its columns
     bint trusts_weights  # whether a rank that the weights have lowered is to be accepted
     const Solved* known  # the factor of an earlier solve, or null
@@ -102,6 +104,19 @@ cdef inline const Py_ssize_t* kept_columns(const Solved* solved) noexcept nogil:
     return solved.relations.order if solved.dependence == RELATED else NULL
 
 
+cdef inline void set_full_rank(
+    Solved* out, const int* exponents, const dd* penalty,
+) noexcept nogil:
+    """Describe a matrix whose factor is in place."""
+    out.n = out.rank = out.factor.n
+    out.dependence, out.exponents, out.penalty = FULL_RANK, exponents, penalty
+    out.norms = out.factor.norms
+
+
+cdef inline Equations equations_of(const Solved* solved, const Source* source) noexcept nogil:
+    return Equations(source, solved.exponents, &solved.factor, solved.penalty, NULL, 0)
+
+
 cdef int select_kept(
     Workspace* memory, const Solved* solved, const Source* source, Py_ssize_t k, Source* part,
     Equations* out,
@@ -122,4 +137,6 @@ cdef int select_kept(
 
 cdef inline bint factors_columns(Route route) noexcept nogil:
     """Whether a route leaves the factor of A itself, with scaled solutions."""
-    return route in (KNOWN_FACTOR, HOUSEHOLDER, FLOAT_CHOLESKY, PIVOTED_QR, PRECISE_CHOLESKY)
+    return route in (
+        KNOWN_FACTOR, HOUSEHOLDER, SINGLE_CHOLESKY, FLOAT_CHOLESKY, PIVOTED_QR, PRECISE_CHOLESKY
+    )

@@ -20,15 +20,15 @@ cdef int follow_plan(
     cdef Workspace mark = memory[0]
     cdef Py_ssize_t i
     cdef int status
-    cdef bint looks_singular = False
+    cdef int outlook = DECLINED
     for i in range(plan.count):
-        if plan.conditions[i] == (UNLESS_SINGULAR if looks_singular else IF_SINGULAR):
+        if not is_open(plan.conditions[i], outlook):
             continue
         result.route, result.rank, result.solved.summary = plan.routes[i], -1, NULL
         status = take_route(memory, problem, source, result)
-        if status != DECLINED and status != LOOKS_SINGULAR:
+        if status not in (DECLINED, LOOKS_EASY, LOOKS_ILL, LOOKS_SINGULAR):
             return status
-        looks_singular |= status == LOOKS_SINGULAR
+        outlook = max(outlook, status)
         rewind(memory, mark)
     return DECLINED
 
@@ -38,12 +38,16 @@ cdef inline int take_route(
 ) except -1 nogil:
     cdef Route route = result.route
     cdef int status
-    if route == PRECISE_CHOLESKY or route == FLOAT_CHOLESKY or route == HOUSEHOLDER:
+    if route in (PRECISE_CHOLESKY, FLOAT_CHOLESKY, SINGLE_CHOLESKY, SQUARE_LU, HOUSEHOLDER):
         require_room(source, source.n, source.n + source.k)
     if route == PRECISE_CHOLESKY:
         status = by_precise_cholesky(memory, problem, source, &result.solved)
     elif route == FLOAT_CHOLESKY:
-        status = by_float_cholesky(memory, problem, source, &result.solved)
+        status = by_float_cholesky(memory, problem, source, 1, &result.solved)
+    elif route == SINGLE_CHOLESKY:
+        status = by_float_cholesky(memory, problem, source, HALF_WORD, &result.solved)
+    elif route == SQUARE_LU:
+        status = by_lu(memory, problem, source, &result.solved)
     elif route == HOUSEHOLDER:
         status = by_householder(memory, problem, source, &result.solved)
     elif route == PIVOTED_QR:
@@ -51,7 +55,7 @@ cdef inline int take_route(
     elif route == KNOWN_FACTOR:
         status = by_known_factor(memory, problem, source, &result.solved)
     elif route == SAMPLE:
-        return sample_spectrum(memory, source)
+        return forecast_condition(memory, problem, source)
     elif route == PLAIN_SVD:
         return by_plain_svd(memory, problem, source, result)
     elif route == DUAL:

@@ -20,6 +20,7 @@ FIRST, COUNT = int(os.environ.get("LSQCORE_FIRST", 0)), int(os.environ.get("LSQC
 BATCHES = 20
 # The routes that a small problem takes only if it is made to. test_plans.py has the wide ones.
 FORCED = ["known factor", "dual", "float cholesky", "pivoted qr", "precise cholesky"]
+FORCED += ["lu", "single cholesky"]
 FORCED += ["unconstrained", "column bounds", "working set", "float active set", "active set"]
 
 
@@ -32,6 +33,8 @@ def draw(rng):
         pick(rng.integers(1, 9), rng.integers(1, 40), rng.integers(1, 300)),
         rng.integers(1, 4 if constrained else 8),
     )
+    if rng.random() < 0.15:
+        m = n
     if rng.random() < 0.3:
         rank = rng.integers(0, n + 1)
         A = rng.integers(-2, 3, (m, rank)) @ rng.integers(-2, 3, (rank, n)) * 1.0

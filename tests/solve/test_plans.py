@@ -41,6 +41,16 @@ def tall(rng, n, k, kind):
     return A, A @ x + np.vstack([r, -r]), options, x, n - (kind == "dependent" and n > 2)
 
 
+def square(rng, n, k, kind):
+    """Any x is the solution for b = Ax. Its entries are thirds, so that they have to be rounded."""
+    A, x = integers(rng, n, n) + 0.5 * np.eye(n), integers(rng, n, k, most=99)
+    if kind == "ill" and n > 1:
+        A[:, 1:] += A[:, :1] * 2.0 ** rng.integers(4, 18)
+    options = {"weights": rng.integers(1, 5, n)} if rng.random() < 0.3 else {}
+    x[0] += x[0] == 0
+    return 3 * A, A @ x, options, x.astype(np.longdouble) / 3, n
+
+
 def wide(rng, m, k, kind):
     """x = Aᵀy has the least norm. Under ridge it is the solution if the residual is ridge·y."""
     n = int(rng.choice([m + 1, 2 * m, 2 * m + 1, 3 * m + 5])) + 3
@@ -73,6 +83,8 @@ ROUTES = {
     "known factor": (tall, TALL, "auto"),
     "dual": (wide, ["plain", "dependent", "ridge"], "auto"),
     "householder": (tall, ["plain", "ill"], "qr"),
+    "lu": (square, ["plain", "ill"], "auto"),
+    "single cholesky": (tall, ["plain", "plain", "ill", "dependent"], "auto"),
     "float cholesky": (tall, TALL, "auto"),
     "pivoted qr": (tall, ["dependent"], "auto"),
     "precise cholesky": (tall, TALL, "auto"),
@@ -84,7 +96,8 @@ ROUTES = {
 }
 
 
-MANY = ["known factor", "dual", "householder", "float cholesky", "precise cholesky"]
+MANY = ["known factor", "dual", "householder", "lu", "single cholesky", "float cholesky"]
+MANY += ["precise cholesky"]
 
 
 def solve(route, A, b, options):
@@ -156,14 +169,17 @@ NONNEGATIVE = {"bounds": (0, None)}
         (gaussian, (100_000, 10), {}, "precise cholesky"),
         (powers, (1000, 12), {}, "precise cholesky"),
         (dummies, (1000, 12), {}, "precise cholesky"),
-        (gaussian, (5000, 100), {}, "float cholesky"),
+        (gaussian, (5000, 50), {}, "float cholesky"),
+        (gaussian, (2000, 400), {}, "single cholesky"),
+        (gaussian, (10_000, 250), {}, "single cholesky"),
+        (gaussian, (300, 300), {}, "lu"),
         (gaussian, (2000, 400), {"ridge": 1}, "float cholesky"),
-        (dummies, (5000, 300), {}, "float cholesky"),
+        (dummies, (2000, 60), {}, "float cholesky"),
         (lambda rng, m, n: blur(n), (100, 100), {}, "precise cholesky"),
         (lambda rng, m, n: blur(n), (400, 400), {}, "pivoted qr"),
         (gaussian, (10, 11), {}, "dual"),
         (gaussian, (50, 2000), {"ridge": 1}, "dual"),
-        (gaussian, (50, 60), {"ridge": 1}, "precise cholesky"),
+        (gaussian, (15, 20), {"ridge": 1}, "precise cholesky"),
         (gaussian, (50, 5), {"method": "svd"}, "householder"),
         (dummies, (50, 5), {"method": "svd", "refine": False}, "plain svd"),
         (gaussian, (1000, 10), NONNEGATIVE, "active set"),
@@ -181,12 +197,12 @@ def test_the_route_of_a_typical_problem(rng, build, shape, options, route):
 
 
 def test_other_spellings_keep_the_route(rng):
-    A, b = rng.standard_normal((5000, 100)), rng.standard_normal(5000)
-    for same in A.astype(np.float32), np.asfortranarray(A), A * 2.0 ** rng.integers(-200, 200, 100):
-        assert lsq.lstsq(same, b)._route == "float cholesky"
+    A, b = rng.standard_normal((2000, 300)), rng.standard_normal(2000)
+    for same in A.astype(np.float32), np.asfortranarray(A), A * 2.0 ** rng.integers(-200, 200, 300):
+        assert lsq.lstsq(same, b)._route == "single cholesky"
     assert lsq.factor(A).solve(b)._route == "known factor"
-    assert lsq.factor(A.T).solve(b[:100])._route == "dual"
-    assert lsq.lstsq(scipy.sparse.csr_array(A.T * (A.T > 2)), b[:100])._route == "dual"
+    assert lsq.factor(A.T).solve(b[:300])._route == "dual"
+    assert lsq.lstsq(scipy.sparse.csr_array((A.T * (A.T > 2))[:100]), b[:100])._route == "dual"
 
 
 @pytest.mark.parametrize(

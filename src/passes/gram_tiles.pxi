@@ -1,0 +1,128 @@
+# The products of the columns of one packed block, in double-double.
+
+ctypedef struct Gram:
+    # Entry (i, j) starts at data + (i·columns + j)·words. Threads may share one, each summing the
+    # rows of the tiles whose number is `stripe` modulo `stripes`.
+    double* data
+    Py_ssize_t n, columns, words, stripe, stripes
+
+cdef enum:
+    TILE_ROWS = 3
+
+
+cdef inline void dot_tile(
+    tile* out, Block block, const vec* norms, Py_ssize_t i, Py_ssize_t j, Ahead ahead,
+) noexcept nogil:
+    """Dot column i, and for a FullTile i + 1 too, with columns j, j + 1, ..., lane by lane.
+
+    A term takes four operations. The error is at most DEPTH²·u² times the product of the norms, and
+    typically DEPTH·u²/3.
+    """
+    cdef Py_ssize_t rows = 2 if tile is FullTile else 1, width = 1 if tile is Single else HALF
+    cdef Py_ssize_t chains = UNROLL if tile is Single else 1  # One sum alone would wait for itself.
+    cdef Py_ssize_t v, c, r, u, left, right
+    cdef Block a = from_column(block, i), b = from_column(block, j)
+    cdef vec entry
+    cdef ddv s[2][HALF][UNROLL]
+    for r in range(rows):
+        for c in range(width):
+            for u in range(chains):
+                s[r][c][u] = ddv(splat(3) * norms[i + r] * norms[j + c], splat(0))
+    for v from 0 <= v < (block.count if block.low else 0) by chains:
+        for u in range(chains):
+            for c in range(width):
+                for r in range(rows):
+                    left, right = r * a.stride + v + u, c * b.stride + v + u
+                    entry = vfma(a.hi[left], b.lo[right], s[r][c][u].lo)
+                    s[r][c][u].lo = vfma(a.lo[left], b.hi[right], entry)
+    for v from 0 <= v < block.count by chains:
+        for u in range(chains):
+            prefetch(ahead.start + (v + u) * ahead.pace)
+            for c in range(width):
+                entry = vhold(b.hi[c * b.stride + v + u])
+                for r in range(rows):
+                    add_product(&s[r][c][u], a.hi[r * a.stride + v + u], entry)
+    for r in range(rows):
+        for c in range(width):
+            entry = splat(3) * norms[i + r] * norms[j + c]
+            out.sums[r * width + c] = above(entry, s[r][c], chains)
+
+
+cdef inline void square_tile(
+    HalfTile* out, Block block, const vec* norms, Py_ssize_t j,
+) noexcept nogil:
+    """Dot each of the columns j, j + 1, ... with itself."""
+    cdef Py_ssize_t v, c
+    cdef Block b = from_column(block, j)
+    cdef ddv s[HALF]
+    cdef vec a
+    for c in range(HALF):
+        s[c] = ddv(splat(3) * norms[j + c] * norms[j + c], splat(0))
+    for v in range(block.count):
+        for c in range(HALF):
+            a = b.hi[c * b.stride + v]
+            add_product(&s[c], a, a)
+            if block.low:
+                s[c].lo = vfma(a + a, b.lo[c * b.stride + v], s[c].lo)
+    for c in range(HALF):
+        out.sums[c] = ddv(s[c].hi - splat(3) * norms[j + c] * norms[j + c], s[c].lo)
+
+
+cdef inline void add_tile(tile* t, dd* entries, Py_ssize_t ld) noexcept nogil:
+    """Sum over the lanes of a tile, and add to adjacent entries, in rows that are `ld` apart."""
+    cdef ddv same[HALF]
+    cdef int c
+    cdef ddv s, old
+    if tile is Single:
+        for c in range(HALF):
+            same[c] = t.sums[0]
+        s = fold_half(same)
+    else:
+        s = fold_half(t.sums)
+    s = fold(s, fold_half(t.sums + HALF) if tile is FullTile else s, 1)
+    if tile is Single:
+        entries[0] = add(entries[0], dd(lane(s.hi, 0), lane(s.lo, 0)))
+    else:
+        old = ddv(vload(&entries.hi), vload(&entries[ld].hi))
+        vexchange(&old.hi, &old.lo, 1)
+        s = add(old, s)
+        vexchange(&s.hi, &s.lo, 1)
+        vstore(&entries[ld].hi, s.lo)
+        vstore(&entries.hi, s.hi)
+
+
+cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
+    return G.stripes == 1 or i // (TILE_ROWS if G.words == 1 else 2) % G.stripes == G.stripe
+
+
+cdef void add_block(Reader* reader, Gram G) noexcept nogil:
+    """Add the products of the loaded block, in two words.
+
+    Tiles are aligned with the last column, so only those on the diagonal are partly wasted. They
+    clobber entries below it.
+    """
+    cdef Block block = reader.block
+    cdef Py_ssize_t top = 0, bottom, first, i, j, c, end, step = 2 * G.stripes
+    cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec)) // 2 * step
+    cdef FullTile full
+    cdef HalfTile part
+    cdef Single one
+    cdef dd* entries = <dd*>G.data
+    spread_prefetch(reader, (G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
+    while top < G.n:
+        bottom = min(G.n, top + height)
+        for end from G.columns >= end > top by HALF:
+            j = end - HALF
+            for first from top + 2 * G.stripe <= first < min(bottom, end) by step:
+                if j >= 0 and first + 1 < min(bottom, end):
+                    dot_tile(&full, block, reader.norms, first, j, next_ahead(reader))
+                    add_tile(&full, entries + first * G.columns + j, G.columns)
+                elif j >= 0 and first + 1 < end:
+                    dot_tile(&part, block, reader.norms, first, j, next_ahead(reader))
+                    add_tile(&part, entries + first * G.columns + j, 0)
+                else:
+                    for i in range(first, min(first + 2, bottom)):
+                        for c in range(i, end):
+                            dot_tile(&one, block, reader.norms, i, c, next_ahead(reader))
+                            add_tile(&one, entries + i * G.columns + c, 0)
+        top = bottom
