@@ -51,6 +51,7 @@ def test_forecasts_that_are_drawn_apart(rng):
 
     fit = lsq.autoregress(z, 2)
     assert_array_equal(fit.plot(z.to_numpy(), forecast=2).lines[2].get_xdata(), [49, 50])
+    assert fit.plot(z.to_frame("flow")).get_ylabel() == "flow"
     assert len(fit.plot(z[-10:], forecast=2).lines[0].get_xdata()) == 10
     with pytest.raises(ValueError, match="whole series of 48"):
         fit.plot(z.to_numpy()[-10:], forecast=2)

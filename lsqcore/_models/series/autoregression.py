@@ -157,9 +157,8 @@ class Autoregression(Record):
         values, fitted = as_series("z", z), self.predict(z, exog)
         future = self.forecast(forecast) if forecast else None
         table = Table("z", z)
-        return draw_series(
-            ax, table.names[0] if table.named else "z", z, values, fitted, future, level
-        )
+        name = table.names[0] if table.named else getattr(z, "name", None) or "z"
+        return draw_series(ax, name, z, values, fitted, future, level)
 
 
 def autoregress(
