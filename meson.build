@@ -37,7 +37,10 @@ cython_args = [
 c_args = [
   '-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing',
   '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-I' + numpy_include,
-] + cc.get_supported_arguments('-Wno-discarded-qualifiers', '-Wno-psabi', '-Wno-unused-function')
+] + cc.get_supported_arguments(
+  '-Wno-discarded-qualifiers', '-Wno-incompatible-pointer-types-discards-qualifiers', '-Wno-psabi',
+  '-Wno-unused-function',
+)
 # The kernels are one large unit, in which GCC would otherwise stop inlining the smallest helpers.
 c_args += cc.get_supported_arguments('--param=inline-unit-growth=80')
 
