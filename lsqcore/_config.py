@@ -4,7 +4,10 @@ import os
 import platform
 
 import numpy as np
-import scipy
+
+# Left to the kernels, this import runs deeper in the stack and takes 40 ms longer, as CPython then
+# keeps mapping and unmapping a chunk of its frames.
+import scipy.linalg
 import threadpoolctl
 
 from ._core import native
