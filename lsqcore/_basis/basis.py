@@ -18,7 +18,7 @@ from .._core.types import Array, Data, Floats
 from .._data.arrays import as_real
 from .._data.checks import as_count, require_finite
 from .._data.dates import Clock, are_compatible
-from .._data.table import Table
+from .._data.table import Table, is_plain
 from .._rows.panels import Panel
 
 
@@ -46,7 +46,8 @@ class Context(NamedTuple):
             values = x[part] if present is None else x[part][present[part]]
             return (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
 
-        ends = gather(extremes, slices(len(x), 4 * limits.MOST_CHUNK_ROWS)) or [(np.inf, -np.inf)]
+        parts = slices(len(x), 4 * limits.MOST_CHUNK_ROWS)
+        ends = gather(extremes, parts) if parts[1:] else [extremes(slice(None))]
         lows, highs = zip(*ends, strict=True)
         low, high = float(min(lows)), float(max(highs))
         if not (math.isfinite(low) and math.isfinite(high)) or any(map(math.isnan, lows)):
@@ -267,7 +268,7 @@ def as_positions(name: str, value: Data) -> Floats:
 
 def clocks_of(*positions: Data) -> tuple[Clock, ...]:
     """How those of some arguments of a basis that are times count them."""
-    tables = [Table("a position", value) for value in positions if value is not None]
+    tables = [Table("a position", v) for v in positions if not (v is None or is_plain(v))]
     return tuple(clock for table in tables if table.vector for clock in table.clocks([0]).values())
 
 

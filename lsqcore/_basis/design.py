@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ import numpy as np
 from .._core import limits, pairs
 from .._core.record import cached_property
 from .._core.threads import slices
-from .._core.types import Array, Data, Floats, Pairs
+from .._core.types import Array, Data, Floats, Indices, Pairs
 from .._data.arrays import is_sparse
 from .._data.dates import Clock, describe_days, require_same_clock
 from .._data.table import Table, as_table
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows
 from .._rows.panels import Panel, ones
+from .._rows.products import multiply_csr, multiply_rows
 from .._rows.rows import Rows
 from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
@@ -84,19 +85,28 @@ class Design:
         middle = [Banded(table.m, bands)] if bands else []
         panels = [*dense, *middle, *responses] or [np.empty((table.m, 0))]
         rows = Rows(panels, self.n, weights) if W is None else CorrelatedRows(panels, self.n, W)
-        if bands:
+        if bands and is_band != sorted(is_band):
             position = np.argsort(np.argsort(is_band, kind="stable"))
             rows = rows.take(position, np.arange(self.n, self.n + rows.k))
-        if bands and W is None:
+        if bands and W is None and rows.m * self.n * (self.n / 2 + 100) < limits.PYTHON_COST:
+            rows.sparse = False
+        elif bands and W is None:
             rows.sparse = limits.BANDED_GAIN * rows.entries < self.n
             rows.shortcut = partial(middle[0].summarize, copy.copy(rows), dense, list(responses))
         elif W is None and self._has_moments(rows):
             rows.shortcut = partial(self.terms[0].summarize, table, list(responses), weights)  # type: ignore[attr-defined]
         return rows
 
+    def multiply(self, table: Table, exponents: Indices, X: Pairs, norms: Floats) -> Floats:
+        """A table's scaled design matrix times X. `norms` are about the lengths of its columns."""
+        if is_sparse(table.matrix) and self.is_linear and not np.count_nonzero(exponents):
+            constants = X[0] if self.intercept else np.zeros_like(X[0])
+            return multiply_csr(table.panels()[0], X[self.intercept :], constants)
+        return multiply_rows(self.rows(table), exponents, X, norms)
+
     def _has_moments(self, rows: Rows) -> bool:
         """Whether the design is one polynomial, whose own summary is worth its fixed cost."""
-        if len(self.terms) != 1 or not self._mapped() or not self.intercept:
+        if len(self.terms) != 1 or not self._mapped or not self.intercept:
             return False
         arrays = all(isinstance(panel, np.ndarray) for panel in rows.panels[2:])
         return arrays and rows.k < self.n and rows.m * self.n * (self.n + 16) > limits.MOMENT_WORK
@@ -123,16 +133,21 @@ class Design:
         ]
         return np.concatenate([np.zeros(self.intercept), *own])
 
-    @property
+    @cached_property
     def keys(self) -> list[Any]:
         return ["intercept"] * self.intercept + [key for term in self.terms for key in term.keys]
 
-    def _mapped(self) -> list[tuple[Powers, Array]]:
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {key: j for j, key in enumerate(self.keys)}
+
+    @cached_property
+    def _mapped(self) -> list[tuple[Powers, slice]]:
         """The polynomials that are not plain powers, each with its columns."""
         found, first = [], self.intercept
         for term in self.terms:
             if isinstance(term, Powers) and term.mapping is not None and term.degree:
-                found.append((term, np.arange(first, first + term.degree)))
+                found.append((term, slice(first, first + term.degree)))
             first += len(term.names)
         return found
 
@@ -149,42 +164,54 @@ class Design:
         """The design in the terms that are reported, which penalties and constraints refer to."""
         return self._with_powers(Powers.plain)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the columns after the intercept are just the inputs."""
+        inputs = [t.inputs if isinstance(t, Columns) else None for t in self.terms]
+        return inputs == [list(range(len(self.inputs)))]
+
+    @property
+    def is_plain(self) -> bool:
+        return not self._mapped
+
     def recentred(self, table: Table, present: Array | None) -> Design:
         """The same model, with its polynomials mapped to the range of other rows."""
         context = Context(table, bool(self.intercept), False, present)
         return self._with_powers(lambda t: Polynomial(t.degree).term(context, t.inputs[0]))
 
     def _with_powers(self, change: Callable[[Powers], Term]) -> Design:
-        if not self._mapped():
+        if not self._mapped:
             return self
-        other = copy.copy(self)
-        vars(other).pop("to_reported", None)
+        other = object.__new__(Design)
+        vars(other).update(vars(self))
+        for cached in "to_reported", "keys", "_positions", "_mapped":
+            vars(other).pop(cached, None)
         other.terms = [change(t) if isinstance(t, Powers) else t for t in self.terms]
         return other
 
     @cached_property
     def to_reported(self) -> Pairs | None:
         """The matrix from these columns' coefficients to the reported ones, unless it is I."""
-        mapped = self._mapped()
+        mapped = self._mapped
         M = pairs.identity(self.n) if mapped else None
         for term, columns in mapped:
             assert M is not None
             block = term.to_powers()
-            M[columns[:, None], columns] = block[1:]
+            M[columns, columns] = block[1:]
             M[: self.intercept, columns] = block[0]
         return M
 
     def convert(self, summary: Summary, target: Design) -> Summary | None:
         """The summary for another design from this one's, or None if its columns are not here."""
-        responses = np.arange(self.n, self.n + summary.k)
-        positions = {key: j for j, key in enumerate(self.keys)}
-        if all(key in positions for key in target.keys):
-            return summary.take(np.array([positions[k] for k in target.keys], np.intp), responses)
+        positions = self._positions
+        if -1 not in (found := [positions.get(key, -1) for key in target.keys]):
+            return summary.take(found, range(self.n, self.n + summary.k))
         plain = self.plain()
         if plain is self or not self.intercept:
             return None
         B, exponents = pairs.identity(self.n), summary.exponents[: self.n].copy()
-        for term, columns in self._mapped():
+        for term, own in self._mapped:
+            columns = np.arange(own.start, own.stop)
             rows = np.append(0, columns)
             block = term.from_powers()
             top = np.frexp(abs(block[..., 0]).max(axis=0))[1]
@@ -193,6 +220,13 @@ class Design:
                 block, summary.exponents[rows, None] - exponents[columns]
             )
         return plain.convert(summary.transformed(B, exponents), target)
+
+
+@lru_cache(maxsize=32)
+def linear_design(inputs: int, is_vector: bool, intercept: bool) -> Design:
+    """That of a bare array of numbers. Making it anew would take as long as a small fit."""
+    table = Table("X", np.empty(0 if is_vector else (0, inputs)))
+    return Design(None, Context(table, intercept, intercept))
 
 
 def _densified(panel: Panel) -> Panel:

@@ -54,6 +54,10 @@ STALL_TRIALS = 17  # It tries about one damping a decade before it takes a point
 WIDE_EXTRA = 60
 # A ridge path costs several n³, so its inputs are rotated into m already at this ratio.
 COMPRESSED_RATIO = 1.2
+# From so many columns on, a product with rows is quicker in tiles than one column at a time.
+TILED_PRODUCTS = 3
+# Beyond this many inputs, making the design is a negligible part of a fit.
+CACHED_INPUTS = 200
 # What the Python around a shortcut to a summary costs, in terms.
 PYTHON_COST = 2e6
 

@@ -37,7 +37,9 @@ def of_words(words: Floats) -> Pairs:
 
 
 def identity(n: int) -> Pairs:
-    return of(np.eye(n))
+    result = zeros(n, n)
+    result.reshape(-1)[:: 2 * n + 2] = 1
+    return result
 
 
 def transpose(a: Pairs) -> Pairs:
@@ -77,8 +79,11 @@ def divide(a: Pairs, b: Pairs) -> Pairs:
 def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
     """C − AB."""
     result, A, B = np.array(C, order="C"), np.ascontiguousarray(A), np.ascontiguousarray(B)
-    if result.size and B.size:
-        rows = 1 + int(limits.SMALL_WORK // B.size)
+    if not (result.size and B.size):
+        return result
+    if (rows := 1 + int(limits.SMALL_WORK // B.size)) >= len(A):
+        native.kernels.subtract_product(result, A, B)
+    else:
         run(
             lambda part: native.kernels.subtract_product(result[part], A[part], B),
             slices(len(A), max(rows, len(A) // limits.CHUNKS**2)),

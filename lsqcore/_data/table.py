@@ -16,7 +16,7 @@ from .checks import describe, find_fault, require_finite
 from .dates import Clock, Dates, Days, as_dates
 from .frames import as_frame, from_series, is_instance, loaded, whole_matrix
 from .labels import Text, is_missing
-from .matching import row_index
+from .matching import is_default_index, row_index
 
 
 def as_table(name: str, value: Data) -> Table:
@@ -25,7 +25,7 @@ def as_table(name: str, value: Data) -> Table:
 
 def as_column(name: str, value: Data) -> Any:
     """One column of any kind: an array, `Text` or `Dates`."""
-    if isinstance(value, Text | Dates) or (_is_plain(value) and value.ndim == 1):
+    if isinstance(value, Text | Dates) or (is_plain(value) and value.ndim == 1):
         return value
     table = Table(name, value)
     if len(table.names) != 1:
@@ -33,9 +33,26 @@ def as_column(name: str, value: Data) -> Any:
     return table.column(0)
 
 
-def _is_plain(value: Data) -> bool:
+def is_plain(value: Data) -> bool:
     """Whether a value is an array of real numbers that needs no conversion."""
     return type(value) is np.ndarray and value.dtype in REAL and value.flags.aligned
+
+
+def is_vector(value: Data) -> bool:
+    """Whether a value is an array, a series or a flat list in memory, with at least two entries."""
+    if isinstance(value, list | tuple):
+        return len(value) > 1 and not np.ndim(value[0])
+    shape: Any = () if hasattr(type(value), "__dask_graph__") else getattr(value, "shape", ())
+    return len(shape) == 1 and shape[0] > 1
+
+
+def as_row(value: Data) -> Data:
+    """A vector or a number as the one row of a table. The index of a series names its columns."""
+    if is_instance(value, "pandas", "Series") and not is_default_index(value.index):
+        return {name: [entry] for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [value]
+    return np.asanyarray(value.toarray() if is_sparse(value) else value)[None]
 
 
 def as_labels(name: str, value: Data, m: int) -> Any:
@@ -80,10 +97,12 @@ class Table:
         """With `copy`, a frame becomes one matrix whatever its size, if that loses nothing."""
         self.name, self.named, self.vector = name, False, False
         self.matrix: Any = None
-        value = value if type(value) is np.ndarray else loaded(value)
-        self.row_index = row_index(value)
-        if type(value) is not np.ndarray and is_instance(value, "pandas", "MultiIndex"):
-            value = value.to_frame(index=False, allow_duplicates=True)
+        self.row_index: Any = None
+        if type(value) is not np.ndarray:
+            value = loaded(value)
+            self.row_index = row_index(value)
+            if is_instance(value, "pandas", "MultiIndex"):
+                value = value.to_frame(index=False, allow_duplicates=True)
         self._columns: list[Any] = []
         labels: list[Any] = []
         if type(value) is np.ndarray or is_sparse(value):
@@ -107,11 +126,11 @@ class Table:
             self._read_array(value)
         count = len(self._columns) if self.matrix is None else self.matrix.shape[1]
         stem = "y" if name in ("y", "b") else "x"
-        self.names = [str(label) for label in labels] or (
-            [stem] if self.vector else _numbered(stem, count)
-        )
-
-        if labels and len(set(self.names)) < len(labels):
+        if not labels:
+            self.names = [stem] if self.vector else _numbered(stem, count)
+            return
+        self.names = [str(label) for label in labels]
+        if len(set(self.names)) < len(labels):
             raise ValueError(f"{name} has two columns of the same name: {self.names}")
 
     @staticmethod
@@ -122,7 +141,9 @@ class Table:
         return table
 
     def _read_array(self, value: Data) -> None:
-        if is_sparse(value):
+        if is_plain(value):
+            array = value
+        elif is_sparse(value):
             array = as_matrix(self.name, value)
         else:
             array = as_values(self.name, value)
@@ -160,7 +181,7 @@ class Table:
 
     def dates(self, j: int) -> Dates | None:
         """Column j, if it holds dates or durations."""
-        if self._is_real() or _is_plain(column := self.column(j)):
+        if self._is_real() or is_plain(column := self.column(j)):
             return None
         return as_dates(self.label(j), column)
 
@@ -171,12 +192,18 @@ class Table:
         found = {j: self.dates(j) for j in columns}
         return {j: dates.clock for j, dates in found.items() if dates is not None}
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether this is a matrix of real numbers with the made-up names of inputs."""
+        made_up = ["x"] if self.vector else _numbered("x", len(self.names))
+        return self._is_real() and not self.named and self.names == made_up
+
     def _is_real(self) -> bool:
         return self.matrix is not None and self.matrix.dtype in REAL
 
     def numbers(self, j: int) -> Array:
         """Column j as real numbers. Times are days, rounded to float64."""
-        if _is_plain(column := self.column(j)):
+        if is_plain(column := self.column(j)):
             return column
         if (dates := self.dates(j)) is not None:
             return Days(dates.values)[:][:, 0, 0]
@@ -189,6 +216,8 @@ class Table:
 
     def panel(self, j: int) -> Array | Days:
         """Column j without any rounding, for the kernels."""
+        if is_plain(column := self.column(j)):
+            return column
         dates = self.dates(j)
         return self.numbers(j) if dates is None else Days(dates.values)
 
@@ -248,7 +277,7 @@ class Table:
 
     def _copy(self) -> Table:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__dict__ = self.__dict__.copy()
         return other
 
     def _split(self) -> list[Any]:
@@ -259,7 +288,7 @@ class Table:
         other.names = [self.names[j] for j in columns]
         if self.matrix is None:
             other._columns = [self._columns[j] for j in columns]
-        elif list(columns) != list(range(len(self.names))):
+        elif len(columns) != len(self.names) or list(columns) != list(range(len(columns))):
             other.matrix, other._columns = None, [self.column(j) for j in columns]
         return other
 
@@ -276,7 +305,7 @@ class Table:
 
     def missing(self, columns: Sequence[int]) -> Array:
         """Which rows lack a value in any of the columns."""
-        if len(columns) == 1 and _is_plain(column := self.column(columns[0])):
+        if len(columns) == 1 and is_plain(column := self.column(columns[0])):
             return is_missing(column)
         result = np.zeros(self.m, bool)
         if is_sparse(self.matrix):
@@ -296,6 +325,13 @@ class Table:
         height = limits.BUILT_CHUNK_BYTES // 8 // (len(columns) + 1 if by_rows else 8)
         run(mark, slices(self.m, height + 1), parallel=by_rows)
         return result
+
+    def known_entries(self, columns: slice) -> Array:
+        """Which entries of some columns are not missing, with a row for each column."""
+        if self._is_real() and not is_sparse(self.matrix):
+            entries = self.matrix[:, columns].T
+            return np.equal(entries, entries, order="C")
+        return ~np.array([self.missing([j]) for j in range(columns.start, columns.stop)])
 
     def require_finite(self, columns: Sequence[int], weights: Array | None) -> None:
         if is_sparse(self.matrix):
@@ -341,6 +377,8 @@ def _precision(dtype: Any) -> float:
 
 def _join(columns: list[Array | Days]) -> list[Array | Days]:
     """Turn runs of evenly spaced columns of one buffer back into matrices."""
+    if len(columns) == 1 and isinstance(columns[0], np.ndarray):
+        return [columns[0][:, None]]
     runs: list[tuple[Any, int, int]] = []  # the first column, the count and the spacing
     address = 0
     for column in columns:

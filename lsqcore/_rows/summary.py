@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from .._core import limits, native, pairs
 from .._core.types import Floats, Indices, Pairs
+
+Positions: TypeAlias = Indices | Sequence[int]
 
 
 @dataclass(slots=True, eq=False)
@@ -101,9 +105,12 @@ class Summary:
             diagonal[:] = pairs.add(diagonal, penalty)
         return G
 
-    def take(self, columns: Indices, responses: Indices) -> Summary:
+    def take(self, columns: Positions, responses: Positions) -> Summary:
         """The summary of some columns of A, with any columns of [A b] as the responses."""
-        chosen = np.concatenate([columns, responses], dtype=np.intp)
+        if isinstance(columns, list):
+            chosen = np.array([*columns, *responses], np.intp)
+        else:
+            chosen = np.concatenate([columns, responses], dtype=np.intp)
         return Summary(*native.kernels.select_summary_columns(self, chosen, len(columns)))
 
     def transformed(self, B: Pairs, exponents: Indices) -> Summary:
@@ -119,12 +126,7 @@ class Summary:
 
     def times(self, factor: float) -> Summary:
         """The summary with every weight multiplied by a positive factor."""
-        power = np.frexp(factor)[1] // 2
-        rest = pairs.of(np.ldexp(factor, -2 * power))
-        G, squares = (pairs.multiply(pairs.of_words(a), rest) for a in (self.G, self.squares))
-        moved = Summary(G, squares, (self.exponents + power).astype(np.intc), self.error)
-        sizes = np.nan_to_num(moved.sizes(), neginf=0)
-        return moved.rescaled(np.where(abs(sizes) < limits.RESCALE_BITS, 0, sizes).astype(np.intc))
+        return Summary(*native.kernels.decay_summary(self, factor))
 
     def rss(self, exponents: Indices, X: Pairs) -> Floats:
         """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""

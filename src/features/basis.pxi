@@ -106,26 +106,3 @@ def bsplines(
                 vstore(&out[r, i], values[r])
             i += count
     return out.base.T[:rows]
-
-
-def project(const double[::1, :] X, const double[:, ::1] W, double[::1, :] out, double least):
-    """Set `out` to max(XWᵀ, least) in float64.
-
-    Unlike the BLAS, this rounds a row in the same way wherever it stands, as refinement needs.
-    """
-    cdef Py_ssize_t i, j, c, u, rows = X.shape[0], inner = X.shape[1], count = W.shape[0]
-    cdef Scratch scratch = Scratch()
-    cdef vec* packed = <vec*>scratch.take((inner + count + HALF) * UNROLL * sizeof(vec))
-    cdef vec* results = packed + inner * UNROLL
-    with nogil:
-        for i from 0 <= i < rows by UNROLL * LANES:
-            for j in range(inner):
-                for u in range(UNROLL):
-                    packed[j * UNROLL + u] = vload_first(&X[i, j] + u * LANES, rows - i - u * LANES)
-            project_block(packed, UNROLL, inner, &W[0, 0], count, results)
-            for c in range(count):
-                for u in range(UNROLL):
-                    vstore_first(
-                        &out[i, c] + u * LANES, greater(splat(least), results[c * UNROLL + u]),
-                        rows - i - u * LANES,
-                    )

@@ -1,29 +1,5 @@
 # Leave-one-out errors along a ridge path.
 
-cdef inline void project_block(
-    const vec* X, Py_ssize_t stride, Py_ssize_t inner, const double* W, Py_ssize_t count, vec* out,
-) noexcept nogil:
-    """Multiply UNROLL vectors of rows, whose columns lie `stride` apart, by `count` rows of W.
-
-    Result c goes to out + c·UNROLL, which has room for a multiple of HALF results.
-    """
-    cdef Py_ssize_t first, j, c, u
-    cdef vec s[HALF][UNROLL]
-    cdef const double* w[HALF]
-    for first from 0 <= first < count by HALF:
-        for c in range(HALF):
-            w[c] = W + min(first + c, count - 1) * inner
-            for u in range(UNROLL):
-                s[c][u] = splat(0)
-        for j in range(inner):
-            for c in range(HALF):
-                for u in range(UNROLL):
-                    s[c][u] = vfma(vhold(X[j * stride + u]), splat(w[c][j]), s[c][u])
-        for c in range(HALF):
-            for u in range(UNROLL):
-                out[(first + c) * UNROLL + u] = s[c][u]
-
-
 @cython.boundscheck(False)  # The rank may be zero.
 def sum_path(
     chunk, const int[::1] exponents, const double[:, :, ::1] X, const double[:, :, ::1] root,
@@ -32,7 +8,8 @@ def sum_path(
     """For each ridge value i, sum the squares of r = b − AX + Q·moves[i] and of r/(1 − Q²·keep[i]).
 
     Q is √W·A times the transpose of `root`, whose last axis has one word or two. Returns the sums,
-    2 × values × k, and a mask of the rows left out of the second because 1 − leverage is too small.
+    2 × values × k, and a mask of the rows left out of the second because 1 − leverage is below
+    `least_room[i]`.
     """
     cdef Py_ssize_t n = X.shape[0], k = X.shape[1], rank = root.shape[0], values = keep.shape[0]
     cdef Py_ssize_t start = 0, rows, v, u, i, c

@@ -97,7 +97,7 @@ class PanelFit(Fit):
     ) -> Floats:
         def evaluate(part: Any) -> Floats:
             levels: Indices = part.effects.locate(labels, self._lenient)
-            along_null = part.multiply(table, part.geometry.null)
+            along_null = part.multiply(table, part.geometry.null).T
             return pairs.scale(
                 part.effects.add_to(start(part), levels, along_null, sign).T, part.shift
             )

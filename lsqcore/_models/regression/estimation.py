@@ -157,22 +157,21 @@ def best_attempt(
         raise ValueError(
             f"too few rows: {size.n} for {design.n} parameters; use a smaller model or ridge"
         )
-    plain = design.plain()
-    if plain is design:
+    if design.is_plain:
         return attempt(design)
     if settings.ordinary:
         parts = attempt(design)
         if not parts[0].is_settled:
             with suppress(NotFinite):
-                return max(attempt(plain), parts, key=lambda parts: parts[0].rank)
+                return max(attempt(design.plain()), parts, key=lambda parts: parts[0].rank)
         return parts
     try:
         parts = attempt(design)
     except CARRYING_ERRORS:  # If the fault is the problem's own, this raises it again.
-        return attempt(plain)
+        return attempt(design.plain())
     if not all(part.is_settled for part in parts):
         with suppress(*CARRYING_ERRORS):
-            powers = attempt(plain)
+            powers = attempt(design.plain())
             is_full = all(part.rank == design.n for part in powers)
             if is_full or _objective(powers) <= (1 + limits.FOLD_ERROR) * _objective(parts):
                 return powers

@@ -99,9 +99,7 @@ class Fit(Statistics):
         A value is NaN if the data does not determine it, as in an empty cell of two categories.
         """
         table = self._read(X)
-        return self._checked(
-            table, self._collect(lambda p: _determined(p, table, p.predict(table)))
-        )
+        return self._checked(table, self._collect(lambda p: p.predict_determined(table)))
 
     def _predict_least_norm(self, X: Data) -> Floats:
         """`predict` with the coefficients as they are, whether or not others fit as well."""
@@ -116,7 +114,8 @@ class Fit(Statistics):
 
         def residuals(part: Part) -> Floats:
             r = part.residuals(table, responses.select(part.responses.tolist()).panels())
-            return _determined(part, table, pairs.scale(r.T, part.shift))
+            r[:, part.undetermined(table)] = np.nan
+            return pairs.scale(r.T, part.shift)
 
         values = self._checked(table, self._collect(residuals))
         if not self._lenient and not np.isfinite(values).all():
@@ -306,8 +305,3 @@ class Fit(Statistics):
             band = None
         ax = _plots.axes(ax, display.input_label(table, j), self._responses[0])
         return _plots.curve(ax, x, y, grid, curve, band)
-
-
-def _determined(part: Part, table: Table, values: Floats) -> Floats:
-    values[part.undetermined(table)] = np.nan
-    return values

@@ -113,8 +113,14 @@ class Geometry:
         own = self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
         return own + self.absorbed
 
+    @cached_property
+    def probes(self) -> Pairs:
+        """The null vectors, then the first whitened column unless there is none."""
+        return np.hstack([self.null, self.root[:, :1]])
+
     def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
         share = max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
-        limit = share * np.hypot.reduce(whitened, axis=1, initial=0)
-        return (abs(along_null) > limit[:, None]).any(axis=1)
+        is_column = whitened.shape[1] == 1
+        lengths = abs(whitened[:, 0]) if is_column else np.hypot.reduce(whitened, axis=1, initial=0)
+        return np.any(abs(along_null) > share * lengths[:, None], axis=1)

@@ -64,7 +64,7 @@ class Part:
     def is_settled(self) -> bool:
         """Whether plain powers could do no better: at full rank, with no constraint tight."""
         n = self.design.n
-        return self.design.to_reported is None or self.rank == self.geometry.solved.n == n
+        return self.design.is_plain or self.rank == self.geometry.solved.n == n
 
     def objective(self) -> Floats:
         """The sum of rss and the penalty, in the user's units."""
@@ -143,14 +143,17 @@ class Part:
         return n * (log_variance + 1) - self.size.log_weight
 
     def multiply(self, table: Table, X: Pairs) -> Floats:
-        """The transpose of the table's scaled design matrix times X."""
-        return self.multiply_precisely(table, X, 1)[..., 0]
-
-    def multiply_precisely(self, table: Table, X: Pairs, words: int = 2) -> Floats:
-        """The same, with a last axis of words."""
+        """The table's scaled design matrix times X."""
         if not X.size:
-            return np.zeros((X.shape[1], table.m, words))
-        return self.design.rows(table).residuals(self.exponents[: len(X)], -X, words)
+            return np.zeros((table.m, X.shape[1]))
+        norms = np.ones(len(X)) if self.geometry is None else self.geometry.norms
+        return self.design.multiply(table, self.exponents[: len(X)], X, norms)
+
+    def multiply_precisely(self, table: Table, X: Pairs) -> Pairs:
+        """The transpose of the same, in pairs."""
+        if not X.size:
+            return pairs.zeros(X.shape[1], table.m)
+        return self.design.rows(table).residuals(self.exponents[: len(X)], -X, 2)
 
     def orthogonalize(self, table: Table) -> Floats:
         """The table's rows times the root, in float64 if its error of κu is small enough."""
@@ -158,24 +161,37 @@ class Part:
         if not (
             solved.rank and solved.cond < limits.FLOAT_WHITENING_COND and self.geometry.free is None
         ):
-            return self.multiply(table, X).T
+            return self.multiply(table, X)
         rows = self.design.rows(table).dense(self.exponents[: len(X)], slice(0, table.m))
         return times(rows, X[..., 0].T)
 
     def predict(self, table: Table) -> Floats:
-        values = self.multiply(table, self.X).T
-        return pairs.scale(values, self.shift)
+        """The fitted values of the solution of least norm."""
+        return pairs.scale(self.multiply(table, self.X), self.shift)
+
+    def predict_determined(self, table: Table) -> Floats:
+        """The same, but NaN where other solutions fit other values."""
+        geometry, k = self.geometry, len(self.responses)
+        if geometry.rank == geometry.solved.n:
+            return self.predict(table)
+        products = self.multiply(table, np.hstack([self.X, geometry.probes]))
+        values = pairs.scale(products[:, :k].copy("K"), self.shift)
+        values[self._undetermined(table, products[:, k:])] = np.nan
+        return values
 
     def undetermined(self, table: Table) -> Indices:
         """The rows whose fitted values depend on which of the many solutions is taken."""
-        geometry = self.geometry
-        if geometry.rank == geometry.solved.n:
+        if self.geometry.rank == self.geometry.solved.n:
             return np.arange(0)
-        # One whitened column already clears most rows, at a fraction of the cost of them all.
-        along_null = self.multiply(table, geometry.null).T
-        first = self.multiply(table, geometry.root[:, :1]).T
-        rows = np.flatnonzero(geometry.undetermined(first, along_null))
-        return rows[geometry.undetermined(self.orthogonalize(table[rows]), along_null[rows])]
+        return self._undetermined(table, self.multiply(table, self.geometry.probes))
+
+    def _undetermined(self, table: Table, probed: Floats) -> Indices:
+        """One whitened column already clears most rows, at a fraction of the cost of them all."""
+        geometry, count = self.geometry, self.geometry.null.shape[1]
+        rows = np.flatnonzero(geometry.undetermined(probed[:, count:], probed[:, :count]))
+        if not len(rows):
+            return rows
+        return rows[geometry.undetermined(self.orthogonalize(table[rows]), probed[rows, :count])]
 
     def residuals(self, table: Table, responses: list[Any]) -> Floats:
         """The scaled residuals, a row for each response."""
@@ -206,7 +222,7 @@ class Part:
             whitened = self.orthogonalize(table)[..., None]
         else:
             whitened = self.multiply_precisely(table, self.geometry.root).swapaxes(0, 1)
-        along_null = self.multiply(table, self.geometry.null).T
+        along_null = self.multiply(table, self.geometry.null)
         if not along_null.size:
             return whitened
         return _blanked(whitened, self.geometry.undetermined(whitened[..., 0], along_null))

@@ -14,7 +14,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..._basis.basis import Basis
-from ..._basis.design import Design
+from ..._basis.design import Design, linear_design
+from ..._core import limits
 from ..._core.types import Data
 from ..._data.distributed import is_dask
 from ..._rows.correlated import CorrelatedRows
@@ -36,8 +37,6 @@ from .sample import Sample, Size
 
 # A warning names no more columns than this.
 LISTED_NAMES = 30
-# Beyond this many inputs, making the design is a negligible part of a fit.
-CACHED_INPUTS = 200
 
 
 def regress(
@@ -132,15 +131,15 @@ def regress(
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
         raise ValueError("robust errors are not supported with a weight_matrix")
-    limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
-    limits["penalty"] = penalty
+    options = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
+    options["penalty"] = penalty
     if is_dask(X, y, weights):
         if weight_matrix is not None:
             raise ValueError("a weight_matrix is not supported with Dask")
         if chosen is not None:
             raise ValueError("a loss is not supported with Dask")
         named = {"X": X, "y": y, "weights": weights}
-        parts, names, vector, m = fit_blocks(named, basis, intercept, limits, cov_type, missing)
+        parts, names, vector, m = fit_blocks(named, basis, intercept, options, cov_type, missing)
         warn_of_rounding(parts)
         return finish(note_dropped(parts, m), names, vector, cov_type, missing)
 
@@ -148,7 +147,7 @@ def regress(
     require_order(cov_type, whole.X, whole.y)
     used, groups = whole.complete(basis, missing)
     design = used.design(basis, intercept)
-    settings = Settings.of(design, whole.X.precision(), **limits)
+    settings = Settings.of(design, whole.X.precision(), **options)
     fit_group = fit_sample if chosen is None else partial(fit_with_loss, fit_sample, chosen)
     parts = []
     for columns, sample in fittable(groups, Sample.size, design, settings):
@@ -157,7 +156,8 @@ def regress(
             if robust:
                 own = sample.responses(part.responses.tolist())
                 part = with_scores(part, cov_type, sum_scores(part, cov_type, own, ids))
-            parts.append(replace(part, responses=columns[part.responses]) if groups[1:] else part)
+            part.responses = columns[part.responses]
+            parts.append(part)
     warn_of_rounding(parts)
     return finish(note_dropped(parts, whole.m), whole.y.names, whole.y.vector, cov_type, missing)
 
@@ -182,7 +182,11 @@ def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:
     if not (is_clean and X.ndim == 2 and y.shape == X.shape[:1] and X.flags.aligned):
         return None
     m, inputs = X.shape
-    if not (0 < inputs < min(m, CACHED_INPUTS) and y.flags.aligned and type(ridge) in (int, float)):
+    if not (
+        0 < inputs < min(m, limits.CACHED_INPUTS)
+        and y.flags.aligned
+        and type(ridge) in (int, float)
+    ):
         return None
     design, settings = _plain_model(inputs, ridge)
     try:
@@ -195,7 +199,7 @@ def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:
 
 @lru_cache(maxsize=32)
 def _plain_model(inputs: int, ridge: float) -> tuple[Design, Settings]:
-    design = Sample(np.empty((0, inputs)), np.empty(0)).design(None, True)
+    design = linear_design(inputs, False, True)
     return design, Settings.of(design, np.zeros(inputs), ridge)
 
 
@@ -224,11 +228,10 @@ def fit_sample(
 
 def note_dropped(parts: Sequence[Part], m: int) -> list[Part]:
     """Say how many of the m rows that were given do not count, if any."""
-    noted = list(parts)
-    for i, part in enumerate(parts):
+    for part in parts:
         if dropped := m - part.size.n:
-            noted[i] = replace(part, notes=(f"Dropped {dropped:,} of {m:,} rows.", *part.notes))
-    return noted
+            part.notes = f"Dropped {dropped:,} of {m:,} rows.", *part.notes
+    return list(parts)
 
 
 def finish(

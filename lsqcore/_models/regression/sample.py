@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._basis.basis import Basis, Context
-from ..._basis.design import Design
+from ..._basis.design import Design, linear_design
 from ..._core import limits
 from ..._core.threads import gather, slices
 from ..._core.types import Array, Data, Indices
@@ -75,10 +75,15 @@ class Sample:
 
     @property
     def present(self) -> Array | None:
-        return None if self.weights is None or self.weights.all() else self.weights != 0
+        if self.weights is None or np.count_nonzero(self.weights) == self.m:
+            return None
+        return self.weights.astype(bool, copy=False)
 
     def design(self, basis: Basis | None, intercept: bool) -> Design:
-        return Design(basis, Context(self.X, intercept, intercept, self.present))
+        X = self.X
+        if basis is None and X.is_bare and len(X.names) < limits.CACHED_INPUTS:
+            return linear_design(len(X.names), X.vector, bool(intercept))
+        return Design(basis, Context(X, intercept, intercept, self.present))
 
     def rows(self, design: Design) -> Rows:
         """The same object as last time for the same columns, so that its summary is used again."""
@@ -88,7 +93,7 @@ class Sample:
 
     def replace(self, **changes: Any) -> Sample:
         other = object.__new__(Sample)
-        vars(other).update(vars(self), **changes, _rows=None)
+        other.__dict__ = {**self.__dict__, **changes, "_rows": None}
         return other
 
     def responses(self, columns: list[int]) -> Sample:
@@ -98,11 +103,11 @@ class Sample:
         if self.weights is None:
             return Size(self.m, self.m)
         weights = self.weights
+        if weights.dtype == bool:
+            return Size(count := int(np.count_nonzero(weights)), float(count))
 
         def measure(part: slice) -> Size:
             w = weights[part]
-            if w.dtype == bool:
-                return Size(count := int(np.count_nonzero(w)), float(count))
             if not (least := w.min()) >= 0:
                 checks.require_finite({}, weights)
             w = (w if least else w[w > 0]).astype(np.float64, copy=False)
@@ -121,12 +126,15 @@ class Sample:
 
     def without(self, absent: Array) -> Sample:
         """The sample with some rows given weight zero."""
-        if not absent.any():
-            return self
+        weights = self._weights_of(~absent)
+        return self if weights is self.weights else self.replace(weights=weights)
+
+    def _weights_of(self, present: Array) -> Array | None:
+        if np.count_nonzero(present) == self.m:
+            return self.weights
         if self.W is not None:
             raise ValueError("dropping rows is not supported with a weight_matrix")
-        weights = ~absent if self.weights is None else np.where(absent, 0, self.weights)
-        return self.replace(weights=weights)
+        return present if self.weights is None else np.where(present, self.weights, 0)
 
     def complete(
         self, basis: Basis | None, missing: str
@@ -142,14 +150,17 @@ class Sample:
         if self.clusters is not None:
             absent |= unlabelled(self.clusters, self.m)
         patterns: dict[bytes, list[int]] = {}
-        for c in range(self.k):
-            patterns.setdefault(np.packbits(absent | self.y.missing([c])).tobytes(), []).append(c)
-        groups, unused = [], np.ones(self.m, bool)
-        for bits, columns in patterns.items():
-            absent = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.m).view(bool)
-            groups.append((np.array(columns), self.without(absent).responses(columns)))
-            unused &= absent
-        return self.without(unused), groups
+        complete, used = ~absent, np.zeros(self.m, bool)
+        for part in slices(self.k, 1 + limits.BUILT_CHUNK_BYTES // (self.m + 1)):
+            for c, present in enumerate(self.y.known_entries(part) & complete, part.start):
+                patterns.setdefault(present.tobytes(), []).append(c)
+        groups = []
+        for pattern, columns in patterns.items():
+            present = np.frombuffer(pattern, bool)
+            y = self.y if len(patterns) == 1 else self.y.select(columns)
+            groups.append((np.array(columns), self.replace(y=y, weights=self._weights_of(present))))
+            used |= present
+        return self.without(~used) if groups[1:] else groups[0][1], groups
 
     def explaining(self, design: Design) -> Explaining:
         return Explaining(self, design)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..._basis.basis import Basis, Context
 from ..._basis.design import Design
+from ..._core import native
 from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices
 from ..._data.table import Table
-from ..._rows.panels import ones
-from ..._rows.rows import NotFinite, Rows
 from ..._rows.summary import Summary
 from ..._solve.solved import solve_scaled
 from .constant import with_constant
@@ -37,6 +37,8 @@ class Totals:
     vector: bool
     named_responses: bool
     precision: Floats  # of the inputs
+    # The results of `design_for`. A stream may ask for one after every row, so sums pass them on.
+    models: dict[bool, Design] = field(default_factory=dict)
 
     @staticmethod
     def of(basis: Basis | None, sample: Sample, like: Totals | None = None) -> Totals:
@@ -59,26 +61,15 @@ class Totals:
         responses = (y.names, y.vector, y.named) if like is None else like._responses
         return Totals(basis, design, summary, sample.size(), *responses, sample.X.precision())
 
-    def of_arrays(self, A: Data, b: Data) -> Totals | None:
-        """`of` for clean float64 arrays like the earlier ones, with half its overhead; or None."""
-        n, k = self.summary.n, self.summary.k
-        if not (
-            self.basis is None
-            and not self.design.clocks
-            and type(A) is type(b) is np.ndarray
-            and A.dtype == b.dtype == np.float64
-            and A.flags.aligned & b.flags.aligned
-            and A.shape[1:] == (n - 1,)
-            and b.shape == ((len(A),) if self.vector else (len(A), k))
-        ):
+    def extended(self, A: Data, b: Data) -> Totals | None:
+        """These totals after a few rows of clean arrays, in one call of a kernel; or None."""
+        if self.basis is not None or self.design.clocks or type(A) is not np.ndarray:
             return None
-        try:
-            summary = Rows([ones(len(A)), A, b], n).summarize()
-        except NotFinite:
+        if A.dtype.char in "ef":  # Short floats may raise the rank tolerance.
             return None
-        return Totals(
-            None, self.design, summary, Size(len(A), len(A)), *self._responses, self.precision
-        )
+        if (fields := native.kernels.extend_summary(self.summary, A, b)) is None:
+            return None
+        return self._with(Summary(*fields), self.size + Size(len(A), len(A)))
 
     @property
     def _responses(self) -> tuple[list[str], bool, bool]:
@@ -98,8 +89,14 @@ class Totals:
         if precision is not other.precision and len(precision) == len(other.precision):
             precision = np.maximum(precision, other.precision)
         summary, size = self.summary + other.summary, self.size + other.size
-        design = self.design if self.size.n else other.design
-        return Totals(self.basis, design, summary, size, *self._responses, precision)
+        first = self if self.size.n else other
+        design, models = first.design, first.models
+        return Totals(self.basis, design, summary, size, *self._responses, precision, models)
+
+    def _with(self, summary: Summary, size: Size) -> Totals:
+        """Totals of the same columns."""
+        shared = *self._responses, self.precision, self.models
+        return Totals(self.basis, self.design, summary, size, *shared)
 
     def select(self, responses: Indices) -> Totals:
         """The totals for some of the responses."""
@@ -111,18 +108,18 @@ class Totals:
     def decayed(self, factor: float) -> Totals:
         n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
         if not factor:
-            return replace(
-                self, summary=Summary.zeros(self.summary.n, self.summary.k), size=Size(0, 0)
-            )
+            return self._with(Summary.zeros(self.summary.n, self.summary.k), Size(0, 0))
         decayed = self.size.decayed or (n > 0 and factor < 1)
-        size = Size(n, weight * factor, log_weight + n * float(np.log(factor)), decayed)
-        return replace(self, summary=self.summary.times(factor), size=size)
+        size = Size(n, weight * factor, log_weight + n * math.log(factor), decayed)
+        return self._with(self.summary.times(factor), size)
 
     def design_for(self, intercept: bool) -> Design:
-        table = Table.empty(self.design.inputs, self.design.named)
-        design = Design(self.basis, Context(table, intercept, intercept, streaming=True))
-        design.clocks = self.design.clocks
-        return design if intercept else design.plain()
+        if intercept not in self.models:
+            table = Table.empty(self.design.inputs, self.design.named)
+            design = Design(self.basis, Context(table, intercept, intercept, streaming=True))
+            design.clocks = self.design.clocks
+            self.models[intercept] = design if intercept else design.plain()
+        return self.models[intercept]
 
     def summary_for(self, design: Design) -> Summary:
         summary = self.design.convert(self.summary, design)

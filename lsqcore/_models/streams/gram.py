@@ -8,12 +8,15 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, Self
 
+import numpy as np
+
 from ..._basis.basis import Basis
 from ..._core import pairs
 from ..._core.record import frozen
 from ..._core.types import Data, Floats
 from ..._data.distributed import is_dask
 from ..._data.penalties import read_penalty
+from ..._data.table import as_row, is_vector
 from ..._solve.penalized import solve_source
 from ..._solve.solution import Solution
 from ..regression.blocks import summarize_blocks
@@ -35,6 +38,12 @@ def _unlock_all() -> None:
 
 
 os.register_at_fork(after_in_child=_unlock_all)
+
+
+def _is_one_row(A: Data, b: Data, like: Totals | None) -> bool:
+    if not is_vector(A):
+        return False
+    return np.isscalar(b) or (like is not None and len(like.design.inputs) > 1)
 
 
 class Gram:
@@ -80,8 +89,18 @@ class Gram:
         return gram
 
     def update(self, A: Data, b: Data, weights: Data = None) -> Self:
-        """Add any number of rows, and return this summary. Named columns are matched by name."""
+        """Add any number of rows, and return this summary. Named columns are matched by name.
+
+        A vector A is a single row if b is a number, or if earlier rows had several inputs.
+        """
         like = self._totals
+        if _is_one_row(A, b, like):
+            A, b, weights = as_row(A), as_row(b), None if weights is None else as_row(weights)
+        if like is not None and weights is None:
+            with self._lock:
+                if totals := self._require().extended(A, b):
+                    self._totals = totals
+                    return self
         new = self._summarize(A, b, weights, like)
         if new is None:
             return self
@@ -92,8 +111,6 @@ class Gram:
         return self
 
     def _summarize(self, A: Data, b: Data, weights: Data, like: Totals | None) -> Totals | None:
-        if like and weights is None and (totals := like.of_arrays(A, b)):
-            return totals
         if is_dask(A, b, weights):
             return summarize_blocks({"X": A, "y": b, "weights": weights}, self._basis, like)
         sample = Sample(A, b, weights, names="Ab")
@@ -187,7 +204,8 @@ class Gram:
         design = totals.design_for(False)
         settings = Settings.of(design, totals.precision, 0.0, bounds, eq, ineq, rank_tol)
         ridge, L, gcv = read_penalty(ridge, penalty, design.n, design.names)
-        options, summary = settings.options._replace(ridge=ridge), totals.summary_for(design)
+        options = settings.options if ridge is None else settings.options._replace(ridge=ridge)
+        summary = totals.summary_for(design)
         solution = solve_source(summary, totals.size.n, L, gcv, options, settings.constraints)
         return solution.as_vector() if totals.vector else solution
 

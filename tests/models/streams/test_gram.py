@@ -352,3 +352,28 @@ def test_a_killed_worker_changes_nothing(tmp_path, rng):
 def test_functions_that_need_the_whole_matrix_compute_a_dask_frame(rng):
     A = rng.standard_normal((9, 3))
     assert (lsq.pinv(dd.from_pandas(pd.DataFrame(A), npartitions=2)) == lsq.pinv(A)).all()
+
+
+@pytest.mark.parametrize("container", [np.asarray, list, pd.Series])
+@pytest.mark.parametrize("scale", [1, 1e200])
+def test_single_rows_with_decay_have_the_last_digits(rng, container, scale):
+    A, b = scale * (rng.standard_normal((60, 3)) + 1e4), rng.standard_normal(60)
+    gram = lsq.Gram()
+    for row, value in zip(A, b, strict=True):
+        gram.decay(0.75).update(container(row), value)
+    weights = np.array([oracle.rational([0.75])[0] ** age for age in range(59, -1, -1)])
+    assert gram.n == 60
+    assert oracle.lstsq(A, b, weights).digits(gram.solve().x) > 14
+
+
+def test_a_single_row_may_have_names_a_weight_and_several_responses(rng):
+    data = pd.DataFrame(rng.standard_normal((9, 4)), columns=list("abyz"))
+    X, Y, w = data[["a", "b"]], data[["y", "z"]], np.arange(1.0, 10)
+    gram = lsq.Gram().update(X[:4], Y[:4], w[:4])
+    for i in range(4, 9):
+        gram.update(X.iloc[i, ::-1], Y.iloc[i, ::-1], w[i])
+    assert (gram.solve().x == lsq.lstsq(X, Y, weights=w).x).all()
+    for row, message in [([1.0, 2, 3], "must have 2 columns"), ([1.0, np.nan], "NaN")]:
+        with pytest.raises(ValueError, match=message):
+            gram.update(np.array(row), np.ones(2))
+    assert gram.n == 9

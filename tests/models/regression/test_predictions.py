@@ -1,0 +1,57 @@
+"""Fitted values are rounded once, for any container and any number of responses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+import lsqcore as lsq
+
+import oracle
+
+CONTAINERS = [np.asarray, np.asfortranarray, pd.DataFrame, csr_array]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_many_responses_have_14_digits(rng, container, offset, scale):
+    X = scale * (rng.standard_normal((77, 5)) * (rng.random((77, 5)) < 0.5) + offset)
+    Y = rng.standard_normal((77, 6))
+    predicted = lsq.regress(container(X), Y).predict(container(X))
+    A = oracle.rational(np.column_stack([np.ones(77), X]))
+    exact = (A @ oracle.solve(oracle.cross(A, A), oracle.cross(A, Y))[0]).astype(float)
+    assert (np.linalg.norm(predicted - exact, axis=0) < 1e-14 * np.linalg.norm(exact, axis=0)).all()
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("k", [1, 3, 9])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_terms_may_cancel(rng, container, k, intercept):
+    X = rng.standard_normal((45, 4)) * [1, 1, 1e-6, 1e20]
+    fit = lsq.regress(X, rng.standard_normal((45, k)) * np.logspace(-9, 9, k), intercept=intercept)
+    X[:, 0] = -(X[:, 1:] @ fit.coef[1:, 0] + fit.intercept[0]) / fit.coef[0, 0] * (1 + 1e-9)
+    X[7] *= 1e30
+    stored = oracle.rational(fit._parts[0].X).sum(axis=-1)
+    exact = oracle.rational(np.column_stack([np.ones(45)] * intercept + [X])) @ stored
+    np.testing.assert_allclose(fit.predict(container(X)), exact.astype(float), 3e-16)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_bad_input_is_named(rng, container, bad):
+    X = rng.standard_normal((77, 5))
+    fit = lsq.regress(X, rng.standard_normal((77, 6)))
+    X[70, 3] = bad
+    with pytest.raises(ValueError, match="row 70"):
+        fit.predict(container(X))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_row_that_just_leaves_the_data_has_no_prediction(rng, container):
+    X = rng.integers(-9, 9, (77, 5)).astype(float)
+    X[:, 4] = X[:, 0] + X[:, 1]
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.regress(X, rng.standard_normal(77))
+    X[5, 4] += 1e-8
+    assert np.flatnonzero(np.isnan(fit.predict(container(X)))).tolist() == [5]
