@@ -17,7 +17,7 @@ from .._core.types import Array, Data, Floats
 from .._models.regression.coefficients import compressed
 from .._models.regression.estimation import Settings
 from .._models.regression.sample import Sample
-from .._models.validation.leave_one_out import ridge_path, ridge_residuals
+from .._models.validation.leave_one_out import linear_ridge_path, ridge_residuals
 from ._base import Classifier, Linear, Regressor
 from ._fitting import as_alphas, fit_rows
 from ._linear import Ridge, RidgeClassifier
@@ -94,15 +94,15 @@ class Search(Linear):
             raise ValueError("leaving one out needs more than 1 sample")
         if _is_routing():
             metadata = process_routing(self, "fit", **metadata).scorer.score
-        small = compressed(sample)
-        design = small.design(None, self.fit_intercept)
-        path = design, small, alphas, partial(Settings.of, design, small.X.precision())
         if self._needs_only_sums():
-            squares = ridge_path(*path)[1] ** 2
+            squares = linear_ridge_path(sample, self.fit_intercept, alphas)[1] ** 2
             if self.scoring is None:  # scikit-learn then divides by the rows, not by their weight.
                 squares *= sample.size().weight / sample.m
             return -(squares if self.alpha_per_target else squares.mean(axis=1, keepdims=True))
 
+        small = compressed(sample)
+        design = small.design(None, self.fit_intercept)
+        path = design, small, alphas, partial(Settings.of, design, small.X.precision())
         scores = np.empty((len(alphas), sample.k if self.alpha_per_target else 1))
         results = np.empty((len(alphas) * self.store_cv_results, sample.m, sample.k))
         score = self._row_scorer(sample, y, metadata)

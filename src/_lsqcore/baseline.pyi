@@ -250,7 +250,7 @@ def sum_path(
     root: _Floats,
     keep: _Floats,
     moves: _Floats,
-    least_room: float,
+    least_room: _Floats,
 ) -> tuple[_Floats, _Array]: ...
 
 # Curves

@@ -3,7 +3,7 @@
 @cython.boundscheck(False)  # The rank may be zero.
 def sum_path(
     chunk, const int[::1] exponents, const double[:, :, ::1] X, const double[:, :, ::1] root,
-    const double[:, ::1] keep, const double[:, :, ::1] moves, double least_room,
+    const double[:, ::1] keep, const double[:, :, ::1] moves, const double[::1] least_room,
 ):
     """For each ridge value i, sum the squares of r = b − AX + Q·moves[i] and of r/(1 − Q²·keep[i]).
 
@@ -37,7 +37,7 @@ def sum_path(
                 Q[v] = Q[v] * Q[v]
             project_block(Q, UNROLL, rank, &keep[0, 0], values, hats)
             for v in range(values * UNROLL):
-                clear = vmin(hats[v] - splat(1 - least_room), splat(0))
+                clear = vmin(hats[v] - splat(1 - least_room[v // UNROLL]), splat(0))
                 hats[v] = vkeep(splat(1) / (splat(1) - hats[v]), clear)
                 if vsum(vkeep(splat(1), clear)) < LANES:
                     for i in range(min(<Py_ssize_t>LANES, rows - v % UNROLL * LANES)):

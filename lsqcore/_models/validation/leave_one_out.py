@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from ..._core.capacity import require_output
 from ..._core.threads import gather, slices
 from ..._core.types import Floats, Indices
 from ..._rows.rows import Rows
+from ..regression.coefficients import compressed
 from ..regression.estimation import Settings
 from ..regression.part import Part
 from ..regression.regress import fit_sample
+from ..regression.robust import one_less_leverage
 from ..regression.sample import Sample
 from .folds import Scores, refit
+from .wide import wide_path
 
 
 def _chunks(sample: Sample, columns: int) -> list[slice]:
@@ -27,6 +30,43 @@ def _chunks(sample: Sample, columns: int) -> list[slice]:
 def _alone(design: Design, sample: Sample, row: int, settings: Settings) -> tuple[Floats, ...]:
     absent = np.arange(sample.m) == row
     return refit(design, sample.without(absent), sample[row : row + 1], settings)
+
+
+def _resting_errors(
+    design: Design, sample: Sample, settings: Settings, rows: Indices, shift: Indices
+) -> Floats:
+    """The errors of some rows that the fit rests on, each by a fit of the others.
+
+    They are unweighted, over ``2**shift``, and come from one precise fit. They are NaN where
+    1 − leverage cancels too far even so, as it does to zero for a row that the rank depends on.
+    """
+    (part,) = fit_sample(design, sample, settings.precise()._replace(reported=False), wide=True)
+    geometry, piece = part.geometry, sample[rows]
+    w = pairs.of(np.ones(len(rows)) if piece.weights is None else piece.weights)
+    Q = part.multiply_precisely(piece.X, geometry.root)
+    room, whitened = one_less_leverage(Q, w), Q[..., 0].T * np.sqrt(w[:, :1])
+    # An error E in the Gram matrix changes the leverage of a row a by vᵀEv, for v = G⁻¹a.
+    reach = (abs(pairs.times(whitened, geometry.root[..., 0])) * geometry.norms).sum(axis=1)
+    error = (
+        native.kernels.summary_error(part.design.n) * reach**2 + limits.U**2 * geometry.solved.cond
+    )
+    is_sure = (error < limits.FOLD_ERROR * room) & (part.rank == part.design.n)
+    r = part.residuals(piece.X, piece.y.panels()).T
+    return pairs.scale(r / np.where(is_sure, room, np.nan)[:, None], part.shift - shift)
+
+
+def _left_out_errors(
+    design: Design, sample: Sample, settings: Settings, rows: Indices, shift: Indices
+) -> Floats:
+    """Those errors, with a fit of its own for each row that needs one."""
+    errors = _resting_errors(design, sample, settings, rows, shift)
+    for i in np.flatnonzero(np.isnan(errors[:, 0])):
+        rest, left = sample.without(np.arange(sample.m) == rows[i]), sample[rows[i : i + 1]]
+        rest_design = design.recentred(rest.X, rest.present)
+        (alone,) = fit_sample(rest_design, rest, settings.bare(), wide=True)
+        r = alone.residuals(left.X, left.y.panels())[:, 0]
+        errors[i] = pairs.scale(r, alone.shift - shift)
+    return errors
 
 
 def _check(sample: Sample, settings: Settings) -> None:
@@ -40,7 +80,7 @@ def _check(sample: Sample, settings: Settings) -> None:
 def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
     """Every fold's coefficients and errors, by the Sherman–Morrison formula.
 
-    That cancels for a row that the fit rests on or that holds most of rss. Those few are refitted.
+    That cancels for a row that the rank rests on or that holds most of rss. Those are refitted.
     """
     _check(sample, settings)
     require_output(sample.m, design.n, sample.k)
@@ -56,21 +96,29 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
     def task(chunk: slice) -> tuple[Floats, ...]:
         piece = sample[chunk]
         rows, Q, r = part.weighted_rows(piece)
+        w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
         room = 1 - np.einsum("ij,ij->i", Q, Q)[:, None]
         e = r / np.maximum(room, limits.LEAST_ROOM)
-        rss = part.rss - r * e
+        is_resting = room[:, 0] < limits.LEAST_ROOM
+        if is_resting.any():
+            resting = chunk.start + rows[is_resting]
+            exact = _resting_errors(design, sample, settings, resting, part.shift)
+            e[is_resting] = exact * np.sqrt(w[is_resting, None])
+        rss, terms = part.rss - r * e, abs(r * e)
         if penalty is not None:
             bend = np.einsum("ij,ij->i", pairs.times(Q, stiffness), Q)[:, None]
-            rss += e * (2 * pairs.times(Q, pull) - e * bend)
+            pulled = 2 * e * pairs.times(Q, pull)
+            rss, terms = rss + (pulled - e**2 * bend), terms + abs(pulled) + e**2 * bend
         params = (
             part.params
             - pairs.times(Q, reported)[:, :, None] * pairs.scale(e, part.shift)[:, None, :]
         )
-        w = np.ones(len(rows)) if piece.weights is None else piece.weights[rows].astype(np.float64)
         rest = part.size.weight - w
         train = np.sqrt(np.maximum(rss, 0) / np.maximum(rest, limits.U * w)[:, None])
         train, test = (pairs.scale(v, part.shift) for v in (train, abs(e) / np.sqrt(w)[:, None]))
-        doubtful = ((room < limits.LEAST_ROOM) | (rss < limits.LEAST_ROOM * part.rss)).any(axis=1)
+        # The terms have the relative error of e, which is u/room.
+        doubt = np.maximum(part.rss, terms / np.maximum(room, limits.U))
+        doubtful = ~(rss >= limits.LEAST_ROOM * doubt).all(axis=1)
         for i in np.flatnonzero(doubtful | (rest < limits.LEAST_ROOM * w)):
             params[i], train[i], test[i] = _alone(design, sample, chunk.start + rows[i], settings)
         return params, train, test, w
@@ -82,30 +130,59 @@ def leave_one_out(design: Design, sample: Sample, settings: Settings) -> Scores:
 
 def ridge_path(
     design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
-) -> tuple[Floats, Floats]:
-    """The RMS of the whole fit and the leave-one-out RMS, for each of some scalar ridge values."""
-    train, test = np.empty((2, len(ridges), sample.k))
+) -> Floats:
+    """The RMS of the whole fit and the leave-one-out RMS, of shape (2, ridges, responses)."""
+    _check(sample, settings(ridges[0]))
+    errors = np.full((2, len(ridges), sample.k), np.nan)
+    if design.is_linear and settings(1.0).penalty is None:
+        errors = wide_path(sample, bool(design.intercept), ridges)
+    todo = np.isnan(errors[1, :, 0])
+    errors[:, todo] = _anchored_path(design, sample, ridges[todo], settings)
+    return errors
+
+
+def linear_ridge_path(sample: Sample, intercept: bool, ridges: Floats) -> Floats:
+    """`ridge_path` for the columns of a matrix, in memory that grows with its shorter side."""
+    errors = wide_path(sample, intercept, ridges)
+    if (todo := np.isnan(errors[1, :, 0])).any():
+        sample = compressed(sample)
+        design = sample.design(None, intercept)
+        settings = partial(Settings.of, design, sample.X.precision())
+        _check(sample, settings(ridges[0]))
+        errors[:, todo] = _anchored_path(design, sample, ridges[todo], settings)
+    return errors
+
+
+def _anchored_path(
+    design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
+) -> Floats:
+    """`ridge_path` from a few fits."""
+    errors = np.empty((2, len(ridges), sample.k))
     for own, part, Vt, keep, moves in _anchors(design, sample, ridges, settings):
-        alone = [lambda row, r=r: _alone(design, sample, row, settings(r)) for r in ridges[own]]
-        train[own], test[own] = _path_errors(part, sample, Vt, keep, moves, alone)
-    return train, test
+        squares, doubts = _path_squares(part, sample, Vt, keep, moves)
+        for i, rows in doubts.items():
+            exact = _left_out_errors(
+                design, sample, settings(float(ridges[own[i]])), rows, part.shift
+            )
+            w = 1 if sample.weights is None else sample.weights[rows, None]
+            squares[1, i] += (w * exact**2).sum(axis=0)
+        errors[:, own] = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
+    return errors
 
 
 def ridge_residuals(
     design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
 ) -> Iterator[tuple[int, Floats]]:
     """The index of each ridge value, with the unweighted residuals of rows left out in turn."""
+    _check(sample, settings(ridges[0]))
     Y, w = sample.y.panels(), 1 if sample.weights is None else sample.weights[:, None]
     for own, part, Vt, keep, moves in _anchors(design, sample, ridges, settings):
         Q, r = pairs.times(part.orthogonalize(sample.X), Vt), part.residuals(sample.X, Y).T
         for i, move, room in zip(own, moves, (1 - w * pairs.times(Q**2, keep)).T, strict=True):
             e = (r + pairs.times(Q, move)) / np.maximum(room, limits.LEAST_ROOM)[:, None]
-            e = pairs.scale(e, part.shift)
-            for row in np.flatnonzero(room < limits.LEAST_ROOM):
-                rest, left = sample.without(np.arange(sample.m) == row), sample[row : row + 1]
-                (alone,) = fit_sample(design, rest, settings(ridges[i]).bare(), wide=True)
-                e[row] = pairs.scale(alone.residuals(left.X, left.y.panels())[:, 0], alone.shift)
-            yield i, e
+            if len(rows := np.flatnonzero(room < limits.LEAST_ROOM)):
+                e[rows] = _left_out_errors(design, sample, settings(ridges[i]), rows, part.shift)
+            yield i, pairs.scale(e, part.shift)
 
 
 def _anchors(
@@ -116,7 +193,6 @@ def _anchors(
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
     further penalty is diagonal after one rotation, whose error matters only far from the anchor.
     """
-    _check(sample, settings(ridges[0]))
     todo = np.argsort(ridges)
     while len(todo):
         (part,) = fit_sample(
@@ -159,32 +235,29 @@ def _spectrum(B: Floats) -> tuple[Floats, Floats]:
     return size * np.sqrt(np.maximum(squares, 0)), Vt
 
 
-def _path_errors(
-    part: Part,
-    sample: Sample,
-    Vt: Floats,
-    keep: Floats,
-    moves: Floats,
-    alone: list[Any],
-) -> tuple[Floats, Floats]:
+def _path_squares(
+    part: Part, sample: Sample, Vt: Floats, keep: Floats, moves: Floats
+) -> tuple[Floats, dict[int, Indices]]:
+    """The sums of `sum_path`, and for each ridge value that has any, the rows that they lack."""
     root, solved, rows = part.geometry.root, part.geometry.solved, sample.rows(part.design)
     if solved.rank and solved.cond < limits.FLOAT_WHITENING_COND:
         rotated = pairs.times(root[..., 0], Vt).T[..., None]
     else:
         rotated = pairs.transpose(pairs.matmul(root, pairs.of(Vt.T)))
+    # The error of the rotation rises with the growth of the normal matrix, which is 1/keep.
+    least_room = limits.LEAST_ROOM * np.maximum(1, 0.1 / keep.min(axis=1, initial=1))
     arrays = [np.ascontiguousarray(a) for a in (part.X, rotated, keep, moves)]
 
-    def task(chunk: slice) -> Floats:
+    def task(chunk: slice) -> tuple[Floats, Indices]:
         X, rotated, keep, moves = arrays
         sums, doubts = native.kernels.sum_path(
-            rows.chunk(chunk), part.exponents, X, rotated, keep, moves, limits.LEAST_ROOM
+            rows.chunk(chunk), part.exponents, X, rotated, keep, moves, least_room
         )
-        for i, j in np.argwhere(doubts) if doubts.any() else ():
-            w = 1 if sample.weights is None else float(sample.weights[chunk.start + j])
-            sums[1, i] += w * pairs.scale(alone[i](chunk.start + j)[2], -part.shift) ** 2
-        return sums
+        return sums, np.argwhere(doubts if doubts.any() else doubts[:0]) + np.array(
+            [0, chunk.start]
+        )
 
     cost = rows.n * (rows.n + len(keep) * (1 + rows.k)) / 2
-    squares = sum(gather(task, rows.cut(cost)))
-    train, test = pairs.scale(np.sqrt(squares) / np.sqrt(part.size.weight), part.shift)
-    return train, test
+    sums, doubts = zip(*gather(task, rows.cut(cost)), strict=True)
+    values, lacking = np.concatenate(doubts).T
+    return reduce(np.add, sums), {i: lacking[values == i] for i in set(values.tolist())}

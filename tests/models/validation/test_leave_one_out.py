@@ -1,0 +1,63 @@
+"""Leave-one-out errors where 1 − leverage cancels, against exact arithmetic."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+import lsqcore as lsq
+
+import oracle
+
+RIDGES = [1e-10, 1e-6, 1e-3, 1.0, 1e4]
+
+
+def draw(rng, kind):
+    X = rng.standard_normal((9, 12))
+    if kind == "singletons":
+        return np.column_stack([np.eye(4)[[0, 1, 2, 2, 2, 3, 3, 3, 3]], 100 * X[:, 0]])
+    if kind == "twin rows":
+        X[1] = X[0]
+    kinds = {"offset": X + 1e3, "units": X * np.logspace(-3, 3, 12), "sparse": X * (X > 0)}
+    return kinds.get(kind, X)
+
+
+def exact_errors(X, y, w, ridge, intercept):
+    """The residuals of the whole fit, and the errors of each row by a fit of the others."""
+    A, y = oracle.rational(np.column_stack([np.ones(len(X))] * intercept + [X])), oracle.rational(y)
+    weighted = A.T * oracle.rational(w)
+    penalty = np.diag(oracle.rational([0.0] * intercept + [ridge] * X.shape[1]))
+    hat = A @ oracle.solve(weighted @ A + penalty, weighted)[0]
+    r = y - hat @ y
+    return r.astype(float), (r / (1 - np.diag(hat))).astype(float)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["singletons", "wide", "offset", "units", "twin rows", "sparse"])
+def test_a_path_has_ten_digits(rng, kind, intercept):
+    X, y, w = draw(rng, kind), rng.standard_normal(9), rng.choice([0, 0.5, 1, 1, 30], 9)
+    w[:3] = 1
+    given = csr_array(X) if kind == "sparse" else X
+    options = {"weights": w, "intercept": intercept, "folds": "loo"}
+    exact = np.array([exact_errors(X, y, w, ridge, intercept) for ridge in RIDGES])
+    for ridge, (_, errors) in zip(RIDGES, exact, strict=True):
+        scores = lsq.cross_validate(given, y, ridge=ridge, **options)
+        assert_allclose(scores.test_rms, abs(errors[w > 0]), 1e-9)
+    chosen = lsq.select(given, y, ridge=RIDGES, **options)
+    assert_allclose([chosen.train_rms, chosen.rms], np.sqrt(exact**2 @ w / w.sum()).T, 1e-10)
+
+
+@pytest.mark.parametrize("ridge", [1e-6, 1e-3, 0.1])
+def test_training_errors_of_a_wide_fit_do_not_cancel(rng, ridge):
+    X, y = rng.standard_normal((9, 12)), rng.standard_normal(9)
+    expected = []
+    for w in 1 - np.eye(9):
+        expected.append(np.sqrt(exact_errors(X, y, w, ridge, True)[0] ** 2 @ w / 8))
+    assert_allclose(lsq.cross_validate(X, y, "loo", ridge=ridge).train_rms, expected, 1e-10)
+
+
+def test_a_wide_path_names_a_bad_entry(rng):
+    X, y = rng.standard_normal((9, 12)), rng.standard_normal(9)
+    X[4, 2] = np.inf
+    with pytest.raises(ValueError, match=r"X\[4, 2\]"):
+        lsq.select(X, y, ridge=RIDGES, folds="loo")
