@@ -107,8 +107,15 @@ def lstsq(
     (array([0.5, 2.5]), 1.5, 2)
     """
     constrained = bounds is not None or eq is not None or ineq is not None
-    plain = weight_matrix is penalty is rank_tol is None and refine and method == "auto"
-    if plain and eq is None and ineq is None and (options := _plain_options(A, ridge)):
+    plain = penalty is rank_tol is None and refine and method == "auto"
+    options = _plain_options(A, ridge) if plain and eq is None and ineq is None else None
+    if options and weight_matrix is not None:
+        is_free = not constrained and x0 is None
+        if is_free and (
+            sol := solve_unchecked(A, b, weights, options, weight_matrix=weight_matrix)
+        ):
+            return sol
+    elif options:
         box = as_box(A.shape[1], bounds) if constrained else None
         if (box or not constrained) and (sol := solve_unchecked(A, b, weights, options, box, x0)):
             return sol

@@ -99,11 +99,13 @@ class Problem:
             raise ValueError(f"method={self.options.method!r} is not supported with constraints")
         k = 1 if vector else array.shape[-1]
         start = None if x0 is None else self.as_start(x0, k, vector)
-        is_real = self.weight_matrix is None and not (constraints and constraints.is_complex)
-        is_real = is_real and not (constraints and is_sparse(constraints.N))
+        is_real = not (constraints and (constraints.is_complex or is_sparse(constraints.N)))
+        is_real = is_real and not (constraints and self.weight_matrix is not None)
         if is_real and start is None and self.A.ndim == 2 and self.penalty is None and not self.gcv:
-            matrix = self.A, array, self.weights, self.options
-            if solution := solve_unchecked(*matrix, constraints, None, self.known, self.extra):
+            matrix = self.A, array, self.weights, self.options, constraints
+            if solution := solve_unchecked(
+                *matrix, None, self.known, self.extra, self.weight_matrix
+            ):
                 return solution
         array = array[..., None] if vector else array
         try:

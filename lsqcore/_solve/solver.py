@@ -45,12 +45,13 @@ def solve_unchecked(
     start: Data = None,
     known: Solved | None = None,
     extra: Extra | None = None,
+    weight_matrix: Data = None,
 ) -> Solution | None:
     """The same for arguments as the user gave them, or None if they have to be checked first.
 
     That is so unless they are real arrays of the right shapes, small enough to be read in place.
     """
-    arrays = A, b, weights
+    arrays = (A, b, weights) if weight_matrix is None else (A, b, weights, weight_matrix)
     status, fields = native.kernels.solve(
         arrays, options, constraints, start, known, extra, THREADING
     )

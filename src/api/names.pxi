@@ -8,8 +8,8 @@ cdef tuple STATUS_NAMES = (
 cdef tuple ROUTE_NAMES = (
     None, "lanes", "known factor", "dual", "householder", "plain svd", "sample", "lu",
     "single cholesky", "float cholesky", "pivoted qr", "precise cholesky", "unconstrained",
-    "column bounds", "working set", "float active set", "active set", "float band", "precise band",
-    "quick iteration", "float fronts", "precise fronts", "iteration",
+    "column bounds", "working set", "float active set", "column basis", "active set", "float band",
+    "precise band", "quick iteration", "float fronts", "precise fronts", "iteration",
 )
 cdef tuple DEPENDENCE_NAMES = ("full rank", "no columns", "related", "truncated")
 
@@ -38,7 +38,7 @@ cdef str method_name(const Problem* problem, const Result* result):
     """What `Solution.method` says."""
     cdef const Solved* solved = &result.solved
     cdef Route route = result.route
-    if route == ACTIVE_SET or route == FLOAT_ACTIVE_SET:
+    if route == ACTIVE_SET or route == FLOAT_ACTIVE_SET or route == COLUMN_BASIS:
         return "active-set"
     if route == WORKING_SET or route == COLUMN_BOUNDS:
         return "working-set"

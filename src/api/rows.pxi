@@ -33,7 +33,7 @@ cdef bint view_unchecked(tuple arrays, Source* out):
 
     An A with a third axis is in pairs.
     """
-    A, b, weights = arrays
+    A, b, weights = arrays[0], arrays[1], arrays[2]
     if not is_readable(A, 2, 3):
         return False
     cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0]

@@ -3,9 +3,9 @@
 def solve(data, options, constraints, start, known, str wanted, tuple threading):
     """Return the fields of a `Solution`, whose arrays other than x are read-only.
 
-    `data` is `Rows`, a `Summary`, or a tuple of A, b and the weights. A tuple need not have been
-    checked, and is declined unless it can be read in place. `known` is the `Solved` that an earlier
-    call with the same matrix has given. Besides the solution, `wanted` may ask for:
+    `data` is `Rows`, a `Summary`, or a tuple of A, b, the weights and perhaps a weight matrix. A
+    tuple need not have been checked, and is declined unless it can be read in place. `known` is the
+    `Solved` of an earlier call with the same matrix. Besides the solution, `wanted` may ask for:
 
     - "triangle": a small matrix with the singular values of A;
     - "factor": the fields of a `Solved`, to be `known` later;
@@ -101,6 +101,8 @@ cdef int read_problem(
     if known is not None:
         read_known(memory, known, problem)
 
+    if is_tuple and len(<tuple>data) == 4:
+        return read_weight_matrix(memory, (<tuple>data)[3], threading, source)
     if is_tuple:
         source.threads = find_threads(threading, thread_worth(problem, source.m, n, source.k))
         return reads_in_place(problem, source)
@@ -113,6 +115,21 @@ cdef int read_problem(
         view_python_summary(memory, data, summary)
         view_summary(source, summary, find_threads(threading, thread_worth(problem, n, n, data.k)))
     return True
+
+
+cdef int read_weight_matrix(Workspace* memory, W, tuple threading, Source* source) except -1:
+    cdef Py_ssize_t m = source.m
+    if source.weighted or not is_readable(W, 2, 2, m) or (<cnp.ndarray>W).shape[1] != m:
+        return False
+    if forced_chunks or cholesky_work(m, min(m, source.n), source.k) > SHORT_PASS_WORK:
+        return False
+    if source.n > WIDE_RIDGE_RATIO * m + NARROW_QR_COLUMNS:  # The n × n summary might not fit.
+        return False
+    cdef Panel given = describe(W)
+    source.threads = find_threads(threading, m * m)
+    with nogil:
+        is_done = correlate(memory, source, given)
+    return is_done
 
 
 cdef inline Py_ssize_t thread_worth(

@@ -8,6 +8,7 @@ cdef class SparseSolver(Scratch):
     """
 
     cdef SparseSystem system
+    cdef Operator operator
     cdef Workspace analysis
     cdef Factor factor
     cdef object owners
@@ -17,13 +18,16 @@ cdef class SparseSolver(Scratch):
     def __init__(self, Py_ssize_t n, list blocks, operator=None):
         """Each block is CSR arrays with int32 indices, and the weights as an array or a number.
 
-        An `operator` takes their place. It has `m`, `multiply_normal` and `gradient`.
+        An `operator` takes their place. It is an `OperatorRows`.
         """
         cdef SparseMatrix* A = &self.system.matrix
         cdef Py_ssize_t b
         self.owners, self.system.memory, A.n = (blocks, operator), &self.analysis, n
         if operator is not None:
-            self.system.operator, A.m, self.in_range = <PyObject*>operator, operator.m, True
+            self.operator = Operator(
+                <PyObject*>operator, operator.m, n, <double*>entries_of(operator.weights)
+            )
+            self.system.operator, A.m, self.in_range = &self.operator, operator.m, True
             A.squares = take_doubles(&self.memory, n)
             for b in range(n):
                 A.squares[b] = 1
@@ -115,6 +119,8 @@ cdef class SparseSolver(Scratch):
         solve.iteration.progress = NULL if progress is None else <PyObject*>progress
         for b in range(len(responses)):
             solve.responses[b] = view_response(responses[b])
+        if self.system.operator:
+            solve.response_rows = len(responses[0])
         with nogil:
             refine_sparse(&scratch.memory, &solve, threads, given, accuracy, x, &quality)
         error = INFINITY if solve.has_failed else quality.error

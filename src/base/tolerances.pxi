@@ -66,6 +66,10 @@ cdef const double TRUNCATION_LOSS = 16
 # which at the default leaves the light rows a fit of seven digits.
 cdef const double HIDDEN_TOLERANCES = 1e6
 
+# If products with a weight matrix cancel by no more than this, a summary still sees the rank
+# tolerance.
+cdef const double HARMLESS_LOSS = 100
+
 # A term of a relation between unit columns is a zero if it is below this.
 cdef const double EXACT_ZERO = 1e-25
 # The relative noise of the entries of exact relations, below which an exchange takes them for zero.
@@ -97,15 +101,18 @@ cdef const double SPARSE_ERROR = 2.0 ** -53
 cdef const double PROBE_RESIDUAL = 1e-3
 # The relative error of a float64 product with a matrix.
 cdef const double OPERATOR_ERROR = 8 * 2.0 ** -53
+# An operator's gradient is formed afresh while it is above this share of σ_max·‖r‖, which is well
+# above the rounding even of products in float32.
+cdef const double AFRESH_GRADIENT = 1e-5
 # A factor with more entries would take many minutes, and is left to the iteration.
 cdef const double MOST_FACTOR_ENTRIES = 1e9
 
 cdef enum:
     # A term of a guess that is this many bits larger than b is of no use to a singular problem.
     START_BITS = 8
-    # An iteration fails after this many steps, or with a factor after so many for each long row.
+    # An iteration fails after this many steps, or with a factor and long rows after so many.
     MOST_ITERATIONS = 20000
-    LONG_ROW_STEPS = 25
+    LONG_ROW_STEPS = 50
     # A sparse column of up to this many entries is summed in two words within TWO_WORD_ERROR.
     TWO_WORD_TERMS = 200
     # A ridge penalty whose root is this many bits from its column's scale sets the scale itself.

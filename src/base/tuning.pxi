@@ -120,6 +120,9 @@ cdef const double LARGE_RIDGE_EXTRA = 100
 
 # An active-set method with less work than this is quicker cold than from `x0`.
 cdef const double COLD_START_WORK = 7.5e5
+# Without bounds, a basis of the columns is chosen first if n > ratio·(m + constraints) + extra.
+cdef const double BASIS_RATIO = 1.2
+cdef const double BASIS_EXTRA = 8
 cdef enum:
     # Under bounds, n > ratio·m + extra columns are brought in as they are needed.
     WORKING_SET_RATIO = 4
@@ -136,14 +139,13 @@ cdef enum:
     LANE_ROWS = 192
     # The fixed cost of a member, in terms.
     MEMBER_COST = 2000
-    # A stack's weight matrices are factored in double-double up to this order. Then LAPACK is
-    # quicker.
-    WHITENED_ROWS = 160
 
     # Rows of a float64 Cholesky factor that are applied at once; a multiple of every strip width.
     FLOAT_PANEL_ROWS = 96
     # From this many responses on, the Gram kernel forms AᵀWb sooner than the gradient kernel.
     LEAST_TILED_RESPONSES = 4
+    # Columns of a weight matrix that the Gram kernel takes at once.
+    PRODUCT_COLUMNS = 192
     # Columns of the inverse of a triangle that are formed at once.
     INVERSE_COLUMNS = 256
 

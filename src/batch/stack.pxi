@@ -21,13 +21,13 @@ ctypedef struct Stack:
 cdef double member_work(const Stack* stack) noexcept nogil:
     cdef double m = stack.first.m, work = solver_work(stack.problem, &stack.first)
     if stack.weight_matrix:
-        work += FACTOR_COST * m * m * (m / 6 + stack.first.n + stack.first.k)
+        work += m * m * (m / 24 + 4 * PACK_COST + stack.first.n + stack.first.k)
     return work + MEMBER_COST
 
 
 cdef bint has_small_members(const Stack* stack) noexcept nogil:
     """Whether a thread should take whole members. Larger ones are better given all the threads."""
-    if forced_chunks or (stack.weight_matrix and stack.first.m > WHITENED_ROWS):
+    if forced_chunks:
         return False
     return member_work(stack) < TASKS * SMALL_WORK and stack.first.m <= TWO_WORD_ROWS
 
@@ -110,12 +110,14 @@ cdef int solve_member(
     const Source* source, Result* result,
 ) except -1 nogil:
     cdef Py_ssize_t n = source.n
+    cdef Source correlated
     cdef Panel W
-    cdef int status
+    cdef int status = DECLINED
     if stack.weight_matrix:
-        W = stack.weight_matrix[0]
+        W, correlated = stack.weight_matrix[0], source[0]
         W.data += s * stack.matrix_step
-        status = solve_whitened(memory, problem, source, W, result)
+        if correlate(memory, &correlated, W):
+            status = solve_problem(memory, problem, &correlated, result)
     else:
         status = follow_plan(memory, &stack.plan, problem, source, result)
     if status != SOLVED:

@@ -180,8 +180,3 @@ cdef inline double dual_error(
     That is the energy norm of the error in y, to which forming Aᵀy adds m·u²·|A||y| ≤ m·u²·κ·‖x‖.
     """
     return (relative + m * U * U * cond) * energy
-
-
-cdef inline double whitening_error(double error, double cond, double rho) noexcept nogil:
-    """The relative change in x from a relative `error` in W, where ρ = ‖r‖/‖x‖ (Björck 1996)."""
-    return error * cond * (1 + cond * rho)

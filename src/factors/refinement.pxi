@@ -347,8 +347,7 @@ cdef bint correct(
     cdef bint has_enough_words = (
         words == 3 or gradient_error(2, quality.rss, factor.smallest) <= max(wanted, floor) / 2
     )
-    cdef double settled = floor / FLOAT_MARGIN if source.sparse and source.noise else floor
-    cdef bint reached = left + floor <= wanted or (left <= settled and has_enough_words)
+    cdef bint reached = left + floor <= wanted or (left <= floor and has_enough_words)
     quality.last_step, quality.error = step, left + floor
     if quality.rss <= floor * floor:
         quality.rss = 0

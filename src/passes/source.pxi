@@ -98,6 +98,7 @@ cdef struct Source:
     Panel weights
     const Py_ssize_t* place
     const Summary* summary
+    const void* correlation
     PyObject* rows
     void* sparse
 

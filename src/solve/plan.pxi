@@ -41,6 +41,9 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
             if takes(WORKING_SET, n > WORKING_SET_RATIO * m + WORKING_SET_EXTRA):
                 add_step(plan, WORKING_SET)
                 return
+        if is_default and is_wide and has_no_bounds(problem, source):
+            if takes(COLUMN_BASIS, n > BASIS_RATIO * (m + problem.constraints.count) + BASIS_EXTRA):
+                add_step(plan, COLUMN_BASIS)
         if can_refine and not is_wide:
             if takes(FLOAT_ACTIVE_SET, floats_pay(problem, source)):
                 add_step(plan, FLOAT_ACTIVE_SET)
@@ -159,6 +162,18 @@ cdef inline bint has_only_bounds(const Problem* problem, const Source* source) n
     return (
         source.is_viewed and source.m > 0 and source.n * source.k > 0
         and not (problem.constraints.count or problem.ridge or problem.needs_factor)
+    )
+
+
+cdef bint has_no_bounds(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether a constrained problem can be solved on any basis of its columns."""
+    cdef Py_ssize_t j
+    for j in range(source.n):
+        if isfinite(problem.constraints.lower[j]) or isfinite(problem.constraints.upper[j]):
+            return False
+    return (
+        source.is_viewed and source.m * source.k > 0 and not (problem.ridge or problem.needs_factor)
+        and problem.tolerance.least == problem.tolerance.most
     )
 
 

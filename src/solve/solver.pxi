@@ -66,6 +66,8 @@ cdef inline int take_route(
         return by_column_bounds(memory, problem, source, result)
     elif route == WORKING_SET:
         return by_working_set(memory, problem, source, result)
+    elif route == COLUMN_BASIS:
+        return by_column_basis(memory, problem, source, result)
     elif route == FLOAT_ACTIVE_SET or route == ACTIVE_SET:
         return by_active_set(memory, problem, source, route == FLOAT_ACTIVE_SET, result)
     elif route == QUICK_ITERATION or route == ITERATION:

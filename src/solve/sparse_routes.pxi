@@ -17,8 +17,8 @@ cdef int begin_sparse_route(Workspace* memory, SparseSystem* system, Solved* out
     out.factor.smallest = out.factor.largest = 1
     system.iterates = system.is_singular = system.is_doubtful = False
     system.iteration = Iteration(
-        n, &system.matrix, NULL, system.operator, 1, system.scales, NULL, system.progress,
-        MOST_ITERATIONS, INFINITY, 0, 0,
+        n, &system.matrix, NULL, system.operator, NULL, 1, system.scales, NULL, system.progress,
+        MOST_ITERATIONS, INFINITY, 0, 0, 0,
     )
     if system.operator:
         system.iteration.matrix = NULL
@@ -60,7 +60,7 @@ cdef int probe_at_length(
         )
         status = probe(
             memory, system, threads,
-            Goal(0, PROBE_RESIDUAL, max(goal.singular, NORMAL_MATRIX_COND ** -2), INFINITY),
+            Goal(0, PROBE_RESIDUAL, max(goal.singular, NORMAL_MATRIX_COND ** -2), INFINITY, 0),
         )
     if status != RANK_DEFICIENT:
         return status
@@ -75,7 +75,7 @@ cdef int by_iteration(
     """Iterate with scaling alone. Unless this is the last route, decline if a factor is quicker."""
     cdef SparseSystem* system = system_of(source)
     cdef double steps, tolerance = greatest_tolerance(problem.tolerance, 1)
-    cdef Goal goal = Goal(0, PROBE_RESIDUAL, tolerance * tolerance, INFINITY)
+    cdef Goal goal = Goal(0, PROBE_RESIDUAL, tolerance * tolerance, INFINITY, 0)
     cdef int status = UNFINISHED
     begin_sparse_route(memory, system, out)
     system.iterates = True
@@ -231,6 +231,7 @@ cdef int hold_dropped_columns(
 
     With long rows the factor only preconditions an iteration. Returns whether that converges.
     """
+    cdef Py_ssize_t* revived = take_indices(memory, system.pattern.long_count)
     cdef Workspace mark = memory[0]
     cdef double** diagonal = find_diagonal(memory, &system.cholesky)
     cdef Py_ssize_t j, count = 0, n = system.matrix.n
@@ -241,23 +242,29 @@ cdef int hold_dropped_columns(
             count += 1
     system.iterates = system.pattern.long_count > 0
     if system.iterates and count:
-        revive_columns(memory, system, diagonal, dropped, count, tolerance)
+        count = revive_columns(memory, system, diagonal, dropped, count, tolerance, revived)
     rewind(memory, mark)
     if not system.iterates:
         return True
-    system.iteration.factor = &system.cholesky
-    system.iteration.most_steps = LONG_ROW_STEPS * (system.pattern.long_count + 2)
-    return probe(memory, system, threads, Goal(0, PROBE_RESIDUAL, 0, INFINITY)) == SOLVED
+    system.completed = Completed(
+        &system.cholesky, &system.matrix, &system.pattern, revived,
+        system.pattern.long_count + count, NULL,
+    )
+    system.iteration.factor, system.iteration.most_steps = &system.completed, LONG_ROW_STEPS
+    if not complete_factor(memory, &system.completed):
+        return False
+    return probe(memory, system, threads, Goal(0, PROBE_RESIDUAL, 0, INFINITY, 0)) == SOLVED
 
 
-cdef int revive_columns(
+cdef Py_ssize_t revive_columns(
     Workspace* memory, SparseSystem* system, double** diagonal, const Py_ssize_t* dropped,
-    Py_ssize_t count, double tolerance,
+    Py_ssize_t count, double tolerance, Py_ssize_t* revived,
 ) except -1 nogil:
     """Give a pivot to the dropped columns whose null vectors the long rows D see best.
 
     With a pivot for every dropped column j, the factor F has F⁻¹eⱼ as a null vector of the other
-    rows. So entry j of F⁻¹dᵀ is the product of that vector with a long row d.
+    rows. So entry j of F⁻¹dᵀ is the product of that vector with a long row d. Lists those
+    columns in `revived`, and returns their count.
     """
     cdef const SparseMatrix* A = &system.matrix
     cdef Py_ssize_t i, j, p, at, rank, q = system.pattern.long_count
@@ -267,7 +274,7 @@ cdef int revive_columns(
     cdef Matrix products
     new_matrix(memory, count, q, &products)
     for i in range(count):
-        diagonal[position_of(&system.cholesky, dropped[i])][0] = 1 / sqrt(A.squares[dropped[i]])
+        diagonal[position_of(&system.cholesky, dropped[i])][0] = lent_diagonal(A, dropped[i])
     for p in range(q):
         block, i = &A.blocks[system.pattern.long_rows[p].block], system.pattern.long_rows[p].row
         memset(d, 0, A.n * sizeof(dd))
@@ -283,10 +290,10 @@ cdef int revive_columns(
     for i in range(count):
         j = dropped[order[i]]
         if i < rank:
-            system.scales[j] = 1 / A.squares[j]
+            revived[i], system.scales[j] = j, 1 / A.squares[j]
         else:
             diagonal[position_of(&system.cholesky, j)][0] = 0
-    return 0
+    return rank
 
 
 cdef double estimate_sparse_norm(
@@ -331,7 +338,7 @@ cdef int estimate_sparse_extremes(
         length += z[j] * z[j] * scales[j]
     for _ in range(SPARSE_POWER_STEPS):
         if system.iterates:
-            run_conjugate_gradients(memory, &iteration, Goal(1e-3, 0, 0, INFINITY), z, y)
+            run_conjugate_gradients(memory, &iteration, Goal(1e-3, 0, 0, INFINITY, 0), z, y)
         else:
             solve_sparse(memory, &system.cholesky, <double*>memcpy(y, z, n * sizeof(double)))
         for j in range(n):

@@ -4,7 +4,7 @@ ctypedef struct SparseSystem:
     # What is known about the matrix. It outlives the routes that decline.
     Workspace* memory
     SparseMatrix matrix  # An operator has only n and squares of 1.
-    PyObject* operator
+    const Operator* operator
     PyObject* progress
     double room  # the bytes that a factor may take
     Pattern pattern
@@ -14,6 +14,7 @@ ctypedef struct SparseSystem:
 
     # What the last route has made.
     SparseCholesky cholesky
+    Completed completed
     Iteration iteration
     bint iterates
     double* scales  # 1/‖column‖², or 0 for a column that is held at zero
@@ -29,6 +30,10 @@ ctypedef struct SparseSolve:
     Factor* factor
     double noise  # the length of the rounding in the last gradient
     bint has_failed
+    # For an operator: how many rows b has, b − Ax at the last gradient, and the length of that x.
+    Py_ssize_t response_rows
+    double* residual
+    double size
 
 cdef Passes SPARSE_PASSES
 SPARSE_PASSES.gradient = sparse_gradient
@@ -52,7 +57,7 @@ cdef int sparse_gradient(
     cdef const SparseSystem* system = solve.system
     cdef double work = 0, error = TWO_WORD_ERROR if words == 2 else THREE_WORD_ERROR
     if system.operator:
-        operator_gradient(system.operator, solve.responses[0].data, source.m, X, source.n, sums)
+        operator_gradient(memory, solve, X, sums)
         error = U * sqrt(solve.iteration.greatest)
     else:
         sum_sparse_gradient(
@@ -63,15 +68,23 @@ cdef int sparse_gradient(
 
 
 cdef int operator_gradient(
-    PyObject* operator, const double* b, Py_ssize_t m, const dd* X, Py_ssize_t n, double* sums,
-) except -1 with gil:
+    Workspace* memory, SparseSolve* solve, const dd* X, double* sums,
+) except -1 nogil:
+    cdef Workspace mark = memory[0]
+    cdef const Operator* A = solve.system.operator
     cdef Py_ssize_t j
-    gradient, rss = (<object>operator).gradient(array_of(b, (m,)), array_of(X, (n, 2)))
-    cdef const double* g = doubles(gradient, n)
-    memset(sums, 0, 3 * (n + 1) * sizeof(double))
-    for j in range(n):
-        sums[3 * j] = g[j]
-    sums[3 * n] = rss
+    cdef double* x = take_doubles(memory, A.n)
+    for j in range(A.n):
+        x[j] = -X[j].hi
+    solve.size = length_of(x, A.n)
+    multiply_forward(A, x, solve.residual)
+    add_scaled(solve.residual, 1, solve.responses[0].data, solve.response_rows)
+    multiply_backward(A, solve.residual, x)
+    memset(sums, 0, 3 * (A.n + 1) * sizeof(double))
+    for j in range(A.n):
+        sums[3 * j] = x[j]
+    sums[3 * A.n] = weighted_square(A, solve.residual)
+    rewind(memory, mark)
     return 0
 
 
@@ -90,12 +103,15 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
 
     # If the matrix may be singular, the rounding of the right-hand side cannot be solved for. An
     # iteration that tries finds the null space, and is then run again as far as it was sound.
-    cdef Goal goal = Goal(iteration_goal(solve.factor), 0, 0, INFINITY)
+    cdef Goal goal = Goal(iteration_goal(solve.factor), 0, 0, INFINITY, 0)
     cdef Iteration before = solve.iteration
     cdef double* spare = take_doubles(memory, n)
     cdef int status = RANK_DEFICIENT
     if solve.system.is_singular or solve.system.operator:
         goal.residual, goal.singular = max(solve.noise, U * sqrt(square)), RANK_TOL * RANK_TOL
+    if solve.system.operator:  # One run goes all the way, and the next only measures what it left.
+        goal.reduction = OPERATOR_ERROR / 4
+        goal.error = OPERATOR_ERROR / 2 * sqrt(before.greatest) * solve.size
     for _ in range(2):
         if status == RANK_DEFICIENT and not solve.has_failed:
             solve.iteration = before
@@ -120,7 +136,9 @@ cdef void describe_iteration(const Iteration* iteration, Factor* factor) noexcep
     """Take the singular values from an iteration that is preconditioned by scaling alone."""
     factor.smallest, factor.largest = sqrt(iteration.least), sqrt(iteration.greatest)
     factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
-    if iteration.normal:
+    if iteration.operator:  # Its products may be rounded more coarsely than float64.
+        factor.contraction = 1
+    elif iteration.normal:
         factor.contraction += 4 * U * condition_of(factor) ** 2
 
 
@@ -146,6 +164,9 @@ cdef int refine_sparse(
     cdef Estimate estimate = Estimate(source.n, 1, X, quality, False)
     memset(quality, 0, sizeof(Quality))
     reserve(memory, 56 * source.n + 16 * max(solve.system.matrix.span, source.n) + STACK_BYTES)
+    if solve.system.operator:
+        solve.iteration.residual = solve.residual = take_doubles(memory, source.m)
     iterate(memory, &equations, &estimate)
+    quality.error += U * solve.iteration.drift * solve.factor.largest * solve.factor.smallest
     rewind(memory, mark)
     return 0

@@ -6,27 +6,31 @@
 
 ctypedef struct Iteration:
     Py_ssize_t n
-    # The product is that of a matrix, or else of a Python function.
+    # The product is that of a matrix, or else of an operator.
     const SparseMatrix* matrix
     const SparseBlock* normal  # its normal matrix, if that is quicker and accurate enough
-    PyObject* operator
+    const Operator* operator
+    const double* residual  # for an operator, the b − Ax whose gradient is to be solved for
     Py_ssize_t threads
     # Each residual is multiplied by `scales`, or else solved for with `factor`. A scale of zero
     # holds a column at zero, and in either case leaves it out of the residual's length.
     const double* scales
-    const SparseCholesky* factor
+    const Completed* factor
     PyObject* progress  # None, or a function of the steps since it was last called
 
     Py_ssize_t most_steps
     double least, greatest  # the extreme eigenvalues that have been seen
     double least_residual  # in the last run
+    double drift  # a bound on what the runs have put into a null space, over u·σ_max
 
 ctypedef struct Goal:
-    # An iteration stops once the first is met, or the residual's length is below the second.
+    # An iteration stops once the first is met, or the residual's length is below the second, or the
+    # error in the energy norm is below the last.
     double reduction  # of the error in the energy norm, or 0
     double residual
     double singular  # It gives up if least/greatest falls below this...
     double most_cond  # ...or if the root of the reciprocal rises steadily past this.
+    double error
 
 ctypedef struct Tridiagonal:
     # LDLᵀ, with D = 1/α and the squares of L's subdiagonal β.
@@ -50,16 +54,21 @@ cdef int run_conjugate_gradients(
         0, take_doubles(memory, method.most_steps), take_doubles(memory, method.most_steps)
     )
     cdef SparsePass job
-    cdef double square, before, alpha, earlier_cond, beta = 0, cond = 1, energy = 0, work = 0
+    cdef Descent descent = Descent(NULL, NULL, 0, False, 0, 0)
+    cdef double square, before, alpha, earlier_cond, wanted, beta = 0, cond = 1, energy = 0
+    cdef double work = 0
     cdef double product = precondition(memory, method, r, z, &square)
     cdef int status = UNFINISHED
     if method.matrix:
         open_sparse_pass(memory, method.matrix, 2, &job)
+    else:
+        open_descent(memory, method.operator, method.residual, &descent)
     memset(x, 0, n * sizeof(double))
     method.least_residual = INFINITY
     while True:
         method.least_residual = min(method.least_residual, sqrt(square))
-        if T.count >= next_estimate or product <= goal.reduction ** 2 * method.least * energy:
+        wanted = max(goal.reduction ** 2 * energy, goal.error ** 2)
+        if T.count >= next_estimate or product <= wanted * method.least:
             estimate_spectrum(T, method)
             next_estimate = T.count + T.count // 4
             if method.least < goal.singular * method.greatest:
@@ -68,7 +77,7 @@ cdef int run_conjugate_gradients(
             # A few isolated singular values show up as a steep rise, and cost only a few steps.
             if status != UNFINISHED or goal.most_cond < cond < min(2 * earlier_cond, 4 * T.count):
                 break
-        if product <= goal.reduction ** 2 * method.least * energy or square <= goal.residual ** 2:
+        if product <= wanted * method.least or square <= goal.residual ** 2:
             status = SOLVED
         if status == SOLVED or T.count == method.most_steps:
             estimate_spectrum(T, method)
@@ -81,12 +90,16 @@ cdef int run_conjugate_gradients(
         elif method.matrix:
             alpha = product / multiply_normal(&job, method.threads, p, z)
         else:
-            alpha = product / multiply_by_operator(method.operator, p, z, n)
+            descent.product_square = multiply_forward(method.operator, p, descent.product)
+            alpha = product / descent.product_square
         if not 0 < alpha < INFINITY:
             status = RANK_DEFICIENT
             break
         add_scaled(x, alpha, p, n)
-        add_scaled(r, -alpha, z, n)
+        if method.matrix:
+            add_scaled(r, -alpha, z, n)
+        else:
+            method.drift += descend_by_operator(method.operator, &descent, alpha, beta, r, z)
         energy, before = energy + alpha * product, product
         product = precondition(memory, method, r, z, &square)
         T.alpha[T.count] = alpha
@@ -109,17 +122,8 @@ cdef double precondition(
     square[0] = dot(r, z, method.n)
     if not method.factor:
         return square[0]
-    memcpy(z, r, method.n * sizeof(double))
-    solve_sparse(memory, method.factor, z)
+    solve_completed(memory, method.factor, r, z)
     return dot(r, z, method.n)
-
-
-cdef double multiply_by_operator(
-    PyObject* operator, const double* p, double* q, Py_ssize_t n,
-) except? -1 with gil:
-    product, square = (<object>operator).multiply_normal(array_of(p, (n,)))
-    memcpy(q, doubles(product, n), n * sizeof(double))
-    return square
 
 
 cdef int show_progress(PyObject* progress) except -1 with gil:

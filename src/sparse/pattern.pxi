@@ -1,7 +1,7 @@
 # The pattern of the normal matrix of the rows that a factor takes in.
 #
 # A row of p entries couples them all, so one long row would fill the factor. Up to MOST_LONG_ROWS
-# of those are left out of it, and an iteration makes up for them.
+# of those are left out of it, and long_rows.pxi makes up for them.
 
 ctypedef struct RowRef:
     int block, row

@@ -76,6 +76,16 @@ def roomy(rng, m, k, kind):
     return A, A @ (A.T @ y), {"bounds": (-1e9, 1e9)}, A.T @ y, m
 
 
+def constrained(rng, n, k, kind):
+    """Columns of zeros make it wide. A last row presses x strictly against the constraint."""
+    B, x, r = integers(rng, n + 4, n), integers(rng, n, k, most=99), integers(rng, n + 4, k)
+    x[0], normal, order = 0, np.eye(1, n), rng.permutation(3 * n + 20)
+    A = np.vstack([B, B, normal])
+    b = A @ x + np.vstack([r, -r, -np.ones(k)])
+    A, normal, x = (np.pad(M, ((0, 0), (0, 2 * n + 20)))[:, order] for M in (A, normal, x.T))
+    return A, b, {kind: (-normal, 0)}, x.T, None
+
+
 TALL = ["plain", "ill", "dependent"]
 # For each route, what builds its problems, their kinds, and the method that opens it.
 ROUTES = {
@@ -92,6 +102,7 @@ ROUTES = {
     "column bounds": (bounded, ["tall", "wide"], "auto"),
     "working set": (bounded, ["tall", "wide"], "auto"),
     "float active set": (bounded, ["tall"], "auto"),
+    "column basis": (constrained, ["eq", "ineq"], "auto"),
     "active set": (bounded, ["tall", "wide"], "auto"),
 }
 
@@ -188,6 +199,7 @@ NONNEGATIVE = {"bounds": (0, None)}
         (gaussian, (30, 2000), NONNEGATIVE, "column bounds"),
         (gaussian, (30, 2000), {**NONNEGATIVE, "x0": np.ones(2000)}, "working set"),
         (gaussian, (30, 2000), {"bounds": (-9, 9)}, "unconstrained"),
+        (gaussian, (10, 100), {"eq": (np.ones(100), 1)}, "column basis"),
         (gaussian, (100, 10), {"eq": (np.ones(10), 1)}, "active set"),
     ],
 )

@@ -418,3 +418,33 @@ def test_ctrl_c(rng, force, route, request):
     with pytest.raises(KeyboardInterrupt):
         lsq.lstsq(A, np.ones(A.shape[0]))
     assert time.monotonic() - start < 5
+
+
+@pytest.mark.parametrize("residual", [0, 1, 2.0**20])
+def test_the_error_of_a_singular_operator_counts_its_null_space(rng, residual):
+    for bits in range(0, 16, 3):
+        B, C = rng.integers(-9, 10, (30, 12)), rng.integers(-9, 10, (12, 25))
+        half = (B * 2.0 ** -np.linspace(0, bits, 12).round()) @ C
+        x, r = C.T @ rng.integers(-9, 10, 12), residual * rng.integers(-9, 10, 30)
+        A, order = np.vstack([half, half]), rng.permutation(60)
+        sol = lsq.lstsq(aslinearoperator(A[order]), (A @ x + np.r_[r, -r])[order])
+        assert norm(sol.x - x) <= sol.rel_error * norm(x)
+        assert residual or norm(sol.x - x) <= 1e-14 * 2**bits * norm(x)
+
+
+def test_the_error_of_an_operator_in_float32(rng):
+    A, x = rng.integers(-9, 10, (60, 20)).astype("f4"), rng.integers(-9, 10, 20)
+    short = LinearOperator(A.shape, lambda v: A @ v.astype("f4"), lambda v: v.astype("f4") @ A)
+    sol = lsq.lstsq(short, A @ x + 1 / 3)
+    exact = lsq.lstsq(A, A @ x + 1 / 3).x
+    assert norm(sol.x - exact) <= min(sol.rel_error, 1e-6) * norm(exact)
+
+
+def test_block_sums_alone_fix_a_long_smooth_curve(rng):
+    """The second differences leave a line free, and their κ is about 10⁹."""
+    n = 50_000
+    x, L = rng.integers(-99, 100, n) * 1.0, lsq.difference(n, 2)
+    C = sp.csr_array((np.ones(n), (np.arange(n) // 5000, np.arange(n))))
+    r = rng.integers(-9, 10, n - 2)
+    sol = lsq.lstsq(sp.vstack([L, L]), np.r_[L @ x + r, L @ x - r], eq=(C, C @ x))
+    assert norm(sol.x - x) <= min(sol.rel_error, 1e-14) * norm(x)

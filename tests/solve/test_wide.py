@@ -195,3 +195,28 @@ def test_cond_under_ridge_is_that_of_scaled_columns(rng, shape, long):
     whole = np.vstack([A, np.eye(shape[1])])
     cond = np.linalg.cond(whole / np.linalg.norm(whole, axis=0))
     assert 0.5 < lsq.lstsq(A, A[:, -1], ridge=1.0).cond / cond < 2
+
+
+@pytest.mark.parametrize("kind", ["plain", "dependent", "weights", "tiny entries"])
+def test_general_constraints_on_a_basis_of_the_columns(rng, force, kind):
+    """The minimizer is not unique, but the fit is, and so are the multipliers here."""
+    A, b = rng.integers(-9, 10, (8, 60)) * 1.0, rng.standard_normal((8, 2))
+    C, weights = rng.integers(-9, 10, (3, 60)) * 1.0, None
+    if kind != "plain":
+        A[-1], C[0], C[1] = A[0] + A[1], A[2] - A[3], A[4]
+    if kind == "weights":
+        weights = rng.permutation(8) * 1.0
+    if kind == "tiny entries":
+        C[0] = np.eye(60)[0] * 1e20 + A[2]
+        C[1] = np.eye(60)[0] * 1e20 + A[3]
+    options = {"eq": (C[:2], [0, 0]), "ineq": (C[2:], [-5]), "weights": weights}
+    sol = lsq.lstsq(A, b, **options)
+    assert sol._route == "column basis" or kind == "tiny entries"
+    force("active set")
+    whole = lsq.lstsq(A, b, **options)
+    assert sol.rank == whole.rank
+    np.testing.assert_allclose(sol.rss, whole.rss, rtol=1e-13, atol=1e-25)
+    assert (abs(C[:2] @ sol.x) <= 1e-14 * abs(C[:2]) @ abs(sol.x)).all()
+    assert (C[2] @ sol.x <= -5 + 1e-13).all()
+    if kind == "dependent":
+        np.testing.assert_allclose(sol.multipliers.eq, whole.multipliers.eq, rtol=1e-13)

@@ -26,13 +26,15 @@ class Equalities:
         is_empty = sizes == -np.inf
         self.sizes = np.where(is_empty, 0 if is_empty.all() else np.median(sizes[~is_empty]), sizes)
 
-        # With unit columns, each row is scaled to a largest entry near 1.
+        # With unit columns, each row is scaled to a largest entry near 1, and then to that length.
         counts, powers = np.diff(self.rows.starts), self.sizes.astype(np.intc)
         binades = np.frexp(self.rows.values)[1] - powers[self.rows.columns]
         self.shifts = np.full(len(d), -(2**20), np.intc)
         owners = np.repeat(np.arange(len(d)), counts)
         np.maximum.at(self.shifts, owners, np.where(self.rows.values != 0, binades, -(2**20)))
         self.shifts[self.shifts == -(2**20)] = 0
+        unit = np.ldexp(self.rows.values, -self.shifts[owners] - powers[self.rows.columns])
+        self.shifts += np.frexp(np.bincount(owners, unit * unit, len(d)))[1] // 2
         self.rows = self.rows._replace(values=np.ldexp(self.rows.values, -self.shifts[owners]))
         self.d = np.ldexp(d, -self.shifts)
 

@@ -5,66 +5,78 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from ..._core.types import Floats, Pairs
 
 
 class OperatorRows:
-    """An operator with its weights, above the sparse rows of a penalty if there is one."""
+    """An operator above the rows of its penalty, whose weights are the ridge.
 
-    def __init__(self, A: Any, weights: Floats | None, penalty: Any, ridge: Floats | float) -> None:
-        self.A, self.weights, self.penalty, self.ridge = A, weights, penalty, ridge
-        self.m = A.shape[0]
+    The `penalty` is a sparse matrix, or None for the identity.
+    """
 
-    def multiply_normal(self, p: Floats) -> tuple[Floats, float]:
-        """The normal matrix times p, and the product of that with p as a sum of squares."""
-        return self._descend(self._forward(p), p)
+    def __init__(self, A: Any, weights: Floats | None, penalty: Any, ridge: Any) -> None:
+        self.A, self.penalty, self.is_penalized = A, penalty, ridge is not None
+        self.transposed_penalty = None if penalty is None else penalty.T
+        self.own_rows = self.m = A.shape[0]
+        self.weights = weights
+        if self.is_penalized:
+            self.m += A.shape[1] if penalty is None else penalty.shape[0]
+            self.weights = np.empty(self.m)
+            self.weights[: self.own_rows] = 1 if weights is None else weights
+            self.weights[self.own_rows :] = ridge
+        self._require_adjoint()
 
-    def gradient(self, b: Floats, X: Pairs) -> tuple[Floats, float]:
-        """AᵀWr less the gradient of the penalty, and the objective."""
-        return self._descend(b - self._forward(X[:, 0].copy()), -X[:, 0])
+    def forward(self, x: Floats) -> Floats:
+        """The product with all the rows. The operator may overwrite x."""
+        if not self.is_penalized:
+            return self._matvec(x)
+        product = np.empty(self.m)
+        product[self.own_rows :] = x if self.penalty is None else self.penalty @ x
+        product[: self.own_rows] = self._matvec(x)
+        return product
+
+    def backward(self, r: Floats) -> Floats:
+        product = self._rmatvec(r[: self.own_rows])
+        if not self.is_penalized:
+            return product
+        below = r[self.own_rows :]
+        below = below if self.penalty is None else self.transposed_penalty @ below
+        return np.add(product, below, dtype=np.float64)
+
+    def refuse(self, product: Floats) -> None:
+        """Raise for a product whose square is not finite, unless only the square overflows."""
+        if not np.isfinite(product).all():
+            raise ValueError("the matvec or rmatvec of A gives NaN or inf")
 
     def rss(self, b: Floats, X: Pairs) -> float:
-        r = b - self._forward(X[:, 0].copy())
-        return float(np.einsum("i,i", r, self._weighted(r)))
+        r = b - self._matvec(X[:, 0].copy())
+        return float(np.einsum("i,i", r, r if self.weights is None else r * self.weights[: len(r)]))
 
-    def _forward(self, x: Floats) -> Floats:
-        return _checked("matvec", self.A.matvec(x))
+    def _matvec(self, x: Floats) -> Floats:
+        return _as_floats("matvec", self.A.matvec(x))
 
-    def _weighted(self, r: Floats) -> Floats:
-        return r if self.weights is None else r * self.weights
+    def _rmatvec(self, r: Floats) -> Floats:
+        return _as_floats("rmatvec", self.A.rmatvec(r))
 
-    def _descend(self, r: Floats, x: Floats) -> tuple[Floats, float]:
-        """AᵀWr + ridge·LᵀLx, and rᵀWr + ridge·‖Lx‖²."""
-        weighted = self._weighted(r)
-        square = float(np.einsum("i,i", r, weighted))
+    def _require_adjoint(self) -> None:
+        """Refuse an operator whose two products disagree, as an iteration would not notice."""
+        x, y = np.split(np.random.default_rng(0).random(sum(self.A.shape)) - 0.5, [self.A.shape[1]])
+        forward = self._matvec(x.copy()) * y
         try:
-            total = _checked("rmatvec", self.A.rmatvec(weighted))
+            terms = np.concatenate([forward, self._rmatvec(y) * -x])
         except NotImplementedError:
             raise TypeError(
                 "a LinearOperator needs rmatvec, the product with its adjoint"
             ) from None
-        if self.penalty is None:
-            return total, square
-        rough = self.penalty @ x
-        weighted = self.ridge * rough
-        return total + self.penalty.T @ weighted, square + float(np.einsum("i,i", rough, weighted))
+        self.refuse(terms)
+        if abs(terms.sum()) > 1e-5 * scipy.linalg.norm(terms, check_finite=False):
+            raise ValueError("the rmatvec of A is not the adjoint of its matvec: yᵀ(Ax) ≠ (Aᵀy)ᵀx")
 
 
-def _checked(name: str, product: Any) -> Floats:
-    if np.iscomplexobj(product):
+def _as_floats(name: str, product: Any) -> Floats:
+    if product.dtype.kind == "c":
         raise TypeError(f"A has a real dtype, but its {name} gives complex numbers")
-    values = np.require(product, np.float64, ["C", "A"])
-    if not np.isfinite(values).all():
-        raise ValueError(f"the {name} of A gives NaN or inf")
-    return values
-
-
-def require_adjoint(A: Any) -> None:
-    """Refuse an operator whose two products disagree, as an iteration would not notice."""
-    rows, rng = OperatorRows(A, None, None, 0.0), np.random.default_rng(0)
-    x, y = rng.standard_normal(A.shape[1]), rng.standard_normal(A.shape[0])
-    forward, backward = rows._forward(x.copy()).copy(), rows._descend(y.copy(), x)[0]
-    terms = np.concatenate([forward * y, -backward * x])
-    if abs(terms.sum()) > 1e-5 * np.hypot.reduce(terms):
-        raise ValueError("the rmatvec of A is not the adjoint of its matvec: yᵀ(Ax) ≠ (Aᵀy)ᵀx")
+    values = np.ascontiguousarray(product, np.float64)
+    return values if values.flags.aligned else values.copy()

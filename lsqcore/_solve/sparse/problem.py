@@ -24,7 +24,7 @@ from ..solved import orthonormal
 from . import freedom, least_norm
 from .equalities import Equalities
 from .least_norm import Estimate
-from .operators import OperatorRows, require_adjoint
+from .operators import OperatorRows
 from .system import Block, Progress, System
 
 
@@ -43,12 +43,12 @@ class SparseProblem:
             if not ((weights >= 0) & (weights < np.inf)).all():
                 raise NotFinite
             self.present = None if weights.all() else weights > 0
-        L, ridge = _penalty_rows(self.n, options.ridge, penalty)
         if not is_sparse(A):
-            require_adjoint(A)
             self.blocks: list[Block] = []
-            self.primal = System(self.n, [], self.options, OperatorRows(A, weights, L, ridge))
+            rows = OperatorRows(A, weights, penalty, options.ridge)
+            self.primal = System(self.n, [], self.options, rows)
             return
+        L, ridge = _penalty_rows(self.n, options.ridge, penalty)
         if self.present is not None and weights is not None:
             A, weights = A[self.present], weights[self.present]
         self.blocks = [Block.of(A, 1.0 if weights is None else weights)]
