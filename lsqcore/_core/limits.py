@@ -176,12 +176,7 @@ LEAST_ROOM = 1e-5
 RIDGE_REACH = 1e4
 # The objective less its penalty is taken for rss while its rounding error is below this share.
 PENALIZED_RSS_ERROR = 1e-13
-# GCV looks this far beyond the extreme ratios c²/s², where the fit has all but reached its limit.
-GCV_REACH = 1e6
-# It trusts a square that is this many times the error of a summary, and stays as far from the rank
-# tolerance.
-GCV_NOISE_MARGIN = 100
-# Several ridges are chosen in rounds, until one lowers the score by less than this share.
+# GCV chooses several ridges in rounds, until one lowers the score by less than this share.
 MOST_GCV_ROUNDS, LEAST_GCV_GAIN = 50, 1e-9
 # The middle of its search must leave room for the ends within the range of float64.
 MOST_RIDGE_BITS = 850

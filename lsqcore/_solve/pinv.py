@@ -52,6 +52,8 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     try:
         if not stack and m >= n:
             return tall_pinv(matrix, problem.options)
+        if not stack and kind is float and m * n >= limits.PINV_BY_ROWS:
+            return _wide_pinv(problem)
         if m <= max(n - 1, limits.PINV_BY_COLUMNS):
             return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
         result = np.empty((*stack, n, m), kind)
@@ -61,6 +63,18 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
         require_finite({"A": A})
         raise
     return result
+
+
+def _wide_pinv(problem: Problem) -> Array:
+    """The solutions for the columns of an identity, unless a truncated SVD gives them at once."""
+    m, n = problem.A.shape
+    if type(problem.A) is np.ndarray:
+        problem.options = problem.options._replace(later_responses=m)
+        problem.prepare()
+        if problem.known and problem.known.dependence == "truncated":
+            rows = Rows([problem.A], n)
+            return _multiply_out(problem.known, rows, rows)
+    return problem.solve(np.eye(m)).x
 
 
 def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:

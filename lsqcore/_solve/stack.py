@@ -38,13 +38,9 @@ class Stack(NamedTuple):
         member = self.member(i)
         return solve(make_rows(*member[:4]), *member[4:])
 
-    def matrices(self, members: Indices) -> Stack:
-        """A copy of some members, with b = 0 and no constraints. What they share stays shared."""
-        A, weights, W = (_copy(array, members) for array in (self.A, *self[2:4]))
-        return Stack(A, np.broadcast_to(0.0, (*A.shape[:2], 1)), weights, W, self.options)
 
-
-def _copy(array: Array | None, members: Indices) -> Any:
+def _copy(array: Array | None, members: Indices | list[int]) -> Any:
+    """A copy of some members. What they share stays shared."""
     if array is None or array.strides[0]:
         return None if array is None else array.take(members, axis=0)
     return np.broadcast_to(array[:1].copy(), (len(members), *array.shape[1:]))
@@ -62,7 +58,6 @@ class Results(NamedTuple):
     multipliers: Floats | None
     active: Array | None
     null_rows: Floats | None  # untouched at full rank
-    has_null_rows: Array
 
 
 def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
@@ -74,7 +69,7 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
             name: a.reshape(count, *a.shape[axes:]) for name, a in arrays.items()
         }
         stack = stack._replace(**flat)
-    results, members = _solve_members(stack)
+    results, members, related, pending = _solve_members(stack)
     fields: dict[str, Any] = {"method": "stack", "_stack_axes": len(shape)}
     for name, array in zip(_FIELDS, results, strict=False):
         if array is not None:
@@ -82,8 +77,8 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
             fields[name] = shaped if name == "x" else frozen(shaped)
     fields["_equalities"] = stack.constraints.equalities if stack.constraints else 0
     fields["ridge"] = 0.0 if stack.options.ridge is None else stack.options.ridge
-    fields["_matrix"] = StackMatrices(shape, stack, results, members)
-    if np.count_nonzero(np.isnan(results.cond)):
+    fields["_matrix"] = StackMatrices(shape, stack, results, members, related, pending)
+    if (members or len(pending)) and math.isnan(results.cond.min()):
         fields["_cond"] = None
         fields["_rank"] = None if np.count_nonzero(results.rank < 0) else fields["_rank"]
     return Solution.of(fields)
@@ -93,34 +88,18 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
 _FIELDS = "x", "rss", "rel_error", "_cond", "_rank", "_route", "_multipliers", "_active"
 
 
-def _solve_members(stack: Stack) -> tuple[Results, dict[int, Solution]]:
-    """The results, and the solutions of the members that were solved one by one."""
-    (count, m, n), k = stack.A.shape, stack.b.shape[-1]
-    limited = None if stack.constraints is None else (count, len(stack.constraints.lower), k)
-    results = Results(
-        np.empty((count, n, k)),
-        np.empty((count, k)),
-        np.empty((count, k)),
-        np.empty(count),
-        np.empty(count, np.intp),
-        np.zeros(count, np.int8),
-        None if limited is None else np.empty(limited),
-        None if limited is None else np.empty(limited, np.int8),
-        # The null vectors of a wide member would take more room than a copy of it.
-        np.zeros((count, n, n)) if m >= n else None,
-        np.zeros(count, bool),
-    )
-    if count * m * n * k:
-        native.kernels.solve_stack(*stack, results, THREADING)
-    members = {}
-    for i in np.flatnonzero(results.route == 0).tolist():
+def _solve_members(stack: Stack) -> tuple[Results, dict[int, Solution], list[int], Indices]:
+    """The results, the solutions that were found one by one, and the kernel's other two sets."""
+    arrays, left, related, pending = native.kernels.solve_stack(*stack, THREADING)
+    results, members = Results(*arrays), {}
+    for i in left:
         members[i] = member = stack.solve_member(i)
         results.x[i], results.rss[i], results.rel_error[i] = member.x, member.rss, member.rel_error
         results.rank[i] = -1 if member._rank is None else member._rank
         results.cond[i] = np.nan if member._cond is None else member._cond
         if results.multipliers is not None and results.active is not None:
             results.multipliers[i], results.active[i] = member._multipliers, member._active
-    return results, members
+    return results, members, related, pending
 
 
 class StackMatrices:
@@ -130,21 +109,25 @@ class StackMatrices:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], stack: Stack, results: Results, members: dict[int, Solution]
+        self,
+        shape: tuple[int, ...],
+        stack: Stack,
+        results: Results,
+        members: dict[int, Solution],
+        related: list[int],
+        pending: Indices,
     ) -> None:
-        self.shape, self.n, self.members = shape, stack.A.shape[-1], members
+        self.shape, self.n, self.options = shape, stack.A.shape[-1], stack.options
         self.ranks, self.conds = results.rank, results.cond
-        self.null_rows: dict[int, Floats] = {}
-        self.pending = np.flatnonzero((results.rank < self.n) | np.isnan(results.cond))
-        if len(self.pending):
-            related = np.flatnonzero(results.has_null_rows)
-            if results.null_rows is not None:
-                self.null_rows = dict(
-                    zip(related.tolist(), results.null_rows[related], strict=True)
-                )
-            is_known = results.has_null_rows | (results.route == 0)
-            self.pending = self.pending[~is_known[self.pending]]
-            self.copies = stack.matrices(self.pending)
+        self.members, self.related, self.pending = members, related, pending
+        self.null_rows = _copy(results.null_rows, related) if related else ()
+        self.arrays = [_copy(a, pending) for a in (stack.A, *stack[2:4])] if len(pending) else []
+
+    @cached_property
+    def copies(self) -> Stack:
+        """The pending members, with b = 0 and no constraints."""
+        A, weights, W = self.arrays
+        return Stack(A, np.broadcast_to(0.0, (*A.shape[:2], 1)), weights, W, self.options)
 
     @cached_property
     def unconstrained(self) -> Results:
@@ -174,7 +157,7 @@ class StackMatrices:
     def null_space(self) -> Array:
         spaces = np.empty(len(self.ranks), object)
         spaces.fill(np.zeros((self.n, 0)))
-        for i, rows in self.null_rows.items():
+        for i, rows in zip(self.related, self.null_rows, strict=True):
             spaces[i] = orthonormal(rows[: self.n - self.ranks[i]])
         for i, member in self.members.items():
             spaces[i] = member.null_space

@@ -197,9 +197,8 @@ def solve_stack(
     options: tuple[Any, ...],
     constraints: tuple[Any, ...] | None,
     start: _Floats | None,
-    results: tuple[Any, ...],
     threading: _Threading,
-) -> None: ...
+) -> tuple[tuple[Any, ...], list[int], list[int], _Array]: ...
 
 # Sparse problems
 class SparseSolver:
@@ -230,6 +229,20 @@ class SparseSolver:
         threading: _Threading,
     ) -> tuple[float, float, float, float, float]: ...
 
+class Spectrum:
+    def __init__(
+        self,
+        summaries: list[Any],
+        weights: list[float],
+        varied: int,
+        m: float,
+        threading: _Threading,
+    ) -> None: ...
+    def span(self, c: int) -> tuple[float, float]: ...
+    def score(self, c: int, t: float) -> float: ...
+    def slope(self, c: int, t: float) -> float: ...
+
+def balanced_ridge_bits(data: Any, penalty: Any) -> float: ...
 def sparse_pays(order: float, k: float, entries: float) -> bool: ...
 def sparse_residuals(
     block: tuple[Any, ...], b: _Floats | None, X: _Floats, out: _Floats | None = None

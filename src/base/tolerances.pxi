@@ -86,6 +86,12 @@ cdef const double SLACK_BITS = 900
 # Under bounds, a column joins the working set if its slope exceeds this times √n.
 cdef const double WORKING_SET_NOISE = 1e-29
 
+# GCV looks this far beyond the extreme ratios c²/s², where the fit has all but reached its limit.
+cdef const double GCV_REACH = 1e6
+# It trusts a square that is this many times the error of a summary, and stays as far from the rank
+# tolerance.
+cdef const double GCV_NOISE_MARGIN = 100
+
 # A sparse factor cannot pivot, so the rounding of a pivot that should be zero grows with the square
 # of its null vector's length. A float64 pivot below the first is dropped, and so, if nothing else
 # gives a clear rank, is a precise one below the second. Refinement then has to confirm it.

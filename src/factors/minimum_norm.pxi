@@ -60,12 +60,43 @@ cdef bint find_large_entry(const Exchanged* s, Py_ssize_t* p, Py_ssize_t* q) noe
     return most > 0
 
 
+cdef dd* factor_exchanged(Workspace* memory, const Exchanged* s) except NULL nogil:
+    """The Cholesky factor of I + TTᵀ, or of I + TᵀT if that is smaller."""
+    cdef Py_ssize_t i, j, order = min(s.count, s.d), length = max(s.count, s.d)
+    cdef dd* S = <dd*>take_zeros(memory, order * order * sizeof(dd))
+    cdef const dd* T = transposed_pairs(memory, s.T, s.count, s.d) if s.d < s.count else s.T
+    cdef double work = 0
+    for i in range(order):
+        for j in range(i, order):
+            S[i * order + j] = add(dot_pairs(T + i * length, T + j * length, length), dd(i == j, 0))
+        poll(&work, order * length)
+    factorize(S, order, order, order, NULL)
+    return S
+
+
+cdef int solve_exchanged(const Exchanged* s, const dd* S, dd* y, dd* z) except -1 nogil:
+    """Overwrite c with y, and set z = Tᵀy. That z is also the solution of (I + TᵀT)z = Tᵀc."""
+    cdef Py_ssize_t i, count = s.count, d = s.d
+    if count <= d:
+        substitute(S, count, count, y, 1, 1, True)
+        substitute(S, count, count, y, 1, 1, False)
+    memset(z, 0, d * sizeof(dd))
+    subtract_rows(z, d, y, 1, s.T, d, count)
+    negate_all(z, d)
+    if count > d:
+        substitute(S, d, d, z, 1, 1, True)
+        substitute(S, d, d, z, 1, 1, False)
+        for i in range(count):
+            y[i] = add(y[i], negate(dot_pairs(s.T + i * d, z, d)))
+    return 0
+
+
 cdef int solve_magnitudes(
     const Exchanged* s, const dd* S, Py_ssize_t c, dd* y, dd* z, dd* X,
 ) except -1 nogil:
     """Add to column c of X the solution for the greatest entries of c; return whether any are left.
 
-    S holds the factor of I + TTᵀ. Rows within NORM_BAND_BITS of the greatest are finished. The
+    S is from `factor_exchanged`. Rows within NORM_BAND_BITS of the greatest are finished. The
     others may have lost terms to underflow, and keep their residual c − y − Tz for the next band.
     """
     cdef Py_ssize_t i, j, count = s.count, d = s.d, ld = d + s.k
@@ -76,12 +107,9 @@ cdef int solve_magnitudes(
         shift = max(shift, binade(target[i * ld].hi) - s.exponents[s.rows[i]])
     for i in range(count):
         y[i] = shifted(target[i * ld], -s.exponents[s.rows[i]] - shift)
-    substitute(S, count, count, y, 1, 1, True)
-    substitute(S, count, count, y, 1, 1, False)
-    memset(z, 0, d * sizeof(dd))
-    subtract_rows(z, d, y, 1, s.T, d, count)
+    solve_exchanged(s, S, y, z)
     for j in range(d):
-        z[j] = shifted(negate(z[j]), s.exponents[s.columns[j]] + shift)
+        z[j] = shifted(z[j], s.exponents[s.columns[j]] + shift)
         X[s.columns[j] * s.k + c] = add(X[s.columns[j] * s.k + c], z[j])
     for i in range(count):
         size = max(binade(y[i].hi), binade(target[i * ld].hi) - s.exponents[s.rows[i]] - shift)
@@ -105,15 +133,10 @@ cdef int least_norm(
     exchange_relations(memory, relations, basic, k, &s)
     cdef Py_ssize_t i, j, c, count = s.count, r = relations.r, d = relations.d
     cdef const Py_ssize_t* order = relations.order
-    cdef dd* S = <dd*>take_zeros(memory, count * count * sizeof(dd))
+    cdef const dd* S = factor_exchanged(memory, &s)
     cdef dd* y = take_pairs(memory, count)
     cdef dd* z = take_pairs(memory, d)
     cdef double work = 0
-    for i in range(count):
-        for j in range(i, count):
-            S[i * count + j] = add(dot_pairs(s.T + i * d, s.T + j * d, d), dd(i == j, 0))
-        poll(&work, count * d)
-    factorize(S, count, count, count, NULL)
     memset(X, 0, (r + d) * k * sizeof(dd))
     for c in range(k):
         for _ in range(NORM_BANDS):

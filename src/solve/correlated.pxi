@@ -118,7 +118,7 @@ cdef double factor_weight_matrix(
         return NAN
     for i in range(m, size):
         row_of(out.root, i)[i] = 1
-    factorize_floats(memory, threads.count, out.root)
+    factorize_floats(memory, threads.count, out.root, FLOAT_PIVOT)
     out.root.rows = out.root.columns = m
     for i in range(m):
         if not row_of(out.root, i)[i] > 0:

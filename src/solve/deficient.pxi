@@ -26,6 +26,8 @@ cdef int solve_deficient(
         ) == SOLVED:
             return SOLVED
         rewind(memory, mark)
+    if problem.needs_gap:
+        return RANK_DEFICIENT
 
     cdef Equations equations = Equations(source, summary.exponents, &out.factor, penalty, NULL, 0)
     cdef Equations products = equations
@@ -35,7 +37,8 @@ cdef int solve_deficient(
     truncate(
         memory, pivoted, choice, summary.exponents, problem.tolerance, problem.free, &out.truncation
     )
-    if 0 < SEMINORMAL_PASSES * source.k < choice.rank and not needs_precise_factor(problem):
+    cdef Py_ssize_t k = source.k + problem.later_responses
+    if source.k and SEMINORMAL_PASSES * k < choice.rank and not needs_precise_factor(problem):
         restrict_in_floats(memory, &out.truncation, out.norms, choice.largest, &out.factor)
     else:
         if summary.G.n:

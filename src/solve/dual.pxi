@@ -114,7 +114,9 @@ cdef int factor_dual(
     cdef Result factored
     tall.ridge, tall.method, tall.refine = system.slack, problem.method, problem.refine
     tall.later_responses = 2 * system.k + 1 if problem.fits_constant else system.k
+    tall.later_responses += problem.later_responses
     tall.needs_factor = tall.trusts_weights = True
+    tall.needs_gap = problem.refine
     clear_result(&factored)
     cdef int status = solve_problem(memory, &tall, &system.transposed, &factored)
     if problem.refine and (status == RANK_DEFICIENT or status == ILL_CONDITIONED):

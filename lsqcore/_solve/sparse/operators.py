@@ -18,7 +18,7 @@ class OperatorRows:
 
     def __init__(self, A: Any, weights: Floats | None, penalty: Any, ridge: Any) -> None:
         self.A, self.penalty, self.is_penalized = A, penalty, ridge is not None
-        self.transposed_penalty = None if penalty is None else penalty.T
+        self.transposed_penalty: Any = None if penalty is None else penalty.T
         self.own_rows = self.m = A.shape[0]
         self.weights = weights
         if self.is_penalized:
