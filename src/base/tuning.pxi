@@ -109,6 +109,8 @@ cdef enum:
     LU_ORDER_PER_RESPONSE = 32
     # The passes that the SVD's own factor takes for a response, beyond those of a precise one.
     SEMINORMAL_PASSES = 4
+    # So many dependent columns are tested for a gap before a good many more are fitted.
+    GAP_SAMPLE_COLUMNS = 4
     # Up to this many rows a column, pivoting the rows is as quick as reducing them first.
     DIRECT_PIVOTING_RATIO = 6
 
@@ -120,6 +122,8 @@ cdef const double LARGE_RIDGE_EXTRA = 100
 
 # An active-set method with less work than this is quicker cold than from `x0`.
 cdef const double COLD_START_WORK = 7.5e5
+# Where a sample of the columns has this κ, few variables are likely to leave their bounds.
+cdef const double FEW_COLUMNS_COND = 20
 # Without bounds, a basis of the columns is chosen first if n > ratio·(m + constraints) + extra.
 cdef const double BASIS_RATIO = 1.2
 cdef const double BASIS_EXTRA = 8
@@ -133,6 +137,12 @@ cdef enum:
     ROWS_PER_COLUMN = 4
     # That route copies the matrix, and is left out beyond this many entries.
     MOST_COPIED_ENTRIES = 1 << 27
+    # A larger tall problem tries it if it has this many columns, if a sample of them is
+    # ill-conditioned, and if the copies take under 32 MB. It gets a step for every few columns.
+    LEAST_FEW_COLUMNS = 32
+    BOUNDED_SAMPLE_COLUMNS = 16
+    TALL_COPIED_ENTRIES = 1300000
+    COLUMNS_PER_STEP = 3
 
     # Members of a stack go one to a lane while their Gram matrices stay in the first-level caches.
     LANE_COLUMNS = 24

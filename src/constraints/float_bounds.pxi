@@ -190,14 +190,14 @@ cdef bint advance_free_columns(FloatBounds* bounds) noexcept nogil:
     return obstacle < 0
 
 
-cdef int minimize_float_bounds(FloatBounds* bounds) except -1 nogil:
+cdef int minimize_float_bounds(FloatBounds* bounds, Py_ssize_t most_steps) except -1 nogil:
     """Lower the residual in `rest`, from a feasible x, until rounding hides the way."""
     cdef Py_ssize_t i, j
     cdef bint refused = False
     bounds.f = bounds.listed = 0
     bounds.noise = 16 * U * sqrt(dot_vectors(bounds.rest, bounds.rest, bounds.height))
     memset(bounds.state, FIXED, bounds.n)
-    for _ in range(FLOAT_STEPS * bounds.n):
+    for _ in range(most_steps):
         j = column_to_free(bounds) if bounds.f < bounds.m else -1
         if j < 0:
             break

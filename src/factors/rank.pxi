@@ -21,6 +21,7 @@ ctypedef struct Choice:
     Py_ssize_t rank
     Py_ssize_t* order  # the kept columns, then the others, each in rising order
     bint has_gap  # as far as the triangle shows
+    bint is_clear  # whether its pivots alone show the gap
     double largest  # σ_max of the unit columns, or an estimate
 
 
@@ -234,7 +235,8 @@ cdef int choose_columns(
     cdef const Py_ssize_t* kept = pivoted.order
     cdef double discarded
     cdef SVD svd
-    if not pivots_show_rank(memory, pivoted, tolerance, free, out):
+    out.is_clear = pivots_show_rank(memory, pivoted, tolerance, free, out)
+    if not out.is_clear:
         out.rank = count_rank(memory, pivoted.T, pivoted.order, tolerance, &svd, &out.largest)
         if 0 < out.rank < n:
             discarded = svd.values[out.rank] if out.rank < svd.count else 0

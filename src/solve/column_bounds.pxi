@@ -11,7 +11,7 @@ ctypedef struct BoundedJob:
     double* roots  # of the weights, or null
     int* exponents  # all zero
     Result* result
-    Py_ssize_t task_responses
+    Py_ssize_t task_responses, most_steps
 
 ctypedef struct BoundedResponse:
     # The solution for one response, as it is being found.
@@ -28,6 +28,13 @@ cdef int by_column_bounds(
     cdef Py_ssize_t c, k = source.k
     cdef BoundedJob job
     job.problem, job.source, job.result = problem, source, result
+    job.most_steps = FLOAT_STEPS * source.n
+    cdef double cond = 1
+    if not takes(COLUMN_BOUNDS, columns_pay(problem, source)):
+        job.most_steps = source.n // COLUMNS_PER_STEP
+        cond = sample_parallel_columns(memory, problem, source)
+        if cond < FEW_COLUMNS_COND:
+            return DECLINED
     if not load_unit_columns(memory, source, &job):
         return DECLINED
     job.task_responses = task_size(k, column_work(source) / k, 1)
@@ -38,7 +45,9 @@ cdef int by_column_bounds(
     result.rank, result.cond = -1, NAN
     for c in range(k):
         result.has_guess |= isnan(result.rel_error[c])
-    return DECLINED if result.has_guess else SOLVED
+    if not result.has_guess:
+        return SOLVED
+    return LOOKS_ILL if FLOAT_SUMMARY_ERROR * cond ** 2 > ACTIVE_SET_CONTRACTION else DECLINED
 
 
 cdef int load_unit_columns(
@@ -146,7 +155,7 @@ cdef int guess_bounded(Workspace* memory, BoundedResponse* response) except -1 n
     memcpy(floats.rest, row_of(job.columns, floats.n + response.c), floats.height * sizeof(vec))
     if subtract_held(memory, response):
         weigh_residual(response)
-    minimize_float_bounds(floats)
+    minimize_float_bounds(floats, job.most_steps)
     for j in range(floats.n):
         if floats.x[j] == floats.lower[j]:
             response.X[j].hi = bounds.lower[j]

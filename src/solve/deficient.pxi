@@ -20,7 +20,7 @@ cdef int solve_deficient(
     cdef Py_ssize_t n = source.n
     if choice.rank == 0:
         return solve_without_columns(memory, summary, n, penalty, out)
-    if choice.has_gap:
+    if choice.has_gap and sample_keeps_gap(memory, problem, source, penalty, choice):
         if solve_on_columns(
             memory, problem, source, summary, penalty, choice.order, choice.rank, NULL, out
         ) == SOLVED:
@@ -47,6 +47,34 @@ cdef int solve_deficient(
         restrict_precisely(memory, &out.truncation, &products, choice.largest, &out.factor)
     solve_on_subspace(memory, &out.truncation, &equations, out.norms, &out.basic)
     return SOLVED
+
+
+cdef int sample_keeps_gap(
+    Workspace* memory, const Problem* problem, const Source* source, const dd* penalty,
+    const Choice* choice,
+) except -1 nogil:
+    """Fit a few of many dropped columns. One misfit that closes the gap spares fitting the rest."""
+    cdef Py_ssize_t j, r = choice.rank, d = source.n - r, n = r + GAP_SAMPLE_COLUMNS
+    if choice.is_clear or d < 2 * n or penalty:
+        return True
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t* columns = <Py_ssize_t*>take_copy(memory, choice.order, n * sizeof(Py_ssize_t))
+    cdef Source part
+    cdef Summary products
+    cdef Factor factor
+    cdef Estimate fits
+    for j in range(GAP_SAMPLE_COLUMNS):
+        columns[r + j] = choice.order[r + (2 * j + 1) * d // (2 * GAP_SAMPLE_COLUMNS)]
+    source.passes.select(memory, source, columns, r, GAP_SAMPLE_COLUMNS, NULL, &part)
+    part.passes.summarize(memory, &part, 2, &products)
+    factor_precisely(memory, products.G, n, NULL, products.error, &factor)
+    cdef Equations equations = Equations(&part, products.exponents, &factor, NULL, NULL, 0)
+    estimate_from_summary(memory, &equations, &products, &fits)
+    refine(memory, &equations, &fits)
+    cdef double* misfit = measure_misfit(memory, Regressions(&products, &equations, &fits), n - r)
+    cdef bint kept = misfit_confirms_gap(memory, &factor, problem.tolerance, columns, misfit, n - r)
+    rewind(memory, mark)
+    return kept
 
 
 cdef int solve_on_columns(

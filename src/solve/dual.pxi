@@ -227,11 +227,16 @@ cdef int has_rank_of_columns(
     if not kept:
         return True
 
-    # And what the dropped rows miss must be below the tolerance even in the shortest column.
+    # And what the dropped rows miss must be below the tolerance even in the shortest column. The
+    # squares of the singular values add up to the number of columns that are not zero.
+    cdef double present = 0
+    for i in range(system.n):
+        present += lengths.relative[i] > 0
+    limit = least_tolerance(problem.tolerance, max(1, sqrt(present / system.m)))
     for i in range(r, system.m):
         log_dropped = max(log_dropped, log_row_length(system, solved, kept[i]))
     log_dropped += log2(max(total_misfit(solved), U * U))
-    return log_dropped - lengths.log_shortest < log2(least_tolerance(problem.tolerance, 1))
+    return log_dropped - lengths.log_shortest < log2(limit)
 
 
 cdef double dual_accuracy(const DualSystem* system, const ColumnLengths* lengths) noexcept nogil:

@@ -105,6 +105,19 @@ cdef double fall_of_pivots(const Sample* sample) noexcept nogil:
     return max(1, exp(total / max(quarter, 1)))
 
 
+cdef double sample_parallel_columns(
+    Workspace* memory, const Problem* problem, const Source* source,
+) except -1 nogil:
+    """The κ of a few evenly spaced columns if they have much in common, and otherwise 1."""
+    cdef Py_ssize_t count = BOUNDED_SAMPLE_COLUMNS
+    cdef Sample sample
+    if not factor_sample(memory, problem, source, 0, source.n // count, count, 2 * count, &sample):
+        return 1
+    if sample.nonzero < count or 4 * sample.factor.largest ** 2 < sample.factor.n:
+        return 1
+    return sample.cond if sample.factor.n == count else INFINITY
+
+
 cdef int factor_sample(
     Workspace* memory, const Problem* problem, const Source* source, Py_ssize_t first,
     Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows, Sample* out,

@@ -27,6 +27,7 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
     cdef bint is_default = method == AUTOMATIC and problem.refine
     cdef bint is_wide = has_rows(source) and m < n
     cdef bint can_refine = has_rows(source) and problem.refine and n > 0
+    cdef bint may_pay
     plan.count = 0
 
     if source.sparse:
@@ -36,7 +37,8 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
         if is_default and has_only_bounds(problem, source):
             if is_wide and takes(UNCONSTRAINED, least_norm_may_fit(problem, source)):
                 add_step(plan, UNCONSTRAINED)
-            if takes(COLUMN_BOUNDS, columns_pay(problem, source)):
+            may_pay = columns_pay(problem, source) or columns_may_pay(problem, source)
+            if takes(COLUMN_BOUNDS, may_pay):
                 add_step(plan, COLUMN_BOUNDS)
             if takes(WORKING_SET, n > WORKING_SET_RATIO * m + WORKING_SET_EXTRA):
                 add_step(plan, WORKING_SET)
@@ -46,7 +48,7 @@ cdef void make_plan(const Problem* problem, const Source* source, Plan* plan) no
                 add_step(plan, COLUMN_BASIS)
         if can_refine and not is_wide:
             if takes(FLOAT_ACTIVE_SET, floats_pay(problem, source)):
-                add_step(plan, FLOAT_ACTIVE_SET)
+                add_step(plan, FLOAT_ACTIVE_SET, UNLESS_ILL)
         add_step(plan, ACTIVE_SET)
         return
 
@@ -200,6 +202,16 @@ cdef inline bint columns_pay(const Problem* problem, const Source* source) noexc
         and not source.is_sparse
         and column_work(source) < (TASKS if problem.members else 1) * SMALL_WORK
     )
+
+
+cdef bint columns_may_pay(const Problem* problem, const Source* source) noexcept nogil:
+    """Whether they would be if few variables left their bounds, as with ill-conditioned columns."""
+    cdef Py_ssize_t j, inside = 0, n = source.n
+    if n < LEAST_FEW_COLUMNS or source.k > 1 or source.is_sparse or problem.start:
+        return False
+    for j in range(n):
+        inside += problem.constraints.lower[j] < 0 < problem.constraints.upper[j]
+    return 2 * inside < n // COLUMNS_PER_STEP and <double>source.m * n <= TALL_COPIED_ENTRIES
 
 
 cdef inline bint gains_from_start(const Problem* problem, const Source* source) noexcept nogil:

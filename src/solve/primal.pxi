@@ -209,17 +209,22 @@ cdef int by_known_factor(
     cdef Py_ssize_t n = source.n, k = source.k
     cdef int* exponents = take_ints(memory, n + k)
     cdef Summary scales
-    cdef int status = measure(memory, source, n, &scales)
-    if status != SOLVED:
-        return status
+    cdef int status
     out[0] = problem.known[0]
     memcpy(exponents, out.exponents, n * sizeof(int))
-    memcpy(exponents + n, scales.exponents, k * sizeof(int))
     out.exponents = exponents
+    cdef bint has_precise_factor = out.rank and out.factor.R and not source.noise
+    cdef dd* Z = NULL
+    if has_precise_factor and out.dependence != TRUNCATED and 0 < k < LEAST_TILED_RESPONSES:
+        Z = unscaled_products(memory, out, source, &scales)
+    if not Z:
+        status = measure(memory, source, n, &scales)
+        if status != SOLVED:
+            return status
+    memcpy(exponents + n, scales.exponents, k * sizeof(int))
 
     cdef Equations equations = equations_of(out, source)
     cdef Source kept
-    cdef dd* Z
     if out.dependence == TRUNCATED:
         solve_on_subspace(memory, &out.truncation, &equations, out.norms, &out.basic)
         return SOLVED
@@ -227,8 +232,9 @@ cdef int by_known_factor(
         new_estimate(memory, out.rank, k, scales.squares, &out.basic)
         return SOLVED
     select_kept(memory, out, source, k, &kept, &equations)
-    if out.factor.R and not source.noise:
-        Z = cross_products(memory, &equations)
+    if has_precise_factor:
+        if not Z:
+            Z = cross_products(memory, &equations)
         substitute_columns(source.threads, &out.factor, Z, k, True, False)
         estimate_from_rotated(
             memory, &equations, Z, k, k, scales.squares, summary_error(out.rank), &out.basic
@@ -237,6 +243,27 @@ cdef int by_known_factor(
         new_estimate(memory, out.rank, k, scales.squares, &out.basic)
     refine(memory, &equations, &out.basic)
     return SOLVED
+
+
+cdef dd* unscaled_products(
+    Workspace* memory, const Solved* solved, const Source* source, Summary* scales,
+) except? NULL nogil:
+    """AᵀWb for the kept columns and the `scales` of b, in one pass; or null if b needs scaling."""
+    cdef Py_ssize_t i, c, n = source.n, k = source.k
+    cdef const Py_ssize_t* kept = kept_columns(solved)
+    cdef int* exponents = <int*>take_zeros(memory, (n + k) * sizeof(int))
+    cdef double* sums = take_doubles(memory, (n + 1) * k * 3)
+    cdef dd* products = take_pairs(memory, solved.rank * k)
+    memcpy(exponents, solved.exponents, n * sizeof(int))
+    source.passes.gradient(memory, source, exponents, NULL, k, 2, sums)
+    new_summary(memory, 0, k, 2, scales)
+    for c in range(k):
+        scales.squares[c] = round_words(sums + 3 * (n * k + c))
+        if not SMALLEST_SQUARE < scales.squares[c].hi < LARGEST_SQUARE:
+            return NULL
+        for i in range(solved.rank):
+            products[i * k + c] = round_words(sums + 3 * ((kept[i] if kept else i) * k + c))
+    return products
 
 
 cdef dd* cross_products(Workspace* memory, const Equations* equations) except NULL nogil:

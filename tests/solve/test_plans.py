@@ -195,6 +195,7 @@ NONNEGATIVE = {"bounds": (0, None)}
         (dummies, (50, 5), {"method": "svd", "refine": False}, "plain svd"),
         (gaussian, (1000, 10), NONNEGATIVE, "active set"),
         (gaussian, (5000, 200), NONNEGATIVE, "float active set"),
+        (lambda *size: 100 + gaussian(*size).cumsum(0), (600, 90), NONNEGATIVE, "column bounds"),
         (gaussian, (32, 20), NONNEGATIVE, "column bounds"),
         (gaussian, (30, 2000), NONNEGATIVE, "column bounds"),
         (gaussian, (30, 2000), {**NONNEGATIVE, "x0": np.ones(2000)}, "working set"),

@@ -220,3 +220,19 @@ def test_general_constraints_on_a_basis_of_the_columns(rng, force, kind):
     assert (C[2] @ sol.x <= -5 + 1e-13).all()
     if kind == "dependent":
         np.testing.assert_allclose(sol.multipliers.eq, whole.multipliers.eq, rtol=1e-13)
+
+
+def test_a_row_that_is_a_rounded_sum_of_others_keeps_the_small_system(rng):
+    A = rng.standard_normal((4, 20_000))
+    A[3] = A[0] + A[1]
+    x = A[:3].T @ [1.0, -2, 3]
+    sol = lsq.lstsq(A, A @ x)
+    assert (sol.rank, sol._route) == (3, "dual")
+    assert np.linalg.norm(sol.x - x) <= 1e-14 * np.linalg.norm(x)
+
+
+def test_the_pseudoinverse_with_no_gap():
+    A = np.exp(-np.linspace(10, 320, 60)[:, None] / np.geomspace(10, 2000, 150))
+    P, columns = lsq.pinv(A), lsq.lstsq(A, np.eye(60))
+    assert columns.method == "truncated-svd"
+    assert np.linalg.norm(P - columns.x) <= 1e-13 * np.linalg.norm(P)
