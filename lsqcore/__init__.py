@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+# The kernels would import this from deeper in the stack, where it took 40 ms longer: CPython kept
+# mapping and unmapping a chunk of its frames.
+import scipy.linalg  # noqa: F401
+
 from ._config import __version__, show_config
 from ._core.threads import threads
 from ._data.constraints import InfeasibleError

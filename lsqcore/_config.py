@@ -4,10 +4,7 @@ import os
 import platform
 
 import numpy as np
-
-# Left to the kernels, this import runs deeper in the stack and takes 40 ms longer, as CPython then
-# keeps mapping and unmapping a chunk of its frames.
-import scipy.linalg
+import scipy
 import threadpoolctl
 
 from ._core import native
