@@ -39,10 +39,10 @@ from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from lapack_int cimport blas_int
 from pages cimport advise_huge_pages
 from simd cimport (
-    LANES, SANITIZED, lane, prefetch, splat, vabs, vbinade, vec, vexchange, vfma, vfma_singles,
-    vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow, vsqrt, vstore, vstore_first,
-    vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes, vwiden_floats, vwiden_ints,
-    vwiden_longs,
+    LANES, SANITIZED, lane, prefetch, sfma, shold, singles, splat, ssums, szero, vabs, vbinade, vec,
+    vexchange, vfma, vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow, vsqrt, vstore,
+    vstore_first, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes, vwiden_floats,
+    vwiden_ints, vwiden_longs,
 )
 from thread_storage cimport (
     Py_tss_t, PyGILState_GetThisThreadState, PyThread_tss_alloc, PyThread_tss_create,
