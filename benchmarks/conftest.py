@@ -1,9 +1,16 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import harness
 
 RESULTS = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--times", type=Path, help="a file to which both times of each job are added")
 
 
 @pytest.fixture
@@ -17,6 +24,10 @@ def record(request):
 
     def record(ours, theirs, floor, goal):
         RESULTS.append((request.node.name.removeprefix("test_"), ours, theirs, floor, goal))
+        if path := request.config.getoption("--times", None):
+            with path.open("a") as log:
+                name = f"{request.path.name}::{request.node.name}"
+                print(json.dumps({"name": name, "ours": ours, "theirs": theirs}), file=log)
         assert theirs / ours >= floor
 
     return record
