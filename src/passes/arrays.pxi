@@ -81,7 +81,7 @@ cdef int array_gradient(
     int words, double* sums,
 ) except -1 nogil:
     cdef Workspace mark = memory[0]
-    cdef Py_ssize_t depth = cached_depth(source.n + source.k, CACHE)
+    cdef Py_ssize_t depth = gradient_depth(source.n + source.k)
     cdef Reader* reader = read_source(memory, source, exponents, depth)
     sum_gradient(memory, reader, source.threads.count, X, source.n, k, words, sums)
     rewind(memory, mark)

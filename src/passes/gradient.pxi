@@ -17,6 +17,11 @@ cdef inline int prepare_solutions(
     return 0
 
 
+cdef inline Py_ssize_t gradient_depth(Py_ssize_t columns) noexcept nogil:
+    """Shallower blocks would stay in cache, but memory is slow to deliver such short columns."""
+    return max(cached_depth(columns, CACHE), <Py_ssize_t>DEPTH // 2)
+
+
 cdef void add_gradient(
     Reader* reader, Py_ssize_t start, Py_ssize_t n, const dd* X, Py_ssize_t k, int words,
     vec* lanes, double* sums,

@@ -211,7 +211,7 @@ def gradient(
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Workspace* memory = &scratch.memory
-    cdef Reader* reader = read(memory, chunk, exponents, cached_depth(exponents.shape[0], CACHE))
+    cdef Reader* reader = read(memory, chunk, exponents, gradient_depth(exponents.shape[0]))
     cdef const dd* x = NULL if X is None else <dd*>&X[0, 0, 0]
     with nogil:
         sum_gradient(
