@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.record import cached_property
 from .._core.types import Array, Data, Indices
-from .labels import Text, encode, factorize, is_compact, is_missing
+from .labels import Text, encode, factorize, is_missing, number_compact
 from .matching import require_same_index
 from .table import Table, as_column, as_labels, take_rows
 
@@ -69,8 +69,10 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
             starts = _run_starts(series)  # A panel is often sorted, and comparing beats hashing.
             levels, codes = _number_text(series[starts], are_distinct=True)
             return levels, np.repeat(codes, np.diff(starts, append=len(series)))
+    if isinstance(column, np.ndarray) and (numbered := number_compact(column)):
+        return numbered
     is_wide = isinstance(column, np.ndarray) and column.dtype in (np.int64, np.float64)
-    if is_wide and "pandas" in sys.modules and not is_compact(column):
+    if is_wide and "pandas" in sys.modules:
         codes, levels = sys.modules["pandas"].factorize(column, sort=True)
         return levels, codes
     missing = is_missing(column[:])

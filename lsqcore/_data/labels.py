@@ -52,7 +52,7 @@ class Text:
 def is_missing(values: Array) -> Array:
     if values.dtype.kind == "O":
         return np.fromiter(map(is_absent, values), bool, len(values))
-    return values != values
+    return np.zeros(values.shape, bool) if values.dtype.kind in "biu" else values != values
 
 
 def is_absent(value: Any) -> bool:
@@ -105,18 +105,27 @@ def _compact(values: Array, size: int) -> tuple[int, int] | None:
     return (least, most) if most - least <= size and max(-least, most) < 2**62 else None
 
 
-def is_compact(values: Array) -> bool:
-    """Whether the values are integers that a table of their own length can number."""
-    return _compact(values, len(values)) is not None
+def number_compact(values: Array) -> tuple[Array, Indices] | None:
+    """`factorize` for integers that a table of their own length can number, or else None."""
+    if not (ends := _compact(values, len(values))):
+        return None
+    levels, offsets, used = _mark(values, *ends)
+    return levels, offsets if len(levels) == len(used) else (np.cumsum(used) - 1).take(offsets)
+
+
+def _mark(values: Array, least: int, most: int) -> tuple[Array, Indices, Array]:
+    """The distinct values, each value less the least, and which of those offsets occur."""
+    offsets = np.subtract(values, least, dtype=np.intp, casting="unsafe")
+    used = np.zeros(most - least + 1, bool)
+    used[offsets] = True
+    return (np.flatnonzero(used) + least).astype(values.dtype), offsets, used
 
 
 def _distinct(values: Array) -> Array:
-    if not (ends := _compact(values, len(values))):
-        ordered = np.sort(values[values == values])  # NumPy's own `unique` hashes, which is slower.
-        return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
-    used = np.zeros(ends[1] - ends[0] + 1, bool)
-    used[np.subtract(values, ends[0], dtype=np.intp, casting="unsafe")] = True
-    return (np.flatnonzero(used) + ends[0]).astype(values.dtype)
+    if ends := _compact(values, len(values)):
+        return _mark(values, *ends)[0]
+    ordered = np.sort(values[values == values])  # NumPy's own `unique` hashes, which is slower.
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
 def encode(values: Array, levels: Array) -> Indices:

@@ -7,6 +7,7 @@
 
 cdef enum:
     SWEPT_ROWS = 128  # These are turned from columns into rows within the first-level cache.
+    SWEEP_AHEAD = 16  # So many rows take as long as a load from the last-level cache.
 
 
 def new_table(*shape):
@@ -34,27 +35,61 @@ cdef inline void store_pair(double* high, Py_ssize_t width, ddv value) noexcept 
     vstore(high + width, value.lo)
 
 
+cdef inline vec load_column(const char* first, Py_ssize_t step, Py_ssize_t rows) noexcept nogil:
+    """Up to LANES entries that lie `step` bytes apart."""
+    cdef double entries[LANES]
+    cdef Py_ssize_t i
+    if step == sizeof(double):
+        return vload_first(<double*>first, rows)
+    for i in range(LANES):
+        entries[i] = (<double*>(first + i * step))[0] if i < rows else 0
+    return vload(entries)
+
+
 cdef void read_swept_rows(
-    const SweptColumn* columns, Py_ssize_t count, Py_ssize_t first, Py_ssize_t rows,
-    Py_ssize_t width, double* tile,
+    const SweptColumn* columns, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t width, int part,
+    double* tile,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef SweptColumn column
-    for j in range(count):
-        column = columns[j]
-        column.data += first * column.step
-        for i in range(rows):
-            tile[2 * i * width + j] = column.scale * (<double*>(column.data + i * column.step))[0]
-        if column.low:
-            column.data += column.low
-            for i in range(rows):
-                tile[(2 * i + 1) * width + j] = (
-                    column.scale * (<double*>(column.data + i * column.step))[0]
-                )
+    """Turn one word of some columns into rows of the tile. A column without data is zero."""
+    cdef Py_ssize_t i, j, c
+    cdef const SweptColumn* column
+    cdef vec square[LANES]
+    for j from 0 <= j < width by LANES:
+        for i from 0 <= i < rows by LANES:
+            for c in range(LANES):
+                column, square[c] = columns + j + c, splat(0)
+                if column.data and (column.low or not part):
+                    square[c] = splat(column.scale) * load_column(
+                        column.data + (first + i) * column.step + part * column.low, column.step,
+                        rows - i,
+                    )
+            vtranspose(square)
+            for c in range(LANES):
+                vstore(tile + (2 * (i + c) + part) * width + j, square[c])
+
+
+cdef void write_swept_rows(
+    const double* swept, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t count, double* out,
+    Py_ssize_t ld,
+) noexcept nogil:
+    """The reverse, for one word of `count` columns that lie `ld` apart."""
+    cdef Py_ssize_t i, j, c
+    cdef vec square[LANES]
+    for j from 0 <= j < count by LANES:
+        for i from 0 <= i < rows by LANES:
+            for c in range(LANES):
+                square[c] = vload(swept + 2 * (i + c) * width + j)
+            vtranspose(square)
+            for c in range(LANES):
+                if j + c < count:
+                    vstore_first(out + (j + c) * ld + i, square[c], rows - i)
 
 
 ctypedef struct Sweep:
+    const SweptColumn* columns
+    Py_ssize_t next_row  # the first of the next tile
     const int* codes
+    Py_ssize_t ahead  # Up to this row, there are codes for the rows that are prefetched.
     const double* weights  # or null
     const double* tile
     const double* effects
@@ -66,12 +101,23 @@ ctypedef struct Sweep:
 cdef inline void sweep_tile(
     Sweep job, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t factors,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, f
+    cdef Py_ssize_t i, j, f, at
     cdef const int* levels
     cdef double* total
     cdef ddv r
     for i in range(rows):
         levels = job.codes + i * factors
+        for j from i % 8 <= j < width by 8:  # Each column of the next tile gets a line in turn.
+            if job.columns[j].data:
+                prefetch(job.columns[j].data + (job.next_row + i) * job.columns[j].step)
+        for f in range(min(factors, 2) if i < job.ahead else 0):  # These are the largest tables.
+            at = 2 * width * levels[SWEEP_AHEAD * factors + f]
+            prefetch(<char*>(job.effects + at))
+            prefetch(<char*>(job.effects + at + width))
+            if job.sums:
+                total = (job.other_sums if f else job.sums) + at
+                prefetch(<char*>total)
+                prefetch(<char*>(total + width))
         if levels[0] < 0:
             memset(job.swept + 2 * i * width, 0, 2 * width * sizeof(double))
             continue
@@ -103,15 +149,16 @@ def sweep_effects(
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef Py_ssize_t count = len(columns), m = codes.shape[0], factors = codes.shape[1]
-    cdef Py_ssize_t first, rows, i, j, f, width = effects.shape[2]
-    cdef SweptColumn* sources = <SweptColumn*>take(&scratch.memory, count * sizeof(SweptColumn))
+    cdef Py_ssize_t first, rows, j, width = effects.shape[2]
+    cdef SweptColumn* sources = <SweptColumn*>scratch.zeros(width * sizeof(SweptColumn))
     cdef double* tile = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
     cdef double* swept = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
     cdef double* totals = NULL if sums is None else &sums[0, 0, 0]
     cdef bint is_weighted = weights is not None
     cdef const double[:, :] column
-    cdef double* total
-    cdef Sweep job = Sweep(NULL, NULL, tile, &effects[0, 0, 0], totals, NULL, swept)
+    cdef bint has_low = False
+    cdef int part
+    cdef Sweep job = Sweep(sources, 0, NULL, 0, NULL, tile, &effects[0, 0, 0], totals, NULL, swept)
     if totals and factors > 1:
         job.other_sums = &other_sums[0, 0, 0] - 2 * width * sums.shape[0]
     for j in range(count):
@@ -120,12 +167,16 @@ def sweep_effects(
             <char*>&column[0, 0], column.strides[0], column.strides[1] * (column.shape[1] - 1),
             scales[j],
         )
+        has_low |= sources[j].low != 0
+    memset(swept, 0, 2 * SWEPT_ROWS * width * sizeof(double))
     memset(tile, 0, 2 * SWEPT_ROWS * width * sizeof(double))
     with nogil:
         for first from 0 <= first < m by SWEPT_ROWS:
             rows = min(<Py_ssize_t>SWEPT_ROWS, m - first)
-            read_swept_rows(sources, count, first, rows, width, tile)
-            job.codes = &codes[first, 0]
+            for part in range(1 + has_low):
+                read_swept_rows(sources, first, rows, width, part, tile)
+            job.codes, job.ahead = &codes[first, 0], m - first - SWEEP_AHEAD
+            job.next_row = first + SWEPT_ROWS
             job.weights = &weights[first] if is_weighted else NULL
             if width == LANES and factors == 2:  # Constants let the compiler unroll the loops.
                 sweep_tile(job, rows, LANES, 2)
@@ -133,13 +184,8 @@ def sweep_effects(
                 sweep_tile(job, rows, LANES, 3)
             else:
                 sweep_tile(job, rows, width, factors)
-            if totals:
-                continue
-            for j in range(count):
-                for f in range(2):
-                    total = &out[f, j, first]
-                    for i in range(rows):
-                        total[i] = swept[(2 * i + f) * width + j]
+            for part in range(0 if totals else 2):
+                write_swept_rows(swept + part * width, rows, width, count, &out[part, 0, first], m)
 
 
 def correct_effects(double[:, :, ::1] effects, const double[:, ::1] correction):

@@ -125,8 +125,8 @@ def regress(
             PanelModel(named, basis, intercept, endog, cov_type, missing), rank_tol
         )
     is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
-    is_plain = is_plain and intercept is True and (cov_type, missing) == ("classical", "raise")
-    if is_plain and penalty is None and chosen is None and (fit := _regress_arrays(X, y, ridge)):
+    is_plain = is_plain and intercept is True and cov_type == "classical" and penalty is None
+    if is_plain and chosen is None and (fit := _regress_arrays(X, y, ridge, missing)):
         return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
@@ -173,7 +173,7 @@ def _regress_panel(model: PanelModel, rank_tol: float | None) -> PanelFit:
     return PanelFit(**vars(fit), _first_stage=stage)
 
 
-def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:
+def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
     """The default fit of a clean float64 matrix and vector, whose design is known from its width.
 
     On a small problem, working that out anew would take longer than the fit.
@@ -189,12 +189,21 @@ def _regress_arrays(X: Data, y: Data, ridge: Data) -> Fit | None:
     ):
         return None
     design, settings = _plain_model(inputs, ridge)
+    present, count = None, m
+    if missing != "raise":
+        # Gaps in X show only after a pass, which would be wasted on a long matrix.
+        if missing != "drop" or X.size > limits.LONE_ENTRIES:
+            return None
+        present = y == y
+        if (count := int(np.count_nonzero(present))) <= inputs:
+            return None
+    rows = Rows([ones(m), X, y], design.n, None if count == m else present)
     try:
-        parts = estimate(design, Rows([ones(m), X, y], design.n), Size(m, m), settings)
+        parts = estimate(design, rows, Size(count, count), settings)
     except NotFinite:  # The general route names the entry.
         return None
     warn_of_rounding(parts)
-    return finish(parts, ["y"], True, "classical")
+    return finish(note_dropped(parts, m), ["y"], True, "classical", missing)
 
 
 @lru_cache(maxsize=32)
