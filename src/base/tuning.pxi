@@ -123,7 +123,7 @@ cdef const double LARGE_RIDGE_EXTRA = 100
 # An active-set method with less work than this is quicker cold than from `x0`.
 cdef const double COLD_START_WORK = 7.5e5
 # Where a sample of the columns has this κ, few variables are likely to leave their bounds.
-cdef const double FEW_COLUMNS_COND = 20
+cdef const double FEW_COLUMNS_COND = 7
 # Without bounds, a basis of the columns is chosen first if n > ratio·(m + constraints) + extra.
 cdef const double BASIS_RATIO = 1.2
 cdef const double BASIS_EXTRA = 8
