@@ -17,6 +17,8 @@ from .table import Table, as_column, as_labels, take_rows
 
 # So many labels show whether a column comes in runs.
 PROBED_ROWS = 1000
+# The levels of a column of text are first sought in one of so many rows. A prime misses no season.
+LEVEL_SAMPLE_STEP = 11
 
 
 @dataclass(eq=False)
@@ -98,9 +100,21 @@ def _number_text(series: Any, are_distinct: bool = False) -> tuple[Array, Indice
         examples = np.empty(codes.max() + 2, np.intp)
         examples[codes] = np.arange(len(codes))
         return text.gather(examples[:-1]).to_numpy(), codes
-    levels = text.drop_nulls().unique().sort()
-    codes = text.cast(sys.modules["polars"].Enum(levels)).to_physical().cast(int)
-    return levels.to_numpy(), codes.fill_null(-1).to_numpy()
+    # A sample shows most levels, so that only the rows of the others are hashed twice.
+    common, codes = _find_codes(text, text.gather_every(LEVEL_SAMPLE_STEP))
+    rest = np.flatnonzero(codes < 0)
+    rare, own = _find_codes(others := text.gather(rest), others)
+    codes[rest] = np.where(own < 0, -1, own + len(common))
+    levels = common.extend(rare)
+    ranks = levels.rank("ordinal").cast(int).to_numpy() - 1
+    return levels.sort().to_numpy(), np.append(ranks, -1).take(codes)
+
+
+def _find_codes(text: Any, examples: Any) -> tuple[Any, Indices]:
+    """The distinct labels of some examples, and each row's position among them or −1, by Polars."""
+    levels = examples.drop_nulls().unique()
+    known = text.cast(sys.modules["polars"].Enum(levels), strict=False)
+    return levels, known.to_physical().cast(int).fill_null(-1).to_numpy(writable=True)
 
 
 def as_groupings(

@@ -19,6 +19,8 @@ def read_penalty(
 
     The ridge is None if it is zero or still to be chosen, and L is None for the identity.
     """
+    if penalty is None and type(ridge) is float and not ridge:
+        return None, None, False
     gcv = wants_gcv(ridge)
     value = None if gcv else checks.as_ridge(by_name("ridge", ridge, names) if names else ridge, n)
     if penalty is None:

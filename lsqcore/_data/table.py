@@ -48,11 +48,13 @@ def is_vector(value: Data) -> bool:
 
 def as_row(value: Data) -> Data:
     """A vector or a number as the one row of a table. The index of a series names its columns."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asanyarray(value)[None]
     if is_instance(value, "pandas", "Series") and not is_default_index(value.index):
         return {name: [entry] for name, entry in value.items()}
     if isinstance(value, list | tuple):
         return [value]
-    return np.asanyarray(value.toarray() if is_sparse(value) else value)[None]
+    return np.asarray(value.toarray() if is_sparse(value) else value)[None]
 
 
 def as_labels(name: str, value: Data, m: int) -> Any:

@@ -11,6 +11,8 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
+from lsqcore._data.groupings import number_labels
+from lsqcore._data.table import as_column
 
 import oracle
 
@@ -299,3 +301,12 @@ def test_large_categories_with_nulls_stay_apart():
     x = np.arange(9.0)
     labels = pd.Series(2**60 + np.arange(9) % 2, dtype="category").where(x > 0)
     assert lsq.grouped(x, x, labels, missing="drop").n.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 700])
+def test_common_and_rare_text_is_numbered_in_order(rng, count):
+    names = np.array([None, *(f"{i}é" for i in range(count))], object)
+    labels = names[rng.integers(0, count + 1, 2000)].tolist()
+    levels, codes = number_labels("g", as_column("g", pl.Series(labels, dtype=pl.String)))
+    assert levels.tolist() == sorted(set(labels) - {None})
+    assert np.append(levels, None)[codes].tolist() == labels

@@ -112,8 +112,11 @@ class Groups:
                 run(item, pieces, partial(native.kernels.accumulate, total))
                 new_batch().fit_item(total, part.start)
 
-        edges = np.searchsorted(starts, np.append(np.arange(0, len(order), height), len(order)))
-        edges = np.union1d(edges, np.flatnonzero(np.diff(starts) > height))
+        edges: Any = [0, self.size] if self.size else []
+        if len(order) > height:
+            cuts = np.append(np.arange(0, len(order), height), len(order))
+            long = np.flatnonzero(np.diff(starts) > height)
+            edges = np.union1d(np.searchsorted(starts, cuts), long)
         run(task, list(map(slice, edges[:-1], edges[1:])))
 
     def revisit(self, chosen: Indices) -> Revisit:

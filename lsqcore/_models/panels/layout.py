@@ -39,9 +39,12 @@ class Layout:
     def __init__(self, factors: Sequence[Grouping], weights: Array | None) -> None:
         present = None if weights is None or weights.all() else weights != 0
         is_long = len(factors[0].column) > limits.EFFECTS_PIECE_ROWS
-        codes, counts = zip(*gather(lambda f: _count(f, present), factors, is_long), strict=True)
+        counted = gather(lambda f: _count(f, present), factors, is_long)
+        codes, counts = map(list, zip(*counted, strict=True))
         order = np.argsort([-np.count_nonzero(own) for own in counts], kind="stable")
         self.factors = [factors[f] for f in order]
+        largest = order[0]
+        renumbered, codes[largest], counts[largest] = _by_runs(codes[largest], counts[largest])
         self.m, bounds = len(codes[0]), np.cumsum([0, *(len(counts[f]) for f in order)])
         if max(bounds[-1], self.m) * len(factors) > limits.MOST_ENTRIES:
             raise ValueError(f"absorb supports at most {limits.MOST_ENTRIES} rows times factors")
@@ -67,6 +70,7 @@ class Layout:
         if numbers[-1] < len(rows):
             self.codes = np.append(places, np.intc(-1))[self.codes]
         self.places = np.split(places, bounds[1:-1])
+        self.places[0] = self.places[0][renumbered]
         self.bounds = np.append(0, numbers[bounds[1:] - 1])
         self._group_rows = rows[rows > 0][: self.group_count]
         self._weigh(weights, rows[rows > 0])
@@ -131,6 +135,22 @@ class Layout:
         cluster_of = np.empty(self.levels, np.intc)
         cluster_of[levels] = clusters
         return np.array_equal(cluster_of[levels], clusters)
+
+
+def _by_runs(codes: Indices, counts: Indices) -> tuple[Indices | slice, Indices, Indices]:
+    """Number the levels as they come if each is one run of rows, so that none need be sorted.
+
+    Returns the new number of each level, with the new codes and counts.
+    """
+    if not np.count_nonzero(codes[1:] < codes[:-1]):
+        return slice(None), codes, counts
+    changes = codes[1:] != codes[:-1]
+    if np.count_nonzero(changes) + 1 != len(counts):
+        return slice(None), codes, counts
+    starts = np.append(0, np.flatnonzero(changes) + 1)
+    levels, numbers, each = codes[starts], np.empty(len(counts), np.intp), np.arange(len(counts))
+    numbers[levels] = each
+    return numbers, np.repeat(each, np.diff(starts, append=len(codes))), counts[levels]
 
 
 def _count(factor: Grouping, present: Array | None) -> tuple[Indices, Indices]:

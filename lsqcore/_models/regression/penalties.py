@@ -20,8 +20,6 @@ def read_model_penalty(
     design: Design, ridge: Data, penalty: Data
 ) -> tuple[Any, Penalty | None, bool]:
     """`read_penalty` for the coefficients after the intercept, with L on all the columns."""
-    if penalty is None and type(ridge) is float and not ridge:
-        return None, None, False
     free = design.intercept
     if isinstance(penalty, str):
         checks.require_choice("penalty", penalty, ("curvature",))

@@ -43,7 +43,7 @@ os.register_at_fork(after_in_child=_unlock_all)
 def _is_one_row(A: Data, b: Data, like: Totals | None) -> bool:
     if not is_vector(A):
         return False
-    return np.isscalar(b) or (like is not None and len(like.design.inputs) > 1)
+    return (like is not None and len(like.design.inputs) > 1) or np.isscalar(b)
 
 
 class Gram:

@@ -158,3 +158,18 @@ def test_a_transform_of_an_endogenous_variable_is_not_exogenous(rng, terms):
 def test_lags_and_parts_of_an_endogenous_term_may_be_exogenous(rng, terms):
     data = dict(zip("ysgz", rng.standard_normal((4, 50)), strict=True))
     assert lsq.formula(f"y ~ {terms}", data, missing="drop").rank == 3
+
+
+@pytest.mark.parametrize("lone_rows", [0, 3])
+def test_levels_in_runs_of_any_order_keep_their_own_effects(rng, lone_rows):
+    worker = np.repeat(rng.permutation(20), [1] * lone_rows + [4] * (20 - lone_rows))
+    m = len(worker)
+    columns = {"worker": worker, "year": np.arange(m) % 4, "w": np.arange(m) % 17 > 0}
+    data = pd.DataFrame(columns | {"x": rng.random(m), "y": rng.random(m) + worker})
+    for options in {}, {"weights": "w"}:
+        fit, shuffled = (
+            lsq.formula("y ~ x | worker + year", rows, cov_type=lsq.Cluster("worker"), **options)
+            for rows in (data, data.sample(frac=1, random_state=0))
+        )
+        np.testing.assert_allclose(fit.stderr, shuffled.stderr, 1e-13)
+        np.testing.assert_allclose(fit.predict(data), shuffled.predict(data), 1e-13)
