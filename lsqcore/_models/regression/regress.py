@@ -174,14 +174,16 @@ def _regress_panel(model: PanelModel, rank_tol: float | None) -> PanelFit:
 
 
 def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
-    """The default fit of a clean float64 matrix and vector, whose design is known from its width.
+    """The default fit of clean float64 arrays, whose design is known from its width.
 
     On a small problem, working that out anew would take longer than the fit.
     """
     is_clean = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
-    if not (is_clean and X.ndim == 2 and y.shape == X.shape[:1] and X.flags.aligned):
+    if not (is_clean and X.ndim == 2 and y.shape[:1] == X.shape[:1] and X.flags.aligned):
         return None
     m, inputs = X.shape
+    if y.ndim > 2 or y.size != m:
+        return None
     if not (
         0 < inputs < min(m, limits.CACHED_INPUTS)
         and y.flags.aligned
@@ -194,7 +196,7 @@ def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
         # Gaps in X show only after a pass, which would be wasted on a long matrix.
         if missing != "drop" or X.size > limits.LONE_ENTRIES:
             return None
-        present = y == y
+        present = (y == y).ravel()
         if (count := int(np.count_nonzero(present))) <= inputs:
             return None
     rows = Rows([ones(m), X, y], design.n, None if count == m else present)
@@ -203,7 +205,9 @@ def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
     except NotFinite:  # The general route names the entry.
         return None
     warn_of_rounding(parts)
-    return finish(note_dropped(parts, m), ["y"], True, "classical", missing)
+    return finish(
+        note_dropped(parts, m), ["y" if y.ndim == 1 else "y0"], y.ndim == 1, "classical", missing
+    )
 
 
 @lru_cache(maxsize=32)

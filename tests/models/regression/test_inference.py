@@ -260,3 +260,14 @@ def test_degenerate_fits():
     with pytest.warns(lsq.RankWarning):
         nothing = lsq.regress([0, 0, 0], [1, 2, 2], intercept=False)
     assert (nothing.rank, nothing.rss, np.isnan(nothing.stderr[0])) == (0, 9, True)
+
+
+@pytest.mark.parametrize("shape", [(30,), (30, 1)])
+@pytest.mark.parametrize("gap_in_inputs", [False, True])
+def test_arrays_drop_rows_as_lists_do(rng, shape, gap_in_inputs):
+    X, y = rng.standard_normal((30, 2)), rng.standard_normal(shape)
+    y[3] = X[4 if gap_in_inputs else 3, 0] = np.nan
+    fit, plain = (lsq.regress(X, given, missing="drop") for given in (y, y.tolist()))
+    assert fit.n == 29 - gap_in_inputs
+    assert str(fit.summary()) == str(plain.summary())
+    np.testing.assert_array_equal(fit.predict(X), plain.predict(X))
