@@ -13,7 +13,7 @@ import numpy as np
 from ..._core import limits, native, pairs
 from ..._core.types import Floats
 from ..._data.constraints import InfeasibleError
-from .least_norm import Estimate
+from .least_norm import Estimate, length
 from .system import Block, Found, Progress, System
 
 
@@ -63,7 +63,7 @@ class Equalities:
             found = system.solve([b, *others, targets], progress, found)
             before, x = x, system.unscaled(found)
             lengths = np.exp2(self.sizes - found.shift)
-            size, step = (np.hypot.reduce(v[:, 0] * lengths) for v in (x, pairs.add(x, -before)))
+            size, step = (length(v[:, 0] * lengths) for v in (x, pairs.add(x, -before)))
             multipliers = -weight * self.rows.residuals(targets, x)[:, 0]
             rate, last = step / last if last else 0.0, step
             noise = found.error / found.smallest

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
@@ -25,6 +26,11 @@ class Estimate(NamedTuple):
     cond: float
     multipliers: Floats | None = None
     is_zero: bool = False  # to rounding, so that no relative error can be small
+
+
+def length(vector: Floats) -> np.float64:
+    """The 2-norm, free of overflow and underflow."""
+    return np.float64(scipy.linalg.norm(vector, check_finite=False))
 
 
 def transposed(n: int, blocks: Sequence[Block], options: Options) -> System:
@@ -92,7 +98,7 @@ def relative_error(log_unit_error: float, log_user_error: float, x: Pairs, sizes
 def _relative(log_error: float, x: Pairs, sizes: Floats) -> float:
     """The relative error with unit columns, given the logarithm of one in the user's units."""
     longest = sizes.max()
-    size = np.hypot.reduce(x[:, 0] * np.exp2(sizes - longest)) if longest > -np.inf else 0.0
+    size = length(x[:, 0] * np.exp2(sizes - longest)) if longest > -np.inf else 0.0
     if not size:
         return 0.0 if log_error < -900 else np.inf
     with np.errstate(over="ignore"):
