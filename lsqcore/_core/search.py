@@ -21,12 +21,18 @@ class Point(NamedTuple):
     log: float
 
 
-def minimize_on_log_scale(score: Callable[[float], float], low: float, high: float) -> float:
+def minimize_on_log_scale(
+    score: Callable[[float], float],
+    low: float,
+    high: float,
+    scores: Callable[[list[float]], list[float]] | None = None,
+) -> float:
     """Return the value in [low, high] with the least score, for 0 < low ≤ high.
 
     `score` takes the value itself, not its logarithm, and may return NaN or inf where it has no
     answer. It is called once a decade, and about eight more times in each promising valley. Of
-    values with equal scores, the greatest is returned.
+    values with equal scores, the greatest is returned. `scores` does the same as `score` for a list
+    of values, where that is quicker.
     """
     if not 0 < low <= high < math.inf:
         raise ValueError(f"the range must have 0 < low ≤ high < inf, not {low} and {high}")
@@ -35,12 +41,16 @@ def minimize_on_log_scale(score: Callable[[float], float], low: float, high: flo
     def value_at(log: float) -> float:
         return low if log <= first else high if log >= last else math.exp(log)
 
+    def point_of(found: float, log: float) -> Point:
+        return Point(math.inf if math.isnan(found) else float(found), log)
+
     def evaluate(log: float) -> Point:
-        found = float(score(value_at(log)))
-        return Point(math.inf if math.isnan(found) else found, log)
+        return point_of(score(value_at(log)), log)
 
     steps = max(2, math.ceil((last - first) / GRID_STEP))
-    grid = [evaluate(first + (last - first) * i / steps) for i in range(steps)] + [evaluate(last)]
+    logs = [first + (last - first) * i / steps for i in range(steps)] + [last]
+    values = list(map(value_at, logs))
+    grid = list(map(point_of, scores(values) if scores else map(score, values), logs))
     best = min(reversed(grid), key=lambda point: point.score)
     for left, middle, right in _valleys(grid)[:MOST_VALLEYS]:
         # A convex function falls below the middle by no more than it rises beside it.

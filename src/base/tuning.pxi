@@ -174,7 +174,7 @@ cdef enum:
     SKETCH_ROWS = 112
 
 cdef enum:
-    # The smoothing spline keeps the state of its sweep for this many points, which take 2 MB.
-    SWEEP_POINTS = 1 << 14
+    # The smoothing spline is swept in blocks of this many points, whose states take up to 64 kB.
+    SWEEP_POINTS = 64
     # What one point of a sweep costs, in multiply-adds.
     SWEEP_WORK = 300

@@ -73,8 +73,8 @@ class Points:
 
     def solve(self, ridge: float) -> tuple[Misfit, Curve]:
         out = np.empty((len(Curve._fields), len(self.x)))
-        sums = native.kernels.smooth_points(self.x, self.y, self.weights, ridge, True, out)
-        return Misfit(*sums), Curve(*out)
+        sums = native.kernels.smooth_points(self.x, self.y, self.weights, [ridge], out)
+        return Misfit(*sums[0].tolist()), Curve(*out)
 
     def interpolating_ridge(self) -> float:
         """The ridge at which the spline begins to tell the closest two points apart."""
@@ -87,17 +87,20 @@ class Points:
         line, curve = self.solve(math.inf)
         rest = replace(self, y=curve.residuals[:, None].copy())
         del curve
+        known: dict[float, float] = {}
 
-        def score(ridge: float) -> float:
-            rss, df, _ = native.kernels.smooth_points(rest.x, rest.y, rest.weights, ridge, False)
-            return rss / df / df if df else math.nan
+        def scores(ridges: list[float]) -> list[float]:
+            sums = native.kernels.smooth_points(rest.x, rest.y, rest.weights, ridges).tolist()
+            found = [rss / df / df if df else math.nan for rss, df, _ in sums]
+            known.update(zip(ridges, found, strict=True))
+            return found
 
         high = limits.SMOOTHING_MARGIN * float(self.weights.sum())
         if line.rss <= limits.REFINED_SQUARES * self.weights.sum():
             return high
         low = max(self.interpolating_ridge() / limits.SMOOTHING_MARGIN, limits.LEAST_SMOOTHING)
-        best = minimize_on_log_scale(score, low, high)
-        return best if score(best) < (1 - limits.SMOOTHING_TIE) * score(high) else high
+        best = minimize_on_log_scale(lambda ridge: scores([ridge])[0], low, high, scores)
+        return best if known[best] < (1 - limits.SMOOTHING_TIE) * known[high] else high
 
 
 def read_words(table: Table, weights: Array | None = None) -> Floats:
