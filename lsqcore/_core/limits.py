@@ -34,9 +34,14 @@ SINGULAR_VALUE_CONTRACTION = 1e-7
 # Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
 # The factor of a complex matrix has a higher fixed cost.
 DIRECT_SVD_ENTRIES, DIRECT_COMPLEX_SVD_ENTRIES, DIRECT_SVD_RATIO = 400, 3000, 1.5
+# Products and SVDs of matrices up to this size do not wake the threads of the BLAS.
+UNTHREADED_ENTRIES = 2048
 # Singular values above this share of the largest are too far from the rank tolerance for a
 # truncation without a gap to have ended at them.
 CLEAR_OF_CUTOFF = 1e-10
+# Rows that are this many times larger than all others are heavy. The second ratio holds them too,
+# to within its square.
+HEAVY_ROW, HOLDING_ROW = 1e9, 1e8
 # Bounds on a sparse matrix get a dense factor at once up to this many columns. Beyond, faces of the
 # box are searched for the second number of rounds, or the first if a dense factor is still quick.
 DENSE_BOUNDS_COLUMNS = 400
@@ -49,6 +54,10 @@ LENGTH_PROBES = 8  # Products with so many vectors give the lengths of columns, 
 # `curve_fit` believes a declared relative noise of f up to the first. It tells a callback of a gain
 # above the second, which the short moves of differences seldom reach.
 MOST_DECLARED_NOISE, REPORTED_GAIN = 1e-4, 1e-4
+REVIEWED_VALUES = 1 << 14  # It keeps so many values of f before it looks for the best among them.
+# An outlier beyond this many times both the scale and the median residual drowns the others in its
+# cost. Rows are then reweighted, at most so often, until the fit moves by this share of the scale.
+FAR_OUTLIER, FAR_OUTLIER_ROUNDS, FAR_OUTLIER_CHANGE = 1e4, 200, 1e-9
 STALL_TRIALS = 17  # It tries about one damping a decade before it takes a point to have stalled.
 # An intercept adds a fixed cost to the m × m system, which this many more columns make up for.
 WIDE_EXTRA = 60
@@ -129,8 +138,13 @@ LEAST_BUILT_BATCH = 16
 MEMBER_COST = 2000
 # A pseudoinverse of at most this many rows is solved for as the columns of an identity matrix.
 PINV_BY_COLUMNS = 64
-# One of fewer entries than this first tries its transpose, which is one call if the rank is full.
+# For a single matrix, that is quickest up to this m²n.
+TINY_PINV_WORK = 50_000
+# A larger one of fewer entries than this first tries its transpose, which is one call at full rank.
 PINV_BY_ROWS = 2048
+# From this order on, or half of it if complex, a square matrix is inverted with one Newton step.
+# That leaves 14 digits up to this condition number in the 1-norm, and this relative step.
+NEWTON_ORDER, NEWTON_COND, NEWTON_STEP = 64, 1e7, 1e-8
 # The product (AᵀA)⁻¹Aᵀ in float64 errs by less than u·√n/σ_min, for unit columns. Up to this
 # multiple of u it keeps 14 digits.
 FLOAT_PINV_GROWTH = 64

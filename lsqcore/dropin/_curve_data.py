@@ -14,6 +14,8 @@ from .._data.checks import require_finite
 # This divides rows by their errors. It takes a vector, or a matrix with a row for each observation.
 Whiten = Callable[[Floats], Floats]
 
+_SQUARED_BITS = 500  # Numbers with exponents up to this can be squared.
+
 
 def read_observations(
     xdata: Data, ydata: Data, sigma: Data, check_finite: bool | None, nan_policy: str | None
@@ -62,16 +64,21 @@ def _apply_nan_policy(
     return values[..., kept], y[kept], sigma
 
 
-def whitening(sigma: Floats | None, m: int) -> Whiten | None:
-    """From standard errors, or from a covariance matrix. An infinite error silences its row."""
+def whitening(sigma: Floats | None, m: int) -> tuple[Whiten, Floats | None]:
+    """From standard errors, or from a covariance matrix. An infinite error silences its row.
+
+    The second result has the weights that do the same, if there are such.
+    """
     if sigma is None:
-        return None
+        return _unchanged, None
     if sigma.size == 1 or sigma.shape == (m,):
         factors = 1 / sigma.ravel()
         if np.count_nonzero(np.isfinite(factors)) < sigma.size:
             i = np.argmin(np.isfinite(factors))
             raise ValueError(f"sigma[{i}] is {sigma.flat[i]}; errors must not be zero or NaN")
-        return lambda rows: rows * (factors if rows.ndim == 1 else factors[:, None])
+        in_range = not np.count_nonzero(abs(np.frexp(factors)[1]) > _SQUARED_BITS)
+        weights = (factors * factors).repeat(m // len(factors)) if in_range else None
+        return partial(_scale_rows, factors), weights
     if sigma.shape != (m, m):
         raise ValueError(
             f"sigma must be a number or have shape ({m},) or ({m}, {m}), not {sigma.shape}"
@@ -81,7 +88,15 @@ def whitening(sigma: Floats | None, m: int) -> Whiten | None:
         L = scipy.linalg.cholesky(sigma, lower=True, check_finite=False)
     except np.linalg.LinAlgError:
         raise ValueError("sigma must be positive definite") from None
-    return partial(_solve_lower, np.asfortranarray(L))
+    return partial(_solve_lower, np.asfortranarray(L)), None
+
+
+def _unchanged(rows: Floats) -> Floats:
+    return rows
+
+
+def _scale_rows(factors: Floats, rows: Floats) -> Floats:
+    return rows * (factors if rows.ndim == 1 else factors[:, None])
 
 
 def _solve_lower(L: Floats, rows: Floats) -> Any:

@@ -14,10 +14,12 @@ from .._core import limits
 from .._core.types import Data, Floats
 from .._data import checks
 from .._data.arrays import as_real
+from .._models.nonlinear.heavy import minimize_relieved
 from .._models.nonlinear.model import Model, Problems
 from .._solve.lstsq import lstsq
 from .._solve.pinv import pinv
 from ._curve_data import read_observations
+from ._curve_losses import RobustLoss
 from ._curve_model import Curve, OutOfCalls
 from ._curve_options import read_options
 from ._optimize import read_bounds, warn_optimize
@@ -30,6 +32,7 @@ class Minimum(NamedTuple):
     size: float  # the root of the cost, as a sum of squares
     R: Floats | None  # the triangle of the Jacobian, if the iteration left one of full rank
     converged: bool  # by the iteration's own test, and not just by SciPy's
+    reliefs: Floats | None = None  # a row of the factors that have capped heavy weights
 
 
 def curve_fit(
@@ -84,7 +87,9 @@ def curve_fit(
         if method == "lm" and n > m:
             raise TypeError(f"The number of func parameters={n} is more than the {m} data points")
         minimum = _minimize(curve, start, box)
-        factor = _jacobian(curve, minimum.theta, box) if minimum.R is None else minimum.R
+        if options.loss:
+            minimum = _past_far_outliers(curve, options.loss, minimum, box)
+        factor = _jacobian(curve, minimum, box) if minimum.R is None else minimum.R
         root = _inverse(factor, minimum.R is not None, needs_full_rank=method == "lm")
         if root is not None and not absolute_sigma:
             root = root * (minimum.size / (m - n) ** 0.5) if m > n else None
@@ -141,12 +146,14 @@ def _read_method(method: str | None, jac: object, box: Box) -> str:
 
 def _minimize(curve: Curve, start: Floats, box: Box) -> Minimum:
     options, n = curve.options, len(start)
-    values = curve.objective if curve.is_watched or options.loss else curve.fitted
-    jac = curve.objective_jacobian if curve.jac else None
-    model, R = Model(values, jac, None, True, curve.roundoff), np.empty((n, n))
-    problem = Problems(curve.y[None], None, start[None], box[0][None], box[1][None])
+    if curve.is_plain:
+        weights = None if curve.weights is None else curve.weights[None]
+        model, rows = curve.model(curve.values, curve.derivatives), (curve.observed[None], weights)
+    else:
+        model, rows = curve.model(curve.objective, curve.objective_jacobian), (curve.y[None], None)
+    problem, R = Problems(*rows, start[None], box[0][None], box[1][None]), np.empty((n, n))
     try:
-        minima = model.minimize(None, problem, triangles=R)
+        minima, reliefs = minimize_relieved(model, None, problem, triangles=R)
     except OutOfCalls:
         theta = curve.best
         reason = f"Number of calls to function has reached maxfev = {options.most_calls}."
@@ -155,16 +162,38 @@ def _minimize(curve: Curve, start: Floats, box: Box) -> Minimum:
         if minima.converged.item():
             curve.end_search(model.roundoff)
             is_factored = options.loss is None and minima.errors.min() > 0
-            return Minimum(theta, minima.sizes.item(), R if is_factored else None, True)
+            return Minimum(theta, minima.sizes.item(), R if is_factored else None, True, reliefs)
         if curve.jac:  # It may be wrong, and then no step goes down.
             curve.jac = None
             return _minimize(curve, start, box)
 
     curve.end_search(model.roundoff)
+    model = curve.model(curve.objective, curve.objective_jacobian)
     size = _size_if_stalled(model, curve.y, theta, box, options.tolerance)
     if size is None:
         raise RuntimeError(f"Optimal parameters not found: {reason}")
     return Minimum(theta, size, None, False)
+
+
+def _past_far_outliers(curve: Curve, loss: RobustLoss, minimum: Minimum, box: Box) -> Minimum:
+    """Go on by reweighting if the rounding of one term of the cost hides the others."""
+    theta = minimum.theta
+    r = curve.fitted(None, theta) - curve.y
+    far = abs(r).max() / limits.FAR_OUTLIER
+    if far <= loss.scale or far <= np.median(abs(r)):
+        return minimum
+    model = curve.model(curve.fitted, curve.jacobian)
+    for _ in range(limits.FAR_OUTLIER_ROUNDS):
+        weights = np.maximum(loss.slope(np.square(r / loss.scale)), 0)
+        problem = Problems(curve.y[None], weights[None], theta[None], box[0][None], box[1][None])
+        minima = model.minimize(None, problem, resumes=True)
+        if not minima.converged.item():
+            break
+        theta, before = minima.params[0], r
+        r = curve.fitted(None, theta) - curve.y
+        if np.median(abs(r - before)) <= limits.FAR_OUTLIER_CHANGE * loss.scale:
+            break
+    return minimum._replace(theta=theta, size=curve.size_of(r))
 
 
 def _size_if_stalled(
@@ -190,10 +219,12 @@ def _size_if_stalled(
     return float(size)
 
 
-def _jacobian(curve: Curve, theta: Floats, box: Box) -> Floats:
+def _jacobian(curve: Curve, minimum: Minimum, box: Box) -> Floats:
     """The matrix whose normal matrix is the inverse of the covariance."""
-    model = Model(curve.fitted, curve.jacobian if curve.jac else None, None, True, curve.roundoff)
-    values, J = model.linearize(None, theta, box)
+    model = curve.model(curve.fitted, curve.jacobian)
+    values, J = model.linearize(None, minimum.theta, box, minimum.reliefs)
+    if minimum.reliefs is not None:
+        J = J * np.sqrt(minimum.reliefs.T)
     if loss := curve.options.loss:
         J = J * np.sqrt(loss.curvature_weights(values - curve.y))[:, None]
     return J

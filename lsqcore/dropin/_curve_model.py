@@ -14,6 +14,7 @@ from .._core import limits
 from .._core.types import Array, Data, Floats
 from .._data.arrays import as_real
 from .._data.checks import require_finite
+from .._models.nonlinear.model import Function, Model
 from ._curve_data import whitening
 from ._curve_options import CurveOptions
 from ._optimize import optimize_result
@@ -24,8 +25,9 @@ class OutOfCalls(Exception):
 
 
 class Curve:
-    """f and its observations, both divided by their errors.
+    """f and its observations. `fitted` and `y` are both divided by their errors.
 
+    A plain curve needs no more than weights, which the iteration applies more quickly itself.
     The methods that take `_` have the form that `Model` calls, whose inputs are not needed.
     """
 
@@ -49,35 +51,48 @@ class Curve:
             self.roundoff = max(self.roundoff, float(np.finfo(first.dtype).epsneg))
         y, first = self._as_vector(y), self._as_vector(first)
         require_finite({"f(xdata, *p0)": first})
-        self.whiten = whitening(sigma, len(y))
-        if self.whiten:
-            y, first = self.whiten(y), self.whiten(first)
-        self.y = np.ascontiguousarray(y)
+        self.whiten, self.weights = whitening(sigma, len(y))
+        self.observed, self.vector_shape = np.ascontiguousarray(y), y.shape
+        self.y = self.whiten(self.observed)
+        self.is_plain = options.loss is None and (sigma is None or self.weights is not None)
 
         # Neither function is called twice in a row at the same point.
-        self.calls, self.point, self.last = 1, start.tobytes(), first
+        self.calls, self.point, self.last = 1, start.tobytes(), first.copy()
         self.jac_calls, self.jac_point, self.last_jac = 0, b"", first
-        self.most_calls = options.most_calls
+
+        # The best point is needed only at the limit or by a callback, so the calls leave a trail.
         self.is_watched = options.most_calls < np.inf or options.callback is not None
-        self.best, self.least = start, np.inf
+        self.trail, self.best, self.least = [(self.point, self.last)], start, np.inf
+        self.between_reviews = 1 if options.callback else 1 + limits.REVIEWED_VALUES // len(y)
+        self.next_review = min(options.most_calls, self.between_reviews)
 
     def _as_vector(self, values: Array) -> Floats:
         if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)
         return values.astype(float, copy=False).ravel()
 
-    def fitted(self, _: None, theta: Floats) -> Floats:
-        if (point := theta.tobytes()) != self.point:
-            if self.calls >= self.most_calls:
-                raise OutOfCalls
-            self.calls += 1
-            values = self.f(self.x, *self.entries(theta))
-            if type(values) is not np.ndarray or values.shape != self.y.shape:
-                values = self._as_vector(_as_numbers(values))
-            self.point, self.last = point, self.whiten(values) if self.whiten else values
-        return self.last
+    def model(self, values: Function, derivatives: Function) -> Model:
+        return Model(values, derivatives if self.jac else None, None, True, self.roundoff)
 
-    def jacobian(self, _: None, theta: Floats) -> Floats:
+    def values(self, _: None, theta: Floats) -> Floats:
+        """Those of f, before they are divided by their errors."""
+        if (point := theta.tobytes()) == self.point:
+            return self.last
+        if self.is_watched and self.calls >= self.next_review:
+            self._review()
+            if self.calls >= self.options.most_calls:
+                raise OutOfCalls
+        self.calls += 1
+        values = self.f(self.x, *self.entries(theta))
+        if type(values) is not np.ndarray or values.shape != self.vector_shape:
+            values = self._as_vector(_as_numbers(values))
+        if self.is_watched:
+            self.trail.append((point, values.copy()))
+        self.point, self.last = point, values
+        return values
+
+    def derivatives(self, _: None, theta: Floats) -> Floats:
+        """Those of the `values`."""
         assert self.jac is not None
         if (point := theta.tobytes()) != self.jac_point:
             self.jac_calls += 1
@@ -86,32 +101,48 @@ class Curve:
             J, shape = J.T if self.options.by_columns else J, (len(self.y), len(theta))
             if J.shape != shape and not (J.shape == shape[:1] and len(theta) == 1):
                 raise ValueError(f"jac must give a {shape[0]} × {shape[1]} matrix, not {J.shape}")
-            J = J.reshape(shape)
-            self.jac_point, self.last_jac = point, self.whiten(J) if self.whiten else J
+            self.jac_point, self.last_jac = point, J.reshape(shape)
         return self.last_jac
 
+    def fitted(self, _: None, theta: Floats) -> Floats:
+        return self.whiten(self.values(None, theta))
+
+    def jacobian(self, _: None, theta: Floats) -> Floats:
+        return self.whiten(self.derivatives(None, theta))
+
     def objective(self, _: None, theta: Floats) -> Floats:
-        """Values whose squared distance from y is the cost. The best point so far is noted."""
-        values, loss = self.fitted(None, theta), self.options.loss
-        if loss:
-            values = self.y + loss.roots(values - self.y)
-        if self.is_watched and (size := dnrm2(values - self.y)) < self.least:
-            is_step = size < self.least * (1 - limits.REPORTED_GAIN) < np.inf
-            self.best, self.least = theta.copy(), size
-            if is_step and self.options.callback:
-                self._report(self.options.callback)
-        return values
+        """Values whose squared distance from y is the cost."""
+        fitted, loss = self.fitted(None, theta), self.options.loss
+        return self.y + loss.roots(fitted - self.y) if loss else fitted
 
     def objective_jacobian(self, _: None, theta: Floats) -> Floats:
         J, loss = self.jacobian(None, theta), self.options.loss
         return J * loss.slopes(self.fitted(None, theta) - self.y)[:, None] if loss else J
 
+    def size_of(self, residuals: Floats) -> float:
+        """The root of the cost."""
+        return float(dnrm2(self.options.loss.roots(residuals) if self.options.loss else residuals))
+
     def end_search(self, roundoff: float) -> None:
         """The calls that follow serve the report, so no limit stops them."""
-        self.most_calls, self.is_watched, self.roundoff = np.inf, False, roundoff
+        if self.is_watched and self.options.callback:
+            self._review()
+        self.is_watched, self.roundoff = False, roundoff
 
-    def _report(self, callback: Callable[..., Any]) -> None:
-        fields = {"x": self.best.copy(), "fun": self.last - self.y, "cost": self.least**2 / 2}
+    def _review(self) -> None:
+        """Note the best point of the trail."""
+        for point, values in self.trail:
+            residuals = self.whiten(values) - self.y
+            if (size := self.size_of(residuals)) < self.least:
+                is_step = size < self.least * (1 - limits.REPORTED_GAIN) < np.inf
+                self.best, self.least = np.frombuffer(point).copy(), size
+                if is_step and self.options.callback:
+                    self._report(self.options.callback, residuals)
+        self.trail.clear()
+        self.next_review = min(self.options.most_calls, self.calls + self.between_reviews)
+
+    def _report(self, callback: Callable[..., Any], residuals: Floats) -> None:
+        fields = {"x": self.best.copy(), "fun": residuals, "cost": self.least**2 / 2}
         try:
             if list(inspect.signature(callback).parameters) == ["intermediate_result"]:
                 callback(intermediate_result=optimize_result(fields | {"nfev": self.calls}))

@@ -77,6 +77,7 @@ ctypedef struct Curve:
     bint precise, central  # whether differences are central from now on, and for this Jacobian
     bint has_stumbled  # whether this attempt has taken a step back
     bint has_minimum  # whether the best point so far is one
+    bint is_blank  # whether y is all zeros
     bint has_secant  # whether the parameters have a last step
     bint is_damped, was_blind, has_moved, converged
 

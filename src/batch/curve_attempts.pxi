@@ -12,7 +12,7 @@ cdef void start_curve(
     if weights:
         for i in range(curve.settings.padded):
             curve.roots[i] = sqrt(weights[i]) if i < curve.settings.m else 0
-    store_rows(curve, y, curve.y)
+    curve.is_blank = store_rows(curve, y, curve.y) == 0
     for j in range(curve.settings.n):
         p = curve.parameters + j
         p.lower, p.upper, p.stretch = lower[j], upper[j], 1

@@ -182,8 +182,15 @@ cdef double predict_reduction(Curve* curve) noexcept nogil:
         if p[i].hold == HELD_AT_LIMIT:
             curve.point[i] = p[i].limit
         else:
-            curve.point[i] = within_bounds(p + i, p[i].value + p[i].z * step_unit(curve, i))
+            curve.point[i] = within_bounds(p + i, stepped(curve, i))
     return fall
+
+
+cdef inline double stepped(const Curve* curve, Py_ssize_t j) noexcept nogil:
+    """θⱼ + step. Toward y = 0, f and its rounding would shrink together until they underflow."""
+    cdef const Parameter* p = curve.parameters + j
+    cdef double value = p.value + p.z * step_unit(curve, j)
+    return 0 if curve.is_blank and fabs(value) < VANISHING_SHARE * fabs(p.value) else value
 
 
 cdef void extrapolate_step(Curve* curve) noexcept nogil:

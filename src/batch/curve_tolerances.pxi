@@ -29,6 +29,8 @@ cdef double FORWARD_GAIN = 1e-6
 cdef double SECANT_GAIN = 0.1, LONGEST_SECANT = 10
 # A parameter that would move by this many times its size, if it moved alone, is first tried alone.
 cdef double WILD_STEP = 10
+# If y is all zeros, a step that leaves less than this share of a parameter takes all of it.
+cdef double VANISHING_SHARE = 1e-6
 # A step first goes only this share of the way to a bound, where the model is often degenerate.
 cdef double BOUND_SHARE = 0.9
 # The first radius of the trust region, relative to the parameters. A bold one admits nearly any

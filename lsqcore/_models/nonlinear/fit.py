@@ -23,6 +23,7 @@ from ..regression.regress import warn
 from ..regression.robust import CovType, cluster_ids, is_robust
 from ..regression.sample import Sample
 from ..regression.statistics import Contrast
+from .heavy import minimize_relieved
 from .inputs import as_named, missing_inputs, split_names
 from .model import Function, Model, Problems
 from .report import Estimate, PartsFromTriangle, parts_from_rows
@@ -163,8 +164,9 @@ def nonlinear(
 
     rows = observed[None], None if w is None else w[None]
     problem, R = Problems(*rows, start[None], lower[None], upper[None]), np.empty((n, n))
+    reliefs = used = None
     if chosen is None:
-        minima, used = model.minimize(inputs, problem, triangles=R, first=first), None
+        minima, reliefs = minimize_relieved(model, inputs, problem, triangles=R, first=first)
     else:
         minima, found, (pseudo,) = minimize_loss(model, inputs, problem, chosen, triangles=R)
         found.require_scale()
@@ -184,12 +186,14 @@ def nonlinear(
         parts = PartsFromTriangle(estimate, R, size)
         stderr = minima.errors[0] * (size / (count - n) ** 0.5)
     else:
-        values, J = model.linearize(inputs, theta, box)
+        values, J = model.linearize(inputs, theta, box, reliefs)
+        if reliefs is not None:
+            w = reliefs[0] if w is None else reliefs[0] * w
+        if not converged:  # It may have ended at the edge of f's domain, where there is no slope.
+            J = np.where(np.isfinite(J if w is None else J[w != 0]).all(axis=0), J, 0)
         checks.require_finite({"the Jacobian": J}, w)
-        sample, held = (
-            Sample(J, observed - values, w, clusters=ids),
-            (lower == upper) | (active != 0),
-        )
+        sample = Sample(J, observed - values, w, clusters=ids)
+        held = (lower == upper) | (active != 0)
         parts, stderr = parts_from_rows(estimate, sample, held, bool(active.any()), cov_type), None
     if not converged:
         warn("the fit did not converge; try another start, or give jac", RuntimeWarning)

@@ -43,6 +43,13 @@ class Minima(NamedTuple):
     sizes: Floats  # the lengths of the weighted residuals
     converged: Array
 
+    def take(self, rows: Array) -> Minima:
+        return Minima(*(field[rows] for field in self))
+
+    def put(self, rows: Array, other: Minima) -> None:
+        for own, new in zip(self, other, strict=True):
+            own[rows] = new
+
 
 @dataclass(slots=True)
 class Model:
@@ -118,7 +125,7 @@ class Model:
         members = np.flatnonzero(failed & np.isfinite(minima.sizes))
         if not len(members):
             return minima
-        own, evaluate = problems.take(members), partial(self._rows, u, problems.Y.shape[1], many)
+        own, evaluate = problems.take(members), partial(self.rows, u, problems.Y.shape[1], many)
         with np.errstate(all="ignore"):
             levels = measure_roundoff(
                 evaluate, minima.params[members], own.lower, own.upper, own.weights
@@ -128,8 +135,7 @@ class Model:
             again = self._iterate(u, problems.take(group), many, level, options | {"first": None})
             # Dependent columns could be an effect of the coarser differences, so they do not count.
             mended = (again.converged | (not iterates)) & np.isfinite(again.errors).all(axis=1)
-            for old, new in zip(minima, again, strict=True):
-                old[group[mended]] = new[mended]
+            minima.put(group[mended], again.take(mended))
             if self.learns and mended.all():
                 self.roundoff = level
         return minima
@@ -150,7 +156,8 @@ class Model:
                     f"differences of f at theta = {theta.tolist()}; correct jac, or leave it out"
                 )
 
-    def _rows(self, u: Data, m: int, many: Any, points: Floats) -> Floats:
+    def rows(self, u: Data, m: int, many: Any, points: Floats) -> Floats:
+        """The values of f at each of the points."""
         if many is not None and len(points) > 1:
             return np.array(many(points))
         return np.array([self.values(u, m, theta) for theta in points])
@@ -167,19 +174,24 @@ class Model:
         return Minima(*found)
 
     def linearize(
-        self, u: Data, theta: Floats, box: tuple[Floats, Floats]
+        self, u: Data, theta: Floats, box: tuple[Floats, Floats], reliefs: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """The values and the Jacobian, which is NaN in the rows where they are not finite."""
+        """The values and the Jacobian, which is NaN in the rows where they are not finite.
+
+        `reliefs` is a row of weights that keep huge values from hiding the slopes of the others.
+        """
         with np.errstate(all="ignore"):
             values = self.values(u, None, theta.copy())
         known = np.isfinite(values)
         J = np.zeros((len(theta), len(values)))
         weights = None if known.all() else known[None].astype(float)
+        if reliefs is not None:
+            weights = reliefs * known
         problem = Problems(values[None], weights, theta[None], box[0][None], box[1][None])
         if known.any():
             self.minimize(u, problem, iterates=False, jacobians=J)
         J[:, ~known] = np.nan
-        return values, J.T
+        return values, (J if reliefs is None else J / np.sqrt(reliefs)).T
 
 
 def _as_vector(m: int | None, result: Data) -> Floats:

@@ -17,6 +17,7 @@ from ..._data.constraints import InfeasibleError, bound_pair
 from ..._data.distributed import in_memory
 from ..regression.losses import Loss
 from .broadcast import Broadcast, DoesNotBroadcast
+from .heavy import minimize_relieved
 from .inputs import as_named, missing_inputs, split_names
 from .model import Function, Minima, Model, Problems
 from .robust import minimize_loss
@@ -173,7 +174,8 @@ def _fit_part(
 
     def attempt(many: Broadcast | None) -> tuple[Minima, Floats]:
         if loss is None:
-            return model.minimize(u, problems, many, slots=slots), np.full(len(members), np.nan)
+            minima, _ = minimize_relieved(model, u, problems, many, slots=slots)
+            return minima, np.full(len(members), np.nan)
         minima, found, _ = minimize_loss(model, u, problems, loss, many, slots=slots)
         return minima, found.scale
 

@@ -142,7 +142,7 @@ def test_functions_that_misbehave():
         lsq.nonlinear(lambda t, p: p[0] * t[: 40 if p[0] > 0.5 else 3], T, y, [1])
     with pytest.raises(ValueError, match=r"jac must return shape \(40, 1\)"):
         lsq.nonlinear(lambda t, p: p[0] * t, T, y, [1], jac=lambda t, p: t[None])
-    with pytest.raises(ValueError, match="the Jacobian"):
+    with pytest.warns(lsq.RankWarning), pytest.warns(RuntimeWarning, match="did not converge"):
         lsq.nonlinear(lambda t, p: t if p[0] == 1 else t * np.nan, T, y, [1])
     with pytest.raises(TypeError, match=r"lambda t, theta: f\(t, \*theta\)"):
         lsq.nonlinear(lambda t, a, b: a * t + b, T, y, [1, 1])
