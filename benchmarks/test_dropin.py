@@ -73,17 +73,16 @@ def may_fall_short(request, condition, reason):
 @pytest.mark.parametrize("kind", KINDS)
 def test_pinv(race, rng, request, shape, floor, kind):
     A, _ = of_kind(rng, shape, kind)
-    may_fall_short(request, shape == (200, 200), "the last digits cost n³ in double-double")
-    may_fall_short(request, kind == "deficient" and shape[-1] <= 20 and floor == 1, "two solves")
+    is_short = kind == "deficient" and shape in [(200, 200), (500, 4, 3)]
+    may_fall_short(request, is_short, "the rank and the last digits are found in double-double")
     mine, _ = race(lambda: dropin.pinv(A), lambda: np.linalg.pinv(A), floor, 2 * floor)
     assert close(mine, np.linalg.pinv(A, 1e-12), 1e-6 if kind == "float32" else 1e-9)
 
 
 @shapes(*SMALL, *STACKS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_scipy_lstsq(race, rng, request, shape, floor, kind):
+def test_scipy_lstsq(race, rng, shape, floor, kind):
     A, b = of_kind(rng, shape, kind)
-    may_fall_short(request, kind == "complex" and floor == 1, "the real embedding doubles the work")
     cond = 1e-12 if kind == "deficient" else None  # SciPy's default keeps rounding.
     ours, peer = dropin.scipy_lstsq, scipy.linalg.lstsq
     mine, theirs = race(lambda: ours(A, b, cond), lambda: peer(A, b, cond), floor, 2 * floor)

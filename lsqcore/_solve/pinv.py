@@ -1,5 +1,6 @@
 """The pseudoinverse."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from .._core import limits, native, pairs
 from .._core.cancellation import THREADING
 from .._core.capacity import require_output
+from .._core.record import frozen
 from .._core.types import Array, Data, Floats, Indices
 from .._data.arrays import is_operator
 from .._data.checks import require_finite
@@ -16,6 +18,7 @@ from .options import Options
 from .problem import Problem
 from .solved import Solved, solve_scaled
 from .solver import solve_unchecked
+from .square import solve_square
 
 
 def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
@@ -80,19 +83,30 @@ def _wide_pinv(problem: Problem) -> Array:
 def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     """Every `step`-th column of the pseudoinverse. Only a small m × m identity is ever built."""
     m, n = A.shape
+    is_plain = step == 1 and type(A) is np.ndarray and A.dtype.char in "dD"
+    if m == n and is_plain and n * A.itemsize >= 8 * limits.NEWTON_ORDER:
+        inverse = solve_square(A, None, options.tolerance)
+        if inverse is not None:
+            return inverse
     if A.dtype.kind == "c":
         return complex_columns(tall_pinv(real_matrix(A), options, 2))
-    if np.ndim(options.tolerance.absolute) == 0 and m > n and m * n < limits.PINV_BY_ROWS:
+    is_tiny = m <= limits.PINV_BY_COLUMNS and m * m * n <= limits.TINY_PINV_WORK * step
+    is_small = n < m and m * n < limits.PINV_BY_ROWS
+    if is_small and not is_tiny and np.ndim(options.tolerance.absolute) == 0:
         # The factor of the dual system of Aᵀ is that of A, so its full rank is that of A too.
         transposed = solve_unchecked(A.T, np.eye(n), None, options)
         if transposed and transposed._route == "dual" and transposed.rank == n:
             return transposed.x[::step].T.copy()
-    is_small = m * m * n < limits.PINV_BY_COLUMNS**3
-    if is_small and (columns := solve_unchecked(A, np.eye(m)[:, ::step], None, options)):
+    if is_tiny and (columns := solve_unchecked(A, _identity(m, step), None, options)):
         return columns.x.copy()
     rows = Rows([A], n)
     solved = solve_scaled(rows, options._replace(later_responses=n))
     return _multiply_out(solved, rows, rows if step == 1 else Rows([A[::step]], n))
+
+
+@cache
+def _identity(m: int, step: int) -> Floats:
+    return frozen(np.eye(m)[:, ::step].copy())
 
 
 def _multiply_out(solved: Solved, rows: Rows, wanted: Rows) -> Floats:

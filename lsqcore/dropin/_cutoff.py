@@ -4,11 +4,12 @@ The solver ranks columns of unit length. The originals cut off the singular valu
 it is, so their answer is the solver's unless a singular value lies between the two rules.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from scipy.linalg.lapack import zgesdd
+from scipy.linalg.lapack import zgesdd, zgesdd_lwork
 
 from .._core import limits, native
 from .._core.types import Array, Data, Floats
@@ -20,18 +21,23 @@ from .._solve.options import DEFAULT_OPTIONS, Options, tolerance_for
 from .._solve.problem import Problem
 from .._solve.solution import Solution
 from .._solve.solver import Extra, solve_unchecked
+from .._solve.square import solve_square
+from ._blas import product, svd
+from ._heavy_rows import relieved
+
+Answer = tuple[Array, Any, int, Floats]  # x, rss, the rank and the singular values
 
 FINEST = Options(tolerance_for(np.float64, 0))
 
 
 def solve_with_cutoff(
     a: Data, b: Data, A: Array, B: Array, cutoff: float | None, default: float
-) -> tuple[Array, Any, int, Floats]:
+) -> Answer:
     """Return x, rss, the rank and the singular values. `A` and `B` are the arrays of `a` and `b`.
 
     A `cutoff` is relative to the largest singular value, and is obeyed. Without one, what the
     original's `default` would discard stays, unless it is rounding that the fit does not need.
-    The rss belongs to x only at full rank.
+    The rss belongs to x only for a tall matrix of full rank.
     """
     m, n = A.shape
     options = DEFAULT_OPTIONS[A.dtype] if cutoff is None else FINEST
@@ -40,10 +46,14 @@ def solve_with_cutoff(
         # The singular values come from the factor, so it has to be accurate enough for them.
         slowest = limits.SINGULAR_VALUE_CONTRACTION if cutoff is None else 0
         options, extra = options._replace(slowest=slowest), "triangle"
-    solution = _solve(a, b, A, B, options, extra)
-    x, rank, core = solution.x, solution.rank, A
-    if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
-        core = _triangle(solution, A)
+    core, x = A, _solve_complex_square(A, B, options)
+    if x is not None:
+        rss, rank = np.nan, n
+    else:
+        solution = _solve(a, b, A, B, options, extra)
+        x, rss, rank = solution.x, solution.rss, solution.rank
+        if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
+            core = _triangle(solution, A)
     if cutoff is not None:
         cutoff = cutoff if 0 <= cutoff < 1 else limits.U
         if 0 < rank < min(m, n) and cutoff < limits.LEAST_RANK_TOL:
@@ -54,11 +64,61 @@ def solve_with_cutoff(
         s = np.append(s, np.zeros(min(m, n) - len(s)))
 
     if cutoff is None:
+        if rank < len(s):
+            may_keep_more = core is not A or s.item(rank) > default * s.item(0)
+            if may_keep_more and (repaired := _past_heavy_rows(A, B, rank, default)):
+                return repaired
+            is_scaled = np.count_nonzero(solution.rel_error == np.inf)
+            if is_scaled and (original := _unless_fit_suffers(A, B, x, rank, default)):
+                return original
         if rank and s.item(rank - 1) <= default * s.item(0):
             x, rank = _without_rounding(A, B, default, s[0], x, rank)
     elif rank and s.item(rank - 1) <= cutoff * s.item(0):
         return _truncated(A, B, A if m < n else core, cutoff)
-    return x, solution.rss, rank, s
+    return x, rss, rank, s
+
+
+def _solve_complex_square(A: Array, B: Array, options: Options) -> Array | None:
+    """The real embedding alone would take as long as the original."""
+    if A.dtype.char != "D" or not len(A) == A.shape[1] >= limits.NEWTON_ORDER:
+        return None
+    if B.dtype.char not in "fdFD" or not B.size:
+        return None
+    X = solve_square(A, B.reshape(len(B), -1).astype(complex), options.tolerance)
+    return None if X is None else X.reshape(B.shape)
+
+
+def _past_heavy_rows(A: Array, B: Array, rank: int, cutoff: float) -> Answer | None:
+    """The answer of a higher rank that lighter rows give, if there is one."""
+    if not (lighter := relieved(A, B, cutoff)):
+        return None
+    again = Problem(lighter[0]).solve(lighter[1])
+    if again.rank <= rank:
+        return None
+    return again.x, _rss(A, B, again.x), again.rank, _singular_values(A)
+
+
+def _unless_fit_suffers(A: Array, B: Array, x: Array, rank: int, cutoff: float) -> Answer | None:
+    """The original's answer, unless x is shorter or fits better beyond chance and rounding.
+
+    To save short columns the solver has truncated after scaling them, which can make x far longer.
+    """
+    from scipy.special import fdtrc
+
+    original = _truncated(A, B, A, cutoff)
+    if abs(x).max() <= abs(original[0]).max():
+        return None
+    gained, left = max(rank - original[2], 1), len(A) - rank
+    unit = abs(B).max()
+    with np.errstate(all="ignore"):
+        ours, theirs = (_rss(A, B / unit, z / unit) for z in (x, original[0]))
+        rounding = (limits.RANK_TOL * np.linalg.norm(B / unit, axis=0)) ** 2
+        ratio = np.maximum(theirs - ours - rounding, 0) / gained / (ours / left)
+    return None if (fdtrc(gained, left, ratio) < limits.CHANCE_LEVEL).any() else original
+
+
+def _rss(A: Array, B: Array, x: Array) -> Any:
+    return (abs(product(A, x) - B) ** 2).sum(axis=0)
 
 
 def _factor_pays(A: Array) -> bool:
@@ -94,22 +154,29 @@ def _triangle(solution: Solution, A: Array) -> Array:
 def _singular_values(A: Array) -> Floats:
     if A.dtype.kind != "c" or not A.size:
         return native.kernels.singular_values(A.real)
-    _, s, _, info = zgesdd(A, compute_uv=False)
+    # The default workspace is the least, which rules out the blocked reduction.
+    _, s, _, info = zgesdd(A, compute_uv=False, lwork=_workspace(*A.shape))
     if info:
         raise LinAlgError("the SVD did not converge")
     return s
 
 
-def _truncated(A: Array, B: Array, core: Array, cutoff: float) -> tuple[Array, Any, int, Floats]:
+@lru_cache(maxsize=16)
+def _workspace(m: int, n: int) -> int:
+    return max(int(zgesdd_lwork(m, n, compute_uv=False)[0].real), 2 * min(m, n) + max(m, n))
+
+
+def _truncated(A: Array, B: Array, core: Array, cutoff: float) -> Answer:
     """`solve_with_cutoff` within the leading right singular vectors, which `core` shares with A."""
     kind = complex if A.dtype.kind == "c" else float
-    U, s, Vh = np.linalg.svd(core.astype(kind, copy=False), full_matrices=False)
+    U, s, Vh = svd(core.astype(kind, copy=False))
     rank = int(np.count_nonzero(s > cutoff * s[0]))
     W = Vh[:rank].conj().T / s[:rank]
     # The left singular vectors of A are AW, but as computed they are not quite orthonormal.
-    x = W @ (U[:, :rank].conj().T @ B if core is A else Problem(A @ W).solve(B).x)
+    c = product(U[:, :rank].conj().T, B) if core is A else Problem(product(A, W)).solve(B).x
+    x = product(W, c)
     x = x.astype(complex if x.dtype.kind == "c" else float, copy=False)
-    rss = (abs(A @ x - B) ** 2).sum(axis=0) if rank == A.shape[1] else np.nan
+    rss = _rss(A, B, x) if rank == A.shape[1] else np.nan
     return x, rss, rank, np.pad(s, (0, min(A.shape) - len(s)))
 
 

@@ -13,9 +13,9 @@ from .._data import checks
 from .._data.arrays import as_array, as_matrix, as_operator, is_operator, is_sparse
 from .._data.constraints import Constraints
 from .._data.distributed import computed
-from .._solve.lstsq import solve_matrix
 from .._solve.problem import Problem
 from ._faces import FaceSearch, best_solution
+from ._heavy_rows import solve_within
 from ._lstsq import solve_like_numpy
 from ._optimize import optimize_result, read_bounds
 
@@ -152,7 +152,7 @@ def _solve_bounded(
     n = len(start)
     box = Constraints(np.empty((0, n)), lower, upper, 0)
     if type(A) is np.ndarray:
-        return solve_matrix(A, b, box).x, 1, 1
+        return solve_within(A, b, box).x, 1, 1
     if is_sparse(A) and n <= limits.DENSE_BOUNDS_COLUMNS:
         return Problem(A).solve(b, box).x, 1, 1
 

@@ -9,7 +9,7 @@ from .._core.types import Data, Floats
 from .._data.arrays import as_array
 from .._data.constraints import Constraints, nonnegative
 from .._data.distributed import computed
-from .._solve import lstsq as solvers
+from ._heavy_rows import solve_within
 
 
 def nnls(
@@ -37,7 +37,7 @@ def nnls(
     if atol is not None:
         warnings.warn("Arguments {'atol'} have no effect", DeprecationWarning, stacklevel=2)
     b = b if b.ndim == 1 else b[:, 0]
-    solution = solvers.solve_matrix(A, b, _nonnegative(A.shape[1]))
+    solution = solve_within(A, b, _nonnegative(A.shape[1]))
     if (
         not 1e-290 < solution.rss < 1e290
         and not 1e-100 < (size := abs(b).max(initial=0)) < 1e100

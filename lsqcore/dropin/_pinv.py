@@ -11,6 +11,7 @@ from .._data.arrays import as_array, as_real
 from .._data.checks import require_finite
 from .._data.distributed import computed
 from .._solve import pinv as solver
+from ._blas import product, squared_norm, svd
 from ._cutoff import FINEST
 
 _NUMPY_CUTOFF = 1e-15
@@ -88,7 +89,7 @@ def _invert(A: Array, cutoff: Any, given: Data) -> Array:
 
     # The product of the Frobenius norms is at least the condition number of what the solver kept.
     if A.ndim == 2 and type(cutoff) is float:
-        bound = (_squared_norm(A) * _squared_norm(P)) ** 0.5
+        bound = (squared_norm(A) * squared_norm(P)) ** 0.5
         if bound * max(cutoff, limits.CLEAR_OF_CUTOFF) < 1:
             return P
     with np.errstate(all="ignore"):
@@ -103,19 +104,14 @@ def _invert(A: Array, cutoff: Any, given: Data) -> Array:
     return P
 
 
-def _squared_norm(M: Array) -> float:
-    entries = M.ravel("K")
-    return float(np.vdot(entries, entries).real)
-
-
 def _truncated(A: Array, cutoff: Any) -> tuple[Array, Array]:
     """The pseudoinverses of truncated SVDs, and their ranks."""
     largest = abs(A).max(axis=(-2, -1), keepdims=True)
     unit = np.ldexp(0.5, np.frexp(largest)[1])  # The singular values of A itself may overflow.
-    U, s, Vh = np.linalg.svd(A / unit, full_matrices=False)
+    U, s, Vh = svd(A / unit)
     kept = s > np.expand_dims(cutoff, -1) * s[..., :1]
     with np.errstate(all="ignore"):
-        P = (U / np.where(kept, s, np.inf)[..., None, :] @ Vh).mT.conj() / unit
+        P = product(U / np.where(kept, s, np.inf)[..., None, :], Vh).mT.conj() / unit
     if not np.isfinite(P).all():
         raise LinAlgError("the pseudoinverse overflows float64; rescale a")
     return P, kept.sum(axis=-1)

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 import lsqcore as lsq
 from lsqcore import dropin
+from lsqcore._solve.options import DEFAULT_TOLERANCE
+from lsqcore._solve.square import solve_square
 
 import oracle
 
@@ -89,3 +91,39 @@ def test_zeros():
 def test_errors(a, options, message):
     with pytest.raises(np.linalg.LinAlgError, match=message):
         dropin.pinv(a, **options)
+
+
+@pytest.mark.parametrize("cond", [1, 1e3, 3e5, 1e9])
+@pytest.mark.parametrize("kind", [float, complex])
+def test_last_digits_of_square_inverses(rng, cond, kind):
+    """The solver, whose residuals are in double-double, judges each column."""
+    n = 70
+    M = rng.standard_normal((n, n)) + (1j * rng.standard_normal((n, n)) if kind is complex else 0)
+    U, _, Vh = np.linalg.svd(M)
+    units = 10 ** rng.uniform(-2, 2, n)
+    A = U * np.geomspace(1, 1 / cond, n) @ Vh * units
+    P, exact = (X * units[:, None] for X in (lsq.pinv(A), lsq.lstsq(A, np.eye(n)).x))
+    assert (np.linalg.norm(P - exact, axis=0) < 1e-14 * np.linalg.norm(exact, axis=0)).all()
+    assert (solve_square(A, None, DEFAULT_TOLERANCE) is not None) == (cond < 1e7)
+    B = rng.standard_normal((n, 2))
+    for b in B, B[:, 0]:
+        ours, solvers = (x.T * units for x in (dropin.scipy_lstsq(A, b, 0)[0], lsq.lstsq(A, b).x))
+        assert distance(ours, solvers) < 1e-14
+
+
+def test_a_square_inverse_obeys_the_tolerance(rng):
+    Q = np.linalg.qr(rng.standard_normal((70, 70)))[0]
+    A = Q * np.append(np.ones(69), 1e-5) @ Q.T
+    assert round(np.trace(lsq.pinv(A, rank_tol=1e-3) @ A)) == 69
+    A[3, 4] = np.nan
+    with pytest.raises(ValueError, match=r"A\[3, 4\]"):
+        lsq.pinv(A)
+
+
+@pytest.mark.parametrize("shape", [(60, 50), (2, 2, 50, 60)])
+@pytest.mark.parametrize("turn", [0, 1j])
+def test_a_cutoff_on_larger_matrices(rng, shape, turn):
+    A = rng.standard_normal(shape) + turn * rng.standard_normal(shape)
+    P, b = np.linalg.pinv(A, 0.3), rng.standard_normal(shape[-2])
+    assert distance(dropin.pinv(A, 0.3), P) < 1e-11
+    assert distance(dropin.scipy_lstsq(A, b, 0.3)[0], P @ b) < 1e-11
