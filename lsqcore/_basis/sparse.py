@@ -30,7 +30,7 @@ class BandTerm(Term):
         return table.numbers(self.inputs[0])
 
     def columns(self, keys: Indices) -> Indices:
-        return np.add.outer(np.arange(self.length) - self.skip, keys)
+        return np.arange(-self.skip, self.length - self.skip)[:, None] + keys
 
 
 class Spline(Basis):

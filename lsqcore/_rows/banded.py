@@ -37,18 +37,21 @@ class Band(Protocol):
 
 
 class Entries(NamedTuple):
-    """Rows in CSR form."""
+    """Rows of equally many entries, with the attributes of a CSR array."""
 
     shape: tuple[int, int]
-    indptr: Indices
     indices: Indices
     data: Floats
+    length: int
+
+    @property
+    def indptr(self) -> Indices:
+        return np.arange(self.shape[0] + 1) * self.length
 
     def toarray(self) -> Array:
-        rows = np.repeat(np.arange(self.shape[0]) * self.shape[1], np.diff(self.indptr))
-        return np.bincount(rows + self.indices, self.data, math.prod(self.shape)).reshape(
-            self.shape
-        )
+        m, n = self.shape
+        places = np.arange(0, m * n, n).repeat(self.length) + self.indices
+        return np.bincount(places, self.data, m * n).reshape(m, n)
 
 
 class Banded:
@@ -77,17 +80,17 @@ class Banded:
         columns, first = [], 0
         for (band, _), key in zip(self.bands, keys, strict=True):
             own = band.columns(key)
-            columns.append(np.where(own < 0, -1, own + first))
+            columns.append(np.where(own < 0, -1, own + first) if first else own)
             first += band.width
-        return np.vstack(columns).T
+        return np.concatenate(columns).T
 
     def __getitem__(self, rows: slice) -> Entries:
         located = [(band, *band.locate(column[rows])) for band, column in self.bands]
         columns = self._columns([keys for _, keys, _ in located])
-        values = np.hstack([band.evaluate(keys, x) for band, keys, x in located]) * (columns >= 0)
-        starts = np.arange(len(values) + 1) * self.length
+        values = np.concatenate([band.evaluate(keys, x) for band, keys, x in located], axis=1)
+        values *= columns >= 0
         shape = len(values), self.shape[1]
-        return Entries(shape, starts, np.maximum(columns, 0).ravel(), values.ravel())
+        return Entries(shape, np.maximum(columns, 0).ravel(), values.ravel(), self.length)
 
     def summarize(self, rows: Rows, left: list[Panel], right: list[Panel]) -> Summary | None:
         """The summary of `rows`, which are [left, this panel, right], by runs of one pattern.

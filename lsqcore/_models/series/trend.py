@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from ..._basis.basis import Built
+from ..._basis.basis import Built, Context, Term
 from ..._basis.dense import Linear
-from ..._basis.sparse import OneHot
+from ..._basis.design import Design
+from ..._basis.sparse import Indicators, OneHot
 from ..._core import pairs
 from ..._core.record import Record, cached_property, frozen
 from ..._core.text import Report, cell
-from ..._core.types import Array, Data, Floats
+from ..._core.types import Array, Data, Floats, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.checks import as_count
 from ..._data.matching import index_dates, row_index
 from ..._data.table import Table
+from ..._rows.panels import ones
+from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
-from ..regression.regress import regress
+from ..regression.regress import finish
+from ..regression.sample import Size
 from .forecast import Ending, Forecast, draw_series
 from .spacing import as_horizon, as_series
 
@@ -50,9 +54,11 @@ class Trend(Record):
     def _combinations(self) -> Floats:
         """P times the reported parameters, in terms of the fit's, whose first offset is zero."""
         P = self.period or 1
-        offsets = np.eye(P + 1)[1:] * (np.arange(P) > 0)[:, None]
-        mean, unit = offsets.sum(axis=0), P * np.eye(2, P + 1)
-        return np.vstack([unit[0] + mean, unit[1], (P * offsets - mean)[: self.period or 0]])
+        C = np.zeros((2 + (self.period or 0), P + 1))
+        C[0, 0] = C[1, 1] = P
+        C[0, 2:], C[2:, 2:] = 1, -1
+        C[3:].reshape(-1)[2 :: P + 2] = P - 1  # The offset of season s is in column s.
+        return C
 
     @cached_property
     def params(self) -> Floats:
@@ -153,15 +159,15 @@ def _first_date(y: Data) -> Any:
 
 
 def _calendar(t: Array, period: int | None) -> dict[str, Array]:
-    return {"t": t} | ({"season": (t.astype(np.int64) - 1) % period} if period else {})
+    return {"t": t} | ({"season": (t.astype(np.intp) - 1) % period} if period else {})
 
 
 class _Calendar(Table):
     """The `_calendar` of the times 1 to m, whose rows are made only as they are read."""
 
     def __init__(self, m: int, period: int | None) -> None:
-        super().__init__("X", _calendar(np.arange(0), period))
-        self.m, self.period = m, period
+        super().__init__("X", np.empty((0, 2 if period else 1)))
+        self.m, self.period, self.names = m, period, ["t", "season"][: len(self.names)]
 
     def column(self, j: int) -> Built:
         return Built((self.m,), self._seasons if j else self._times, [range(self.m)])
@@ -174,7 +180,35 @@ class _Calendar(Table):
 
     def _seasons(self, rows: range) -> Array:
         period, first = self.period or 1, rows.start % (self.period or 1)
-        return np.tile(np.arange(period), len(rows) // period + 2)[first : first + len(rows)]
+        cycles = np.arange(period)[None].repeat(len(rows) // period + 2, axis=0)
+        return cycles.ravel()[first : first + len(rows)]
+
+
+class _Seasons(OneHot):
+    """The indicators of a calendar's seasons."""
+
+    def term(self, context: Context, j: int) -> Term:
+        assert self.levels is not None
+        return _SeasonIndicators(j, "season", self.levels, context.drop_first)
+
+
+class _SeasonIndicators(Indicators):
+    """A season is its own code, and is never missing or unknown."""
+
+    def column(self, table: Table) -> Any:
+        return table.column(self.inputs[0])
+
+    def locate(self, codes: Indices) -> tuple[Indices, Floats]:
+        return codes, ones(len(codes)).copy()
+
+
+@lru_cache(maxsize=32)
+def _model(period: int | None) -> tuple[Design, Settings]:
+    """These depend only on the period, and take as long to make as a short series takes to fit."""
+    basis = Linear().on("t") + _Seasons(range(period)).on("season") if period else None
+    calendar = _Calendar(0, period)
+    design = Design(basis, Context(calendar, True, True))
+    return design, Settings.of(design, calendar.precision())
 
 
 def trend(y: Data, period: int | None = None) -> Trend:
@@ -200,6 +234,6 @@ def trend(y: Data, period: int | None = None) -> Trend:
     y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
-    basis = Linear().on("t") + OneHot(range(period)).on("season") if period else None
-    fit = regress(_Calendar(len(y), period), y, basis=basis)
-    return Trend(period, fit, start, Ending.of(series, len(y)))
+    (design, settings), m = _model(period), len(y)
+    parts = estimate(design, design.rows(_Calendar(m, period), [y]), Size(m, m), settings)
+    return Trend(period, finish(parts, ["y"], True, "classical"), start, Ending.of(series, m))
