@@ -6,7 +6,7 @@ not tell that from a good fit with many of them; where they lie does.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,49 +42,55 @@ class Watch:
     """Examines the fits of some responses, with so many parameters each."""
 
     def __init__(self, Y: Floats, prior: Floats | None, parameters: Array) -> None:
-        self.root = np.broadcast_to(1.0, Y.shape) if prior is None else np.sqrt(prior)
-        self.few, present = np.maximum(parameters, FEW_ROWS), self.root > 0
-        usual, count = _middle(Y, present), present.sum(axis=1)
-        self.others = present & (usual != Y)
-        self.tied = 2 * self.others.sum(axis=1) < count
+        self.root = None if prior is None else np.sqrt(prior)
+        self.few, usual = np.maximum(parameters, FEW_ROWS), _middle(Y, self.root)
+        count = Y.shape[1] if prior is None else np.count_nonzero(prior, axis=1)
+        self.others = usual != Y if prior is None else (usual != Y) & (prior > 0)
+        self.tied = 2 * _count(self.others) < count
         self.tolerated = np.where(usual[:, 0] == 0, 0, FEW_OUTLIERS * count)
 
-    def symptoms(self, members: Array, fitted: Floats, sizes: Floats, scale: Floats) -> Symptoms:
-        """For the members' fits, whose absolute weighted residuals are `sizes`."""
-        found = Symptoms(*np.zeros((3, len(members)), bool))
-        limit = FAR * scale[:, None]
-        far = sizes > limit
-        rows = np.flatnonzero((far.sum(axis=1) > self.few[members]) | self.tied[members])
-        if not len(rows):
-            return found
-        own, far = members[rows], far[rows]
-        fitted, sizes, limit = fitted[rows], sizes[rows], limit[rows]
-        root, few, others = self.root[own], self.few[own], self.others[own]
-        with np.errstate(all="ignore"):
-            rise = rise_of(fitted, root)
-            inexact = far & (sizes > EXACT * rise + 64 * limits.U * root * abs(fitted))
-        rising = rise > np.maximum(limit, BACKGROUND * rise.max(axis=1, keepdims=True))
-        allowed = np.maximum(rising.sum(axis=1) / 2, few)
-        found.starved[rows] = (rising & far).sum(axis=1) > allowed
-        found.missed[rows] = (rising & inexact).sum(axis=1) > allowed
-        found.flat[rows] = (
-            self.tied[own]
-            & (rising.sum(axis=1) <= few)
-            & ((others & ~far).sum(axis=1) <= (others & rising).sum(axis=1))
-            & ((others & inexact).sum(axis=1) > self.tolerated[own])
+    def symptoms(self, members: Any, fitted: Floats, sizes: Floats, scale: Floats) -> Symptoms:
+        """For the members' fits, whose absolute weighted residuals are `sizes`.
+
+        Each stage follows only if some fit may have a symptom. NumPy's warnings must be off.
+        """
+        healthy, limit = np.zeros(len(scale), bool), FAR * scale[:, None]
+        far, few, tied = sizes > limit, self.few[members], self.tied[members]
+        if not np.count_nonzero((_count(far) > few) | tied):
+            return Symptoms(healthy, healthy, healthy)
+        root = None if self.root is None else self.root[members]
+        rise = rise_of(fitted, root)
+        rising = rise > np.maximum(limit, BACKGROUND * np.maximum.reduce(rise, axis=1)[:, None])
+        allowed = np.maximum((risen := _count(rising)) / 2, few)
+        starved = _count(rising & far) > allowed
+        if not np.count_nonzero(starved | tied):
+            return Symptoms(healthy, healthy, healthy)
+        rounding = 64 * limits.U * (1 if root is None else root) * abs(fitted)
+        inexact, others = far & (sizes > EXACT * rise + rounding), self.others[members]
+        flat = (
+            tied
+            & (risen <= few)
+            & (_count(others & ~far) <= _count(others & rising))
+            & (_count(others & inexact) > self.tolerated[members])
         )
-        return found
+        return Symptoms(starved, _count(rising & inexact) > allowed, flat)
 
 
-def rise_of(fitted: Floats, root: Floats) -> Floats:
-    """How far each fit departs from its median, times the roots of the weights."""
-    return np.where(root > 0, root * abs(fitted - _middle(fitted, root > 0)), 0)
+def _count(marks: Array) -> Array:
+    return np.add.reduce(marks, axis=1)
 
 
-def _middle(values: Floats, present: Array) -> Floats:
-    """A column with the upper median of each row."""
-    if present.all():
-        middle = values.shape[1] // 2
-        return np.partition(values, middle, axis=1)[:, middle, None]
-    ordered = np.sort(np.where(present, values, np.inf), axis=1)
-    return np.take_along_axis(ordered, present.sum(axis=1, keepdims=True) // 2, axis=1)
+def rise_of(fitted: Floats, root: Floats | None) -> Floats:
+    """How far each fit departs from its median, times the roots of the weights if there are any."""
+    rise = abs(fitted - _middle(fitted, root))
+    return rise if root is None else np.where(root > 0, root * rise, 0)
+
+
+def _middle(values: Floats, root: Floats | None) -> Floats:
+    """A column with the upper median of each row, among the entries that have weight."""
+    if root is None or root.all():
+        middle, parted = values.shape[1] // 2, values.copy()
+        parted.partition(middle)
+        return parted[:, middle, None]
+    ordered = np.sort(np.where(root > 0, values, np.inf), axis=1)
+    return np.take_along_axis(ordered, _count(root > 0)[:, None] // 2, axis=1)

@@ -35,6 +35,7 @@ PATIENCE = 30
 SETTLED_CHANGE, LONGEST_JUMP = 0.05, 100
 # The median has kinks, about which such jumps can circle, so they end after this many steps.
 JUMPING_STEPS = 100
+TINY = np.finfo(float).tiny
 
 
 class Shape(NamedTuple):
@@ -102,9 +103,10 @@ class Loss(NamedTuple):
             return np.full(len(sizes), self.scale)
         if prior is None or prior.all():
             # `np.median` partitions about several ranks at once, which takes five times as long.
-            m = sizes.shape[1]
-            parted = np.partition(sizes, m // 2, axis=1)
-            return (parted[:, : (m + 1) // 2].max(axis=1) + parted[:, m // 2]) / (2 * NORMAL_MAD)
+            m, parted = sizes.shape[1], sizes.copy()
+            parted.partition(m // 2)
+            lower = np.maximum.reduce(parted[:, : (m + 1) // 2], axis=1)
+            return (lower + parted[:, m // 2]) / (2 * NORMAL_MAD)
         ordered = np.sort(np.where(prior > 0, sizes, np.inf), axis=1)
         rows, count = np.arange(len(sizes)), np.count_nonzero(prior, axis=1)
         return (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / (2 * NORMAL_MAD)
@@ -112,7 +114,7 @@ class Loss(NamedTuple):
     def standardize(self, sizes: Floats, scale: Floats) -> Floats:
         """|z|. At a scale of zero, it is zero for the rows that fit and huge for the others."""
         unit = scale * (SHAPES[self.name].tuning if self.scale is None else 1)
-        return sizes / np.maximum(unit, np.finfo(float).tiny)[:, None]
+        return sizes / np.maximum(unit, TINY)[:, None]
 
     def weights(self, sizes: Floats, scale: Floats, prior: Floats | None) -> Floats:
         with np.errstate(all="ignore"):
@@ -140,7 +142,8 @@ class Loss(NamedTuple):
         with np.errstate(all="ignore"):
             z = self.standardize(sizes, found.scale)
             slopes = SHAPES[self.name].slope(z)
-            mean, variance = slopes.mean(axis=1, where=present), slopes.var(axis=1, where=present)
+            mean = np.add.reduce(slopes, axis=1, where=present) / count
+            variance = np.add.reduce((slopes - mean[:, None]) ** 2, axis=1, where=present) / count
             factor = np.where(
                 mean > 0, (1 + parameters / count * variance / mean**2) / mean, np.nan
             )
@@ -204,50 +207,59 @@ def reweight(
         if not len(members):
             break
         rows: Any = slice(None) if len(members) == count else members
-        own = None if prior is None else prior[rows]
-        sizes = weighted_sizes(Y[rows] - fitted[rows], own)
-        scale[rows] = loss.measure(sizes, own)
-        if loss.scale is None:
-            scale[rows] = np.maximum(scale[rows], rounding[rows])
-            signs = watch.symptoms(members, fitted[rows], sizes, scale[rows])
-            collapsed[rows], led[rows] = signs.missed | signs.flat, signs.starved & redescends
-            strikes[rows] = np.where(collapsed[rows], strikes[rows] + 1, 0)
-            if not (hopeful := ~signs.flat & (strikes[rows] < PATIENCE)).all():
-                members = rows = members[hopeful]
-                sizes, own = sizes[hopeful], None if own is None else own[hopeful]
-                if not len(members):
-                    break
-        weights = loss.weights(sizes, scale[rows], own)
-        if led[rows].any():
-            weights[led[rows]] = huber.weights(sizes, scale[rows], own)[led[rows]]
+        own, old, floor = None if prior is None else prior[rows], fitted[rows], rounding[rows]
+        with np.errstate(all="ignore"):
+            sizes = weighted_sizes(Y[rows] - old, own)
+            unit = scale[rows] = loss.measure(sizes, own)
+            if loss.scale is None:
+                unit = scale[rows] = np.maximum(unit, floor)
+                signs = watch.symptoms(rows, old, sizes, unit)
+                collapsed[rows] = is_ill = signs.missed | signs.flat
+                strikes[rows] = (strikes[rows] + 1) * is_ill
+                if redescends:
+                    led[rows] = signs.starved
+                if np.count_nonzero(is_ill):
+                    hopeful = ~signs.flat & (strikes[rows] < PATIENCE)
+                    if not len(members := members[hopeful]):
+                        break
+                    rows, own = members, None if own is None else own[hopeful]
+                    sizes, old, unit, floor = (a[hopeful] for a in (sizes, old, unit, floor))
+        weights = loss.weights(sizes, unit, own)
+        if np.count_nonzero(is_led := led[rows]):
+            weights[is_led] = huber.weights(sizes, unit, own)[is_led]
         new = refit(members, weights)
-        # A row that has lost its weight counts for as little here.
         with np.errstate(all="ignore"):
-            moved = new - fitted[rows]
-            change = weighted_sizes(moved, weights).max(axis=1)
-            rate = np.where(change < last[rows], change / (last[rows] - change), 1)
-        done = (
-            change * np.clip(rate, 1 / RATE_RANGE, RATE_RANGE)
-            <= remaining * scale[rows] + rounding[rows]
-        )
-        done |= (change >= last[rows]) & (
-            change <= STALLED_CHANGE * scale[rows] + 64 * rounding[rows]
-        )
-        if loss.scale is not None:
-            arrived = done | (change <= LEADING_CHANGE * loss.scale) | (step >= MOST_LEADING)
-            done &= ~led[rows]
-            change[led[rows]] = np.nan  # It says nothing about the rate under the other loss.
-            led[rows] &= ~arrived
-        good = np.isfinite(weighted_sizes(new, own)).all(axis=1) & weights.any(axis=1)
-        fitted[members[good]], last[rows], converged[rows] = new[good], change, done & good
-        settled = good & ~done & (change < SETTLED_CHANGE * scale[rows])
-        with np.errstate(all="ignore"):
-            move = np.where(weights > 0, np.sqrt(weights) * moved / scale[rows, None], 0)
-        jumps, ahead = secant.jumps(members, settled & (step < JUMPING_STEPS), new, move)
-        fitted[members[jumps]] += ahead
+            # A row that has lost its weight counts for as little here.
+            move = np.where(weights != 0, np.sqrt(weights) * (new - old), 0)
+            change = np.maximum.reduce(abs(move), axis=1)
+            done = _is_done(change, last[rows], unit, floor, remaining)
+            if loss.scale is not None and redescends:
+                arrived = done | (change <= LEADING_CHANGE * loss.scale) | (step >= MOST_LEADING)
+                done &= ~is_led
+                change[is_led] = np.nan  # It says nothing about the rate under the other loss.
+                led[rows] = is_led & ~arrived
+            good = np.logical_and.reduce(np.isfinite(weighted_sizes(new, own)), axis=1)
+            good &= np.logical_or.reduce(weights, axis=1, dtype=bool)
+            last[rows], converged[rows], going = change, done & good, good & ~done
+            settled = going & (change < (SETTLED_CHANGE if step < JUMPING_STEPS else 0) * unit)
+            jumps, ahead = secant.jumps(rows, settled, new, move / unit[:, None])
+        if np.count_nonzero(good) == len(good):
+            fitted[rows] = ahead
+        else:
+            fitted[members[good]] = ahead[good]
         last[members[jumps]] = np.nan
-        members = members[good & ~done]
+        members = members[going]
     return Reweighted(fitted, scale, converged & ~collapsed, collapsed)
+
+
+def _is_done(change: Floats, last: Floats, scale: Floats, floor: Floats, remaining: float) -> Array:
+    """Whether little change is forecast to remain, or a small one has ceased to shrink."""
+    rate = np.where(change < last, change / (last - change), 1)
+    forecast = change * np.minimum(np.maximum(rate, 1 / RATE_RANGE), RATE_RANGE)
+    done = forecast <= remaining * scale + floor
+    if np.count_nonzero(grew := change >= last):
+        done |= grew & (change <= STALLED_CHANGE * scale + 64 * floor)
+    return done
 
 
 class Secant:
@@ -257,20 +269,18 @@ class Secant:
     """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.fits, self.moves = np.full(shape, np.nan), np.full(shape, np.nan)
+        self.fits, self.moves = np.full((2, *shape), np.nan)
+        self.squares = np.full(shape[0], np.nan)  # of the moves
 
-    def jumps(
-        self, members: Array, allowed: Array, new: Floats, move: Floats
-    ) -> tuple[Array, Floats]:
-        """Which of the members jump, and by how much, after a weighted `move` to the fit `new`."""
-        with np.errstate(all="ignore"):
-            last = self.moves[members]
-            pairs = (last, last), (last, move), (move, move)
-            before, both, after = (np.einsum("ij,ij->i", a, b) for a, b in pairs)
+    def jumps(self, rows: Any, allowed: Array, new: Floats, move: Floats) -> tuple[Array, Floats]:
+        """Which problems jump, and the fits to go on from, after a weighted `move` to `new`."""
+        after, jumps, ahead = np.einsum("ij,ij->i", move, move), allowed, new
+        if np.count_nonzero(allowed):
+            before, both = self.squares[rows], np.einsum("ij,ij->i", self.moves[rows], move)
             share = (both - after) / (before - 2 * both + after)
-        jumps = np.flatnonzero(allowed & (after < before) & (abs(share) < LONGEST_JUMP))
-        ahead = share[jumps, None] * (new[jumps] - self.fits[members[jumps]])
-        self.fits[members], self.moves[members] = new, move
+            jumps = allowed & (after < before) & (abs(share) < LONGEST_JUMP)
+            ahead = np.where(jumps[:, None], new + share[:, None] * (new - self.fits[rows]), new)
+        self.fits[rows], self.moves[rows], self.squares[rows] = new, move, after
         return jumps, ahead
 
 

@@ -28,13 +28,16 @@ def fit_with_loss(
     parts = [
         _fit_response(fit, loss, design, sample.responses([c]), settings) for c in range(sample.k)
     ]
-    return [replace(part, responses=np.array([c])) for c, part in enumerate(parts)]
+    for c, part in enumerate(parts):
+        part.responses = np.array([c])
+    return parts
 
 
 def _fit_response(
     fit: Fitter, loss: Loss, design: Design, sample: Sample, settings: Settings
 ) -> Part:
-    last = fit(design, sample, settings.bare())[0]
+    bare = settings.bare()
+    (last,) = fit(design, sample, bare)
 
     def fitted(part: Part) -> Floats:
         return part.predict(sample.X).T
@@ -43,7 +46,7 @@ def _fit_response(
         nonlocal last
         if np.count_nonzero(weights) < design.n:
             return np.full(weights.shape, np.nan)
-        (last,) = fit(design, sample.replace(weights=weights[0]), settings.bare())
+        (last,) = fit(design, sample.replace(weights=weights[0]), bare)
         return fitted(last)
 
     rank, y = last.rank, sample.y.numbers(0).astype(float)
@@ -54,8 +57,9 @@ def _fit_response(
     pseudo = loss.usable(loss.pseudo_observations(y[None], found, prior, rank)[0], y, converged)
     sample = sample.replace(y=as_table("y", pseudo))
     (part,) = fit(design, sample, settings)
+    X = part.X
     if part.design is last.design and pseudo is not y:
         # Pseudo-observations are rounded, so the coefficients are those of the last weighted fit.
         shift = (part.exponents[: design.n] - last.exponents[: design.n])[:, None]
-        part = replace(part, X=pairs.ldexp(last.X, shift + last.shift - part.shift))
-    return replace(part, scale=found.scale, converged=converged, notes=(loss.note(),))
+        X = pairs.ldexp(last.X, shift + last.shift - part.shift)
+    return replace(part, X=X, scale=found.scale, converged=converged, notes=(loss.note(),))

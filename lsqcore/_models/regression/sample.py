@@ -108,12 +108,14 @@ class Sample:
 
         def measure(part: slice) -> Size:
             w = weights[part]
-            if not (least := w.min()) >= 0:
+            if not (least := np.minimum.reduce(w)) >= 0:
                 checks.require_finite({}, weights)
             w = (w if least else w[w > 0]).astype(np.float64, copy=False)
             with np.errstate(over="ignore"):
-                return Size(len(w), float(w.sum()), float(np.log(w).sum()))
+                return Size(len(w), float(np.add.reduce(w)), float(np.add.reduce(np.log(w))))
 
+        if 0 < self.m <= limits.MOST_CHUNK_ROWS:
+            return measure(slice(None))
         return sum(gather(measure, slices(self.m, limits.MOST_CHUNK_ROWS)), Size(0, 0.0))
 
     def __getitem__(self, rows: slice | Indices) -> Sample:

@@ -31,11 +31,12 @@ def signal_noise(
     `sizes` are the absolute weighted residuals. The test is a score test for a trend in their
     variance, and the estimate is their median, with each row weighted by its rise.
     """
-    root = np.broadcast_to(1.0, sizes.shape) if prior is None else np.sqrt(prior)
-    noise, rise, present = np.zeros(len(sizes)), rise_of(fitted, root), root > 0
+    present = np.ones(sizes.shape, bool) if prior is None else prior > 0
+    noise, rise = np.zeros(len(sizes)), rise_of(fitted, None if prior is None else np.sqrt(prior))
     rise /= rise.max(axis=1, keepdims=True)
     count, signal_rows = present.sum(axis=1), rise.sum(axis=1) ** 2 / _dot(rise, rise)
-    k = np.flatnonzero(signal_rows < SIGNAL_SHARE * count)
+    if not len(k := np.flatnonzero(signal_rows < SIGNAL_SHARE * count)):
+        return noise
     a, b = (
         present[k] * (v - (v.sum(axis=1) / count[k])[:, None])
         for v in (np.sqrt(rise[k]), np.minimum(sizes[k] / scale[k, None], MOST_SCORE) ** 2)
