@@ -44,13 +44,16 @@ class Context(NamedTuple):
 
         def extremes(part: slice) -> tuple[float, float]:
             values = x[part] if present is None else x[part][present[part]]
-            return (values.min(), values.max()) if len(values) else (np.inf, -np.inf)
+            if not len(values):
+                return np.inf, -np.inf
+            return float(np.minimum.reduce(values)), float(np.maximum.reduce(values))
 
-        parts = slices(len(x), 4 * limits.MOST_CHUNK_ROWS)
-        ends = gather(extremes, parts) if parts[1:] else [extremes(slice(None))]
-        lows, highs = zip(*ends, strict=True)
-        low, high = float(min(lows)), float(max(highs))
-        if not (math.isfinite(low) and math.isfinite(high)) or any(map(math.isnan, lows)):
+        if len(x) <= (size := 4 * limits.MOST_CHUNK_ROWS):
+            low, high = extremes(slice(None))
+        else:
+            ends = np.array(gather(extremes, slices(len(x), size)))
+            low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+        if not (math.isfinite(low) and math.isfinite(high)):
             self.table.require_finite([j], present)
             return 0.0, 0.0
         return low, high

@@ -70,11 +70,11 @@ class Design:
         """The rows for an aligned table, with a weight matrix W if there is one."""
         dense: list[Panel] = [ones(table.m)] if self.intercept else []
         bands: list[Any] = []
-        is_band = [False] * self.intercept
+        is_ordered = True  # whether the dense columns all come before the bands
         for term in self.terms:
-            is_band += [isinstance(term, BandTerm)] * len(term.names)
             if not isinstance(term, BandTerm):
                 dense += term.panels(table)
+                is_ordered = is_ordered and not bands
             elif term.names:
                 bands.append((term, term.column(table)))
             else:  # With no column to carry NaN, a lone level has to be checked here.
@@ -85,7 +85,9 @@ class Design:
         middle = [Banded(table.m, bands)] if bands else []
         panels = [*dense, *middle, *responses] or [np.empty((table.m, 0))]
         rows = Rows(panels, self.n, weights) if W is None else CorrelatedRows(panels, self.n, W)
-        if bands and is_band != sorted(is_band):
+        if not is_ordered:
+            is_band = [False] * self.intercept
+            is_band += [isinstance(term, BandTerm) for term in self.terms for _ in term.names]
             position = np.argsort(np.argsort(is_band, kind="stable"))
             rows = rows.take(position, np.arange(self.n, self.n + rows.k))
         if bands and W is None and rows.m * self.n * (self.n / 2 + 100) < limits.PYTHON_COST:
@@ -106,10 +108,10 @@ class Design:
 
     def _has_moments(self, rows: Rows) -> bool:
         """Whether the design is one polynomial, whose own summary is worth its fixed cost."""
-        if len(self.terms) != 1 or not self._mapped or not self.intercept:
+        if rows.m * self.n * (self.n + 16) <= limits.MOMENT_WORK or rows.k >= self.n:
             return False
         arrays = all(isinstance(panel, np.ndarray) for panel in rows.panels[2:])
-        return arrays and rows.k < self.n and rows.m * self.n * (self.n + 16) > limits.MOMENT_WORK
+        return arrays and len(self.terms) == 1 and bool(self._mapped and self.intercept)
 
     def explain(self, table: Table, weights: Array | None) -> None:
         """Raise an error that names the cause if the design's values are not finite."""

@@ -214,5 +214,5 @@ def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, I
 def sort_keys(keys: Indices, stop: int, first: int = 0) -> tuple[Indices, Indices, Indices]:
     """The keys in range(first, stop) that occur, the stable order, and where each starts in it."""
     order, starts = native.kernels.counting_sort(keys, stop, first)
-    used = np.flatnonzero(np.diff(starts))
-    return used + first, order, np.append(starts[used], len(order))
+    (used,) = (starts[1:] != starts[:-1]).nonzero()
+    return used + first, order, np.concatenate([starts[used], starts[-1:]])

@@ -42,7 +42,7 @@ def width(panel: Panel) -> int:
 
 def rows_of(panel: Any, part: slice) -> Any:
     """`panel[part]`, but a view for a CSR array, whose own slicing copies entry by entry."""
-    if getattr(panel, "format", None) != "csr":
+    if type(panel) is np.ndarray or getattr(panel, "format", None) != "csr":
         return panel[part]
     starts = panel.indptr[part.start : part.stop + 1]
     own = slice(starts[0], starts[-1])

@@ -342,7 +342,9 @@ class Rows:
         sparse = self.sparse and not np.count_nonzero(exponents)
 
         def task(part: slice, threads: int = 0) -> None:
-            chunk = self.chunk(part, sparse)._replace(weights=None)
+            chunk = self.chunk(part, sparse)
+            if chunk.weights is not None:
+                chunk = chunk._replace(weights=None)
             if sparse:
                 native.kernels.residuals_sparse(chunk, len(exponents), X, result[:, part])
             else:

@@ -97,18 +97,18 @@ def fit_subsets(
     penalty, needs_rows = _penalty_for_kernel(settings, design.n)
     found = _from_summaries(subsets, read, settings.options, shape, counts, least, penalty)
     suspect = found.is_doubtful().any(axis=1)
-    if (inexact := found.is_inexact()).any():
+    if np.count_nonzero(inexact := found.is_inexact()):
         # A second pass refines only a fit that is unique and has residuals.
         found.rank[inexact & ((found.rank < design.n) | (counts <= design.n))] = UNSOLVED
         suspect |= inexact
-    doubtful = np.flatnonzero(suspect & (found.rank > 0))
+    (doubtful,) = (suspect & (found.rank > 0)).nonzero()
     if needs_rows:
         found.rank[counts >= least] = UNSOLVED
     elif not settings.ordinary:  # A shift of y would change what the penalty does.
         found.rank[doubtful] = UNSOLVED
     elif len(doubtful):
         found = _measure_again(found, doubtful, subsets.revisit(doubtful), read, settings.options)
-    unsolved = np.flatnonzero(found.rank == UNSOLVED).tolist()
+    unsolved = (found.rank == UNSOLVED).nonzero()[0].tolist()
     if unsolved and found.corrections is None:
         found = found._replace(corrections=np.zeros(found.params.shape))
     for i in unsolved:

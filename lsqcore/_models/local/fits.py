@@ -206,6 +206,8 @@ def _spans_constant(design: Design, sample: Sample, settings: Settings) -> bool:
 
 def warn_of_rank(fits: Fits, what: str, labels: Array | None) -> None:
     short = fits.rank < len(fits.names)
+    if not np.count_nonzero(short):
+        return
     short[short] = ~np.isnan(fits.params[:, 0][short])
     if short.any():
         found = np.flatnonzero(short.reshape(len(short), -1).any(axis=1))

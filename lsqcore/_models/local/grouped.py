@@ -85,7 +85,7 @@ class Groups:
 
     def counts(self, present: Array | None) -> Indices:
         if present is None:
-            return np.diff(self.starts)
+            return self.starts[1:] - self.starts[:-1]
         return np.add.reduceat(present[self.order], self.starts[:-1], dtype=np.intp)
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:

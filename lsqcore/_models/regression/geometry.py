@@ -89,6 +89,8 @@ class Geometry:
 
     @cached_property
     def null(self) -> Pairs:
+        if self.solved.dependence == "full rank":
+            return pairs.zeros(len(self.norms), 0)
         N = self._lift(self.solved.scaled_null_vectors())
         sizes = np.hypot.reduce(N[..., 0].T * self.norms, axis=1, initial=0)
         return pairs.ldexp(N, -np.frexp(sizes)[1])

@@ -59,7 +59,8 @@ class Meat:
         return float(np.sum(R[given:, -1, 0] ** 2))
 
     def _rests_on_one_row(self, Q: Pairs) -> Array:
-        rows = self.unit_leverage
+        if not len(rows := self.unit_leverage):
+            return np.zeros(len(Q), bool)
         loads = abs(pairs.matmul(Q, pairs.transpose(rows))[..., 0])
         sizes = [np.hypot.reduce(M[..., 0], axis=1, initial=0) for M in (Q, rows)]
         return (loads > self.noise * np.outer(*sizes)).any(axis=1)

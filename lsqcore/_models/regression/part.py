@@ -244,10 +244,9 @@ class Part:
 
     def _factors(self) -> tuple[Floats, Indices]:
         """What multiplies each response's covariance: a number, and the square of a power of 2."""
-        ones = np.ones(len(self.responses))
         if self.known:
-            return ones, 0 * self.shift
-        return self.variance if self.meats is None else ones + 0 * self.variance, self.shift
+            return np.ones(len(self.responses)), 0 * self.shift
+        return self.variance if self.meats is None else 1 + 0 * self.variance, self.shift
 
     def errors(self, whitened: Floats, shift: Indices | int = 0) -> Floats:
         """The standard errors of whitened rows, a column for each response."""

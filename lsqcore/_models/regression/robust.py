@@ -8,8 +8,9 @@ the same code. Arrays of scores have the shape (responses, rank, rows, 2).
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +19,7 @@ import numpy as np
 
 from ..._core import limits, native, pairs
 from ..._core.threads import run, slices
-from ..._core.types import Array, Data, Floats, Indices, Pairs
+from ..._core.types import Array, Data, Floats, Pairs
 from ..._data.checks import as_count, require_choice
 from ..._data.labels import factorize
 from ..._data.matching import require_time_order
@@ -104,7 +105,7 @@ def _products(U: Pairs) -> Pairs:
     for c in range(k if U.size else 0):
         summary = Rows([U[c].swapaxes(0, 1)], rank).summarize()
         whole = summary.take(np.arange(rank), np.arange(0)).matrix()
-        result[c] = pairs.ldexp(whole, np.add.outer(summary.exponents, summary.exponents))
+        result[c] = pairs.ldexp(whole, summary.exponents[:, None] + summary.exponents)
     return result
 
 
@@ -142,6 +143,8 @@ class Moving:
 
     def products(self) -> Pairs:
         """Those of all the windows that hold any score: lags + 1 times Bartlett's sum."""
+        if not self.lags:
+            return self.inner
         edge = Moving.of(pairs.zeros(*self.head.shape[:2], self.lags), self.lags)
         return (edge + self + edge).inner
 
@@ -192,7 +195,8 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Score
     """
 
     def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
-        X, y = sample.X[rows], sample.y[rows]
+        is_whole = rows.stop - rows.start == sample.m
+        X, y = (sample.X, sample.y) if is_whole else (sample.X[rows], sample.y[rows])
         return (
             part.multiply_precisely(X, part.geometry.root),
             part.residuals(X, y.panels()),
@@ -220,9 +224,8 @@ def sum_whitened_scores(
         w = pairs.ONE if weights is None else pairs.of(weights[present])
         Q, r, lone = Q[:, present], r[:, present] * w[..., 0], np.arange(0)
         if cov_type in ("hc2", "hc3"):
-            absorbed = np.broadcast_to(absorbed, (rows.stop - rows.start, 2))[present]
-            room = one_less_leverage(Q, np.broadcast_to(w, Q.shape[1:]), absorbed)
-            lone = np.flatnonzero(room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise))
+            room = one_less_leverage(Q, w, absorbed[present] if absorbed.ndim == 2 else absorbed)
+            (lone,) = (room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)).nonzero()
             room[lone] = np.inf
             r = r / (np.sqrt(room) if cov_type == "hc2" else room)
         rounded = Q[..., 0] * r[:, None]
@@ -287,10 +290,11 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
 
 def one_less_leverage(Q: Pairs, w: Pairs, absorbed: Pairs = pairs.ZERO) -> Floats:
     """1 − absorbed − wᵢ‖qᵢ‖² for the columns qᵢ of Q; in double-double where that cancels."""
-    weighted, absorbed = Q[..., 0] * np.sqrt(w[:, 0]), np.broadcast_to(absorbed, w.shape)
-    room = 1 - absorbed[:, 0] - np.einsum("ji,ji->i", weighted, weighted)
-    near: Indices = np.flatnonzero(room < limits.FLOAT_ROOM)
+    weighted = Q[..., 0] * np.sqrt(w[..., 0])
+    room = 1 - absorbed[..., 0] - np.einsum("ji,ji->i", weighted, weighted)
+    (near,) = (room < limits.FLOAT_ROOM).nonzero()
     if len(near):
+        w, absorbed = (np.broadcast_to(a, (len(room), 2)) for a in (w, absorbed))
         leverage = pairs.column_dots(pairs.multiply(Q[:, near], w[near]), Q[:, near])
         room[near] = pairs.add(pairs.add(pairs.ONE, -absorbed[near]), -leverage)[:, 0]
     return room
@@ -321,7 +325,7 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
     With absorbed effects, `nested` is the rank of those within clusters, which the correction for
     clusters does not count.
     """
-    n, spare, freedom, notes = part.size.n, max(part.df_resid, 1), None, part.notes
+    part, n, spare, freedom = copy.copy(part), part.size.n, max(part.df_resid, 1), None
     if isinstance(scores.sums, Moving):
         products = scores.sums.products()
         factor = (n / spare if cov_type == "hc1" else 1) / (scores.sums.lags + 1)
@@ -331,8 +335,7 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
             terms = [ClusterProducts(("ids",), len(terms.ids), _products(terms.sums))]
         products, counts = _cluster_meat(part, terms, nested is not None)
         freedom, factor = min(counts.values()) - 1, (n - 1) / (spare + (nested or 0))
-        notes += (describe_clusters(counts),)
-        part = replace(part, clusters=tuple(counts))
+        part.notes, part.clusters = (*part.notes, describe_clusters(counts)), tuple(counts)
     meats = []
     for matrix, lengths, rss in zip(products, scores.lengths, part.rss, strict=True):
         scale = factor if rss else 0.0  # In an exact fit the residuals are rounding.
@@ -343,4 +346,5 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
             "Cluster cannot estimate any error: the model fits each cluster by itself, so the "
             "residuals cancel within every one; use smaller clusters, or a smaller model"
         )
-    return replace(part, meats=meats, quantile_freedom=freedom, notes=notes)
+    part.meats, part.quantile_freedom = meats, freedom
+    return part

@@ -110,6 +110,8 @@ class Statistics(Record):
 
     def _count(self, function: Callable[[Part], Any]) -> Any:
         """One number if the responses agree on it."""
+        if len(self._parts[0].responses) == len(self._responses):
+            return np.asarray(function(self._parts[0])).item()
         counts = np.ravel(self._collect(function, 0))
         return counts[0].item() if (counts == counts[0]).all() else frozen(counts)
 
