@@ -95,6 +95,9 @@ class Spans:
         result[self.targets] = values
         return result
 
+    def _targets_of(self, part: slice) -> Indices:
+        return np.arange(part.start, part.stop) if self.targets is None else self.targets[part]
+
     def members(self, sample: Sample, t: int) -> Sample:
         places = slice(self.begins[self._windows[t]], self.ends[self._windows[t]])
         sample = sample[places if self.order is None else self.order[places]]
@@ -113,7 +116,6 @@ class Spans:
             return
         source, block = read(None), limits.WINDOW_BLOCK
         whole, n, k = source.chunk(slice(0, source.m)), source.n, source.k
-        targets = np.arange(self.size) if self.targets is None else self.targets
         parts = _tasks(self.size, n, k, block)
 
         def fit_short(part: slice) -> None:
@@ -123,9 +125,9 @@ class Spans:
             chunk = _take(whole, places if self.order is None else self.order[places])
             growth = self.growth and self.growth.take(places)
             sums = native.kernels.SpanSums(chunk, n, k, block, growth, None)
-            sums.fit(new_batch(), begins - begins[0], ends - begins[0], targets[part])
+            sums.fit(new_batch(), begins - begins[0], ends - begins[0], self._targets_of(part))
 
-        if (self.ends - self.begins).max() < 2 * block:
+        if all((self.ends[p] - self.begins[p]).max() < 2 * block for p in parts):
             run(fit_short, parts)
             return
         ordered, blocks = (
@@ -142,7 +144,12 @@ class Spans:
             cut(blocks, block * n * (n + k), unit=1),
         )
         new_sums().join_blocks()
-        run(lambda p: new_sums().fit(new_batch(), self.begins[p], self.ends[p], targets[p]), parts)
+        run(
+            lambda p: new_sums().fit(
+                new_batch(), self.begins[p], self.ends[p], self._targets_of(p)
+            ),
+            parts,
+        )
 
     def revisit(self, chosen: Indices) -> Revisit:
         """A run holds the windows that share their roundest place, in binary.
