@@ -27,6 +27,21 @@ def test_the_deepest_valley_wins_though_the_grid_misses_its_floor():
     assert minimize_on_log_scale(score, 1e-6, 1e6) == pytest.approx(10**2.5, rel=3e-4)
 
 
+def test_the_grid_is_scored_in_one_call():
+    batches = []
+
+    def score(value):
+        return (math.log10(value) - 2.5) ** 2
+
+    def scores(values):
+        batches.append(values)
+        return list(map(score, values))
+
+    alone = minimize_on_log_scale(score, 1e-6, 1e6)
+    assert minimize_on_log_scale(score, 1e-6, 1e6, scores) == alone
+    assert [(values[0], values[-1]) for values in batches] == [(1e-6, 1e6)]
+
+
 def test_ends_plateaus_and_missing_scores():
     assert minimize_on_log_scale(lambda value: value, 3e-5, 70.0) == 3e-5
     assert minimize_on_log_scale(lambda value: -value, 3e-5, 70.0) == 70.0

@@ -113,9 +113,11 @@ def test_stiff_weights(rng, ridge, heavy):
     assert_close(lsq.smooth(x, y, ridge=ridge, weights=w).predict(x), exact(x, y, w, ridge, x))
 
 
+@pytest.mark.parametrize("n", [9, 127, 128, 129, 511, 512, 513, 577, 40_000])
 @pytest.mark.parametrize("ridge", [0, 1e-8, 1e3])
-def test_many_points(rng, ridge):
-    x, y, w = noisy(rng, 40_000)
+def test_many_points(rng, ridge, n):
+    """The sizes lie around the edges of the kernel's blocks."""
+    x, y, w = noisy(rng, n)
     x.sort()
     with localcontext(prec=100):
         columns = (np.array(list(map(Decimal, column))) for column in (x, y, w))
