@@ -45,28 +45,53 @@ cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal go
     return status
 
 
-cdef int probe_at_length(
-    Workspace* memory, SparseSystem* system, Threads threads, Goal goal,
+cdef int probe_against_factor(
+    Workspace* memory, const Problem* problem, const Source* source, bint is_last, double singular,
 ) except -1 nogil:
-    """A probe that may take many steps, and so tries the normal matrix if the rows are short."""
+    """Probe; unless this is the last route, leave it unfinished once a factor looks quicker."""
+    cdef SparseSystem* system = system_of(source)
+    cdef Goal goal = Goal(0, PROBE_RESIDUAL, singular, INFINITY, 0)
+    if is_last:
+        return probe(memory, system, source.threads, goal)
+    cdef double likely = affordable_steps(problem, system, False)
+    cdef int status = UNFINISHED
+    goal.most_cond = likely / STEPS_PER_COND
+    system.iteration.most_steps = <Py_ssize_t>min(likely / 2, MOST_ITERATIONS)
+    if goal.most_cond > 1:
+        status = probe(memory, system, source.threads, goal)
+    if status != UNFINISHED:
+        return status
+
+    analyse(system)
+    cdef double steps = affordable_steps(problem, system, True)
+    if not system.fits or steps < PROBE_SHARE * likely:
+        return UNFINISHED
+    goal.most_cond = INFINITY
+    system.iteration.most_steps = <Py_ssize_t>min(steps / PROBE_SHARE, MOST_ITERATIONS)
+    return probe(memory, system, source.threads, goal)
+
+
+cdef int probe_cheaply(
+    Workspace* memory, const Problem* problem, const Source* source, bint is_last,
+) except -1 nogil:
+    """Probe with the normal matrix if the rows are short, and with A if that does not serve."""
+    cdef SparseSystem* system = system_of(source)
     cdef const Pattern* pattern = &system.pattern
     cdef Workspace mark = memory[0]
     cdef Iteration before = system.iteration
-    cdef double most = min(SHORT_ROW_ENTRIES * system.matrix.entries, 2.0 ** 30, system.room / 12)
+    cdef double singular = greatest_tolerance(problem.tolerance, 1) ** 2
+    cdef double most = min(SHORT_ROW_ENTRIES * system.matrix.entries, 2.0 ** 30, system.room / 16)
     cdef int status = RANK_DEFICIENT
     if not pattern.long_count and pattern.products <= most:
-        system.iteration.normal = form_normal_matrix(
-            memory, &system.matrix, <Py_ssize_t>pattern.products
-        )
-        status = probe(
-            memory, system, threads,
-            Goal(0, PROBE_RESIDUAL, max(goal.singular, NORMAL_MATRIX_COND ** -2), INFINITY, 0),
+        system.iteration.normal = form_normal_matrix(memory, &system.matrix)
+        status = probe_against_factor(
+            memory, problem, source, is_last, max(singular, NORMAL_MATRIX_COND ** -2)
         )
     if status != RANK_DEFICIENT:
         return status
     rewind(memory, mark)
     system.iteration = before
-    return probe(memory, system, threads, goal)
+    return probe_against_factor(memory, problem, source, is_last, singular)
 
 
 cdef int by_iteration(
@@ -74,29 +99,12 @@ cdef int by_iteration(
 ) except -1 nogil:
     """Iterate with scaling alone. Unless this is the last route, decline if a factor is quicker."""
     cdef SparseSystem* system = system_of(source)
-    cdef double steps, tolerance = greatest_tolerance(problem.tolerance, 1)
-    cdef Goal goal = Goal(0, PROBE_RESIDUAL, tolerance * tolerance, INFINITY, 0)
-    cdef int status = UNFINISHED
     begin_sparse_route(memory, system, out)
     system.iterates = True
     if system.operator:  # Products in float64 could not tell a small singular value from zero.
         return SOLVED
 
-    if not is_last:
-        steps = affordable_steps(problem, system, False)
-        goal.most_cond = steps / STEPS_PER_COND
-        system.iteration.most_steps = <Py_ssize_t>min(steps / 2, MOST_ITERATIONS)
-        if goal.most_cond > 1:
-            status = probe(memory, system, source.threads, goal)
-        goal.most_cond = INFINITY
-    if status == UNFINISHED and not is_last:
-        analyse(system)
-        steps = affordable_steps(problem, system, True)
-        if not system.fits or steps < PROBE_SHARE * affordable_steps(problem, system, False):
-            return DECLINED
-        system.iteration.most_steps = <Py_ssize_t>min(steps / PROBE_SHARE, MOST_ITERATIONS)
-    if status == UNFINISHED:
-        status = probe_at_length(memory, system, source.threads, goal)
+    cdef int status = probe_cheaply(memory, problem, source, is_last)
     if status == UNFINISHED and not is_last:
         return DECLINED
 
@@ -386,7 +394,11 @@ cdef double affordable_steps(
     """The steps of an iteration that take as long as a factor does, or is likely to."""
     cdef const SparseMatrix* A = &system.matrix
     cdef double work = ANALYSIS_COST * min(system.pattern.products, A.n ** 2.0)
-    cdef double step = ITERATION_COST * (A.entries + A.m + A.span + A.n) + STEP_FIXED_COST
+    cdef double step = ITERATION_COST * (A.entries + A.m + A.span + A.n)
+    if system.iteration.normal:
+        step = normal_step_cost(system.iteration.normal)
+        # A grid has up to two products for each entry. More come from repeats, which add no fill.
+        work = min(work, ANALYSIS_COST * 2 * count_normal_entries(system.iteration.normal))
     if is_analysed:
         work = FRONT_COST * system.tree.work
-    return work / step / max(1, problem.later_responses)
+    return work / (step + STEP_FIXED_COST) / max(1, problem.later_responses)

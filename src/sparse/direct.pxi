@@ -73,6 +73,9 @@ cdef int factor_banded_rows(
 
 cdef int solve_sparse(Workspace* memory, const SparseCholesky* factor, scalar* x) except -1 nogil:
     """Overwrite x, which may be of either precision, with (RᵀR)⁻¹x."""
+    if not factor.tree and sizeof(scalar) == entry_bytes(factor.precise):
+        solve_band(<scalar*>factor.values, factor.n, factor.width, x)
+        return 0
     cdef Workspace mark = memory[0]
     cdef void* room = take(memory, (factor.n + factor.width) * entry_bytes(factor.precise))
     if factor.precise:

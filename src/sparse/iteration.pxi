@@ -8,7 +8,7 @@ ctypedef struct Iteration:
     Py_ssize_t n
     # The product is that of a matrix, or else of an operator.
     const SparseMatrix* matrix
-    const SparseBlock* normal  # its normal matrix, if that is quicker and accurate enough
+    const NormalMatrix* normal  # its normal matrix, if that is quicker and accurate enough
     const Operator* operator
     const double* residual  # for an operator, the b − Ax whose gradient is to be solved for
     Py_ssize_t threads
@@ -38,6 +38,17 @@ ctypedef struct Tridiagonal:
     double* alpha
     double* beta
 
+ctypedef struct Vectors:
+    # What a step updates, on threads. Between steps z is the preconditioned residual, and within
+    # one it holds the product with p.
+    const Iteration* method
+    double* x
+    double* r
+    double* p
+    double* z
+    double alpha, beta
+    double* sums  # one for each range of columns
+
 
 cdef int run_conjugate_gradients(
     Workspace* memory, Iteration* method, Goal goal, double* r, double* x,
@@ -47,7 +58,7 @@ cdef int run_conjugate_gradients(
     Returns SOLVED, UNFINISHED, or RANK_DEFICIENT if the matrix proves singular.
     """
     cdef Workspace mark = memory[0]
-    cdef Py_ssize_t j, n = method.n, next_estimate = 8
+    cdef Py_ssize_t n = method.n, next_estimate = 8
     cdef double* p = <double*>take_zeros(memory, n * sizeof(double))
     cdef double* z = take_doubles(memory, n)
     cdef Tridiagonal T = Tridiagonal(
@@ -57,12 +68,14 @@ cdef int run_conjugate_gradients(
     cdef Descent descent = Descent(NULL, NULL, 0, False, 0, 0)
     cdef double square, before, alpha, earlier_cond, wanted, beta = 0, cond = 1, energy = 0
     cdef double work = 0
-    cdef double product = precondition(memory, method, r, z, &square)
+    cdef double* sums = take_doubles(memory, count_tasks(n, SUMMED_COLUMNS))
+    cdef Vectors vectors = Vectors(method, x, r, p, z, 0, 0, sums)
+    cdef double product = advance(memory, &vectors, &square)
     cdef int status = UNFINISHED
-    if method.matrix:
-        open_sparse_pass(memory, method.matrix, 2, &job)
-    else:
+    if method.operator:
         open_descent(memory, method.operator, method.residual, &descent)
+    elif not method.normal:
+        open_sparse_pass(memory, method.matrix, 2, &job)
     memset(x, 0, n * sizeof(double))
     method.least_residual = INFINITY
     while True:
@@ -83,10 +96,10 @@ cdef int run_conjugate_gradients(
             estimate_spectrum(T, method)
             break
 
-        for j in range(n):
-            p[j] = fma(beta, p[j], z[j])
+        vectors.beta = beta
+        run_on_columns(turn_direction, &vectors, n, method.threads)
         if method.normal:
-            alpha = product / multiply_by_normal_matrix(method.normal, method.threads, p, z)
+            alpha = product / multiply_by_normal_matrix(method.normal, method.threads, p, z, sums)
         elif method.matrix:
             alpha = product / multiply_normal(&job, method.threads, p, z)
         else:
@@ -95,13 +108,10 @@ cdef int run_conjugate_gradients(
         if not 0 < alpha < INFINITY:
             status = RANK_DEFICIENT
             break
-        add_scaled(x, alpha, p, n)
-        if method.matrix:
-            add_scaled(r, -alpha, z, n)
-        else:
+        if method.operator:
             method.drift += descend_by_operator(method.operator, &descent, alpha, beta, r, z)
-        energy, before = energy + alpha * product, product
-        product = precondition(memory, method, r, z, &square)
+        energy, before, vectors.alpha = energy + alpha * product, product, alpha
+        product = advance(memory, &vectors, &square)
         T.alpha[T.count] = alpha
         T.beta[T.count] = beta = product / before
         T.count += 1
@@ -112,18 +122,35 @@ cdef int run_conjugate_gradients(
     return status
 
 
-cdef double precondition(
-    Workspace* memory, const Iteration* method, const double* r, double* z, double* square,
-) except? -1 nogil:
-    """Set z, and the square of the residual's scaled length; return rᵀz."""
+cdef void turn_direction(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef Vectors v = (<Vectors*>context)[0]
     cdef Py_ssize_t j
-    for j in range(method.n):
-        z[j] = r[j] * method.scales[j]
-    square[0] = dot(r, z, method.n)
+    for j in range(piece * SUMMED_COLUMNS, min(v.method.n, (piece + 1) * SUMMED_COLUMNS)):
+        v.p[j] = fma(v.beta, v.p[j], v.z[j])
+
+
+cdef double advance(Workspace* memory, Vectors* v, double* square) except? -1 nogil:
+    """Move by α, if it is not zero. Set z and the residual's scaled square, and return rᵀz."""
+    cdef const Iteration* method = v.method
+    square[0] = sum_in_order(v.sums, run_on_columns(advance_piece, v, method.n, method.threads))
     if not method.factor:
         return square[0]
-    solve_completed(memory, method.factor, r, z)
-    return dot(r, z, method.n)
+    solve_completed(memory, method.factor, v.r, v.z)
+    return dot(v.r, v.z, method.n)
+
+
+cdef void advance_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef Vectors v = (<Vectors*>context)[0]
+    cdef const double* scales = v.method.scales
+    cdef Py_ssize_t j, first = piece * SUMMED_COLUMNS
+    cdef Py_ssize_t count = min(v.method.n - first, <Py_ssize_t>SUMMED_COLUMNS)
+    if v.alpha:
+        add_scaled(v.x + first, v.alpha, v.p + first, count)
+        if v.method.matrix:  # An operator has updated its own residual.
+            add_scaled(v.r + first, -v.alpha, v.z + first, count)
+    for j in range(first, first + count):
+        v.z[j] = v.r[j] * scales[j]
+    v.sums[piece] = dot(v.r + first, v.z + first, count)
 
 
 cdef int show_progress(PyObject* progress) except -1 with gil:

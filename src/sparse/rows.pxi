@@ -46,6 +46,11 @@ ctypedef struct SparsePass:
     double* squares  # for each piece, a cache line that starts with its part of rᵀWr
     double* out
 
+ctypedef struct ColumnJob:
+    Task task
+    void* context
+    Py_ssize_t ranges, shares
+
 
 cdef inline double weight_of(const SparseBlock* block, Py_ssize_t i) noexcept nogil:
     return block.weights[i] if block.weights else block.weight
@@ -55,29 +60,38 @@ cdef inline Py_ssize_t row_length(const SparseBlock* block, Py_ssize_t i) noexce
     return block.starts[i + 1] - block.starts[i]
 
 
+cdef inline void fetch_ahead(const SparseBlock* block, Py_ssize_t at) noexcept nogil:
+    prefetch(block.values + at + ENTRIES_AHEAD)
+    prefetch(block.values + at + ENTRIES_AHEAD + 8)
+    prefetch(block.columns + at + ENTRIES_AHEAD)
+
+
 cdef int measure_sparse(Workspace* memory, SparseMatrix* A) except -1 nogil:
     """Complete a matrix that has its blocks; return False if it needs scaling or is not finite."""
     A.squares = <double*>take_zeros(memory, A.n * sizeof(double))
     cdef Workspace mark = memory[0]
     cdef int* counts = <int*>take_zeros(memory, A.n * sizeof(int))
-    cdef const SparseBlock* block
-    cdef Py_ssize_t b, i, j, at
+    cdef double* squares = A.squares
+    cdef SparseBlock block
+    cdef Py_ssize_t b, i, j, at, longest_row = 0, longest_column = 0
     cdef double w, a
     cdef bint in_range = True
-    A.m = A.entries = A.longest_row = A.longest_column = 0
+    A.m = A.entries = 0
     for b in range(A.block_count):
-        block = &A.blocks[b]
+        block = A.blocks[b]
         A.m, A.entries = A.m + block.m, A.entries + block.starts[block.m]
         for i in range(block.m):
-            w, A.longest_row = weight_of(block, i), max(A.longest_row, row_length(block, i))
+            w, longest_row = weight_of(&block, i), max(longest_row, row_length(&block, i))
             in_range &= (SMALLEST_SQUARE < w) & (w < LARGEST_SQUARE)
+            fetch_ahead(&block, block.starts[i])
             for at in range(block.starts[i], block.starts[i + 1]):
                 j, a = block.columns[at], block.values[at]
-                A.squares[j] += w * a * a
+                squares[j] += w * a * a
                 counts[j] += a != 0
     for j in range(A.n):
-        A.longest_column = max(A.longest_column, counts[j])
-        in_range &= (counts[j] == 0) | (SMALLEST_SQUARE < A.squares[j] < LARGEST_SQUARE)
+        longest_column = max(longest_column, counts[j])
+        in_range &= (counts[j] == 0) | (SMALLEST_SQUARE < squares[j] < LARGEST_SQUARE)
+    A.longest_row, A.longest_column = longest_row, longest_column
     rewind(memory, mark)
     cut_into_pieces(memory, A)
     return in_range
@@ -128,6 +142,36 @@ cdef inline void run_sparse_pass(
     run_pieces(task, job, pieces, start_workers(threads) if threads > 1 else 1)
 
 
+cdef Py_ssize_t run_on_columns(
+    Task task, void* context, Py_ssize_t n, Py_ssize_t threads,
+) noexcept nogil:
+    """Run a task for each range of SUMMED_COLUMNS columns, and return their number.
+
+    Each thread takes neighbouring ranges, so that from call to call they stay in its own cache.
+    """
+    cdef Py_ssize_t ranges = count_tasks(n, SUMMED_COLUMNS), workers = min(threads, ranges)
+    cdef ColumnJob job = ColumnJob(task, context, ranges, 1)
+    if workers > 1:
+        job.shares = start_workers(workers)
+    run_pieces(run_column_share, &job, job.shares, job.shares)
+    return ranges
+
+
+cdef void run_column_share(void* context, Py_ssize_t share, Py_ssize_t worker) noexcept nogil:
+    cdef ColumnJob job = (<ColumnJob*>context)[0]
+    cdef Py_ssize_t i
+    for i in range(share * job.ranges // job.shares, (share + 1) * job.ranges // job.shares):
+        job.task(job.context, i, worker)
+
+
+cdef inline double sum_in_order(const double* terms, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(count):
+        total += terms[i]
+    return total
+
+
 cdef int open_sparse_pass(
     Workspace* memory, const SparseMatrix* A, int words, SparsePass* out,
 ) except -1 nogil:
@@ -145,7 +189,7 @@ cdef double multiply_normal(
     cdef double total = 0
     job.p, job.out = p, q
     run_sparse_pass(job, normal_piece, job.matrix.piece_count, threads)
-    run_sparse_pass(job, collect_sums, count_tasks(job.matrix.n, SUMMED_COLUMNS), threads)
+    run_on_columns(collect_sums, job, job.matrix.n, threads)
     for i in range(job.matrix.piece_count):
         total += job.squares[MOST_LANES * i]
     return total
@@ -157,32 +201,42 @@ cdef void normal_piece(void* context, Py_ssize_t index, Py_ssize_t worker) noexc
     cdef SparsePiece piece = job.matrix.pieces[index]
     cdef SparseBlock block = job.matrix.blocks[piece.block]
     cdef Beside* slots = <Beside*>job.partial + piece.offset - piece.low
+    cdef const double* p = job.p
     cdef Py_ssize_t i, first, length
-    cdef double total = 0
+    cdef double w, total = 0
     for i in range(piece.low, piece.high):
-        slots[i] = Beside(job.p[i], 0)
+        slots[i] = Beside(p[i], 0)
     for i in range(piece.first, piece.last):
-        first, length = block.starts[i], row_length(&block, i)
-        if length == 2:  # The rows of differences and networks are worth unrolling.
-            total += add_normal_row(&block, first, 2, weight_of(&block, i), slots)
-        elif length == 3:
-            total += add_normal_row(&block, first, 3, weight_of(&block, i), slots)
+        first, length, w = block.starts[i], row_length(&block, i), weight_of(&block, i)
+        fetch_ahead(&block, first)
+        if length >= 8:
+            total += add_normal_row(&block, first, 8, length, w, slots)
+        elif length >= 4:
+            total += add_normal_row(&block, first, 4, length, w, slots)
+        elif length >= 2:
+            total += add_normal_row(&block, first, 2, length, w, slots)
         else:
-            total += add_normal_row(&block, first, length, weight_of(&block, i), slots)
+            total += add_normal_row(&block, first, 0, length, w, slots)
     job.squares[MOST_LANES * index] = total
 
 
 cdef inline double add_normal_row(
-    const SparseBlock* block, Py_ssize_t first, Py_ssize_t length, double weight, Beside* slots,
+    const SparseBlock* block, Py_ssize_t first, Py_ssize_t head, Py_ssize_t length, double weight,
+    Beside* slots,
 ) noexcept nogil:
+    """The loops over the `head` of the row are unrolled, since the caller gives it as a literal."""
     cdef const int* columns = block.columns + first
     cdef const double* a = block.values + first
     cdef Py_ssize_t p
     cdef double fit = 0
-    for p in range(length):
+    for p in range(head):
+        fit = fma(a[p], slots[columns[p]].entry, fit)
+    for p in range(head, length):
         fit = fma(a[p], slots[columns[p]].entry, fit)
     weight *= fit
-    for p in range(length):
+    for p in range(head):
+        slots[columns[p]].sum = fma(a[p], weight, slots[columns[p]].sum)
+    for p in range(head, length):
         slots[columns[p]].sum = fma(a[p], weight, slots[columns[p]].sum)
     return fit * weight
 
@@ -253,7 +307,7 @@ cdef int sum_sparse_gradient(
         run_sparse_pass(&job, two_word_piece, A.piece_count, threads)
     else:
         run_sparse_pass(&job, three_word_piece, A.piece_count, threads)
-    run_sparse_pass(&job, collect_sums, count_tasks(A.n, SUMMED_COLUMNS), threads)
+    run_on_columns(collect_sums, &job, A.n, threads)
     memset(sums + 3 * A.n, 0, 3 * sizeof(double))
     for i in range(A.piece_count):
         add_words(sums + 3 * A.n, job.squares[MOST_LANES * i], job.squares[MOST_LANES * i + 1], 0.0)
@@ -274,6 +328,7 @@ cdef inline void sum_gradient_piece(SparsePass* job, Py_ssize_t index, int words
     cdef SparseBlock block = job.matrix.blocks[piece.block]
     cdef Response b = job.responses[piece.block]
     cdef double* sums = job.partial + words * (piece.offset - piece.low)
+    cdef const dd* X = job.X
     cdef double* total
     cdef Py_ssize_t i, at
     cdef double r[3]
@@ -281,9 +336,10 @@ cdef inline void sum_gradient_piece(SparsePass* job, Py_ssize_t index, int words
     cdef dd residual, rss = dd(0, 0)
     memset(sums + words * piece.low, 0, words * (piece.high - piece.low) * sizeof(double))
     for i in range(piece.first, piece.last):
-        if not job.X and (not b.words or b.data[i * b.words] == 0):
+        if not X and (not b.words or b.data[i * b.words] == 0):
             continue
-        row_residual(&block, b, i, job.X, r)
+        fetch_ahead(&block, block.starts[i])
+        row_residual(&block, b, i, X, r)
         residual = dd(r[0], r[1])
         if block.weights or block.weight != 1:
             weigh_words(weight_of(&block, i), 0.0, &r[0], &r[1], &r[2])

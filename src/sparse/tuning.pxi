@@ -19,6 +19,13 @@ cdef enum:
     # Steps of the power method for each extreme singular value.
     SPARSE_POWER_STEPS = 2
     PROGRESS_STEPS = 10
+    # A normal matrix stores up to so many diagonals whole, and multiplies by them in strips of rows
+    # whose results stay in the first cache.
+    MOST_DIAGONALS = 32
+    DIAGONAL_STRIP = 512
+    # Beside scattered reads, the processor does not fetch a stream of rows early enough by itself.
+    # It is asked for the entries this far ahead.
+    ENTRIES_AHEAD = 512
 
 cdef const double LONG_ROW_RATIO = 10
 
@@ -37,11 +44,16 @@ cdef const double ANALYSIS_COST = 1500
 # The cost of a step of the iteration for each entry, row and column, and its fixed cost.
 cdef const double ITERATION_COST = 8
 cdef const double STEP_FIXED_COST = 2e4
+# With the normal matrix, the cost for each column, and for each entry of a whole diagonal. One is
+# worth storing if this share of it is filled.
+cdef const double NORMAL_COLUMN_COST = 18
+cdef const double DIAGONAL_COST = 3
+cdef const double FULL_DIAGONAL_SHARE = 0.25
 # A probe and two passes take about this many steps for each unit of κ. The probe is a quarter.
 cdef const double STEPS_PER_COND = 25
 cdef const double PROBE_SHARE = 4
-# A long iteration forms the normal matrix if rows have on average at most so many entries, and if κ
-# is below the second, where its rounding costs refinement at most a pass.
+# An iteration forms the normal matrix if rows have on average at most so many entries, and if κ is
+# below the second, where its rounding costs refinement at most a pass.
 cdef const double SHORT_ROW_ENTRIES = 3.5
 cdef const double NORMAL_MATRIX_COND = 1e4
 # A sparse matrix is factored as a dense one if that costs less than this for each entry and

@@ -119,6 +119,20 @@ def test_a_small_singular_value_that_shows_in_the_last_step(force, rng):
         assert oracle.lstsq(A, b).digits(lsq.lstsq(sp.csr_array(A), b).x) >= 14
 
 
+@pytest.mark.parametrize("scattered_lines", [0, 3000])
+@pytest.mark.parametrize(("n", "offsets"), [(9001, [1, 97, 6000]), (700, range(1, 80, 2))])
+def test_whole_diagonals_beside_other_entries(force, rng, n, offsets, scattered_lines):
+    force("iteration")
+    lines = [incidence(n, np.arange(n - d), np.arange(d, n)) for d in offsets]
+    lines += [incidence(n, *rng.integers(n, size=(2, scattered_lines))), picks(n, np.r_[:n:5])]
+    B = sp.vstack(lines)
+    weights = np.tile(rng.uniform(1, 9, B.shape[0]), 2)
+    x, r = rng.integers(-99, 100, n), rng.integers(-9, 10, B.shape[0])
+    A = sp.vstack([B, B], "csr")
+    sol = lsq.lstsq(A, A @ x + np.r_[r, -r], weights=weights)
+    assert norm(sol.x - x) < 1e-15 * norm(x)
+
+
 @pytest.mark.parametrize("order", [3, 4, 6])
 def test_a_band_whose_float_factor_overflows(order):
     n = 20_000
