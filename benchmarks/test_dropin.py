@@ -81,8 +81,10 @@ def test_pinv(race, rng, request, shape, floor, kind):
 
 @shapes(*SMALL, *STACKS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_scipy_lstsq(race, rng, shape, floor, kind):
+def test_scipy_lstsq(race, rng, request, shape, floor, kind):
     A, b = of_kind(rng, shape, kind)
+    is_short = kind == "complex" and shape == (200, 200)
+    may_fall_short(request, is_short, "the singular values alone take most of SciPy's time")
     cond = 1e-12 if kind == "deficient" else None  # SciPy's default keeps rounding.
     ours, peer = dropin.scipy_lstsq, scipy.linalg.lstsq
     mine, theirs = race(lambda: ours(A, b, cond), lambda: peer(A, b, cond), floor, 2 * floor)

@@ -145,6 +145,7 @@ PINV_BY_ROWS = 2048
 # From this order on, or half of it if complex, a square matrix is inverted with one Newton step.
 # That leaves 14 digits up to this condition number in the 1-norm, and this relative step.
 NEWTON_ORDER, NEWTON_COND, NEWTON_STEP = 64, 1e7, 1e-8
+NEWTON_PANEL = 32  # The reflections that its QR factorization applies at once.
 # The product (AᵀA)⁻¹Aᵀ in float64 errs by less than u·√n/σ_min, for unit columns. Up to this
 # multiple of u it keeps 14 digits.
 FLOAT_PINV_GROWTH = 64

@@ -14,11 +14,11 @@ from .._data.arrays import is_operator
 from .._data.checks import require_finite
 from .._data.complex import complex_columns, real_matrix
 from .._rows.rows import NotFinite, Rows
+from .inverse import refined_inverse
 from .options import Options
 from .problem import Problem
 from .solved import Solved, solve_scaled
 from .solver import solve_unchecked
-from .square import solve_square
 
 
 def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
@@ -85,7 +85,7 @@ def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     m, n = A.shape
     is_plain = step == 1 and type(A) is np.ndarray and A.dtype.char in "dD"
     if m == n and is_plain and n * A.itemsize >= 8 * limits.NEWTON_ORDER:
-        inverse = solve_square(A, None, options.tolerance)
+        inverse = refined_inverse(A, options.tolerance)
         if inverse is not None:
             return inverse
     if A.dtype.kind == "c":

@@ -21,7 +21,6 @@ from .._solve.options import DEFAULT_OPTIONS, Options, tolerance_for
 from .._solve.problem import Problem
 from .._solve.solution import Solution
 from .._solve.solver import Extra, solve_unchecked
-from .._solve.square import solve_square
 from ._blas import product, svd
 from ._heavy_rows import relieved
 
@@ -46,14 +45,10 @@ def solve_with_cutoff(
         # The singular values come from the factor, so it has to be accurate enough for them.
         slowest = limits.SINGULAR_VALUE_CONTRACTION if cutoff is None else 0
         options, extra = options._replace(slowest=slowest), "triangle"
-    core, x = A, _solve_complex_square(A, B, options)
-    if x is not None:
-        rss, rank = np.nan, n
-    else:
-        solution = _solve(a, b, A, B, options, extra)
-        x, rss, rank = solution.x, solution.rss, solution.rank
-        if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
-            core = _triangle(solution, A)
+    core, solution = A, _solve(a, b, A, B, options, extra)
+    x, rss, rank = solution.x, solution.rss, solution.rank
+    if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
+        core = _triangle(solution, A)
     if cutoff is not None:
         cutoff = cutoff if 0 <= cutoff < 1 else limits.U
         if 0 < rank < min(m, n) and cutoff < limits.LEAST_RANK_TOL:
@@ -76,16 +71,6 @@ def solve_with_cutoff(
     elif rank and s.item(rank - 1) <= cutoff * s.item(0):
         return _truncated(A, B, A if m < n else core, cutoff)
     return x, rss, rank, s
-
-
-def _solve_complex_square(A: Array, B: Array, options: Options) -> Array | None:
-    """The real embedding alone would take as long as the original."""
-    if A.dtype.char != "D" or not len(A) == A.shape[1] >= limits.NEWTON_ORDER:
-        return None
-    if B.dtype.char not in "fdFD" or not B.size:
-        return None
-    X = solve_square(A, B.reshape(len(B), -1).astype(complex), options.tolerance)
-    return None if X is None else X.reshape(B.shape)
 
 
 def _past_heavy_rows(A: Array, B: Array, rank: int, cutoff: float) -> Answer | None:

@@ -249,6 +249,21 @@ def test_fork(m):
     assert "status 0" in output
 
 
+def test_square_matrices_after_fork():
+    """With four threads or more, the LU factorization of OpenBLAS 0.3.30 would hang here."""
+    output = python("""
+        import os, signal, threadpoolctl
+        threadpoolctl.threadpool_limits(4, "blas")
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+        signal.alarm(60)
+        A = np.eye(200) + 0.01
+        print(lsq.lstsq(A, A[0]).method, np.allclose(lsq.pinv(A) @ A, np.eye(200)))
+    """)
+    assert "lu True" in output
+
+
 @pytest.mark.parametrize("shape", [(10**10, 20), (10**7, 1000), (10**6, 300, 30)])
 def test_ctrl_c(shape):
     output = python(f"""

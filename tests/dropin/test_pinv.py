@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 import lsqcore as lsq
 from lsqcore import dropin
+from lsqcore._solve.inverse import refined_inverse
 from lsqcore._solve.options import DEFAULT_TOLERANCE
-from lsqcore._solve.square import solve_square
 
 import oracle
 
@@ -104,7 +104,7 @@ def test_last_digits_of_square_inverses(rng, cond, kind):
     A = U * np.geomspace(1, 1 / cond, n) @ Vh * units
     P, exact = (X * units[:, None] for X in (lsq.pinv(A), lsq.lstsq(A, np.eye(n)).x))
     assert (np.linalg.norm(P - exact, axis=0) < 1e-14 * np.linalg.norm(exact, axis=0)).all()
-    assert (solve_square(A, None, DEFAULT_TOLERANCE) is not None) == (cond < 1e7)
+    assert (refined_inverse(A, DEFAULT_TOLERANCE) is not None) == (cond < 1e7)
     B = rng.standard_normal((n, 2))
     for b in B, B[:, 0]:
         ours, solvers = (x.T * units for x in (dropin.scipy_lstsq(A, b, 0)[0], lsq.lstsq(A, b).x))

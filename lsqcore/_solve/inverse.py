@@ -1,6 +1,6 @@
-"""Well-conditioned square systems and inverses, to the last digit at the speed of the BLAS.
+"""The inverse of a well-conditioned matrix, to the last digits at the speed of the BLAS.
 
-One Newton step squares the error of an LU solution, provided that the residual B − AX is known
+One Newton step squares the error of a float64 inverse, provided that the residual I − AX is known
 beyond float64. So A and X are split into leading bits, whose product is exact, and a small rest.
 The solver would take a pass in double-double for each column, and embed a complex matrix.
 """
@@ -15,47 +15,48 @@ from .._core.types import Array
 from .options import Tolerance
 
 
-def solve_square(A: Array, B: Array | None, tolerance: Tolerance) -> Array | None:
-    """A⁻¹B, or A⁻¹ without B; None unless the rank is clearly full and one step is enough."""
-    n = len(A)
-    routines: Any = get_lapack_funcs(("getrf", "getri", "getrs", "gecon"), (A,))
-    getrf, getri, getrs, gecon = routines
-    gemm = get_blas_funcs("gemm", (A,))
-    sizes = abs(A)
-    largest = sizes.max(axis=0)
-    if not _in_range(largest) or not (B is None or _in_range(abs(B).max(axis=0))):
+def refined_inverse(A: Array, tolerance: Tolerance) -> Array | None:
+    """A⁻¹, or None unless the rank is clearly full and one step is enough."""
+    n, largest = len(A), abs(A).max(axis=0)
+    if not _in_range(largest):
         return None
     units = np.ldexp(1.0, -np.frexp(largest)[1])
     A = np.multiply(A, units, order="F")
-    LU, pivots, _ = getrf(A)
     least = max(1 / limits.NEWTON_COND, n * tolerance.most, n * tolerance.relative)
-    if not gecon(LU, (sizes.sum(axis=0) * units).max())[0] > least:
+    X = _inverse_by_qr(A, least)
+    if X is None or not least * abs(A).sum(axis=0).max() * abs(X).sum(axis=0).max() < 1:
         return None
-
-    if B is None:
-        X = getri(LU, pivots, lwork=64 * n, overwrite_lu=True)[0]
-        step = gemm(1, X, _residuals(A, X, np.eye(n, dtype=A.dtype, order="F")))
-    else:
-        X = getrs(LU, pivots, B)[0]
-        step = getrs(LU, pivots, _residuals(A, X, B))[0]
+    step = get_blas_funcs("gemm", (A,))(1, X, _residuals(A, X))
     if not (abs(step).max(axis=0) < limits.NEWTON_STEP * abs(X).max(axis=0)).all():
         return None
     X += step
     return np.multiply(X, units[:, None], order="C")
 
 
+def _inverse_by_qr(A: Array, least_pivot: float) -> Array | None:
+    """R⁻¹Qᴴ. LU would be quicker, but OpenBLAS 0.3.30 hangs in it after `fork`."""
+    routines: Any = get_lapack_funcs(("geqrt", "trtri", "gemqrt"), (A,))
+    geqrt, trtri, gemqrt = routines
+    factors, T, _ = geqrt(min(len(A), limits.NEWTON_PANEL), A)
+    if not abs(factors.diagonal()).min() > least_pivot:
+        return None
+    inverse = np.tril(trtri(factors)[0].T).T
+    transpose = "C" if A.dtype.kind == "c" else "T"
+    return gemqrt(factors, T, inverse, side="R", trans=transpose, overwrite_c=True)[0]
+
+
 def _in_range(sizes: Array) -> bool:
     return bool(2.0**-limits.RESCALE_BITS < sizes.min() <= sizes.max() < 2.0**limits.RESCALE_BITS)
 
 
-def _residuals(A: Array, X: Array, B: Array) -> Array:
-    """B − AX with about 20 more bits than float64 gives, for entries of A below 1."""
+def _residuals(A: Array, X: Array) -> Array:
+    """I − AX with about 20 more bits than float64 gives, for entries of A below 1."""
     gemm = get_blas_funcs("gemm", (A,))
     bits = (52 - len(A).bit_length()) // 2  # A sum of 2n products of two such numbers is exact.
     high_A = _leading_bits(A, 1.0, bits)
     high_X = _leading_bits(X, np.ldexp(1.0, np.frexp(abs(X).max(axis=0))[1]), bits)
     R = gemm(-1, high_A, high_X)
-    R += B
+    R[np.diag_indices(len(A))] += 1
     R = gemm(-1, high_A, np.subtract(X, high_X, out=high_X), 1, R, overwrite_c=True)
     return gemm(-1, np.subtract(A, high_A, out=high_A), X, 1, R, overwrite_c=True)
 
