@@ -15,7 +15,7 @@ from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices, Pairs
 from .._data.arrays import is_sparse
 from .._data.dates import Clock, describe_days, require_same_clock
-from .._data.table import Table, as_table
+from .._data.table import Table, as_row, as_table, is_frame_row
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows
 from .._rows.panels import Panel, ones
@@ -46,11 +46,17 @@ class Design:
 
     def read(self, X: Data, name: str = "X") -> Table:
         """New inputs, matched to those that the design was bound to."""
+        if self.named and is_frame_row(X) and self._is_named_by(X):
+            X = as_row(X)
         table = as_table(name, X).aligned(self.inputs, self.named, self.needed)
         clocks = table.clocks(self._measured)
         if table.m and clocks != self.clocks:
             self.require_clocks(clocks, table.label)
         return table
+
+    def _is_named_by(self, series: Any) -> bool:
+        """Whether it is the index of a series that names the inputs, and not its own name."""
+        return series.name not in self.inputs and not set(self.inputs).isdisjoint(series.index)
 
     def require_clocks(self, clocks: dict[int, Clock], label: Callable[[int], str]) -> None:
         for j in sorted({*clocks, *self.clocks}):

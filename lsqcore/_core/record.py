@@ -1,7 +1,7 @@
 """The base of the results that users see."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import Any, Generic, TypeVar, dataclass_transform
 
 import numpy as np
@@ -30,6 +30,12 @@ class cached_property(Generic[T]):
         return vars(instance).setdefault(self.function.__name__, self.function(instance))
 
 
+def _keep(record: object, name: str, value: object) -> None:
+    """Refuse a new value, but not the assignment of the same array that ends ``sol.x -= 1``."""
+    if not (isinstance(value, np.ndarray) and vars(record).get(name) is value):
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Record:
     """A frozen dataclass whose arrays are read-only, also after pickling.
@@ -39,6 +45,7 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, repr=False)(cls)
+        cls.__setattr__ = _keep  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         for value in vars(self).values():

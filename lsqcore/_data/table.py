@@ -46,6 +46,11 @@ def is_vector(value: Data) -> bool:
     return len(shape) == 1 and shape[0] > 1
 
 
+def is_frame_row(value: Data) -> bool:
+    """Whether a value could be a row of a pandas frame: a series that is labelled with text."""
+    return is_instance(value, "pandas", "Series") and value.index.inferred_type == "string"
+
+
 def as_row(value: Data) -> Data:
     """A vector or a number as the one row of a table. The index of a series names its columns."""
     if isinstance(value, np.ndarray | np.generic):

@@ -173,7 +173,9 @@ def test_writing_to_x_changes_nothing_else(route, rng):
 
     for solve in solutions(rng):
         untouched, written = solve(), solve()
-        written.x[...] = np.nan
+        written.x *= np.nan
+        with pytest.raises(AttributeError, match="cannot assign"):
+            written.x = untouched.x
         assert described(written) == described(untouched)
         np.testing.assert_array_equal(solve().x, untouched.x)
         assert np.isfinite(untouched.x).all()

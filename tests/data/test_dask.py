@@ -145,3 +145,16 @@ def test_an_empty_response_is_missing_throughout(files):
     fit = lsq.regress(p[["a", "b"]], Y, missing="drop", cov_type="hc1")
     assert_allclose(fit.params, [[1, np.nan, 1], [2, np.nan, 2], [3, np.nan, 3]])
     assert fit.n.tolist() == [4000, 0, (p.a > 20).sum().compute()]
+
+
+def test_a_list_of_clusters(rng):
+    frame = pd.DataFrame(rng.integers(9, size=(200, 4)), columns=["x", "y", "a", "b"])
+    lazy = dd.from_pandas(frame, npartitions=2)
+    arrays = {name: lazy[name].to_dask_array(lengths=True) for name in frame}
+    expected = lsq.regress(frame.x, frame.y, cov_type=lsq.Cluster(frame.a)).stderr
+    for data in lazy, arrays:
+        fit = lsq.regress(data["x"], data["y"], cov_type=lsq.Cluster([data["a"]]))
+        assert_allclose(fit.stderr, expected, 1e-13)
+        for ids in [data["a"], data["b"]], (frame.a, frame.b), lazy[["a", "b"]]:
+            with pytest.raises(ValueError, match="several ways is not supported"):
+                lsq.regress(data["x"], data["y"], cov_type=lsq.Cluster(ids))

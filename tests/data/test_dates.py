@@ -146,7 +146,7 @@ def test_an_index_of_any_kind_of_date_shows_gaps_and_order():
                 call(series[::-1])
     series = pd.Series(np.arange(30.0), TIMES)
     with pytest.raises(ValueError, match="must start at 2025-03-08"):
-        lsq.trend(series).residuals(series[9:])
+        lsq.trend(series).residuals(series[9:20])
     with pytest.raises(ValueError, match="out of order"):
         lsq.trend(pd.Series([1.0, 2], days[1::-1]))
 

@@ -10,13 +10,13 @@ from ..._core.extras import require
 from ..._core.types import Array, Data
 from ..._data import checks
 from ..._data.groupings import Grouping, find_grouping, index_levels, unlabelled
-from ..._data.table import Table, as_labels
+from ..._data.table import Table, as_labels, as_row, is_frame_row
 from .inputs import Input, fingerprint
 from .sides import Side, Values
 
 
 def as_data(data: Data) -> Table:
-    table = Table("data", data)
+    table = Table("data", as_row(data) if is_frame_row(data) else data)
     if not table.named:
         raise TypeError("data must be a data frame, or a mapping from names to columns")
     return table

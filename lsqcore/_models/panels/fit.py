@@ -12,7 +12,7 @@ from ..._core.record import cached_property
 from ..._core.types import Data, Floats, Indices, Pairs
 from ..._data.distributed import in_memory
 from ..._data.groupings import Grouping, as_groupings, index_levels
-from ..._data.table import Table, as_table
+from ..._data.table import Table, as_row, as_table, is_frame_row
 from ..regression.fit import Fit
 from ..regression.part import Part
 from ..regression.sample import Sample
@@ -78,6 +78,8 @@ class PanelFit(Fit):
     def _groupings(self, X: Data, absorb: Data) -> list[Grouping]:
         """The labels of new rows: those given, or else the columns or index levels of X."""
         table, names = as_table("X", X), self._factors
+        if absorb is None and is_frame_row(X):
+            table = as_table("X", as_row(X))
         if absorb is None:
             if not set(names) <= {*index_levels(table), *(table.names if table.named else ())}:
                 raise ValueError(
@@ -150,8 +152,7 @@ class PanelFit(Fit):
     def _notes(self) -> list[str]:
         if not self._factors:
             return super()._notes()
-        shares = ", ".join(f"{share:.4f}" for share in np.atleast_1d(self.r2_within))
-        return [f"r2_within {shares}; fvalue leaves out the effects.", *super()._notes()]
+        return ["fvalue leaves out the effects.", *super()._notes()]
 
     def _curve_input(self, X: Data) -> tuple[Table, int] | None:
         return None if self._factors else super()._curve_input(X)

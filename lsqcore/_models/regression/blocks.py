@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from ..._basis.basis import Basis
 from ..._core.types import Data, Indices
 from ..._data.distributed import column_keys, reduce_blocks, select_columns
+from ..._data.groupings import is_column
 from ..._data.table import Table
 from .estimation import Settings, fittable
 from .part import Part
@@ -28,7 +30,11 @@ def fit_blocks(
     missing: str,
 ) -> tuple[list[Part], list[str], bool, int]:
     """The parts, the names of the responses, whether y is a vector, and the number of rows."""
-    named, read = _prepare(named | {"ids": cluster_ids(cov_type)}, basis)
+    ids = cluster_ids(cov_type)
+    if isinstance(ids, list | tuple) and ids and all(map(is_column, ids)):
+        _require_one_way(ids)
+        ids = ids[0]
+    named, read = _prepare(named | {"ids": ids}, basis)
     found = reduce_blocks(partial(_totals, read, basis, missing), named)
 
     first, parts = found.groups[0][1], []
@@ -42,6 +48,11 @@ def fit_blocks(
         sums = reduce_blocks(partial(_scores, read, basis, missing, parts, bare), named).scores
         parts = [with_scores(p, cov_type, scores) for p, scores in zip(parts, sums, strict=True)]
     return parts, found.responses, found.vector, found.m
+
+
+def _require_one_way(ways: Sized) -> None:
+    if len(ways) > 1:
+        raise ValueError("clustering in several ways is not supported with Dask")
 
 
 def summarize_blocks(named: dict[str, Data], basis: Basis | None, like: Totals | None) -> Totals:
@@ -113,7 +124,6 @@ def _scores(
     whole, scores = read(*block), []
     for part in parts:
         sample = whole.responses(part.responses.tolist()).complete(basis, missing)[0]
-        if len(sample.clusters or ()) > 1:
-            raise ValueError("clustering in several ways is not supported with Dask")
+        _require_one_way(sample.clusters or ())
         scores.append(sum_scores(part, cov_type, sample, sample.clusters and sample.clusters[0]))
     return PartScores(scores)

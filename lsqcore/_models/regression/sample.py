@@ -55,6 +55,11 @@ class Sample:
             X, y, weights, weight_matrix, clusters = in_memory(**named, ids=clusters)
         self.X, self.y = as_table(names[0], X), as_table(names[1], y)
         if self.y.m != self.m:
+            if isinstance(X, str):
+                raise TypeError(
+                    f"{names[0]} must hold the inputs, not text; only lsq.formula takes a formula, "
+                    "and the other calls describe a model by a basis"
+                )
             raise ValueError(f"{names[0]} has {self.m} rows, but {names[1]} has {self.y.m}")
         if not self.k:
             raise ValueError(f"{names[1]} has no columns")

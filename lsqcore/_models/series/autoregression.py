@@ -89,8 +89,12 @@ class Autoregression(Record):
         return self._fit.to_frame(backend, level=level)
 
     def _inputs(self, exog: Data, count: int) -> Table | None:
-        if (exog is None) != (self._exog is None):
-            raise ValueError(f"the model was fitted {'with' if exog is None else 'without'} exog")
+        if exog is None and self._exog is not None:
+            raise ValueError(
+                f"the model was fitted with exog, so pass exog for these {count} times"
+            )
+        if exog is not None and self._exog is None:
+            raise ValueError("the model was fitted without exog, so it takes none")
         return _exogenous(self._exog.read(exog, "exog"), count) if self._exog else None
 
     def predict(self, z: Data, exog: Data = None) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,12 +97,20 @@ def _date_step(dates: Any) -> Any:
     if dates.dtype.kind == "m" or usual < pd.Timedelta(hours=23):
         return usual
     clock, days, offsets = dates.tz_localize(None), round(usual / pd.Timedelta(days=1)), pd.offsets
-    steps = [pd.DateOffset(days=days), offsets.BDay()]
+    halves = offsets.SemiMonthBegin(), offsets.SemiMonthEnd()
+    steps = [pd.DateOffset(days=days), offsets.BDay(), *halves]
     if months := round(days / DAYS_IN_MONTH):
         kinds = offsets.MonthEnd, offsets.BMonthEnd, offsets.BMonthBegin
         monthly = [kind(months) for kind in kinds if kind().is_on_offset(clock[0])]
         steps = [*monthly[:1], pd.DateOffset(months=months), *monthly[1:], *steps]
-    return next((step for step in steps if (clock[:-1] + step == clock[1:]).all()), usual)
+    for step in steps:
+        if (clock[:-1] + step == clock[1:]).all():
+            return step
+    if months and clock[0].day <= 28:  # Such a step, as to each third Friday, is not vectorized.
+        step = offsets.WeekOfMonth(months, week=(clock[0].day - 1) // 7, weekday=clock[0].weekday())
+        if all(before + step == after for before, after in pairwise(clock)):
+            return step
+    return usual
 
 
 class Forecast(np.ndarray):

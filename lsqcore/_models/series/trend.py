@@ -18,7 +18,8 @@ from ..._core.types import Array, Data, Floats, Indices
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.checks import as_count
-from ..._data.matching import index_dates, row_index
+from ..._data.dates import as_dates
+from ..._data.matching import index_dates, time_index
 from ..._data.table import Table
 from ..._rows.panels import ones
 from ..regression.estimation import Settings, estimate
@@ -26,7 +27,7 @@ from ..regression.fit import Fit
 from ..regression.regress import finish
 from ..regression.sample import Size
 from .forecast import Ending, Forecast, draw_series
-from .spacing import as_horizon, as_series
+from .spacing import as_horizon, as_series, time_labels
 
 
 class Trend(Record):
@@ -45,7 +46,7 @@ class Trend(Record):
 
     period: int | None
     _fit: Fit
-    _start: Any = None  # the first date, if the series had an index of dates
+    _start: Any = None  # the first time, if the series had an index of times
     _ending: Ending | None = None
 
     _shown = ("intercept", "slope", "seasonal", "rms")
@@ -86,7 +87,15 @@ class Trend(Record):
         return self._fit.rms
 
     def predict(self, t: Data) -> Floats:
-        """Return the fitted values at the times t, which must be whole if there is a period."""
+        """Return the fitted values at the times t, which must be whole if there is a period.
+
+        t is 1 at the first observation, whatever the index of the series was.
+        """
+        if as_dates("t", np.ravel(t)) is not None:
+            raise TypeError(
+                "t counts steps, from 1 at the first observation, and takes no dates; "
+                "forecast(h).to_frame() has the later values under their dates"
+            )
         times = as_real("t", t)
         checks.require_finite({"t": times})
         if self.period and (times % 1).any():
@@ -94,17 +103,36 @@ class Trend(Record):
         return self._fit.predict(_calendar(times.ravel(), self.period)).reshape(times.shape)[()]
 
     def residuals(self, y: Data) -> Floats:
-        """Return the de-trended, seasonally adjusted series. It starts at t = 1."""
-        y = self._read(y)
-        return self._fit.residuals(_calendar(np.arange(1, len(y) + 1), self.period), y)
+        """Return the de-trended, seasonally adjusted series.
 
-    def _read(self, y: Data) -> Array:
-        start = _first_date(y)
-        if start is not None and self._start is not None and start != self._start:
-            raise ValueError(
-                f"y must start at {self._start}, as the fitted series did, not {start}"
-            )
-        return as_series("y", y)
+        It starts at t = 1, unless its index shows that it is the end or the continuation of the
+        fitted series.
+        """
+        t, values = self._read(y)
+        return self._fit.residuals(_calendar(t, self.period), values)
+
+    def _read(self, y: Data) -> tuple[Array, Array]:
+        """The times t of a series, and its values."""
+        values = as_series("y", y)
+        return self._steps_before(time_labels(y)) + np.arange(1, len(values) + 1), values
+
+    def _steps_before(self, labels: Any) -> int:
+        """How many steps after the fitted series one with these labels starts."""
+        first, ending = _first_time(labels), self._ending
+        if first is None or self._start is None or ending is None:
+            return 0
+        is_number = [np.asarray(time).dtype.kind in "iuf" for time in (first, self._start)]
+        if is_number[0] != is_number[1] or first == self._start:
+            return 0
+        last = _times(time_index(ending.labels))[-1]
+        for position in np.flatnonzero(_times(labels) == last):
+            return ending.length - 1 - int(position)
+        if first == _first_time(ending.following(1)):
+            return ending.length
+        raise ValueError(
+            f"y must start at {self._start} as the fitted series did, include its end, or follow "
+            f"it directly; but it runs from {labels[0]} to {labels[-1]}"
+        )
 
     def forecast(self, h: int) -> Forecast:
         """Return the fitted values for the h times after the series."""
@@ -146,16 +174,21 @@ class Trend(Record):
         """Draw the series and the fit against the index of y, and return the axes.
 
         A `forecast` of so many steps is added, with its interval of that `level` unless it is None.
+        y is placed in time as by `residuals`.
         """
-        values = self._read(y)
-        fitted = self.predict(np.arange(1, len(values) + 1))
+        t, values = self._read(y)
+        fitted = self.predict(t)
         future = self.forecast(forecast) if as_count("forecast", forecast, 0) else None
         return draw_series(ax, Table("y", y).names[0], y, values, fitted, future, level)
 
 
-def _first_date(y: Data) -> Any:
-    dates = index_dates(row_index(y))
-    return dates.values[0] if dates else None
+def _times(labels: Any) -> Array:
+    dates = index_dates(labels)
+    return labels.to_numpy() if dates is None else dates.values
+
+
+def _first_time(labels: Any) -> Any:
+    return _times(labels[:1])[0] if labels is not None and len(labels) else None
 
 
 def _calendar(t: Array, period: int | None) -> dict[str, Array]:
@@ -230,7 +263,7 @@ def trend(y: Data, period: int | None = None) -> Trend:
     >>> fit.intercept, fit.slope, fit.seasonal, fit.forecast(2)
     (2.0, 1.0, array([ 1., -1.]), array([10.,  9.]))
     """
-    start, series = _first_date(y), y
+    start, series = _first_time(time_labels(y)), y
     y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")

@@ -100,6 +100,7 @@ def test_the_summary_and_the_table_say_what_was_done(panel):
     assert all("Dropped 3 of 80 rows." in fit.summary() for fit in fits)
     for words in "Two-stage", "Absorbed: firm (10 levels), year (4 levels)", "r2_within":
         assert words in fits[2].summary()
+    assert fits[2].summary().count("r2_within") == 1
     assert "year (4 clusters); tests have 3 degrees of freedom, from year" in fits[2].summary()
     frame = lsq.table(*fits).to_frame()
     assert list(frame.loc["firm effects"]) == ["no", "yes", "yes"]

@@ -55,3 +55,26 @@ def test_a_row_that_just_leaves_the_data_has_no_prediction(rng, container):
         fit = lsq.regress(X, rng.standard_normal(77))
     X[5, 4] += 1e-8
     assert np.flatnonzero(np.isnan(fit.predict(container(X)))).tolist() == [5]
+
+
+def test_a_pandas_row_is_one_row(rng):
+    data = pd.DataFrame(rng.standard_normal((12, 3)), columns=["b", "a", "y"])
+    mixed = data.assign(g=list("pqr") * 4, day=pd.date_range("2025-01-01", periods=12))
+    for fit, frame in [
+        (lsq.regress(data[["a"]], data.y), data),
+        (lsq.regress(data[["a", "b"]], data.y), mixed),
+        (lsq.regress(mixed[["a"]], data.y, absorb=mixed[["g"]]), mixed),
+        (lsq.formula("y ~ a * g + day", mixed), mixed),
+        (lsq.formula("y ~ a | g", mixed), mixed),
+        (lsq.classify(data[["a", "b"]], mixed.g), mixed),
+    ]:
+        assert fit.predict(frame.iloc[5]).tolist() == fit.predict(frame)[5:6].tolist()
+    lettered = data.set_axis(list("abcdefghijkl"))
+    fit = lsq.regress(lettered[["a"]], lettered.y)
+    assert fit.predict(lettered.a).tolist() == fit.predict(lettered).tolist()
+
+
+@pytest.mark.parametrize("call", [lsq.regress, lsq.cross_validate])
+def test_a_formula_in_place_of_the_inputs(call):
+    with pytest.raises(TypeError, match="takes a formula"):
+        call("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 4]})

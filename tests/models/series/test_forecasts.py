@@ -24,6 +24,8 @@ INDEXES = [
     pd.period_range("2020Q1", periods=24, freq="Q"),
     pd.timedelta_range("1h", periods=24, freq="90min"),
     pd.Index(np.arange(1900, 2020, 5), name="year"),
+    pd.DatetimeIndex(pd.date_range("2020-01-01", periods=24, freq="SMS"), freq=None),
+    pd.DatetimeIndex(pd.date_range("2020-01-01", periods=24, freq="WOM-3FRI"), freq=None),
 ]
 
 
@@ -68,3 +70,37 @@ def test_the_summary_of_a_trend(rng):
     assert all(word in text for word in ("slope", "season[3]", "97.5%", "df_resid 11"))
     assert "stderr" not in lsq.trend([1, 3]).summary()
     assert "season[1]" in lsq.trend([1, 3, 4], 1).summary()
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("dtype", [np.uint16, np.int64, np.float64])
+def test_a_named_index_of_numbers_shows_gaps_and_order(rng, model, dtype):
+    y = pd.Series(rng.standard_normal(20), pd.Index(np.arange(1990, 2010), dtype, name="year"))
+    for wrong in y.drop(1995), y.iloc[::-1]:
+        with pytest.raises(ValueError, match="has a gap or is out of order"):
+            model(wrong)
+        assert_array_equal(model(wrong.rename_axis(None)).params, model(wrong.to_numpy()).params)
+
+
+@pytest.mark.parametrize("index", INDEXES)
+def test_a_trend_places_a_series_by_its_index(rng, index):
+    y = pd.Series(rng.standard_normal(24), index)
+    fit = lsq.trend(y.iloc[:20], 3)
+    expected = fit.residuals(y.to_numpy())
+    for rows in slice(7), slice(13, 20), slice(19, 22), slice(20, 24):
+        assert_array_equal(fit.residuals(y.iloc[rows]), expected[rows])
+    with pytest.raises(ValueError, match="must start at"):
+        fit.residuals(y.iloc[4:9])
+
+
+def test_the_plot_of_the_end_of_a_trend(rng):
+    y = pd.Series(rng.standard_normal(24), INDEXES[0])
+    fit = lsq.trend(y, 3)
+    drawn = fit.plot(y.tail(5), forecast=2).lines[1].get_ydata()
+    assert_array_equal(drawn, fit.predict(np.arange(20, 25)))
+
+
+def test_a_trend_predicts_at_steps_and_not_dates():
+    for dates in INDEXES[0], INDEXES[3], INDEXES[7], INDEXES[0][0]:
+        with pytest.raises(TypeError, match="t counts steps"):
+            lsq.trend([1, 3, 4]).predict(dates)

@@ -61,3 +61,10 @@ def test_a_wide_path_names_a_bad_entry(rng):
     X[4, 2] = np.inf
     with pytest.raises(ValueError, match=r"X\[4, 2\]"):
         lsq.select(X, y, ridge=RIDGES, folds="loo")
+
+
+@pytest.mark.parametrize(("lone", "prediction"), [("z", 2), ("a", 5)])
+def test_the_only_row_of_a_level_is_predicted_by_least_norm(lone, prediction):
+    levels, y = [lone, "b", "b", "b", "c", "c"], [20, 1, 2, 3, 7, 9]
+    found = lsq.cross_validate({"level": levels}, y, "loo", basis=lsq.OneHot())
+    assert found.test_rms[0] == pytest.approx(20 - prediction)
