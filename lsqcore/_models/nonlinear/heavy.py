@@ -19,6 +19,9 @@ HOLDING_WEIGHT, HEAVY_WEIGHT = 1e13, 1e15
 # Capped rows hold if they make up at most this share of the sum of squares. A higher weight would
 # then move the fit by about that share of the residuals.
 HOLDING_SHARE = 1e-9
+# Capped rows leave a narrow, curved valley, in which the iteration can stall. It is then started
+# from the minimum under caps that are lower by this factor.
+APPROACH_FACTOR = 1e-6
 
 
 def minimize_relieved(
@@ -92,7 +95,14 @@ def _minimize_capped(
     """The minima with the weights times the factors, and whether they are those of the problems."""
     Y, is_capped = problems.Y, factors < 1
     weights = factors if problems.weights is None else problems.weights * factors
-    minima = model.minimize(u, problems._replace(weights=weights), many, **options)
+    capped = problems._replace(weights=weights)
+    minima = model.minimize(u, capped, many, **options)
+    stuck = np.flatnonzero(~minima.converged & np.isfinite(minima.sizes) & is_capped.any(axis=1))
+    if len(stuck):
+        own, options = capped.take(stuck), options | {"first": None}
+        lighter = weights[stuck] * np.where(is_capped[stuck], APPROACH_FACTOR, 1)
+        near = model.minimize(u, own._replace(weights=lighter), many, **options)
+        minima.put(stuck, model.minimize(u, own._replace(starts=near.params), many, **options))
     with np.errstate(all="ignore"):
         values = model.rows(u, Y.shape[1], many, minima.params.copy())
         excess = np.maximum(abs(Y - values) - limits.RESPONSE_ROUNDING * abs(Y), 0)

@@ -97,3 +97,18 @@ def test_a_fit_that_ends_without_a_slope_has_not_converged(y):
         fit = lsq.nonlinear(lambda t, p: p[0] + t * np.sqrt(p[1]), T, y, [1, 0])
     assert not fit.converged
     assert np.isnan(fit.stderr[1])
+
+
+def test_a_heavy_row_does_not_stall_the_fit():
+    rng, t, row = np.random.default_rng(0), np.linspace(0, 5, 40), 10
+    Y, weights = 3 * np.exp(-0.7 * t) + rng.normal(0, 0.05, (40, 40)), np.ones(40)
+    weights[row] = 1e20
+
+    def f(t, p):
+        return p[0] * np.exp(-p[1] * t)
+
+    fits = lsq.nonlinear_stack(f, t, Y, [1, 1], weights=weights)
+    for y, params in zip(Y, fits.params, strict=True):
+        exact = lsq.nonlinear(lambda s, p: np.exp(-p[0] * s), t - t[row], y / y[row], [1])
+        fit = lsq.nonlinear(f, t, y, [1, 1], weights=weights)
+        assert_allclose([fit.params[1], params[1]], exact.params[0], 1e-7)
