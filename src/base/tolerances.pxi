@@ -72,6 +72,8 @@ cdef const double HARMLESS_LOSS = 100
 
 # A term of a relation between unit columns is a zero if it is below this.
 cdef const double EXACT_ZERO = 1e-25
+# A spread that has been projected down to this share of itself is found anew before it is trusted.
+cdef const double SWEPT_SHARE = 1e-8
 # The relative noise of the entries of exact relations, below which an exchange takes them for zero.
 cdef const double EXACT_RELATION_NOISE = 2.0 ** -80
 # rss is measured again for a solution of least norm whose residual may have moved by this share.

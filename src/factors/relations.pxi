@@ -116,49 +116,94 @@ cdef int refit_relation(
     Otherwise terms go one at a time, since two nearly parallel columns can each stand in for the
     other.
     """
-    cdef Py_ssize_t weakest
-    cdef double contribution
-    if fit_on_support(memory, fits, j, support, w, step, &weakest, &contribution) <= limit ** 2:
-        return 0
-    memset(support, True, fits.estimate.n)
-    while True:
-        fit_on_support(memory, fits, j, support, w, step, &weakest, &contribution)
-        if not contribution <= limit:
-            return 0
-        support[weakest] = False
+    cdef Workspace mark = memory[0]
+    cdef Py_ssize_t r = fits.estimate.n
+    cdef Factor factor
+    cdef bint is_settled = fit_on_support(memory, fits, j, support, w, step, &factor) <= limit ** 2
+    if not is_settled:
+        memset(support, True, r)
+        fit_on_support(memory, fits, j, support, w, step, &factor)
+    while not is_settled:
+        is_settled = not remove_weakest(memory, &factor, w, step, limit, support)
+        rewind(memory, mark)
+        if not is_settled:
+            fit_on_support(memory, fits, j, support, w, step, &factor)
+    rewind(memory, mark)
+    return 0
 
 
 cdef double fit_on_support(
     Workspace* memory, Regressions fits, Py_ssize_t j, const char* support, dd* w, Py_ssize_t step,
-    Py_ssize_t* weakest, double* contribution,
+    Factor* factor,
 ) except -1 nogil:
-    """Set w to the fit and return its rss. Also find the term that contributes least to it."""
-    cdef Workspace mark = memory[0]
+    """Set w to the fit and `factor` to that of its terms; return its rss."""
     cdef Py_ssize_t i, count = 0, r = fits.estimate.n
     cdef Py_ssize_t* chosen = take_indices(memory, r + 1)
     for i in range(r):
         w[i * step], chosen[count] = dd(0, 0), i
         count += support[i]
-    chosen[count], contribution[0] = r + j, INFINITY
+    chosen[count], factor.n = r + j, count
+    if not count:
+        return fits.summary.squares[r + j].hi
     cdef Equations equations = fits.equations[0]
     cdef Summary part
-    cdef Factor factor
     cdef Estimate fit
-    cdef double* spread
-    cdef double rss = fits.summary.squares[r + j].hi
-    if count:
-        select_entries(memory, fits.summary, chosen, count, count + 1, &part)
-        equations.factor = &factor
-        equations.penalty = select_penalty(memory, equations.penalty, chosen, count)
-        factor_precisely(memory, part.G, count + 1, equations.penalty, part.error, &factor)
-        estimate_from_summary(memory, &equations, &part, &fit)
-        rss, spread = fit.quality.rss, inverse_row_norms(memory, &factor)
-        for i in range(count):
-            w[chosen[i] * step] = fit.X[i]
-            if fabs(fit.X[i].hi) < contribution[0] * spread[i]:
-                weakest[0], contribution[0] = chosen[i], fabs(fit.X[i].hi) / spread[i]
-    rewind(memory, mark)
-    return rss
+    select_entries(memory, fits.summary, chosen, count, count + 1, &part)
+    equations.factor = factor
+    equations.penalty = select_penalty(memory, equations.penalty, chosen, count)
+    factor_precisely(memory, part.G, count + 1, equations.penalty, part.error, factor)
+    estimate_from_summary(memory, &equations, &part, &fit)
+    for i in range(count):
+        w[chosen[i] * step] = fit.X[i]
+    return fit.quality.rss
+
+
+cdef int remove_weakest(
+    Workspace* memory, const Factor* factor, const dd* w, Py_ssize_t step, double limit,
+    char* support,
+) except -1 nogil:
+    """Take terms out of the `support`, the weakest first, while one contributes at most `limit`.
+
+    Returns whether any went. With the rows of R⁻¹ as spreads, losing a term projects its row out
+    of the others, in O(n²) where a new factor would take O(n³). That is done in float64, so it ends
+    before its rounding could decide, and the caller fits again.
+    """
+    cdef Py_ssize_t i, p, at = 0, n = factor.n, left = factor.n
+    cdef Py_ssize_t* terms = take_indices(memory, n)
+    cdef double* x = take_doubles(memory, n)
+    cdef double* squares = take_doubles(memory, n)
+    cdef double* noise = take_doubles(memory, n)
+    cdef double share, work = 0
+    cdef Matrix spreads
+    new_matrix(memory, n, n, &spreads)
+    for i in range(n):
+        row_of(spreads, i)[i] = 1
+    if n:
+        solve_triangle(first_rows(factor.triangle, n), spreads.data, n, True)
+    for i in range(n):
+        while not support[at]:
+            at += 1
+        terms[i], x[i] = at, w[at * step].hi * factor.norms[i]
+        squares[i] = dot(row_of(spreads, i), row_of(spreads, i), n)
+        noise[i], at = SWEPT_SHARE * SWEPT_SHARE * squares[i], at + 1
+    while left:
+        p = 0
+        for i in range(left):
+            if x[i] * x[i] * squares[p] < x[p] * x[p] * squares[i]:
+                p = i
+        if not (x[p] * x[p] <= limit * limit * squares[p] and squares[p] > noise[p]):
+            break
+        support[terms[p]], left = False, left - 1
+        for i in range(left + 1):
+            if i != p:
+                share = dot(row_of(spreads, i), row_of(spreads, p), n) / squares[p]
+                add_scaled(row_of(spreads, i), -share, row_of(spreads, p), n)
+                x[i] -= share * x[p]
+                squares[i] = dot(row_of(spreads, i), row_of(spreads, i), n)
+        memmove(row_of(spreads, p), row_of(spreads, left), n * sizeof(double))
+        terms[p], x[p], squares[p], noise[p] = terms[left], x[left], squares[left], noise[left]
+        poll(&work, 3 * n * left)
+    return left < n
 
 
 cdef const dd* select_penalty(

@@ -221,3 +221,14 @@ def test_minimum_norm_across_the_whole_range(kernels, rng, shape):
         A = A * 2.0 ** (rng.choice([-950, -400, 0, 500, 950], shape[1]) + rng.integers(0, 3))
         b = rng.standard_normal(len(A))
         oracle.check(lsq.lstsq(A, b), oracle.lstsq(A, b))
+
+
+def test_relations_among_nearly_parallel_columns(kernels):
+    """A blur onto a longer grid has a gap at κ = 5e9, and most terms of its relations are noise."""
+    t, s = np.linspace(0, 1, 200), np.linspace(-0.1, 1.1, 230)
+    K = np.exp(-(((t[:, None] - s) / 0.01) ** 2) / 2)
+    sol = lsq.lstsq(K, t)
+    assert (sol.rank, sol.method) == (196, "minimum-norm")
+    assert np.abs(K @ sol.x - t).max() < 1e-13
+    assert np.abs(K @ sol.null_space).max() < 1e-13
+    assert np.abs(sol.x @ sol.null_space).max() < 1e-11  # Terms below the tolerance are zeros.
