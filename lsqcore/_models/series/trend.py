@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._basis.basis import Built, Context, Term
+from ..._basis.basis import Basis, Built, Context, Term
 from ..._basis.dense import Linear
 from ..._basis.design import Design
 from ..._basis.sparse import Indicators, OneHot
@@ -22,12 +22,16 @@ from ..._data.dates import as_dates
 from ..._data.matching import index_dates, time_index
 from ..._data.table import Table
 from ..._rows.panels import ones
+from ..._rows.rows import Rows
 from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
 from ..regression.sample import Size
 from .forecast import Ending, Forecast, draw_series
 from .spacing import as_horizon, as_series, time_labels
+
+# So many entries of the design matrix are kept for each period.
+KEPT_ENTRIES = 2**14
 
 
 class Trend(Record):
@@ -236,12 +240,18 @@ class _SeasonIndicators(Indicators):
 
 
 @lru_cache(maxsize=32)
-def _model(period: int | None) -> tuple[Design, Settings]:
-    """These depend only on the period, and take as long to make as a short series takes to fit."""
-    basis = Linear().on("t") + _Seasons(range(period)).on("season") if period else None
-    calendar = _Calendar(0, period)
+def _model(period: int | None) -> tuple[Design, Settings, Floats]:
+    """The design, its settings and its first rows.
+
+    They depend only on the period, and take longer to make than a short series takes to fit.
+    """
+    basis: Basis = Linear().on("t")
+    if period and period > 1:
+        basis += _Seasons(range(period)).on("season")
+    calendar = _Calendar(KEPT_ENTRIES // (1 + (period or 1)), period)
     design = Design(basis, Context(calendar, True, True))
-    return design, Settings.of(design, calendar.precision())
+    first = design.rows(calendar).dense(np.zeros(design.n, np.intc), slice(0, calendar.m))
+    return design, Settings.of(design, calendar.precision()), frozen(first)
 
 
 def trend(y: Data, period: int | None = None) -> Trend:
@@ -267,6 +277,8 @@ def trend(y: Data, period: int | None = None) -> Trend:
     y, period = as_series("y", y), None if period is None else as_count("period", period, 1)
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
-    (design, settings), m = _model(period), len(y)
-    parts = estimate(design, design.rows(_Calendar(m, period), [y]), Size(m, m), settings)
+    (design, settings, first), m = _model(period), len(y)
+    is_kept = m <= len(first)
+    rows = Rows([first[:m], y], design.n) if is_kept else design.rows(_Calendar(m, period), [y])
+    parts = estimate(design, rows, Size(m, m), settings)
     return Trend(period, finish(parts, ["y"], True, "classical"), start, Ending.of(series, m))
