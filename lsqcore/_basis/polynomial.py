@@ -72,7 +72,11 @@ class Powers(Term):
 
     def panels(self, table: Table) -> list[Panel]:
         x = table.panel(self.inputs[0])
-        return [Built((table.m, self.degree, 2), self._values, [x])] if self.degree else []
+        if not self.degree:
+            return []
+        values = Built((table.m, self.degree, 2), self._values, [x])
+        # A few rows are built at once, and the kernels then need not call back for them.
+        return [values[:] if table.m * self.degree < limits.LONE_ENTRIES else values]
 
     def _values(self, x: Array) -> Pairs:
         return native.kernels.polynomials(words(x), self.degree, self.mapping, self.intercept)
