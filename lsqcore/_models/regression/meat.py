@@ -29,8 +29,8 @@ class Meat:
 
     def has_vanished(self) -> bool:
         """Whether all the scores have cancelled."""
-        trace = np.trace(self.matrix[..., 0])
-        return bool(abs(trace) < limits.LEAST_VARIANCE_SHARE * np.sum(self.lengths**2))
+        trace = self.matrix[..., 0].trace()
+        return bool(abs(trace) < limits.LEAST_VARIANCE_SHARE * (self.lengths**2).sum())
 
     def variances(self, Q: Pairs) -> Floats:
         """The diagonal of Q·matrix·Qᵀ; NaN where the residuals say nothing about it."""

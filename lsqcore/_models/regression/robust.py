@@ -145,8 +145,10 @@ class Moving:
         """Those of all the windows that hold any score: lags + 1 times Bartlett's sum."""
         if not self.lags:
             return self.inner
-        edge = Moving.of(pairs.zeros(*self.head.shape[:2], self.lags), self.lags)
-        return (edge + self + edge).inner
+        # No window reaches across these zeros, so the two ends can share them.
+        ends = _join(self.tail, pairs.zeros(*self.head.shape[:2], self.lags), self.head)
+        sums = _by_column(native.kernels.moving_sums, ends, self.lags + 1)
+        return pairs.add(self.inner, _products(sums))
 
 
 @dataclass(frozen=True)
@@ -311,7 +313,7 @@ def _cluster_meat(
             f"Cluster needs at least {least} clusters for this model, but there are {fewest}; "
             "errors come from how the clusters differ, which so few cannot show"
         )
-    total = np.zeros_like(terms[0].products)
+    total = pairs.ZERO
     for term in terms:
         count, sign = fewest if is_absorbed else term.clusters, 1 if len(term.names) % 2 else -1
         factor = pairs.divide(pairs.of(float(sign * count)), pairs.of(count - 1.0))
