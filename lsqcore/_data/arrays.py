@@ -19,7 +19,9 @@ NUMERIC = REAL | set(map(np.dtype, "FDG"))
 
 
 def is_sparse(value: object) -> bool:
-    module = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
+    if value is None or type(value) is np.ndarray:
+        return False
+    module = sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(value))
 
 

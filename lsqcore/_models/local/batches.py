@@ -10,7 +10,6 @@ ill-conditioned after the shift is left to the general solver.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -23,7 +22,6 @@ from ..._core.types import Array, Floats, Indices, Pairs
 from ..._rows.rows import Rows
 from ..._solve.options import Options
 from ..regression.estimation import Settings
-from ..regression.fit import Fit
 from ..regression.regress import fit_sample
 from ..regression.sample import Sample
 
@@ -111,8 +109,10 @@ def fit_subsets(
     unsolved = (found.rank == UNSOLVED).nonzero()[0].tolist()
     if unsolved and found.corrections is None:
         found = found._replace(corrections=np.zeros(found.params.shape))
+    # A constant that the columns span only in one set must not change the meaning of R².
+    alone = settings._replace(reported=False) if unsolved and settings.ordinary else settings
     for i in unsolved:
-        _fit_alone(found, i, subsets.members(sample, i), design, settings)
+        _fit_alone(found, i, subsets.members(sample, i), design, alone)
     if centred and settings.ordinary and (len(doubtful) or not design.intercept):
         _centre_r2(found, sample, subsets, least)
     return found
@@ -215,17 +215,17 @@ def subtract_fitted(
 def _fit_alone(
     found: Estimates, i: int, sample: Sample, design: Design, settings: Settings
 ) -> None:
-    parts = fit_sample(design, sample, settings, wide=True)
-    # A constant that the columns span only here must not change the meaning of R².
-    parts = [replace(part, centred=bool(design.intercept), constant=None) for part in parts]
-    fit = Fit(parts, sample.y.names, False, "")
-    found.params[i], found.r2[i], found.rank[i] = fit.params, fit.r2, np.min(fit.rank)
     assert found.corrections is not None
+    parts = fit_sample(design, sample, settings, wide=True)
+    found.rank[i] = min(part.rank for part in parts)
     for part in parts:
+        own = slice(None) if len(parts) == 1 else part.responses
         shifts = part.shift - part.exponents[: design.n, None]
-        found.corrections[i][:, part.responses] = pairs.scale(part.X[..., 1], shifts)
-    has_noise = np.max(fit.df_resid) > 0
-    found.stderr[i], found.sigma[i] = (fit.stderr, fit.sigma) if has_noise else (np.nan,) * 2
+        found.params[i][:, own] = part.params
+        found.corrections[i][:, own] = pairs.scale(part.X[..., 1], shifts)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found.stderr[i][:, own] = part.stderr()
+            found.sigma[i, own], found.r2[i, own] = part.sigma(), part.r2()
 
 
 def _centre_r2(found: Estimates, sample: Sample, subsets: Subsets, least: int) -> None:

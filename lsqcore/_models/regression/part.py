@@ -93,6 +93,15 @@ class Part:
     def variance(self) -> Floats:
         return self.rss / (self.df_resid if self.df_resid > 0 else np.nan)
 
+    def sigma(self) -> Floats:
+        return pairs.scale(np.sqrt(self.variance), self.shift)
+
+    def stderr(self) -> Floats:
+        return self.errors(*self.whiten_contrasts(None))
+
+    def r2(self) -> Floats:
+        return self.explained / (self.explained + self.rss)
+
     @cached_property
     def rotated(self) -> Pairs:
         """The fitted values in an orthonormal basis that starts with the intercept."""
@@ -117,7 +126,8 @@ class Part:
             products = pairs.matmul(pairs.transpose(one), np.hstack([varying, one]))
             means = pairs.divide(products[:, :-1], products[:, -1:])
             varying = pairs.subtract_product(varying, one, means)
-        explained, fitted = ((z[..., 0] ** 2).sum(axis=0) for z in (varying, self.rotated))
+        explained = np.add.reduce(np.square(varying[..., 0]))
+        fitted = np.add.reduce(np.square(self.rotated[..., 0]))
         return np.where(explained + self.rss > self.floor * fitted, explained, np.nan)
 
     @property
@@ -231,6 +241,8 @@ class Part:
         """The same for combinations of the reported coefficients, each divided by a power of 2."""
         C, exponents, geometry = self._internal(C), self.exponents[: self.design.n], self.geometry
         root, null, shift = geometry.root, geometry.null, -exponents
+        if C is None and not null.size:
+            return root, shift
         lengths = 1 / geometry.norms
         if C is not None:
             columns, shift = pairs.normalized(pairs.transpose(C), -exponents)
@@ -251,7 +263,7 @@ class Part:
     def errors(self, whitened: Floats, shift: Indices | int = 0) -> Floats:
         """The standard errors of whitened rows, a column for each response."""
         factors, powers = self._factors()
-        top = np.frexp(abs(whitened[..., 0]).max(axis=1, initial=0))[1]
+        top = np.frexp(np.maximum.reduce(abs(whitened[..., 0]), axis=1, initial=0))[1]
         Q = np.ldexp(whitened, -top[:, None, None])
         if self.meats is not None and self.geometry.rank:
             squares = np.column_stack([meat.variances(Q) for meat in self.meats])

@@ -191,7 +191,7 @@ class Statistics(Record):
     @cached_property
     def stderr(self) -> Floats:
         self._require_noise()
-        return self._statistic(lambda p: p.errors(*p.whiten_contrasts(None)))
+        return self._statistic(Part.stderr)
 
     @cached_property
     def cov(self) -> Floats:
@@ -239,11 +239,11 @@ class Statistics(Record):
     @property
     def sigma(self) -> Any:
         self._require_noise(even_if_known=True)
-        return self._statistic(lambda p: pairs.scale(np.sqrt(p.variance), p.shift))
+        return self._statistic(Part.sigma)
 
     @property
     def r2(self) -> Any:
-        return self._statistic(lambda p: p.explained / (p.explained + p.rss))
+        return self._statistic(Part.r2)
 
     @property
     def r2_adj(self) -> Any:
