@@ -50,7 +50,7 @@ class Entries(NamedTuple):
 
     def toarray(self) -> Array:
         m, n = self.shape
-        places = np.arange(0, m * n, n).repeat(self.length) + self.indices
+        places = (np.arange(m) * n).repeat(self.length) + self.indices
         return np.bincount(places, self.data, m * n).reshape(m, n)
 
 

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from statsmodels.tsa.ar_model import AutoReg
 
 import lsqcore as lsq
+from lsqcore._models.series.trend import KEPT_ENTRIES
 
 import oracle
 
@@ -33,6 +34,18 @@ def test_trend(rng, period):
     assert_allclose(fit.forecast(P), fit.predict(np.arange(31 - P, 31)) + P * fit.slope, 1e-15)
     assert fit.predict(3) == pytest.approx(y[2] - exact.residuals[2])
     assert len(fit.plot(y).lines) == 2
+
+
+@pytest.mark.parametrize("period", [None, 1, 7, 130])
+@pytest.mark.parametrize("beyond", [0, 1, 300])
+def test_trend_within_and_beyond_its_kept_rows(rng, period, beyond):
+    P = period or 1
+    t = np.arange(1, max(KEPT_ENTRIES // (P + 1), P + 2) + beyond + 1)
+    y = 1e6 + 3 * t + t % 7 + rng.standard_normal(len(t))
+    seasons = np.eye(P)[(t - 1) % P]
+    plain = lsq.regress(np.column_stack([t, seasons[:, :-1] - seasons[:, -1:]]), y)
+    fit = lsq.trend(y, period)
+    assert_allclose([fit.params[: P + 1], fit.stderr[: P + 1]], [plain.params, plain.stderr], 1e-14)
 
 
 @pytest.mark.parametrize("order", [2, 26, [1, 12], list(range(30, 1, -1))])
