@@ -83,10 +83,25 @@ class Estimates(NamedTuple):
         return np.asarray((self.error > limits.LOCAL_PARAMS_ERROR).any(axis=1))
 
 
+def require_finite(sample: Sample, design: Design) -> None:
+    """Read the rows, and name the first entry that cannot be fitted."""
+    with sample.explaining(design):
+        sample.rows(design).measure()
+
+
 def fit_subsets(
-    sample: Sample, design: Design, settings: Settings, subsets: Subsets, least: int, centred: bool
+    sample: Sample,
+    design: Design,
+    settings: Settings,
+    subsets: Subsets,
+    least: int,
+    centred: bool,
+    are_checked: bool = True,
 ) -> Estimates:
-    """Fit each set that has at least `least` rows. R² is about the mean if it is `centred`."""
+    """Fit each set that has at least `least` rows. R² is about the mean if it is `centred`.
+
+    Unless the rows `are_checked`, the sets must hold them all and be summarized each by itself.
+    """
 
     def read(rows: Any) -> Rows:
         return (sample if rows is None else sample[rows]).rows(design)
@@ -94,6 +109,9 @@ def fit_subsets(
     counts, shape = subsets.counts(sample.present), (design.n, sample.k)
     penalty, needs_rows = _penalty_for_kernel(settings, design.n)
     found = _from_summaries(subsets, read, settings.options, shape, counts, least, penalty)
+    # The kernel solves no set with a bad entry, but it does not judge those that are too small.
+    if not are_checked and np.count_nonzero(found.rank <= 0):
+        require_finite(sample, design)
     suspect = found.is_doubtful().any(axis=1)
     if np.count_nonzero(inexact := found.is_inexact()):
         # A second pass refines only a fit that is unique and has residuals.

@@ -21,7 +21,7 @@ from ..regression.estimation import Settings
 from ..regression.fit import RankWarning
 from ..regression.regress import warn
 from ..regression.sample import Sample
-from .batches import Subsets, fit_subsets, subtract_fitted
+from .batches import Subsets, fit_subsets, require_finite, subtract_fitted
 from .frames import RowLabels, frame_of_fits
 from .keys import Keys, split_keys
 
@@ -156,20 +156,24 @@ def fit_all(
     subsets: Subsets,
     least: int,
     decays: bool = False,
+    are_groups: bool = False,
 ) -> dict[str, Any]:
-    """The fields of `Fits`, for the sets that have at least `least` rows."""
+    """The fields of `Fits`, for the sets that have at least `least` rows.
+
+    If they `are_groups`, their summaries show any bad entry, which spares a pass over the rows.
+    """
     if not design.n:
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
     settings = Settings.of(design, whole.X.precision(), ridge, penalty=penalty)
     if decays:  # Rows that have faded below the rank tolerance are meant to be forgotten.
         settings = settings._replace(options=settings.options._replace(trusts_weights=True))
-    columns, pieces = [], []
+    columns, pieces, checks_first = [], [], not (are_groups and design.intercept)
     for own, sample in whole.complete(None, missing)[1]:
-        with sample.explaining(design):
-            sample.rows(design).measure()
+        if checks_first:
+            require_finite(sample, design)
         centred = bool(design.intercept) or _spans_constant(design, sample, settings)
         columns.append(own)
-        pieces.append(fit_subsets(sample, design, settings, subsets, least, centred))
+        pieces.append(fit_subsets(sample, design, settings, subsets, least, centred, checks_first))
 
     def join(arrays: list[Array]) -> Array:
         if len(arrays) == 1:

@@ -63,7 +63,8 @@ def grouped(
         whole, labelled = whole.without(unlabelled), ~unlabelled
     keys, order, starts = sort_groups(table, labelled)
     design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
-    fields = fit_all(whole, design, ridge, penalty, missing, Groups(order, starts), least)
+    subsets = Groups(order, starts)
+    fields = fit_all(whole, design, ridge, penalty, missing, subsets, least, are_groups=True)
     fits = GroupedFit(**fields, groups=keys.labels, _keys=keys)
     warn_of_rank(fits, "the groups", fits.groups)
     return fits

@@ -156,3 +156,18 @@ def test_large_groups_are_read_in_pieces(monkeypatch, rng):
     x[row := np.flatnonzero(groups == 1)[-1]] = np.nan
     with pytest.raises(ValueError, match=rf"X\[{row}\] is NaN"):
         lsq.grouped(x, y, groups)
+
+
+@pytest.mark.parametrize("options", [{}, {"ridge": 1.0}, {"min_periods": 25}, {"intercept": False}])
+@pytest.mark.parametrize("long", [False, True])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [*((name, v) for name in ("X", "y", "weights") for v in (np.nan, np.inf)), ("weights", -1e-9)],
+)
+def test_groups_name_a_bad_entry(rng, monkeypatch, options, long, name, value):
+    if long:  # Each group is then read in pieces.
+        monkeypatch.setattr(limits, "BUILT_CHUNK_BYTES", 200)
+    data = {"X": rng.standard_normal(50), "y": rng.standard_normal(50), "weights": np.ones(50)}
+    data[name][37] = value
+    with pytest.raises(ValueError, match=rf"{name}\[37\]"):
+        lsq.grouped(**data, groups=np.arange(50) // 30, **options)
