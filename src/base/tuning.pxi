@@ -89,6 +89,9 @@ cdef const double FLOAT_DROPPED_SHARE = 0.1
 # this share, as the factor sees 6 of the 13 digits. In a sample, a greater share says as much.
 cdef const double KEPT_SHARE = 0.4
 cdef const double SAMPLE_KEPT_SHARE = 0.7
+# A square matrix is still given to LU if every third row and column have a κ below this. That of
+# the whole is some 80 times as great for a cubic kernel, and more for a smoother one.
+cdef const double REGULAR_MINOR_COND = 2e10
 # The fixed cost of a sample is small beside a Gram matrix from this mn² on.
 cdef const double SAMPLED_WORK = 2e7
 # A float64 factor is not tried if the forecast of κ is this many times what it can bear.

@@ -66,6 +66,8 @@ cdef int forecast_from_columns(
     if not factor_sample(memory, problem, source, 0, SAMPLE_STEP, count, 2 * count, &sample):
         return DECLINED
     if falls_steadily(&sample.factor, SAMPLE_KEPT_SHARE * sample.nonzero, source.k):
+        if tries_lu(problem, source) and minor_is_regular(memory, problem, source):
+            return DECLINED
         return LOOKS_SINGULAR
     # The columns that were left out are taken to go on as the sample's last half does.
     cond = max(cond, sample.cond * fall_of_pivots(&sample) ** (2 * (SAMPLE_STEP - 1)))
@@ -74,6 +76,28 @@ cdef int forecast_from_columns(
     cond *= sqrt(SAMPLE_STEP) * random_condition(source.m, n)
     count = SAMPLE_STEP * (sample.nonzero - sample.factor.n)
     return LOOKS_EASY if singles_pay(problem, source, cond, count) else DECLINED
+
+
+cdef int minor_is_regular(
+    Workspace* memory, const Problem* problem, const Source* source,
+) except -1 nogil:
+    """Whether LU serves for every third row and column of a square matrix, at 1/27 of the cost.
+
+    The singular values of a cubic or Matérn kernel fall at first as those of a Gaussian do, and
+    level off only below what the normal equations can see.
+    """
+    cdef Py_ssize_t j
+    cdef Source thinned, minor
+    cdef Solved solved
+    if source.passes.thin(memory, source, SAMPLE_STEP, &thinned) != SOLVED:
+        return False
+    cdef Py_ssize_t* columns = take_indices(memory, thinned.m)
+    for j in range(thinned.m):
+        columns[j] = j * SAMPLE_STEP
+    select_columns(memory, &thinned, columns, thinned.m, NULL, 0, &minor)
+    if by_lu(memory, problem, &minor, &solved) != SOLVED:
+        return False
+    return condition_of(&solved.factor) < REGULAR_MINOR_COND
 
 
 cdef inline bint is_too_ill(

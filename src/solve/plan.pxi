@@ -96,8 +96,7 @@ cdef void plan_float_factors(
     # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
     cdef bint qr_pays = in_floats and not (is_narrow(source) or source.noise)
     qr_pays &= not needs_precise_factor(problem)
-    cdef bint by_lu = wants_solutions_alone(problem, source) and m == n
-    by_lu = by_lu and takes(SQUARE_LU, n >= LEAST_LU_ORDER + LU_ORDER_PER_RESPONSE * source.k)
+    cdef bint by_lu = tries_lu(problem, source)
     cdef bint is_sampled = in_floats and forced_route == NO_ROUTE and m * n * n >= SAMPLED_WORK
     is_sampled &= not (source.has_summary or source.is_sparse)
 
@@ -236,6 +235,13 @@ cdef inline bint wants_solutions_alone(const Problem* problem, const Source* sou
         is_stored(source) and problem.slowest >= SLOWEST_CONTRACTION
         and not (problem.needs_factor or problem.exports_factor or problem.later_responses)
         and not problem.ridge and problem.method == AUTOMATIC
+    )
+
+
+cdef inline bint tries_lu(const Problem* problem, const Source* source) noexcept nogil:
+    return (
+        wants_solutions_alone(problem, source) and source.m == source.n
+        and takes(SQUARE_LU, source.n >= LEAST_LU_ORDER + LU_ORDER_PER_RESPONSE * source.k)
     )
 
 

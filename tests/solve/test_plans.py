@@ -209,6 +209,15 @@ def test_the_route_of_a_typical_problem(rng, build, shape, options, route):
     assert lsq.lstsq(A, rng.standard_normal(len(A)), **options)._route == route
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_kernel_that_only_looks_singular_is_given_to_lu(rng, order):
+    A = abs(np.subtract.outer(np.arange(520.0), np.arange(520.0))) ** 3
+    x = rng.integers(1, 99, 520)
+    sol = lsq.lstsq(np.asarray(A, order=order), A @ x)
+    assert sol._route == "lu"
+    assert (sol.x == x).all()
+
+
 def test_other_spellings_keep_the_route(rng):
     A, b = rng.standard_normal((2000, 300)), rng.standard_normal(2000)
     for same in A.astype(np.float32), np.asfortranarray(A), A * 2.0 ** rng.integers(-200, 200, 300):
