@@ -131,6 +131,58 @@ def test_a_penalty_for_each_target_is_exact(rng, shape):
         assert_allclose(np.c_[model.intercept_, model.coef_], np.array(exact, float), 1e-14)
 
 
+SPELLINGS = {
+    "plain": lambda X: X,
+    "offset": lambda X: X + 1e7,
+    "units": lambda X: X * np.logspace(-6, 6, X.shape[1]),
+    "huge": lambda X: X * 1e200,
+    "repeats": lambda X: np.c_[X, X[:, :2]],
+    "zeros": lambda X: np.c_[X, 0 * X[:, 0]],
+    "constant": lambda X: np.c_[X, np.full(len(X), 0.1)],
+    "empty": np.zeros_like,
+    "float32": lambda X: np.c_[X, X[:, 0] + X[:, 1]].astype(np.float32),
+    "long integers": lambda X: (X * 2**55).astype(np.int64) + 1,
+    "sparse": scipy.sparse.csr_array,
+}
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("shape", [(40, 5), (100, 70), (12, 30), (12, 70)])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_many_penalties_are_a_fit_for_each(rng, intercept, shape, spelling):
+    X, Y = SPELLINGS[spelling](rng.standard_normal(shape)), rng.standard_normal((shape[0], 10))
+    alphas, Y[:, 3] = np.r_[0, np.logspace(-12, 12, 9)], 0
+    weights = rng.integers(0, 4, shape[0]) if rng.random() < 0.3 else None
+    together = ours.Ridge(alphas, fit_intercept=intercept).fit(X, Y, weights)
+    for c, alpha in enumerate(alphas):
+        alone = ours.Ridge(alpha, fit_intercept=intercept).fit(X, Y[:, c], weights)
+        assert_allclose(together.coef_[c], alone.coef_, 0, 1e-15 * abs(alone.coef_).max())
+        if intercept:
+            assert_allclose(together.intercept_[c], alone.intercept_, 1e-14)
+
+
+@pytest.mark.parametrize("shape", [(30, 4), (5, 66)])
+def test_many_penalties_are_exact_without_a_fit_for_each(rng, monkeypatch, shape):
+    monkeypatch.delattr("lsqcore.sklearn._fitting._by_penalty")
+    X, Y = rng.integers(0, 99, shape), rng.integers(-99, 99, (shape[0], 8))
+    alphas = 8.0 ** np.arange(8)
+    model = ours.Ridge(alphas).fit(X, Y)
+    for c in 0, 7:
+        exact = oracle.lstsq(
+            np.c_[np.ones(len(X)), X], Y[:, c], ridge=np.r_[0, np.full(shape[1], alphas[c])]
+        )
+        assert_allclose(np.r_[model.intercept_[c], model.coef_[c]], exact.x.astype(float), 3e-16)
+
+
+@pytest.mark.parametrize("shape", [(30, 4), (5, 70)])
+@pytest.mark.parametrize("name", ["X", "y"])
+def test_many_penalties_refuse_a_missing_value(rng, shape, name):
+    data = {"X": rng.random(shape), "y": rng.random((shape[0], 8))}
+    data[name][2, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        ours.Ridge(np.arange(1, 9)).fit(**data)
+
+
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("positive", [False, True])

@@ -199,6 +199,10 @@ MOST_RIDGE_BITS = 850
 REFINED_SQUARES = 1e-56
 # Up to this many features, an estimator's `fit` is no slower for keeping a precise summary.
 INCREMENTAL_COLUMNS = 64
+# From so many distinct penalties on, one eigendecomposition is quicker than a factor for each.
+MANY_PENALTIES = 8
+# Its backward error, with a margin, before that is multiplied by √n.
+EIGENVALUE_ERROR = 32 * U
 # Leverages lose κu in float64, so up to this κ they keep 13 digits.
 FLOAT_WHITENING_COND = 100
 # A row leaves the row space if its product with a unit null vector exceeds this share of its

@@ -26,6 +26,7 @@ from .._models.regression.totals import Totals
 from .._rows.panels import ones
 from .._rows.rows import Rows
 from .._rows.summary import Summary
+from ._shrinkage import shrink
 
 
 def as_alphas(name: str, value: Data) -> Floats:
@@ -50,7 +51,15 @@ def fit_rows(
         some = Sample(sample.X, sample.y.matrix[:, own], sample.weights)
         return _fit_alike(some, intercept, alpha, positive, totals and totals.select(own))
 
-    return _by_penalty(fit, alphas)
+    if positive or len(set(alphas.tolist())) < limits.MANY_PENALTIES:
+        return _by_penalty(fit, alphas)
+    params, rank = shrink(sample, intercept, alphas, totals), sample.X.matrix.shape[1] + intercept
+    left = np.flatnonzero(np.isnan(params[0]) | (alphas == 0))
+    if len(left):
+        found = _by_penalty(lambda own, alpha: fit(left[own], alpha), alphas[left])
+        params[0, left], params[1:, left] = found.intercepts, found.slopes
+        rank = rank if len(left) < sample.k else found.rank
+    return Coefficients(params[0], params[1:], rank)
 
 
 def fit_totals(totals: Totals, intercept: bool, alpha: Data, positive: bool) -> Coefficients:
