@@ -16,6 +16,11 @@ def lanczos(x, b):
     return b[0] * exp(-b[1] * x) + b[2] * exp(-b[3] * x) + b[4] * exp(-b[5] * x)
 
 
+def lanczos_rounded_once(x, b):
+    """Lanczos1's residuals are 1e-13, so the last bit of `exp` would decide σ's third digit."""
+    return lanczos(np.longdouble(x), np.asarray(b, np.longdouble)).astype(float)
+
+
 def gauss(x, b):
     peaks = b[2] * exp(-(((x - b[3]) / b[4]) ** 2)) + b[5] * exp(-(((x - b[6]) / b[7]) ** 2))
     return b[0] * exp(-b[1] * x) + peaks
@@ -43,7 +48,7 @@ MODELS = {
     "Gauss3": gauss,
     "Hahn1": cubics,
     "Kirby2": lambda x, b: (b[0] + x * (b[1] + x * b[2])) / (1 + x * (b[3] + x * b[4])),
-    "Lanczos1": lanczos,
+    "Lanczos1": lanczos_rounded_once,
     "Lanczos2": lanczos,
     "Lanczos3": lanczos,
     "MGH09": lambda x, b: b[0] * x * (x + b[1]) / (x * x + x * b[2] + b[3]),

@@ -90,20 +90,21 @@ def with_last_column(rng, m, n, noise):
 
 
 @pytest.mark.parametrize(
-    ("build", "attempts"),
+    ("build", "suitable"),
     [
         (lambda rng: spectrum(rng, 1500, 300, 3), [0]),
         (lambda rng: spectrum(rng, 1500, 300, 1e4), [1]),
         (lambda rng: spectrum(rng, 1500, 300, 1e9), [2]),
         (lambda rng: spectrum(rng, 8000, 60, 1e4), [1]),
         (lambda rng: spectrum(rng, 8000, 60, 1e8), [2]),
-        (lambda rng: with_last_column(rng, 8000, 60, 0), [1]),
+        (lambda rng: with_last_column(rng, 8000, 60, 0), [0, 1]),
         (lambda rng: with_last_column(rng, 8000, 60, 1e-6), [2]),
         (lambda rng: with_last_column(rng, 1500, 300, 1e-6), [0]),
-        (lambda rng: rare(rng, 8000, 60), [1]),
+        (lambda rng: rare(rng, 8000, 60), [0, 1]),
     ],
 )
-def test_no_gram_matrix_is_summed_in_vain(monkeypatch, force, rng, build, attempts):
+def test_no_gram_matrix_is_summed_in_vain(kernels, monkeypatch, force, rng, build, suitable):
+    """Where two precisions are suitable, the choice depends on the width of the vectors."""
     A, made, summarize = build(rng), [], Rows._summarize
 
     def spy(rows, words):
@@ -114,4 +115,5 @@ def test_no_gram_matrix_is_summed_in_vain(monkeypatch, force, rng, build, attemp
     force(chunks=True)
     monkeypatch.setattr(Rows, "_summarize", spy)
     lsq.lstsq(A, rng.standard_normal(len(A)))
-    assert made == attempts
+    assert len(made) == 1
+    assert made[0] in suitable

@@ -204,7 +204,7 @@ NONNEGATIVE = {"bounds": (0, None)}
         (gaussian, (100, 10), {"eq": (np.ones(10), 1)}, "active set"),
     ],
 )
-def test_the_route_of_a_typical_problem(rng, build, shape, options, route):
+def test_the_route_of_a_typical_problem(kernels, rng, build, shape, options, route):
     A = build(rng, *shape)
     assert lsq.lstsq(A, rng.standard_normal(len(A)), **options)._route == route
 
@@ -218,7 +218,7 @@ def test_a_kernel_that_only_looks_singular_is_given_to_lu(rng, order):
     assert (sol.x == x).all()
 
 
-def test_other_spellings_keep_the_route(rng):
+def test_other_spellings_keep_the_route(kernels, rng):
     A, b = rng.standard_normal((2000, 300)), rng.standard_normal(2000)
     for same in A.astype(np.float32), np.asfortranarray(A), A * 2.0 ** rng.integers(-200, 200, 300):
         assert lsq.lstsq(same, b)._route == "single cholesky"
