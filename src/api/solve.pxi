@@ -137,12 +137,14 @@ cdef inline Py_ssize_t thread_worth(
 ) noexcept:
     """The entries that a problem works on. Under constraints each response has a tableau.
 
-    It is zero if no pass is long enough to be cut in two, as counting the threads takes 2 µs.
+    It is zero for a lone problem whose passes are too short to be cut in two, as counting the
+    threads takes 2 µs.
     """
     if problem.constraints and k > 1:
         return m * max(n, k) + k * n * (n + problem.constraints.count)
-    if cholesky_work(max(m, n), min(m, n), GRADIENT_COST * k) < 2 * PIECE_WORK:
-        return 0
+    if not (problem.members or problem.constraints):
+        if cholesky_work(max(m, n), min(m, n), GRADIENT_COST * k) < 2 * PIECE_WORK:
+            return 0
     return m * max(n, k)
 
 

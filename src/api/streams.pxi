@@ -1,9 +1,9 @@
 # The steps of a stream, which may come once for every row: adding rows, and forgetting.
 
-cdef cnp.ndarray ENDLESS_ONES = np.broadcast_to(1.0, LONE_ENTRIES)
+cdef cnp.ndarray ENDLESS_ONES = np.broadcast_to(1.0, TWO_WORD_ROWS)
 
 
-def extend_summary(summary, A, b):
+def extend_summary(summary, A, b, tuple threading):
     """Return the fields of a `Summary` object of [1 A b] after a few more rows, in three words.
 
     The result is None unless A and b are short arrays of its shape, finite and in no need of
@@ -19,8 +19,12 @@ def extend_summary(summary, A, b):
     view_python_summary(memory, summary, &old)
     cdef Py_ssize_t m = len(A), n = old.G.n, columns = old.G.columns, words = old.G.words
     panels[0], panels[1], panels[2] = describe(ENDLESS_ONES), describe(A), describe(b)
-    if panels[1].columns != n - 1 or panels[2].columns != columns - n or m * columns > LONE_ENTRIES:
+    if panels[1].columns != n - 1 or panels[2].columns != columns - n:
         return None
+    cdef double work = cholesky_work(m, n, columns - n)
+    if work > SMALL_WORK and m * columns > LONE_ENTRIES:
+        return None
+    cdef Threads threads = find_threads(threading, m * columns if work > 2 * PIECE_WORK else 0)
     for j in range(columns):
         if old.exponents[j]:
             return None
@@ -30,7 +34,7 @@ def extend_summary(summary, A, b):
     )
     cdef bint good
     with nogil:
-        good = sum_unscaled(reader, 0, new.G, new.squares)
+        good = sum_gram(memory, reader, threads.count, new.G, new.squares)
     if not good:
         return None
 

@@ -109,7 +109,7 @@ cdef inline bint copy_column(
 cdef bint copy_columns(
     element* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, at, lead, first = 0
+    cdef Py_ssize_t i, j, at, first = 0
     cdef bint low = False
     cdef element* p
     if (
@@ -125,9 +125,8 @@ cdef bint copy_columns(
             memset(to.lo + at, 0, first * sizeof(double))
         p = <element*>(<char*>data + j * panel.column_step)
         if panel.row_step == sizeof(element):  # A constant step lets the compiler use vectors.
-            lead = 2 * panel.column_step if j + 2 < panel.columns else rows * sizeof(element)
-            for i from 0 <= i < rows * sizeof(element) by 64:
-                prefetch(<char*>p + lead + i)
+            for i from 0 <= i < (rows * sizeof(element) if j + 2 < panel.columns else 0) by 64:
+                prefetch(<char*>p + 2 * panel.column_step + i)
             low |= copy_column(
                 p, sizeof(element), first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
             )

@@ -205,7 +205,10 @@ cdef Py_ssize_t load_weighted(Reader* reader, Py_ssize_t start) noexcept nogil:
 
 cdef Py_ssize_t load_responses(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     """The same without weights, for all but the n columns of the first panel."""
-    cdef Py_ssize_t j, rows = pack_block(reader, start, n)
+    cdef Py_ssize_t i, j, rows = pack_block(reader, start, n)
+    cdef const Panel* b = &reader.panels[reader.panel_count - 1]
+    for i from 0 <= i < (rows if reader.columns > n else 0) by MOST_LANES:
+        prefetch(b.data + (start + rows + i) * b.row_step)
     for j in range(n, reader.columns):
         scale(from_column(reader.block, j), reader.exponents[j])
     return rows

@@ -286,7 +286,8 @@ def test_import_is_light():
     script = "import sys, scipy.linalg; old = {*sys.modules}; import lsqcore\n"
     script += "print(*{name.split('.')[0] for name in {*sys.modules} - old})"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {name for name in loaded if name[0] != "_"} - sys.stdlib_module_names == {"lsqcore"}
+    packages = {name for name in loaded if name[0] != "_"} - sys.stdlib_module_names
+    assert packages <= {"lsqcore", "threadpoolctl"}  # It has to be told of our threads.
 
 
 @pytest.mark.parametrize("name", native.AVAILABLE)

@@ -11,6 +11,7 @@ import numpy as np
 from ..._basis.basis import Basis, Context
 from ..._basis.design import Design
 from ..._core import native
+from ..._core.cancellation import THREADING
 from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices
 from ..._data.table import Table
@@ -67,7 +68,7 @@ class Totals:
             return None
         if A.dtype.char in "ef":  # Short floats may raise the rank tolerance.
             return None
-        if (fields := native.kernels.extend_summary(self.summary, A, b)) is None:
+        if (fields := native.kernels.extend_summary(self.summary, A, b, THREADING)) is None:
             return None
         return self._with(Summary(*fields), self.size + Size(len(A), len(A)))
 
