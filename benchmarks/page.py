@@ -37,10 +37,10 @@ def job_of(field):
     return "avx2" if kind == "avx2" else "best", f"test_{file}.py::test_{test}"
 
 
-def run(setting, *arguments):
+def run(setting, *arguments, check):
     environment = {name: value for name, value in os.environ.items() if name not in UNSET}
     command = [sys.executable, "-m", *map(str, arguments)]
-    subprocess.run(command, cwd=ROOT, env=environment | SETTINGS[setting], check=False)
+    subprocess.run(command, cwd=ROOT, env=environment | SETTINGS[setting], check=check)
 
 
 def read_log(name):
@@ -64,8 +64,10 @@ def measure(jobs, runs):
             due = [job[1] for job in jobs if job[0] == setting and len(times[job]) <= done]
             if due:
                 tests = [f"benchmarks/{test}" for test in due]
-                run(setting, "pytest", "-q", "--tb=line", f"--times={LOGS / setting}", *tests)
-    run("best", "benchmarks.sweep", "--seed", SWEEP_SEED, "--log", LOGS / "sweep")
+                log = f"--times={LOGS / setting}"
+                # A job that misses its floor fails its test, but its times are still wanted.
+                run(setting, "pytest", "-q", "--tb=line", log, *tests, check=False)
+    run("best", "benchmarks.sweep", "--seed", SWEEP_SEED, "--log", LOGS / "sweep", check=True)
 
 
 def middle(runs):

@@ -42,7 +42,7 @@ def grid(case):
     n = L.shape[1]
     A = sp.eye_array(n, format="csr")[case.rng.random(n) < share]
     b = case.rng.standard_normal(A.shape[0])
-    if not case.flag("block sums"):
+    if n > 20_000 or not case.flag("block sums"):  # Beyond that the peer can run out of memory.
         return (
             lambda: lsq.lstsq(A, b, ridge=ridge, penalty=L),
             lambda: spsolve(A.T @ A + ridge * (L.T @ L), A.T @ b),
