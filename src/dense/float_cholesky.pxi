@@ -77,8 +77,7 @@ cdef void factor_panel(
                 for j in range(i, n):
                     row[j] = row[j] - factor * above[j]
             factor = 1 / sqrt(row[i]) if row[i] > least_pivot else 0
-            for j in range(i, n):
-                row[j] *= factor
+            scale_doubles(row + i, factor, n - i)
             for j from top - top % STRIP <= j < n by STRIP:
                 memcpy(packed + j * height + (i - first) * STRIP, row + j, STRIP * sizeof(double))
 

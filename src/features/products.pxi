@@ -62,11 +62,6 @@ def project(const double[::1, :] X, const double[:, ::1] W, double[::1, :] out, 
             )
 
 
-cdef inline Block from_vector(Block A, Py_ssize_t v) noexcept nogil:
-    A.hi, A.lo = A.hi + v, A.lo + v
-    return A
-
-
 cdef inline void bound_products(
     Block A, Py_ssize_t n, const double* shares, vec* out,
 ) noexcept nogil:
@@ -139,15 +134,15 @@ def multiply_chunk(
         while start < reader.rows:
             rows = load_weighted(reader, start)
             for v from 0 <= v < reader.block.count by UNROLL:
-                bound_products(from_vector(reader.block, v), n, shares, sizes + v)
+                bound_products(from_column(reader.block, 0, v), n, shares, sizes + v)
             for c from 0 <= c < k by HALF:
                 for v from 0 <= v < reader.block.count by UNROLL:
-                    A, first = from_vector(reader.block, v), v * LANES
+                    A, first = from_column(reader.block, 0, v), v * LANES
                     for i in range(HALF):
                         for u in range(UNROLL):
                             results[i * UNROLL + u] = sizes[v + u] * splat(4 * scales[c + i])
                     for u from 0 <= u < UNROLL by 2:
-                        multiply_tile(from_vector(A, u), n, columns + c, results + u, lows + u)
+                        multiply_tile(from_column(A, 0, u), n, columns + c, results + u, lows + u)
                     for j in range(n if A.low else 0):
                         for i in range(HALF * UNROLL):
                             low = A.lo[j * A.stride + i % UNROLL]

@@ -96,13 +96,13 @@ cdef void plan_float_factors(
     # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
     cdef bint qr_pays = in_floats and not (is_narrow(source) or source.noise)
     qr_pays &= not needs_precise_factor(problem)
-    cdef bint by_lu = tries_lu(problem, source)
+    cdef bint with_lu = tries_lu(problem, source)
     cdef bint is_sampled = in_floats and forced_route == NO_ROUTE and m * n * n >= SAMPLED_WORK
     is_sampled &= not (source.has_summary or source.is_sparse)
 
-    if is_sampled and (qr_pays or not by_lu):
+    if is_sampled and (qr_pays or not with_lu):
         add_step(plan, SAMPLE)
-    if by_lu:
+    if with_lu:
         add_step(plan, SQUARE_LU, UNLESS_SINGULAR)
     elif forced_route == SINGLE_CHOLESKY and wants_solutions_alone(problem, source):
         add_step(plan, SINGLE_CHOLESKY)
