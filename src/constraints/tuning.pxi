@@ -13,8 +13,6 @@ cdef enum:
     LANE_SWEEPS = 6
     LANE_ROUNDS = 10
     EAGER_ROUNDS = 3
-    # Solvers for the free columns of a bounded problem that are kept, by their number of columns.
-    KEPT_SOLVERS = 16
     # The cost of an active-set solve for each entry of its tableau, in terms of the summary kernel.
     ACTIVE_SET_COST = 120
     # The multiply-adds of one step of an active-set method, for each entry of its matrices.
