@@ -17,6 +17,7 @@ SETTLED_ERROR: float = kernels.LIMITS["SETTLED_ERROR"]
 RESCALE_BITS: int = kernels.LIMITS["RESCALE_BITS"]
 SLOWEST_CONTRACTION: float = kernels.LIMITS["SLOWEST_CONTRACTION"]
 INFERENCE_CONTRACTION: float = kernels.LIMITS["INFERENCE_CONTRACTION"]
+SINGULAR_VALUE_CONTRACTION: float = kernels.LIMITS["SINGULAR_VALUE_CONTRACTION"]
 PACK_COST: float = kernels.LIMITS["PACK_COST"]
 GRADIENT_COST: float = kernels.LIMITS["GRADIENT_COST"]
 SPARSE_COST: float = kernels.LIMITS["SPARSE_COST"]
@@ -29,8 +30,6 @@ LEAST_CHUNK_WORK: float = kernels.LIMITS["LEAST_TASK_WORK"]
 CHUNKS: int = kernels.LIMITS["TASKS"]
 MOST_COLUMNS: int = kernels.LIMITS["MOST_COLUMNS"]
 
-# Up to this contraction, the least singular value of a float64 factor has about ten digits.
-SINGULAR_VALUE_CONTRACTION = 1e-7
 # Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
 # The factor of a complex matrix has a higher fixed cost.
 DIRECT_SVD_ENTRIES, DIRECT_COMPLEX_SVD_ENTRIES, DIRECT_SVD_RATIO = 400, 3000, 1.5

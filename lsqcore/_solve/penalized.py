@@ -65,7 +65,8 @@ def solve_with_penalty(
     """`solve` for the penalty options.ridge·‖Lx‖², where None stands for the identity."""
     if L is None:
         return solve(data, options, constraints, start, known, extra)
-    penalty, options = Penalty(L, options.ridge), options._replace(ridge=None)
+    slowest = min(options.slowest, limits.SINGULAR_VALUE_CONTRACTION)  # edf comes from the factor.
+    penalty, options = Penalty(L, options.ridge), options._replace(ridge=None, slowest=slowest)
     whole = penalty.below(data)
     solution = solve(
         whole, options, constraints, start, known, "pairs" if constraints else "factor"

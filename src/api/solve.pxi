@@ -34,6 +34,8 @@ def solve(data, options, constraints, start, known, str wanted, tuple threading)
         fields = new_solution(&problem, &source, is_vector, &result)
         if wanted is not None:
             prepare_extra(wanted, &source, &problem, &result, fields)
+        if problem.ridge and not problem.fits_constant:  # The solution's edf comes from the factor.
+            problem.slowest = min(problem.slowest, SINGULAR_VALUE_CONTRACTION)
         with nogil:
             status = solve_problem(&memory, &problem, &source, &result)
         if status != SOLVED:

@@ -23,6 +23,10 @@ cdef const double FLOAT_MARGIN = 100
 # The relative error bound at which a residual sum of squares is accepted.
 cdef const double RSS_ERROR = 1e-13
 
+# Up to this contraction, which is κ = 3000, the least singular value of a float64 factor has about
+# ten digits. So has the trace of the hat matrix, which is not refined either.
+cdef const double SINGULAR_VALUE_CONTRACTION = 1e-7
+
 # The rank rule. The default leaves three digits above the rounding of float64 data. A double-double
 # Gram matrix cannot tell singular values below the least tolerance from zero.
 cdef const double RANK_TOL = 1e-13

@@ -117,3 +117,17 @@ def test_no_gram_matrix_is_summed_in_vain(kernels, monkeypatch, force, rng, buil
     lsq.lstsq(A, rng.standard_normal(len(A)))
     assert len(made) == 1
     assert made[0] in suitable
+
+
+@pytest.mark.parametrize(
+    ("shape", "penalty"), [((1500, 120), None), ((120, 1500), None), ((1500, 120), np.eye(120))]
+)
+@pytest.mark.parametrize("cond", [1e3, 3e4, 8e5])
+def test_edf_keeps_its_digits_under_a_small_ridge(kernels, rng, shape, penalty, cond):
+    """Singular values in float64 give each term of the trace to about κu."""
+    A = spectrum(rng, max(shape), min(shape), 1e9)
+    A = A if shape[0] > shape[1] else A.T
+    squares = np.linalg.svd(A, compute_uv=False) ** 2
+    ridge = squares[0] / cond**2
+    sol = lsq.lstsq(A, rng.standard_normal(len(A)), ridge=ridge, penalty=penalty)
+    assert sol.edf == pytest.approx(np.sum(squares / (squares + ridge)), rel=1e-10)
