@@ -42,17 +42,18 @@ def _solve(A: Array, b: Array, nonnegative: bool) -> tuple[Floats, int]:
     raise NotImplementedError("This is only compiled by numba.")
 
 
-@overload(_solve, jit_options={"nogil": True})
+@overload(_solve, inline="always")
 def _compile_solve(A: Any, b: Any, nonnegative: Any) -> Any:
     A_type, b_type = _type_number("A", A, (2,)), _type_number("b", b, (1, 2))
     is_matrix = b.ndim == 2
 
     def solve(A: Any, b: Any, nonnegative: Any) -> Any:
         m, n = A.shape
-        x, k = np.empty((n, *b.shape[1:])), b.shape[-1] if is_matrix else 1
+        shape, k = (n, *b.shape[1:]), b.shape[-1] if is_matrix else 1
         sizes = m if len(b) == m else -1, n, k  # A negative count is refused.
         matrix = A.ctypes.data, A_type, A.strides[0], A.strides[1]
         responses = b.ctypes.data, b_type, b.strides[0], b.strides[-1]
+        x = np.empty(shape)
         options, results = (0, 0.0, 0, 0, nonnegative), (x.ctypes.data, 0, 0, 0, 0)
         return x, _solve_strided(*(sizes + matrix + responses + options + results))
 
@@ -68,13 +69,13 @@ def _type_number(name: str, array: Any, axes: tuple[int, ...]) -> int:
 
 
 @numba.njit(nogil=True)
-def _checked(x: Floats, status: int) -> Floats:
+def _require_solved(status: int) -> None:
+    """This takes no array, as numba would count references to it with slow atomic operations."""
     if status and not _warn_if_unattended(status):
         for known, message in _MESSAGES:
             if status == known:
                 raise ValueError(message)
         raise ValueError("A and b must have the same number of rows")
-    return x
 
 
 @numba.njit(nogil=True)
@@ -89,13 +90,17 @@ def lstsq(A: Array, b: Array) -> Floats:
         If the shapes disagree, an entry is NaN or infinite, or x overflows. numba would lose
         that on the worker threads of a `prange` loop, so there x is NaN, with a RuntimeWarning.
     """
-    return _checked(*_solve(A, b, False))
+    x, status = _solve(A, b, False)
+    _require_solved(status)
+    return x
 
 
 @numba.njit(nogil=True)
 def nnls(A: Array, b: Array) -> Floats:
     """`lstsq` with x ≥ 0."""
-    return _checked(*_solve(A, b, True))
+    x, status = _solve(A, b, True)
+    _require_solved(status)
+    return x
 
 
 @numba.njit(nogil=True)

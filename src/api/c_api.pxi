@@ -101,6 +101,7 @@ cdef int make_call(Workspace* memory, const Call* call) except -1 nogil:
         if call.rank:
             call.rank[0] = 0
         return SOLVED
+    problem.ignores_cond = True
     clear_result(&result)
     result.x = call.x if n * k else take_doubles(memory, 1)
     result.rel_error = take_doubles(memory, k)

@@ -85,6 +85,9 @@ cdef const double ACTIVE_SET_CONTRACTION = 1e-8
 # A float64 factor is kept if it has dropped no more than this share of the columns.
 cdef const double FLOAT_DROPPED_SHARE = 0.1
 
+# Down to this bound on σ_min, a precise factor needs no more passes than with σ_min itself.
+cdef const double LEAST_DETERMINANT_BOUND = 1e-3
+
 # A matrix is likely to be singular with no gap if an ill-conditioned float64 factor kept less than
 # this share, as the factor sees 6 of the 13 digits. In a sample, a greater share says as much.
 cdef const double KEPT_SHARE = 0.4

@@ -17,6 +17,7 @@ ctypedef struct ConstraintRows:
     double* inverse_norms
     double* ceilings  # the upper bounds, or ∞ for rows that a search is to pass over
     double* excess
+    double* farthest  # for each run of RUN_GROUPS groups, its greatest excess
 
 
 cdef ConstraintRows* open_constraint_rows(
@@ -31,13 +32,17 @@ cdef ConstraintRows* open_constraint_rows(
     rows.inverse_norms = take_doubles(memory, padded)
     rows.ceilings = take_doubles(memory, padded)
     rows.excess = take_doubles(memory, padded)
+    rows.farthest = take_doubles(memory, count_tasks(rows.group_count, RUN_GROUPS))
+    cdef double* sizes = take_doubles(memory, n)
     cdef Py_ssize_t g, i
     cdef RowGroup group = RowGroup(rows.entries, 0, 0)
     for g in range(rows.group_count):
-        group = RowGroup(group.columns + group.last - group.first, n, 0)
-        for i in range(g * LANES, min(count, (g + 1) * LANES)):
-            widen_group(&group, N + i * n, n)
-        group.first = min(group.first, group.last)
+        group = RowGroup(group.columns + group.last - group.first, 0, n)
+        find_column_maxima(N + g * LANES * n, min(<Py_ssize_t>LANES, count - g * LANES), n, sizes)
+        while group.first < n and not sizes[group.first]:
+            group.first += 1
+        while group.last > group.first and not sizes[group.last - 1]:
+            group.last -= 1
         rows.groups[g] = group
     for i in range(count, padded):
         rows.ceilings[i] = INFINITY
@@ -108,31 +113,49 @@ cdef Py_ssize_t most_violated_row(
     Returns −1 if there is none. Float64 gives each distance to (n + 2)·u·‖x‖ where it matters,
     so double-double is needed only when no row is violated by more, and only for those as near.
     """
-    cdef Py_ssize_t g, i, j
+    cdef Py_ssize_t run, i, j, runs = count_tasks(rows.group_count, RUN_GROUPS)
     cdef double margin = 0, farthest = -INFINITY
-    cdef vec excess, most = splat(-INFINITY)
     for j in range(rows.n):
         margin += x[j].hi * x[j].hi
     margin = (rows.n + 2) * U * sqrt(margin)
-    for g in range(rows.group_count):
-        excess = rough_excess(rows, g, x) * vload(rows.inverse_norms + g * LANES)
-        vstore(rows.excess + g * LANES, excess)
-        most = greater(most, excess)
-    if -margin <= largest_lane(most) <= 2 * margin:
-        most = splat(-INFINITY)
-        for g in range(rows.group_count):
-            excess = vload(rows.excess + g * LANES)
-            if largest_lane(excess) >= -margin:
-                excess = precise_excess(rows, g, x) * vload(rows.inverse_norms + g * LANES)
-                vstore(rows.excess + g * LANES, excess)
-            most = greater(most, excess)
-    farthest = largest_lane(most)
-    if farthest > distance[0]:
-        for i in range(rows.count):
-            if rows.excess[i] == farthest:
-                distance[0] = farthest
-                return i
+    for run in range(runs):
+        farthest = greater(farthest, measure_run(rows, run, x, INFINITY))
+    if -margin <= farthest <= 2 * margin:
+        farthest = -INFINITY
+        for run in range(runs):
+            if rows.farthest[run] >= -margin:
+                measure_run(rows, run, x, margin)
+            farthest = greater(farthest, rows.farthest[run])
+    for run in range(runs if farthest > distance[0] else 0):
+        if rows.farthest[run] == farthest:
+            for i in range(run * RUN_GROUPS * LANES, rows.count):
+                if rows.excess[i] == farthest:
+                    distance[0] = farthest
+                    return i
     return -1
+
+
+cdef inline double measure_run(
+    ConstraintRows* rows, Py_ssize_t run, const dd* x, double margin,
+) noexcept nogil:
+    """Set the distances of a run of rows, and return the greatest.
+
+    With an infinite `margin` they are rough. Otherwise those within it of zero are made precise.
+    """
+    cdef ConstraintRows own = rows[0]  # Its fields can then stay in registers.
+    cdef Py_ssize_t g
+    cdef vec excess, least = splat(INFINITY)
+    for g in range(run * RUN_GROUPS, min(own.group_count, (run + 1) * RUN_GROUPS)):
+        if margin == INFINITY:
+            excess = rough_excess(&own, g, x) * vload(own.inverse_norms + g * LANES)
+        else:
+            excess = vload(own.excess + g * LANES)
+            if largest_lane(excess) >= -margin:
+                excess = precise_excess(&own, g, x) * vload(own.inverse_norms + g * LANES)
+        vstore(own.excess + g * LANES, excess)
+        least = vmin(least, -excess)
+    rows.farthest[run] = largest_lane(-least)
+    return rows.farthest[run]
 
 
 cdef Py_ssize_t most_violated_for_its_terms(
@@ -225,19 +248,26 @@ cdef inline int row_power(
     return -top if top > binade(0) // 2 else 0
 
 
-cdef inline void widen_group(RowGroup* group, const double* row, Py_ssize_t n) noexcept nogil:
-    """Extend the columns of a group to the nonzero entries of a row."""
-    cdef Py_ssize_t first = 0, last = n
-    while first < group.first and row[first] == 0:
-        first += 1
-    while last > group.last and row[last - 1] == 0:
-        last -= 1
-    group.first, group.last = first, last
+cdef void find_column_maxima(
+    const double* N, Py_ssize_t count, Py_ssize_t n, double* out,
+) noexcept nogil:
+    """The greatest magnitude in each column of some rows."""
+    cdef Py_ssize_t first, i, j
+    cdef vec least
+    memset(out, 0, n * sizeof(double))
+    for first from 0 <= first < count by LANES:
+        for j from 0 <= j < n by LANES:
+            least = -vload_first(out + j, n - j)
+            for i in range(first, min(count, first + LANES)):
+                least = vmin(least, -vabs(vload_first(N + i * n + j, n - j)))
+            vstore_first(out + j, vabs(least), n - j)
 
 
 cdef inline double largest_lane(vec a) noexcept nogil:
-    cdef double most = lane(a, 0)
-    cdef int i
-    for i in range(1, LANES):
-        most = max(most, lane(a, i))
-    return most
+    cdef vec b
+    cdef int size = LANES // 2
+    while size:
+        b = a
+        vexchange(&a, &b, size)
+        a, size = greater(a, b), size // 2
+    return lane(a, 0)

@@ -18,6 +18,27 @@ cdef inline void add_vectors(vec* y, double alpha, const vec* x, Py_ssize_t coun
         y[v] = vfma(splat(alpha), x[v], y[v])
 
 
+cdef inline void dot_each(
+    const vec* A, Py_ssize_t height, const Py_ssize_t* listed, Py_ssize_t count, const vec* y,
+    double* out,
+) noexcept nogil:
+    """The products of y with some columns, or the first if the list is null. `out` is padded."""
+    cdef const vec* columns[LANES]
+    cdef vec sums[LANES]
+    cdef Py_ssize_t first = 0, i, c, v
+    while count - first > 2:  # One sum across the lanes serves LANES columns.
+        for c in range(LANES):
+            i = min(first + c, count - 1)
+            columns[c], sums[c] = A + (listed[i] if listed else i) * height, splat(0)
+        for v in range(height):
+            for c in range(LANES):
+                sums[c] = vfma(columns[c][v], y[v], sums[c])
+        vstore(out + first, vsums(sums))
+        first += LANES
+    for i in range(first, count):
+        out[i] = dot_vectors(A + (listed[i] if listed else i) * height, y, height)
+
+
 ctypedef struct FloatBounds:
     Py_ssize_t m, n, f, height  # The last is the number of vectors in a column.
     vec* A  # with unit columns
@@ -30,6 +51,8 @@ ctypedef struct FloatBounds:
     double* lower
     double* upper
     double* priorities  # If not null, they multiply the slopes, and there is no shortlist.
+    double* rises  # what a positive slope is multiplied by, or 0 if the variable is not to rise
+    double* falls
     double* scores
     Py_ssize_t* free
     Py_ssize_t* shortlist
@@ -54,15 +77,19 @@ cdef FloatBounds* open_float_bounds(
     bounds.x = take_doubles(memory, n)
     bounds.lower = take_doubles(memory, n)
     bounds.upper = take_doubles(memory, n)
-    bounds.scores = take_doubles(memory, n)
+    bounds.rises = take_doubles(memory, n)
+    bounds.falls = take_doubles(memory, n)
+    bounds.scores = take_doubles(memory, n + LANES)
     bounds.free = take_indices(memory, m)
     bounds.shortlist = take_indices(memory, n)
     bounds.state = <signed char*>take(memory, n)
     return bounds
 
 
-cdef inline double column_slope(FloatBounds* bounds, Py_ssize_t j) noexcept nogil:
-    return dot_vectors(bounds.A + j * bounds.height, bounds.rest, bounds.height)
+cdef inline double* price_all_columns(FloatBounds* bounds) noexcept nogil:
+    """The slopes along all the columns, which overwrite the scores."""
+    dot_each(bounds.A, bounds.height, NULL, bounds.n, bounds.rest, bounds.scores)
+    return bounds.scores
 
 
 cdef inline bint column_can_move(FloatBounds* bounds, Py_ssize_t j, double sign) noexcept nogil:
@@ -71,38 +98,48 @@ cdef inline bint column_can_move(FloatBounds* bounds, Py_ssize_t j, double sign)
     )
 
 
-cdef Py_ssize_t steepest_listed(FloatBounds* bounds) noexcept nogil:
-    """Score the listed columns, and return the best, or −1."""
-    cdef Py_ssize_t i, j, best = -1
-    cdef double slope, score, most = 0
-    for i in range(bounds.listed):
-        j = bounds.shortlist[i]
-        slope = column_slope(bounds, j)
-        score = fabs(slope) * (
-            column_can_move(bounds, j, slope) & (bounds.state[j] == FIXED)
-            & (fabs(slope) > bounds.noise)
-        )
-        bounds.scores[j] = score = score * bounds.priorities[j] if bounds.priorities else score
-        if score > most:
-            best, most = j, score
-    return best
+cdef inline void set_state(FloatBounds* bounds, Py_ssize_t j, signed char state) noexcept nogil:
+    cdef double weight = (bounds.priorities[j] if bounds.priorities else 1) if state == FIXED else 0
+    bounds.state[j] = state
+    bounds.rises[j] = weight if bounds.x[j] < bounds.upper[j] else 0
+    bounds.falls[j] = weight if bounds.x[j] > bounds.lower[j] else 0
+
+
+cdef inline Py_ssize_t steepest_column(
+    FloatBounds* bounds, const Py_ssize_t* listed, Py_ssize_t count, double* steepest,
+) noexcept nogil:
+    """Turn the slopes of some columns into their scores; return the best column, or −1."""
+    cdef Py_ssize_t i, j
+    cdef double* scores = bounds.scores
+    cdef double score, most = 0, noise = bounds.noise
+    for i in range(count):
+        j = listed[i] if listed else i
+        score = greater(scores[i] * bounds.rises[j], -scores[i] * bounds.falls[j])
+        scores[i] = score = score if fabs(scores[i]) > noise else 0
+        most = greater(score, most)
+    steepest[0] = most
+    for i in range(count if most > 0 else 0):
+        if scores[i] == most:
+            return listed[i] if listed else i
+    return -1
 
 
 cdef Py_ssize_t column_to_free(FloatBounds* bounds) noexcept nogil:
-    cdef Py_ssize_t j, best = steepest_listed(bounds)
-    if best >= 0 and bounds.scores[best] > bounds.bar:
-        return best
-    for j in range(bounds.n):
-        bounds.shortlist[j] = j
-    bounds.listed = bounds.n
-    best, bounds.listed = steepest_listed(bounds), 0
+    cdef Py_ssize_t j, best, listed = bounds.listed
+    cdef double steepest
+    if listed:
+        dot_each(bounds.A, bounds.height, bounds.shortlist, listed, bounds.rest, bounds.scores)
+        best = steepest_column(bounds, bounds.shortlist, listed, &steepest)
+        if steepest > bounds.bar:
+            return best
+    price_all_columns(bounds)
+    best, listed = steepest_column(bounds, NULL, bounds.n, &steepest), 0
     bounds.work += bounds.m * bounds.n
-    if best >= 0 and not bounds.priorities:
-        bounds.bar = SHORTLIST * bounds.scores[best]
+    if bounds.m * bounds.n > SHORTLIST_ENTRIES and not bounds.priorities:
         for j in range(bounds.n):
-            bounds.shortlist[bounds.listed] = j
-            bounds.listed += bounds.scores[j] > bounds.bar
-        bounds.bar *= SHORTLIST
+            bounds.shortlist[listed] = j
+            listed += bounds.scores[j] > SHORTLIST * steepest
+    bounds.listed, bounds.bar = listed, SHORTLIST * SHORTLIST * steepest
     return best
 
 
@@ -111,13 +148,14 @@ cdef bint free_column(FloatBounds* bounds, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t i, f = bounds.f, height = bounds.height
     cdef vec* q = bounds.Q + f * height
     cdef double* r = <double*>(bounds.R + f * height)
-    cdef double* shares = <double*>bounds.step
+    cdef double* shares = bounds.scores
     cdef double length
-    memcpy(q, bounds.A + j * height, height * sizeof(vec))
-    memset(r, 0, height * sizeof(vec))
+    for i in range(height):
+        q[i] = bounds.A[j * height + i]
+    for i in range(f // LANES + 1):
+        bounds.R[f * height + i] = splat(0)
     for _ in range(2):  # A second pass restores the orthogonality that cancellation has cost.
-        for i in range(f):
-            shares[i] = dot_vectors(bounds.Q + i * height, q, height)
+        dot_each(bounds.Q, height, NULL, f, q, shares)
         for i in range(f):
             add_vectors(q, -shares[i], bounds.Q + i * height, height)
             r[i] += shares[i]
@@ -130,7 +168,8 @@ cdef bint free_column(FloatBounds* bounds, Py_ssize_t j) noexcept nogil:
     for i in range(height):
         q[i] = q[i] * splat(1 / length)
     add_vectors(bounds.rest, -bounds.z[f], q, height)
-    r[f], bounds.free[f], bounds.state[j], bounds.f = length, j, FREE, f + 1
+    r[f], bounds.free[f], bounds.f = length, j, f + 1
+    set_state(bounds, j, FREE)
     return True
 
 
@@ -142,11 +181,12 @@ cdef void fix_column(FloatBounds* bounds, Py_ssize_t position) noexcept nogil:
     cdef double* entry
     cdef double c, s, length
     cdef vec* q
-    bounds.state[bounds.free[position]] = FIXED
+    set_state(bounds, bounds.free[position], FIXED)
     bounds.f -= 1
     for i in range(position, bounds.f):
         bounds.free[i] = bounds.free[i + 1]
-        memcpy(R + i * ld, R + (i + 1) * ld, (i + 2) * sizeof(double))
+        for v in range((i + 1) // LANES + 1):
+            bounds.R[i * height + v] = bounds.R[(i + 1) * height + v]
     for i in range(position, bounds.f):
         entry, q = R + i * ld + i, bounds.Q + i * height
         length = sqrt(entry[0] * entry[0] + entry[1] * entry[1])
@@ -168,10 +208,10 @@ cdef bint advance_free_columns(FloatBounds* bounds) noexcept nogil:
     cdef Py_ssize_t i, j, obstacle = -1, height = bounds.height
     cdef double* step = <double*>bounds.step
     cdef double rate, slack, share = 1
-    memcpy(step, bounds.z, bounds.f * sizeof(double))
-    memset(step + bounds.f, 0, (height * LANES - bounds.f) * sizeof(double))
+    for i from 0 <= i < bounds.f by LANES:
+        vstore(step + i, vload_first(bounds.z + i, bounds.f - i))
     for i in range(bounds.f - 1, -1, -1):
-        j, rate = bounds.free[i], step[i] / (<double*>(bounds.R + i * height))[i]
+        j, rate = bounds.free[i], step[i] * (1 / (<double*>(bounds.R + i * height))[i])
         add_vectors(bounds.step, -rate, bounds.R + i * height, (i + LANES - 1) // LANES)
         bounds.scores[j] = rate
         slack = (bounds.upper[j] if rate > 0 else bounds.lower[j]) - bounds.x[j]
@@ -196,19 +236,22 @@ cdef int minimize_float_bounds(FloatBounds* bounds, Py_ssize_t most_steps) excep
     cdef bint refused = False
     bounds.f = bounds.listed = 0
     bounds.noise = 16 * U * sqrt(dot_vectors(bounds.rest, bounds.rest, bounds.height))
-    memset(bounds.state, FIXED, bounds.n)
+    for j in range(bounds.n):
+        set_state(bounds, j, FIXED)
     for _ in range(most_steps):
         j = column_to_free(bounds) if bounds.f < bounds.m else -1
         if j < 0:
             break
         if not free_column(bounds, j):
-            bounds.state[j], refused = REFUSED, True
+            set_state(bounds, j, REFUSED)
+            refused = True
             continue
         while not advance_free_columns(bounds):
             poll(&bounds.work, bounds.m * bounds.f)
         if refused:
             for i in range(bounds.n):
-                bounds.state[i] = FREE if bounds.state[i] == FREE else FIXED
+                if bounds.state[i] == REFUSED:
+                    set_state(bounds, i, FIXED)
         refused = False
         poll(&bounds.work, bounds.m * (3 * bounds.f + bounds.listed))
     return 0

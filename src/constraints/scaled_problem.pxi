@@ -66,14 +66,11 @@ cdef void balance_columns(ScaledProblem* problem) noexcept nogil:
     """
     cdef ActiveSet* primal = &problem.primal
     cdef Tableau* tableau = &primal.tableau
-    cdef Py_ssize_t i, j, n = tableau.n, longest = -1
+    cdef Py_ssize_t j, n = tableau.n, longest = -1
     cdef double* largest = primal.lengths
     cdef int* shifts = problem.natural_shifts
     cdef int shift
-    memset(largest, 0, n * sizeof(double))
-    for i in range(problem.given.count):
-        for j in range(n):
-            largest[j] = greater(largest[j], fabs(problem.given.N[i * n + j]))
+    find_column_maxima(problem.given.N, problem.given.count, n, largest)
     for j in range(n):
         if largest[j] and (
             longest < 0 or not primal.norms[longest]

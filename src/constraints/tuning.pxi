@@ -17,6 +17,10 @@ cdef enum:
     ACTIVE_SET_COST = 120
     # The multiply-adds of one step of an active-set method, for each entry of its matrices.
     STEP_COST = 4
+    # A matrix of fewer entries has all its columns priced as quickly as a shortlist of them.
+    SHORTLIST_ENTRIES = 4096
+    # The search for the most violated row keeps a maximum for so many groups of rows.
+    RUN_GROUPS = 16
 
 # The least pivot, relative to its row, for which a guessed constraint enters the tableau.
 cdef const double GUESSED_PIVOT = 1e-3

@@ -77,6 +77,19 @@ cdef void estimate_extremes(
     smallest[0] = lesser(constant(T[0], 1), root(y_square / dot(y, y, n)))
 
 
+cdef inline bint bound_extremes(Matrix T, double* smallest, double* largest) noexcept nogil:
+    """Bound σ_min and σ_max of a triangle with unit columns; return whether that is close enough.
+
+    The squares of the singular values add up to n, so any n − 1 have a product below e, and σ_min
+    exceeds det(T)/√e.
+    """
+    cdef Py_ssize_t j
+    smallest[0], largest[0] = 0.6, sqrt(T.rows)
+    for j in range(T.rows):
+        smallest[0] *= row_of(T, j)[j]
+    return smallest[0] > LEAST_DETERMINANT_BOUND
+
+
 cdef inline bint has_full_rank(
     double smallest, double largest, double relative, double absolute,
 ) noexcept nogil:

@@ -47,8 +47,12 @@ cdef int factor_gram(
 
 cdef int factor_precisely(
     Workspace* memory, Gram G, Py_ssize_t columns, const dd* penalty, double epsilon, Factor* out,
+    bint roughly=False,
 ) except -1 nogil:
-    """Cholesky in double-double, carrying along the responses up to `columns`."""
+    """Cholesky in double-double, carrying along the responses up to `columns`.
+
+    If they are wanted only `roughly`, the extreme singular values may be bounds from outside.
+    """
     cdef Py_ssize_t j, n = G.n
     out.n, out.ld, out.apply = n, columns, NULL
     out.R, out.norms = take_pairs(memory, n * columns), take_doubles(memory, n)
@@ -59,7 +63,7 @@ cdef int factor_precisely(
     for j in range(n):  # No singular value is above the least pivot, which may settle the matter.
         if not row_of(out.triangle, j)[j] > LEAST_RANK_TOL:
             out.smallest = 0
-    if out.smallest:
+    if out.smallest and not (roughly and bound_extremes(out.triangle, &out.smallest, &out.largest)):
         estimate_triangle(memory, out.triangle, &out.smallest, &out.largest)
     out.contraction = epsilon * condition_of(out) ** 2
     return 0

@@ -186,7 +186,7 @@ cdef double solve_free_columns(
     cdef Problem problem = plain_problem(uniform_tolerance(tolerance.relative, tolerance.most))
     cdef Source part
     cdef Result fit
-    problem.needs_factor = problem.trusts_weights = True
+    problem.needs_factor = problem.trusts_weights = problem.ignores_cond = True
     job.source.passes.select(memory, job.source, chosen, f, 1, response.r if total else NULL, &part)
     clear_result(&fit)
     if solve_problem(memory, &problem, &part, &fit) != SOLVED or fit.rank < f:
@@ -220,13 +220,14 @@ cdef int settle_bounded(Workspace* memory, BoundedResponse* response) except -1 
     cdef double rss = 0 if is_exact else dot_vectors(floats.rest, floats.rest, floats.height)
     cdef double x, slope, noise = (8 + floats.height) * U * sqrt(rss) + error
     cdef double size = unit_length(response.X, floats.n, 1, job.norms)
+    cdef const double* slopes = NULL if is_exact else price_all_columns(floats)
     cdef Py_ssize_t j, at
     cdef int side
     cdef bint is_fixed
     for j in range(floats.n):
         x, at = response.X[j].hi, j * job.source.k + response.c
         is_fixed = floats.state[j] != FREE and not is_exact
-        slope = column_slope(floats, j) if is_fixed else 0
+        slope = slopes[j] if is_fixed else 0
         side = (x == bounds.upper[j]) - (x == bounds.lower[j])
         if bounds.lower[j] == bounds.upper[j]:
             side = 1 if slope > 0 else -1

@@ -22,7 +22,10 @@ cdef int by_precise_cholesky(
     cdef Workspace mark = memory[0]
     cdef Pivoted pivoted
     cdef Choice choice
-    factor_precisely(memory, summary.G, summary.G.columns, penalty, summary.error, &out.factor)
+    factor_precisely(
+        memory, summary.G, summary.G.columns, penalty, summary.error, &out.factor,
+        problem.ignores_cond,
+    )
     if not is_clear(&out.factor, problem.tolerance):
         rewind(memory, mark)
         pivot_summary(memory, summary, penalty, &pivoted)
