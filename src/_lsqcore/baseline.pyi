@@ -266,6 +266,26 @@ def sum_path(
     least_room: _Floats,
 ) -> tuple[_Floats, _Array]: ...
 
+# Robust losses
+LOSSES: tuple[str, ...]
+
+class Reweighting:
+    def __init__(
+        self,
+        loss: str,
+        scale: float | None,
+        Y: _Floats,
+        prior: _Floats | None,
+        parameters: Any,
+        remaining: float,
+    ) -> None: ...
+    def cautious_weights(self, guesses: _Floats) -> _Floats: ...
+    def minimize(self, refit: Any, first: _Floats) -> tuple[_Floats, _Array, _Array]: ...
+    def pseudo_observations(self, parameters: Any) -> _Floats: ...
+
+def are_within(weights: _Floats, others: _Floats, share: float) -> bool: ...
+def correct_solution(known: Any, rows: Any, X: _Floats, threading: _Threading) -> _Floats: ...
+
 # Curves
 def curve_rank_tol(roundoff: float, has_jacobian: bool) -> float: ...
 def fit_curves(

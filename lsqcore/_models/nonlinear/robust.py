@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import native
 from ..._core.types import Array, Data, Floats
-from ..regression.losses import Loss, Reweighted, reweight
+from ..regression.losses import Loss, Reweighted
 from .model import Minima, Model, Problems
 
 # Reweighting ends at this share of the scale, which is about what central differences can show.
@@ -33,14 +34,16 @@ def minimize_loss(
         params[members] = np.where(np.isfinite(ends), ends, own.starts)
         return np.where(reached[members, None], fitted(members), np.nan)
 
+    unpinned = (problems.lower < problems.upper).sum(axis=1)
+    fits = native.kernels.Reweighting(
+        loss.name, loss.scale, problems.Y, problems.weights, unpinned, REMAINING_CHANGE
+    )
     # Least squares could fit an outlier with a narrow peak, so even the first fit is guarded.
     everyone = np.arange(len(params))
-    cautious = loss.cautious_weights(problems.Y - fitted(everyone), problems.weights)
-    first = refit(everyone, cautious, resumes=False)
-    unpinned = (problems.lower < problems.upper).sum(axis=1)
-    found = reweight(loss, refit, problems.Y, first, problems.weights, unpinned, REMAINING_CHANGE)
+    first = refit(everyone, fits.cautious_weights(fitted(everyone)), resumes=False)
+    found = Reweighted(*fits.minimize(refit, first))
     free = ((problems.lower < params) & (params < problems.upper)).sum(axis=1)
-    pseudo = loss.pseudo_observations(problems.Y, found, problems.weights, free)
+    pseudo = fits.pseudo_observations(free)
     final = problems._replace(Y=pseudo, starts=params)
     minima = model.minimize(u, final, many, iterates=False, **options)
     return minima._replace(params=params, converged=found.converged), found, pseudo

@@ -8,15 +8,25 @@ from dataclasses import replace
 import numpy as np
 
 from ..._basis.design import Design
-from ..._core import pairs
+from ..._core import native, pairs
+from ..._core.cancellation import THREADING
 from ..._core.types import Array, Floats
 from ..._data.table import as_table
+from ..._rows.products import multiply_rows
+from ..._solve.options import Options
+from ..._solve.solved import solve_scaled
 from .estimation import Settings
-from .losses import Loss, reweight
+from .losses import Loss, Reweighted
 from .part import Part
 from .sample import Sample
 
 Fitter = Callable[[Design, Sample, Settings], list[Part]]
+
+# Reweighting ends when the residuals are forecast to move by less than this share of the scale.
+REMAINING_CHANGE = 1e-13
+# A factor serves while every weight is within this share of those that it was made with. A step
+# with it then misses the weighted fit by at most that share of its length, and usually by far less.
+WEIGHT_DRIFT = 0.1
 
 
 def fit_with_loss(
@@ -37,29 +47,49 @@ def _fit_response(
     fit: Fitter, loss: Loss, design: Design, sample: Sample, settings: Settings
 ) -> Part:
     bare = settings.bare()
-    (last,) = fit(design, sample, bare)
-
-    def fitted(part: Part) -> Floats:
-        return part.predict(sample.X).T
-
-    def refit(members: Array, weights: Floats) -> Floats:
-        nonlocal last
-        if np.count_nonzero(weights) < design.n:
-            return np.full(weights.shape, np.nan)
-        (last,) = fit(design, sample.replace(weights=weights[0]), bare)
-        return fitted(last)
-
-    rank, y = last.rank, sample.y.numbers(0).astype(float)
-    prior = None if sample.weights is None else sample.weights.astype(float)[None]
-    found = reweight(loss, refit, y[None], fitted(last), prior, np.array([rank]))
+    (first,) = fit(design, sample, bare)
+    refits, y = Refits(first, sample, bare.options), np.array(sample.y.numbers(0), float)
+    prior = None if sample.weights is None else np.array(sample.weights[None], float)
+    fits = native.kernels.Reweighting(
+        loss.name, loss.scale, y[None], prior, [first.rank], REMAINING_CHANGE
+    )
+    found = Reweighted(*fits.minimize(refits.refit, refits.fitted()))
     found.require_scale()
-    converged = bool(found.converged[0]) and last.rank == rank
-    pseudo = loss.usable(loss.pseudo_observations(y[None], found, prior, rank)[0], y, converged)
-    sample = sample.replace(y=as_table("y", pseudo))
-    (part,) = fit(design, sample, settings)
+    converged = bool(found.converged[0]) and refits.solved.rank == first.rank
+    pseudo = loss.usable(fits.pseudo_observations([first.rank])[0], y, converged)
+    (part,) = fit(design, sample.replace(y=as_table("y", pseudo)), settings)
     X = part.X
-    if part.design is last.design and pseudo is not y:
+    if part.design is first.design and pseudo is not y:
         # Pseudo-observations are rounded, so the coefficients are those of the last weighted fit.
-        shift = (part.exponents[: design.n] - last.exponents[: design.n])[:, None]
-        X = pairs.ldexp(last.X, shift + last.shift - part.shift)
+        shifts = part.exponents - refits.solved.exponents
+        X = pairs.ldexp(refits.X, (shifts[:-1] - shifts[-1])[:, None])
     return replace(part, X=X, scale=found.scale, converged=converged, notes=(loss.note(),))
+
+
+class Refits:
+    """The least-squares fits of one response under weights that change less and less."""
+
+    def __init__(self, first: Part, sample: Sample, options: Options) -> None:
+        self.design, self.sample, self.options = first.design, sample, options
+        self.solved, self.X = first.geometry.solved, first.X
+        self.inputs, self.response = self.design.rows(sample.X), sample.y.panels()
+        self.factored: Floats | None = None  # the weights of the factor, if it can serve again
+
+    def refit(self, members: Array, weights: Floats) -> Floats:
+        rows, kernels = self.design.rows(self.sample.X, self.response, weights[0]), native.kernels
+        if self.factored is not None and kernels.are_within(weights, self.factored, WEIGHT_DRIFT):
+            self.X = kernels.correct_solution(self.solved, rows, self.X, THREADING)
+        elif np.count_nonzero(weights) < self.design.n:
+            return np.full(weights.shape, np.nan)
+        else:
+            self.solved = solve_scaled(rows, self.options)
+            self.X = self.solved.X
+            self.factored = weights.copy() if 0 < self.solved.rank == self.design.n else None
+        return self.fitted()
+
+    def fitted(self) -> Floats:
+        if not self.X.size:
+            return np.zeros((1, self.sample.m))
+        exponents = self.solved.exponents
+        scaled = multiply_rows(self.inputs, exponents[:-1], self.X, self.solved.norms)
+        return pairs.scale(scaled.T, exponents[-1:])

@@ -218,3 +218,20 @@ def test_a_given_scale_may_be_below_every_first_residual(rng, loss, outlier):
         assert fit.converged
         assert_allclose(fit.params, [1, 2], atol=0.02)
         assert abs(PSI[loss](fit.residuals(T, y) / 0.1).sum()) < 1e-6
+
+
+@pytest.mark.parametrize("m", [101, 4000, 4001])
+@pytest.mark.parametrize("order", ["random", "sorted", "periodic"])
+def test_a_fit_is_a_fixed_point_of_reweighting(rng, kernels, m, order):
+    """Long fits find the median from a sample of the rows, which a period can mislead."""
+    X, noise = rng.standard_normal((m, 3)), rng.standard_t(2, m)
+    if order == "sorted":
+        noise = noise[np.argsort(abs(noise))]
+    elif order == "periodic":
+        noise[::15] *= 100
+    y, w = X @ [1, 2, 3] + noise, rng.integers(0, 4, m)
+    fit = lsq.regress(X, y, weights=w, loss="huber")
+    sizes = np.sqrt(w) * abs(y - fit.predict(X))
+    assert_allclose(fit.scale, np.median(sizes[w > 0]) / 0.6744897501960817, 1e-11)
+    again = lsq.regress(X, y, weights=w / np.maximum(sizes / (1.345 * fit.scale), 1))
+    assert_allclose(fit.params, again.params, 0, 1e-12)
