@@ -124,10 +124,6 @@ class Summary:
         exponents = np.concatenate([exponents, self.exponents[n:]]).astype(np.intc)
         return Summary(G, squares, exponents, self.error)
 
-    def times(self, factor: float) -> Summary:
-        """The summary with every weight multiplied by a positive factor."""
-        return Summary(*native.kernels.decay_summary(self, factor))
-
     def rss(self, exponents: Indices, X: Pairs) -> Floats:
         """‖b − AX‖² by column, for scaled X, to about `error`·(‖b‖ + ‖X‖)²."""
         return native.kernels.summary_rss(self.rescaled(exponents), np.ascontiguousarray(X))

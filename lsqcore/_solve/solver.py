@@ -21,7 +21,7 @@ Extra: TypeAlias = Literal["triangle", "factor", "pairs", "constants"]
 
 
 def solve(
-    source: Rows | Summary,
+    source: Rows | Summary | native.kernels.Stream,
     options: Options,
     constraints: Constraints | None = None,
     start: Floats | None = None,

@@ -3,9 +3,10 @@
 def solve(data, options, constraints, start, known, str wanted, tuple threading):
     """Return the fields of a `Solution`, whose arrays other than x are read-only.
 
-    `data` is `Rows`, a `Summary`, or a tuple of A, b, the weights and perhaps a weight matrix. A
-    tuple need not have been checked, and is declined unless it can be read in place. `known` is the
-    `Solved` of an earlier call with the same matrix. Besides the solution, `wanted` may ask for:
+    `data` is `Rows`, a `Summary`, a `Stream` (without its constant), or a tuple of A, b, the
+    weights and perhaps a weight matrix. A tuple need not have been checked, and is declined unless
+    it can be read in place. `known` is the `Solved` of an earlier call with the same matrix.
+    Besides the solution, `wanted` may ask for:
 
     - "triangle": a small matrix with the singular values of A;
     - "factor": the fields of a `Solved`, to be `known` later;
@@ -27,6 +28,8 @@ def solve(data, options, constraints, start, known, str wanted, tuple threading)
             return STATUS_NAMES[DECLINED], None
         if type(data) is tuple:
             is_vector = (<cnp.ndarray>(<tuple>data)[1]).ndim == 1
+        elif type(data) is Stream:
+            is_vector = (<Stream>data).is_vector
         if start is not None and not read_start(start, &source, is_vector, &problem):
             return STATUS_NAMES[DECLINED], None
         clear_result(&result)
@@ -92,9 +95,9 @@ cdef int read_problem(
     cdef bint is_tuple = type(data) is tuple
     if is_tuple and not view_unchecked(data, source):
         return False
-    cdef Py_ssize_t n = source.n if is_tuple else data.n
+    cdef Summary* summary = NULL if is_tuple else summary_of(memory, data)
+    cdef Py_ssize_t n = source.n if is_tuple else summary.G.n if summary else data.n
     cdef Constraints* given
-    cdef Summary* summary
     read_options(memory, options, n, problem)
     problem.needs_factor = needs_factor
     if constraints is not None:
@@ -108,15 +111,26 @@ cdef int read_problem(
     if is_tuple:
         source.threads = find_threads(threading, thread_worth(problem, source.m, n, source.k))
         return reads_in_place(problem, source)
-    if hasattr(data, "panels"):
+    if summary:
+        view_summary(source, summary, one_thread())
+        source.threads = find_threads(threading, thread_worth(problem, n, n, source.k))
+    else:
         view_rows(
             data, problem, find_threads(threading, thread_worth(problem, data.m, n, data.k)), source
         )
-    else:
-        summary = <Summary*>take(memory, sizeof(Summary))
-        view_python_summary(memory, data, summary)
-        view_summary(source, summary, find_threads(threading, thread_worth(problem, n, n, data.k)))
     return True
+
+
+cdef Summary* summary_of(Workspace* memory, data) except? NULL:
+    """That of a `Stream` or a `Summary` object, or null for `Rows`."""
+    cdef Summary* summary = <Summary*>take(memory, sizeof(Summary))
+    if type(data) is Stream:
+        read_running(memory, &(<Stream>data).total, 1, 2, summary)
+    elif hasattr(data, "panels"):
+        return NULL
+    else:
+        view_python_summary(memory, data, summary)
+    return summary
 
 
 cdef int read_weight_matrix(Workspace* memory, W, tuple threading, Source* source) except -1:

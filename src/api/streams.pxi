@@ -1,83 +1,134 @@
-# The steps of a stream, which may come once for every row: adding rows, and forgetting.
+# A stream as Python sees it.
 
 cdef cnp.ndarray ENDLESS_ONES = np.broadcast_to(1.0, TWO_WORD_ROWS)
 
+ctypedef struct StreamSize:
+    # The fields of Python's `Size`.
+    Py_ssize_t rows
+    double weight, log_weight
+    bint decayed
 
-def extend_summary(summary, A, b, tuple threading):
-    """Return the fields of a `Summary` object of [1 A b] after a few more rows, in three words.
 
-    The result is None unless A and b are short arrays of its shape, finite and in no need of
-    scaling, as the summary must have been too.
+@cython.final
+cdef class Stream:
+    """The summary of [1 A b] for the rows so far, and their number and weight.
+
+    It is changed and copied only while the GIL is held, and only by steps that cannot fail. So no
+    other thread, no forked child and no exception ever sees half an update.
     """
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Workspace* memory = &scratch.memory
-    cdef Summary old, new
-    cdef Panel panels[3]
-    cdef Py_ssize_t i, j, at
-    if not (is_readable(A, 2, 2) and is_readable(b, 1, 2, len(A))):
-        return None
-    view_python_summary(memory, summary, &old)
-    cdef Py_ssize_t m = len(A), n = old.G.n, columns = old.G.columns, words = old.G.words
-    panels[0], panels[1], panels[2] = describe(ENDLESS_ONES), describe(A), describe(b)
-    if panels[1].columns != n - 1 or panels[2].columns != columns - n:
-        return None
-    cdef double work = cholesky_work(m, n, columns - n)
-    if work > SMALL_WORK and m * columns > LONE_ENTRIES:
-        return None
-    cdef Threads threads = find_threads(threading, m * columns if work > 2 * PIECE_WORK else 0)
-    for j in range(columns):
-        if old.exponents[j]:
-            return None
-    new_summary(memory, n, columns, 2, &new)
-    cdef Reader* reader = open_reader(
-        memory, panels, 3, NULL, NULL, m, columns, summary_depth(n, columns, 2)
+
+    cdef Running total
+    cdef StreamSize size
+    cdef bint is_vector  # whether a solution lacks the axis of the responses
+
+    def __cinit__(self, Py_ssize_t n, Py_ssize_t k, bint is_vector):
+        new_running(n, n + k, &self.total)
+        self.is_vector = is_vector
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.total.block)
+
+    @property
+    def rows(self):
+        return self.size.rows
+
+    def add_arrays(self, A, b, tuple threading):
+        """Add rows, and return True, if they are finite arrays that can be read in place."""
+        cdef char block[STACK_BYTES]
+        cdef Workspace memory = workspace_in(block, STACK_BYTES)
+        cdef Py_ssize_t n = self.total.n, k = self.total.columns - n
+        cdef Panel panels[3]
+        cdef Source source
+        cdef Summary part
+        if not (is_readable(A, 1, 2) and is_readable(b, 1, 2, (<cnp.ndarray>A).shape[0])):
+            return False
+        cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0]
+        panels[0], panels[1], panels[2] = describe(ENDLESS_ONES), describe(A), describe(b)
+        if panels[1].columns != n - 1 or panels[2].columns != k:
+            return False
+        view_panels(&source, m, n, panels, 3, NULL, one_thread())
+        try:
+            if not (m == 1 and add_outer_product(&self.total, only_row(&memory, &source))):
+                if not summarize_short(&memory, &source, threading, &part):
+                    return False
+                add_summary(&memory, &self.total, part)
+            self.size.rows += m
+            self.size.weight += m
+            return True
+        finally:
+            close_workspace(&memory)
+
+    def add(self, summary, Py_ssize_t rows, double weight, double log_weight, bint decayed):
+        """Add a `Summary` object of the same columns, with the fields of its `Size`."""
+        cdef Scratch scratch = Scratch.__new__(Scratch)
+        cdef Summary part
+        view_python_summary(&scratch.memory, summary, &part)
+        if part.G.n != self.total.n or part.G.columns != self.total.columns or part.G.words < 2:
+            raise ValueError("expected a precise summary of the stream's columns")
+        add_summary(&scratch.memory, &self.total, part)
+        self.size.rows += rows
+        self.size.weight += weight
+        self.size.log_weight += log_weight
+        self.size.decayed |= decayed
+
+    def decay(self, double factor):
+        """Multiply the weights of all the rows by a factor from 0 to 1."""
+        cdef char block[STACK_BYTES]
+        cdef Workspace memory = workspace_in(block, STACK_BYTES)
+        if factor == 0:
+            clear_running(&self.total)
+            self.size = StreamSize(0, 0, 0, False)
+            return
+        try:
+            decay_running(&memory, &self.total, factor)
+        finally:
+            close_workspace(&memory)
+        self.size.weight *= factor
+        self.size.log_weight += self.size.rows * log(factor)
+        self.size.decayed |= self.size.rows > 0 and factor < 1
+
+    def export(self):
+        """Return the fields of a `Summary` object in three words, and those of its `Size`."""
+        cdef Py_ssize_t n = self.total.n, columns = self.total.columns
+        cdef cnp.ndarray G = np.empty((n, columns, 3)), squares = np.empty((columns, 2))
+        cdef cnp.ndarray exponents = np.empty(columns, np.intc)
+        cdef Summary copy = Summary(as_gram(G), <dd*>squares.data, <int*>exponents.data, 0)
+        cdef StreamSize size = self.size
+        write_summary(&self.total, &copy)
+        return (
+            (G, squares, exponents, copy.error),
+            (size.rows, size.weight, size.log_weight, size.decayed),
+        )
+
+
+cdef dd* only_row(Workspace* memory, const Source* source) except NULL nogil:
+    """The entries of arrays that have one row."""
+    cdef dd* row = take_pairs(memory, source.n + source.k)
+    cdef const Panel* panel
+    cdef Py_ssize_t p, j, first = 0
+    for p in range(source.panel_count):
+        panel = &source.panels[p]
+        if panel.kind == cnp.NPY_DOUBLE:
+            for j in range(panel.columns):
+                row[first + j] = dd((<double*>(panel.data + j * panel.column_step))[0], 0)
+        else:
+            copy_panel(memory, panel[0], 1, row + first, 0)
+        first += panel.columns
+    return row
+
+
+cdef int summarize_short(
+    Workspace* memory, Source* source, tuple threading, Summary* out,
+) except -1:
+    """Summarize arrays; return False if they are not finite, or too long to be read in place."""
+    cdef Problem problem = plain_problem(uniform_tolerance(RANK_TOL, 0))
+    cdef Py_ssize_t m = source.m, n = source.n, k = source.k
+    cdef int status
+    if m * (n + k) > LONE_ENTRIES and not (m >= n and reads_in_place(&problem, source)):
+        return False
+    source.threads = find_threads(
+        threading, m * (n + k) if cholesky_work(m, n, k) > 2 * PIECE_WORK else 0
     )
-    cdef bint good
     with nogil:
-        good = sum_gram(memory, reader, threads.count, new.G, new.squares)
-    if not good:
-        return None
-
-    cdef cnp.ndarray G = np.zeros((n, columns, 3)), squares = np.zeros((columns, 3))
-    cdef cnp.ndarray old_squares = np.ascontiguousarray(summary.squares)
-    cdef double* total
-    for i in range(n):
-        for at in range(i * columns + i, (i + 1) * columns):
-            total = <double*>G.data + 3 * at
-            memcpy(total, old.G.data + words * at, words * sizeof(double))
-            add_words(total, new.G.data[2 * at], new.G.data[2 * at + 1], 0.0)
-    words = old_squares.shape[1]
-    for j in range(columns):
-        total = <double*>squares.data + 3 * j
-        memcpy(total, <double*>old_squares.data + words * j, words * sizeof(double))
-        add_words(total, new.squares[j].hi, new.squares[j].lo, 0.0)
-    return G, squares, summary.exponents, old.error
-
-
-def decay_summary(summary, double factor):
-    """Return the fields of a `Summary` object with every weight multiplied by a positive factor.
-
-    The factor's power of four goes to the exponents, so that long decay does not underflow.
-    """
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Summary old, new
-    cdef Py_ssize_t i, j
-    cdef int power = (ilogb(factor) + 1) >> 1
-    cdef dd rest = dd(ldexp(factor, -2 * power), 0)
-    cdef double size
-    view_python_summary(&scratch.memory, summary, &old)
-    cdef Py_ssize_t columns = old.G.columns
-    new_summary(&scratch.memory, old.G.n, columns, 2, &new)
-    cdef dd* G = <dd*>new.G.data
-    cdef int* wanted = <int*>take(&scratch.memory, columns * sizeof(int))
-    new.error = old.error
-    for i in range(old.G.n):
-        memset(G + i * columns, 0, i * sizeof(dd))
-        for j in range(i, columns):
-            G[i * columns + j] = multiply(gram_entry(old.G, i, j), rest)
-    for j in range(columns):
-        new.squares[j], new.exponents[j] = multiply(old.squares[j], rest), old.exponents[j] + power
-        size = log_length(&new, j) if new.squares[j].hi else 0
-        wanted[j] = 0 if fabs(size) < RESCALE_BITS else <int>size
-    set_exponents(&scratch.memory, &new, wanted)
-    return export_summary(&new)
+        status = array_summary(memory, source, 2, out)
+    return status == SOLVED

@@ -23,18 +23,17 @@ cdef inline int new_summary(
 
 cdef int view_python_summary(Workspace* memory, summary, Summary* out) except -1:
     """Fill the struct from a `Summary` object, which the workspace then keeps alive."""
-    cdef const double[:, :] squares = summary.squares
-    cdef Py_ssize_t j
-    G = np.ascontiguousarray(summary.G)
-    exponents = np.ascontiguousarray(summary.exponents)
+    cdef cnp.ndarray G = cnp.PyArray_GETCONTIGUOUS(summary.G)
+    cdef cnp.ndarray exponents = cnp.PyArray_GETCONTIGUOUS(summary.exponents)
+    cdef cnp.ndarray squares = cnp.PyArray_GETCONTIGUOUS(summary.squares)
+    cdef const double* entries = doubles(squares)
+    cdef Py_ssize_t j, words = squares.shape[1]
     hold(memory, (G, exponents))
     out.G, out.error = as_gram(G), summary.error
     out.exponents = <int*>entries_of(exponents, cnp.NPY_INT)
     out.squares = take_pairs(memory, squares.shape[0])
     for j in range(squares.shape[0]):
-        out.squares[j] = dd(squares[j, 0], squares[j, 1])
-        if squares.shape[1] == 3:
-            out.squares[j].lo += squares[j, 2]
+        out.squares[j] = from_words(entries + j * words, words)
     return 0
 
 

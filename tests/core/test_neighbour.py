@@ -322,7 +322,7 @@ def test_fork_while_other_threads_are_inside_lsqcore():
     output = python("""
         import os, signal, threading
         from lsqcore._models.regression.part import Part
-        from lsqcore._rows.summary import Summary
+        from lsqcore._models.streams.columns import Columns
 
         gram = lsq.Gram().update([0, 1, 2], [1, 3, 4])
         fit, inside, parent = gram.regress(), threading.Barrier(3), os.getpid()
@@ -335,13 +335,13 @@ def test_fork_while_other_threads_are_inside_lsqcore():
                 return function(*arguments)
             return call
 
-        Summary.absorb, Part.errors = stalled(Summary.absorb), stalled(Part.errors)
-        for target in (lambda: gram.update([3], [8]), lambda: fit.stderr):
+        Columns.coarsened, Part.errors = stalled(Columns.coarsened), stalled(Part.errors)
+        for target in (lambda: gram.update(np.float32([3]), [8]), lambda: fit.stderr):
             threading.Thread(target=target, daemon=True).start()
         inside.wait()
         if (child := os.fork()) == 0:
             signal.alarm(20)
-            errors = gram.update([3], [8]).regress().stderr
+            errors = gram.update(np.float32([3]), [8]).regress().stderr
             os._exit(int(errors.round(3).tolist() != [0.794, 0.424]))
         print("status", os.waitpid(child, 0)[1])
     """)

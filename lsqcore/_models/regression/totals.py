@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,10 +9,8 @@ import numpy as np
 
 from ..._basis.basis import Basis, Context
 from ..._basis.design import Design
-from ..._core import native
-from ..._core.cancellation import THREADING
 from ..._core.capacity import require_room
-from ..._core.types import Data, Floats, Indices
+from ..._core.types import Floats, Indices
 from ..._data.table import Table
 from ..._rows.summary import Summary
 from ..._solve.solved import solve_scaled
@@ -62,16 +59,6 @@ class Totals:
         responses = (y.names, y.vector, y.named) if like is None else like._responses
         return Totals(basis, design, summary, sample.size(), *responses, sample.X.precision())
 
-    def extended(self, A: Data, b: Data) -> Totals | None:
-        """These totals after a few rows of clean arrays, in one call of a kernel; or None."""
-        if self.basis is not None or self.design.clocks or type(A) is not np.ndarray:
-            return None
-        if A.dtype.char in "ef":  # Short floats may raise the rank tolerance.
-            return None
-        if (fields := native.kernels.extend_summary(self.summary, A, b, THREADING)) is None:
-            return None
-        return self._with(Summary(*fields), self.size + Size(len(A), len(A)))
-
     @property
     def _responses(self) -> tuple[list[str], bool, bool]:
         return self.responses, self.vector, self.named_responses
@@ -94,8 +81,8 @@ class Totals:
         design, models = first.design, first.models
         return Totals(self.basis, design, summary, size, *self._responses, precision, models)
 
-    def _with(self, summary: Summary, size: Size) -> Totals:
-        """Totals of the same columns."""
+    def holding(self, summary: Summary, size: Size) -> Totals:
+        """Totals of the same columns, for other rows."""
         shared = *self._responses, self.precision, self.models
         return Totals(self.basis, self.design, summary, size, *shared)
 
@@ -105,14 +92,6 @@ class Totals:
             return self
         summary = self.summary.take(np.arange(self.summary.n), self.summary.n + responses)
         return replace(self, summary=summary, responses=[self.responses[c] for c in responses])
-
-    def decayed(self, factor: float) -> Totals:
-        n, weight, log_weight = self.size.n, self.size.weight, self.size.log_weight
-        if not factor:
-            return self._with(Summary.zeros(self.summary.n, self.summary.k), Size(0, 0))
-        decayed = self.size.decayed or (n > 0 and factor < 1)
-        size = Size(n, weight * factor, log_weight + n * math.log(factor), decayed)
-        return self._with(self.summary.times(factor), size)
 
     def design_for(self, intercept: bool) -> Design:
         if intercept not in self.models:

@@ -4,46 +4,50 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 
 from ..._basis.basis import Basis
-from ..._core import pairs
+from ..._core import native, pairs
+from ..._core.cancellation import THREADING
 from ..._core.record import frozen
 from ..._core.types import Data, Floats
 from ..._data.distributed import is_dask
 from ..._data.penalties import read_penalty
 from ..._data.table import as_row, is_vector
+from ..._rows.summary import Summary
 from ..._solve.penalized import solve_source
 from ..._solve.solution import Solution
+from ..._solve.solver import solve
 from ..regression.blocks import summarize_blocks
 from ..regression.estimation import Settings
 from ..regression.fit import Fit
 from ..regression.regress import finish, warn_of_rounding
 from ..regression.robust import CovType, is_robust
-from ..regression.sample import Sample
+from ..regression.sample import Sample, Size
 from ..regression.totals import Totals
 from . import storage
+from .columns import Columns
 
-_alive: weakref.WeakSet[Gram] = weakref.WeakSet()
-
-
-def _unlock_all() -> None:
-    """A forked child has none of the threads that held locks. No update is ever half made."""
-    for gram in _alive:
-        gram._lock = threading.Lock()
+# It is held while the columns of any Gram are set. Their sums need no lock.
+_lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_unlock_all)
+def _unlock() -> None:
+    """A forked child has none of the threads that held locks."""
+    global _lock
+    _lock = threading.Lock()
 
 
-def _is_one_row(A: Data, b: Data, like: Totals | None) -> bool:
+os.register_at_fork(after_in_child=_unlock)
+
+
+def _is_one_row(A: Data, b: Data, columns: Columns | None) -> bool:
     if not is_vector(A):
         return False
-    return (like is not None and len(like.design.inputs) > 1) or np.isscalar(b)
+    return (columns is not None and len(columns.like.design.inputs) > 1) or np.isscalar(b)
 
 
 class Gram:
@@ -71,21 +75,22 @@ class Gram:
     (4, array([0.7, 2.2]))
     """
 
+    _columns: Columns | None = None  # They are set by the first update, after the stream.
+    _stream: native.kernels.Stream
+
     def __init__(self, basis: Basis | None = None) -> None:
-        if not isinstance(basis, Basis | None):
+        if not (basis is None or isinstance(basis, Basis)):
             raise TypeError(f"basis must be a basis such as lsq.Polynomial(3), not {basis!r}")
         self._basis = basis
-        self._totals: Totals | None = None
-        self._lock = threading.Lock()
-        _alive.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Gram._of, (self._basis, self._totals)
+        return Gram._of, (self._basis, self._totals())
 
     @classmethod
     def _of(cls, basis: Basis | None, totals: Totals | None) -> Self:
         gram = cls(basis)
-        gram._totals = totals
+        if totals is not None:
+            gram._add_totals(totals, None)
         return gram
 
     def update(self, A: Data, b: Data, weights: Data = None) -> Self:
@@ -93,22 +98,47 @@ class Gram:
 
         A vector A is a single row if b is a number, or if earlier rows had several inputs.
         """
-        like = self._totals
-        if _is_one_row(A, b, like):
-            A, b, weights = as_row(A), as_row(b), None if weights is None else as_row(weights)
-        if like is not None and weights is None:
-            with self._lock:
-                if totals := self._require().extended(A, b):
-                    self._totals = totals
-                    return self
-        new = self._summarize(A, b, weights, like)
-        if new is None:
+        if weights is None and self._add_arrays(A, b):
             return self
-        with self._lock:
-            if like is None and self._totals is not None:  # Another thread has set the columns.
-                new = self._summarize(A, b, weights, self._totals) or new
-            self._totals = new if self._totals is None else self._totals + new
-        return self
+        columns = self._columns
+        if _is_one_row(A, b, columns):
+            return self.update(as_row(A), as_row(b), None if weights is None else as_row(weights))
+        totals = self._summarize(A, b, weights, columns and columns.like)
+        if totals is None or self._add_totals(totals, columns):
+            return self
+        return self.update(A, b, weights)  # Another thread has set the columns.
+
+    def _add_arrays(self, A: Data, b: Data) -> bool:
+        """Add rows that need no conversion and no explaining, or else return False."""
+        if type(A) is not np.ndarray:
+            return False
+        if (columns := self._columns) is not None:
+            return A.dtype in columns.dtypes and self._stream.add_arrays(A, b, THREADING)
+        if self._basis is not None or (columns := Columns.of_arrays(A, b)) is None:
+            return False
+        stream = columns.new_stream()
+        return stream.add_arrays(A, b, THREADING) and self._start(columns, stream)
+
+    def _add_totals(self, totals: Totals, columns: Columns | None) -> bool:
+        """Add totals that were matched to some columns; return False if those no longer hold."""
+        size = totals.size.n, totals.size.weight, totals.size.log_weight, totals.size.decayed
+        if columns is None:
+            columns = Columns.of(totals)
+            stream = columns.new_stream()
+            stream.add(totals.summary, *size)
+            return self._start(columns, stream)
+        if columns.are_finer_than(totals.precision):
+            with _lock:
+                self._columns = self._require().coarsened(totals.precision)
+        self._stream.add(totals.summary, *size)
+        return True
+
+    def _start(self, columns: Columns, stream: native.kernels.Stream) -> bool:
+        """Take the first rows, unless another thread was sooner."""
+        with _lock:
+            if is_first := self._columns is None:
+                self._stream, self._columns = stream, columns
+        return is_first
 
     def _summarize(self, A: Data, b: Data, weights: Data, like: Totals | None) -> Totals | None:
         if is_dask(A, b, weights):
@@ -127,10 +157,12 @@ class Gram:
         basis: Basis | None = None,
     ) -> Self:
         """Summarize pairs (A, b) or triples (A, b, weights), with a progress bar if asked."""
-        from tqdm.auto import tqdm
+        if progress:
+            from tqdm.auto import tqdm
 
+            chunks = tqdm(chunks, unit="chunk")
         gram = cls(basis)
-        for chunk in tqdm(chunks, unit="chunk") if progress else chunks:
+        for chunk in chunks:
             gram.update(*chunk)
         return gram
 
@@ -139,12 +171,12 @@ class Gram:
             return NotImplemented
         if self._basis != other._basis:
             raise ValueError(f"the bases differ: {self._basis!r} and {other._basis!r}")
-        mine, theirs = self._totals, other._totals
+        mine, theirs = self._totals(), other._totals()
         return Gram._of(self._basis, mine + theirs if mine and theirs else mine or theirs)
 
     def __radd__(self, zero: int) -> Gram:
         return (
-            Gram._of(self._basis, self._totals)
+            Gram._of(self._basis, self._totals())
             if isinstance(zero, int) and not zero
             else NotImplemented
         )
@@ -157,25 +189,34 @@ class Gram:
         """
         if not 0 <= factor <= 1:
             raise ValueError(f"factor must lie between 0 and 1, not {factor}")
-        with self._lock:
-            self._totals = self._totals and self._totals.decayed(float(factor))
+        if self._columns is not None:
+            self._stream.decay(factor)
         return self
 
-    def _require(self) -> Totals:
-        if self._totals is None:
+    def _require(self) -> Columns:
+        if self._columns is None:
             raise ValueError("this Gram is empty; call update first")
-        return self._totals
+        return self._columns
+
+    def _totals(self) -> Totals | None:
+        return None if self._columns is None else self._snapshot()
+
+    def _snapshot(self) -> Totals:
+        """A copy of the sums, which later updates do not change."""
+        self._require()
+        summary, size = self._stream.export()
+        return self._require().like.holding(Summary(*summary), Size(*size))
 
     @property
     def n(self) -> int:
-        return self._totals.size.n if self._totals else 0
+        return 0 if self._columns is None else self._stream.rows
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._totals.design.names[1:]) if self._totals else ()
+        return () if self._columns is None else tuple(self._columns.like.design.names[1:])
 
     def _products(self) -> tuple[Floats, Floats]:
-        totals = self._require()
+        totals = self._snapshot()
         summary = totals.summary_for(totals.design_for(False))
         n, exponents = summary.n, summary.exponents
         G = pairs.scale(summary.matrix().sum(axis=-1), exponents[:n, None] + exponents)
@@ -200,13 +241,21 @@ class Gram:
         rank_tol: float | None = None,
     ) -> Solution:
         """Return what `lstsq` would for the rows so far. There is no intercept."""
-        totals = self._require()
-        design = totals.design_for(False)
-        settings = Settings.of(design, totals.precision, 0.0, bounds, eq, ineq, rank_tol)
-        ridge, L, gcv = read_penalty(ridge, penalty, design.n, design.names)
-        options = settings.options if ridge is None else settings.options._replace(ridge=ridge)
-        summary = totals.summary_for(design)
-        solution = solve_source(summary, totals.size.n, L, gcv, options, settings.constraints)
+        like, options, _ = self._require()
+        constraints = None
+        if not (self._basis is bounds is eq is ineq is rank_tol is None):
+            limits = 0.0, bounds, eq, ineq, rank_tol
+            options, constraints = Settings.of(like.design_for(False), like.precision, *limits)[:2]
+        L, gcv = None, False
+        if penalty is not None or type(ridge) is not float or ridge:
+            design = like.design_for(False)
+            ridge, L, gcv = read_penalty(ridge, penalty, design.n, design.names)
+            options = options._replace(ridge=ridge)
+        if self._basis is None and L is None and not gcv:
+            return solve(self._stream, options, constraints)
+        totals = self._snapshot()
+        summary = totals.summary_for(like.design_for(False))
+        solution = solve_source(summary, totals.size.n, L, gcv, options, constraints)
         return solution.as_vector() if totals.vector else solution
 
     def regress(
@@ -224,7 +273,7 @@ class Gram:
         """Return what `regress` would for the rows so far."""
         if is_robust(cov_type):
             raise ValueError(f"cov_type={cov_type!r} needs the rows, which a Gram does not keep")
-        totals = self._require()
+        totals = self._snapshot()
         limits = {"ridge": ridge, "bounds": bounds, "eq": eq, "ineq": ineq, "rank_tol": rank_tol}
         parts = totals.estimate(intercept, limits | {"penalty": penalty})
         warn_of_rounding(parts)
@@ -232,7 +281,7 @@ class Gram:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load` reads. It replaces an older file whole or not at all."""
-        storage.save(path, self._basis, self._totals)
+        storage.save(path, self._basis, self._totals())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

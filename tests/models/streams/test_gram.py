@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import lsqcore as lsq
-from lsqcore._rows.summary import Summary
+from lsqcore._models.regression.sample import Sample
 
 import oracle
 from problems import integers, response, spectrum
@@ -55,15 +55,11 @@ def test_any_split_and_merge_order(seed, digits, noise, cuts, jump):
 
 
 def test_millions_of_single_rows():
-    """The two rows alternate, so every rounding has the same sign. The loop is that of `update`."""
+    """The two rows alternate, so every rounding has the same sign."""
     A, b = np.array([[0.1, 0.7], [0.1, 0.7 + 1e-9]]), np.array([0.3, 0.9])
     gram = lsq.Gram()
-    for i in range(20_000):
-        gram.update(A[i % 2][None], b[i % 2][None])
-    check_one_pass(gram.solve(), oracle.lstsq(A, b))
-    summary = gram._totals.summary
-    for row in [lsq.Gram().update(A[[i]], b[[i]])._totals.summary for i in (0, 1)] * 1_000_000:
-        summary.absorb(row)
+    for row in [(A[[0]], b[[0]]), (A[[1]], b[[1]])] * 1_000_000:
+        gram.update(*row)
     check_one_pass(gram.solve(), oracle.lstsq(A, b))
 
 
@@ -144,11 +140,10 @@ def test_a_failed_update_changes_nothing(frame, monkeypatch):
         with pytest.raises(ValueError, match=message):
             gram.update(*arguments)
 
-    def interrupted(self, other, absorb=Summary.absorb):
-        absorb(self, other)
+    def interrupted(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Summary, "absorb", interrupted)
+    monkeypatch.setattr(Sample, "size", interrupted)
     with pytest.raises(KeyboardInterrupt):
         gram.update(frame, frame.y)
     assert pickle.dumps(gram) == before
