@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._core import limits, pairs
+from .._core import limits, native, pairs
 from .._core.capacity import require_room
 from .._core.threads import gather, slices
 from .._core.types import Array, Data, Floats
@@ -42,21 +42,28 @@ class Context(NamedTuple):
         self.require_data(basis, "give domain=(low, high)")
         x, present = self.table.numbers(j), self.present
 
-        def extremes(part: slice) -> tuple[float, float]:
-            values = x[part] if present is None else x[part][present[part]]
-            if not len(values):
-                return np.inf, -np.inf
-            return float(np.minimum.reduce(values)), float(np.maximum.reduce(values))
-
         if len(x) <= (size := 4 * limits.MOST_CHUNK_ROWS):
-            low, high = extremes(slice(None))
+            low, high = _extremes(x, present)
         else:
-            ends = np.array(gather(extremes, slices(len(x), size)))
+
+            def task(part: slice) -> tuple[float, float]:
+                return _extremes(x[part], None if present is None else present[part])
+
+            ends = np.array(gather(task, slices(len(x), size)))
             low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
         if not (math.isfinite(low) and math.isfinite(high)):
             self.table.require_finite([j], present)
             return 0.0, 0.0
         return low, high
+
+
+def _extremes(x: Array, present: Array | None) -> tuple[float, float]:
+    values = x if present is None else x[present]
+    if values.dtype.char == "d" and values.flags.c_contiguous:
+        return native.kernels.extremes(values)
+    if not len(values):
+        return np.inf, -np.inf
+    return float(np.minimum.reduce(values)), float(np.maximum.reduce(values))
 
 
 class Term:
@@ -177,7 +184,8 @@ class Basis:
     def terms(self, context: Context, inputs: list[int]) -> list[Term]:
         terms, count = [], 0
         for j in inputs:
-            self._require_clock(context.table, j)
+            if self.clocks:
+                self._require_clock(context.table, j)
             terms.append(self.term(context, j))
             count += len(terms[-1].names)
             if count > limits.MOST_BUILT_COLUMNS:
@@ -257,8 +265,9 @@ def as_width(name: str, value: Any) -> int:
 
 
 def as_points(name: str, value: Data) -> Floats:
-    points = np.array(as_real(name, value), np.float64, ndmin=1)
-    require_finite({name: points})
+    points = np.array(value if is_plain(value) else as_real(name, value), np.float64, ndmin=1)
+    if not math.isfinite(native.kernels.extremes(points.ravel())[0]):
+        require_finite({name: points})
     if points.ndim != 1:
         raise ValueError(f"{name} must be a list of numbers, not of shape {points.shape}")
     return points
@@ -271,8 +280,11 @@ def as_positions(name: str, value: Data) -> Floats:
 
 def clocks_of(*positions: Data) -> tuple[Clock, ...]:
     """How those of some arguments of a basis that are times count them."""
-    tables = [Table("a position", v) for v in positions if not (v is None or is_plain(v))]
-    return tuple(clock for table in tables if table.vector for clock in table.clocks([0]).values())
+    clocks: tuple[Clock, ...] = ()
+    for value in positions:
+        if not (value is None or is_plain(value)) and (table := Table("a position", value)).vector:
+            clocks += tuple(table.clocks([0]).values())
+    return clocks
 
 
 def as_domain(domain: Data) -> tuple[float, float] | None:

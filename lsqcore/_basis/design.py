@@ -33,16 +33,21 @@ class Design:
     """The columns of a model, and how to build them from any table like the one it was bound to."""
 
     def __init__(self, basis: Basis | None, context: Context) -> None:
-        if not isinstance(basis, Basis | None):
+        if not (basis is None or isinstance(basis, Basis)):
             raise TypeError(f"basis must be a basis such as lsq.Polynomial(3), not {basis!r}")
+        table = context.table
         self.intercept = int(bool(context.intercept))
-        self.inputs, self.named = context.table.names, context.table.named
+        self.inputs, self.named = table.names, table.named
+        self.names = ["intercept"] * self.intercept
         self.terms = bind(Linear() if basis is None else basis, context)
-        self.names = ["intercept"] * self.intercept + [n for t in self.terms for n in t.names]
-        self.n = len(self.names)
-        self.needed = sorted({j for term in self.terms for j in term.inputs})
-        self._measured = [j for term in self.terms for j in term.measured]
-        self.clocks = context.table.clocks(self._measured)  # of the inputs that hold times
+        self._measured: list[int] = []
+        needed: set[int] = set()
+        for term in self.terms:
+            self.names += term.names
+            self._measured += term.measured
+            needed.update(term.inputs)
+        self.n, self.needed = len(self.names), sorted(needed)
+        self.clocks = table.clocks(self._measured)  # of the inputs that hold times
 
     def read(self, X: Data, name: str = "X") -> Table:
         """New inputs, matched to those that the design was bound to."""
@@ -72,8 +77,14 @@ class Design:
         responses: Sequence[Panel] = (),
         weights: Any = None,
         W: Array | None = None,
+        shortcut: Callable[[], Summary | None] | None = None,
     ) -> Rows:
-        """The rows for an aligned table, with a weight matrix W if there is one."""
+        """The rows for an aligned table, with a weight matrix W if there is one.
+
+        The caller may know a `shortcut` to their summary.
+        """
+        # A few rows of bands are quicker as a dense array, which the kernels read in place.
+        is_small = table.m * self.n * (self.n / 2 + 100) < limits.SMALL_WORK and not shortcut
         dense: list[Panel] = [ones(table.m)] if self.intercept else []
         bands: list[Any] = []
         is_ordered = True  # whether the dense columns all come before the bands
@@ -81,11 +92,13 @@ class Design:
             if not isinstance(term, BandTerm):
                 dense += term.panels(table)
                 is_ordered = is_ordered and not bands
+            elif term.names and is_small:
+                dense.append(term.dense(table))
             elif term.names:
                 bands.append((term, term.column(table)))
             else:  # With no column to carry NaN, a lone level has to be checked here.
                 term.explain(table, weights)
-        if is_sparse(table.matrix) and len(self.terms) > 1:  # Rows take one sparse panel.
+        if len(self.terms) > 1 and is_sparse(table.matrix):  # Rows take one sparse panel.
             dense = list(map(_densified, dense))
         responses = list(map(_densified, responses))
         middle = [Banded(table.m, bands)] if bands else []
@@ -96,10 +109,11 @@ class Design:
             is_band += [isinstance(term, BandTerm) for term in self.terms for _ in term.names]
             position = np.argsort(np.argsort(is_band, kind="stable"))
             rows = rows.take(position, np.arange(self.n, self.n + rows.k))
-        if bands and W is None and rows.m * self.n * (self.n / 2 + 100) < limits.PYTHON_COST:
-            rows.sparse = False
-        elif bands and W is None:
+        if bands and W is None:
             rows.sparse = limits.BANDED_GAIN * rows.entries < self.n
+        if shortcut:
+            rows.shortcut = shortcut
+        elif bands and W is None:
             rows.shortcut = partial(middle[0].summarize, copy.copy(rows), dense, list(responses))
         elif W is None and self._has_moments(rows):
             rows.shortcut = partial(self.terms[0].summarize, table, list(responses), weights)  # type: ignore[attr-defined]
@@ -200,13 +214,11 @@ class Design:
     @cached_property
     def to_reported(self) -> Pairs | None:
         """The matrix from these columns' coefficients to the reported ones, unless it is I."""
-        mapped = self._mapped
-        M = pairs.identity(self.n) if mapped else None
-        for term, columns in mapped:
-            assert M is not None
-            block = term.to_powers()
-            M[columns, columns] = block[1:]
-            M[: self.intercept, columns] = block[0]
+        if not self._mapped:
+            return None
+        M = pairs.identity(self.n)
+        for term, columns in self._mapped:
+            term.write_powers(M, columns.start)
         return M
 
     def convert(self, summary: Summary, target: Design) -> Summary | None:
@@ -238,7 +250,9 @@ def linear_design(inputs: int, is_vector: bool, intercept: bool) -> Design:
 
 
 def _densified(panel: Panel) -> Panel:
-    return Built(panel.shape, _toarray, [panel]) if is_sparse(panel) else panel
+    if type(panel) is np.ndarray or not is_sparse(panel):
+        return panel
+    return Built(panel.shape, _toarray, [panel])
 
 
 def _toarray(matrix: Any) -> Array:

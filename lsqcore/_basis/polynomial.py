@@ -7,17 +7,21 @@ only the reported coefficients are converted.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.record import cached_property
 from .._core.types import Array, Data, Pairs
 from .._data.table import Table
 from .._rows.panels import Panel, ones, width
 from .._rows.rows import NotFinite, Rows, cut, total
 from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term, as_domain, as_width, clocks_of, words
+
+OVERFLOW = "the coefficients of the powers overflow float64; rescale x"
 
 
 class Polynomial(Basis):
@@ -50,6 +54,11 @@ class Polynomial(Basis):
         return Powers(j, name, self.degree, (low, high), mapping, context.intercept)
 
 
+@lru_cache(maxsize=32)
+def _names(name: str, degree: int) -> list[str]:
+    return [name if k == 1 else f"{name}^{k}" for k in range(1, degree + 1)]
+
+
 class Powers(Term):
     """Plain powers if `mapping` is None; else as the kernel `polynomials` describes."""
 
@@ -64,8 +73,12 @@ class Powers(Term):
     ) -> None:
         self.inputs, self.name, self.degree, self.mapping = [j], name, degree, mapping
         self.domain, self.intercept = domain, intercept and mapping is not None
-        self.names = [name if k == 1 else f"{name}^{k}" for k in range(1, degree + 1)]
-        self.keys = [("power", j, mapping, self.intercept, k) for k in range(degree)]
+        self.names = _names(name, degree)
+
+    @cached_property
+    def keys(self) -> list[Any]:
+        kind = "power", self.inputs[0], self.mapping, self.intercept
+        return [(*kind, k) for k in range(self.degree)]
 
     def plain(self) -> Powers:
         return Powers(self.inputs[0], self.name, self.degree, self.domain, None, False)
@@ -74,9 +87,12 @@ class Powers(Term):
         x = table.panel(self.inputs[0])
         if not self.degree:
             return []
-        values = Built((table.m, self.degree, 2), self._values, [x])
         # A few rows are built at once, and the kernels then need not call back for them.
-        return [values[:] if table.m * self.degree < limits.LONE_ENTRIES else values]
+        is_small = table.m * self.degree < limits.BUILT_ENTRIES
+        if is_small and type(x) is np.ndarray and x.dtype.char == "d":
+            return [self._values(x)]
+        values = Built((table.m, self.degree, 2), self._values, [x])
+        return [values[:] if is_small else values]
 
     def _values(self, x: Array) -> Pairs:
         return native.kernels.polynomials(words(x), self.degree, self.mapping, self.intercept)
@@ -117,10 +133,14 @@ class Powers(Term):
         squares = np.vstack([diagonal, np.diagonal(S).T[1 : k + 1]])
         return Summary(G, squares, np.zeros(d + 1 + k, np.intc), sums.error)
 
-    def to_powers(self) -> Pairs:
-        """Column k holds the coefficients of 1, x, x², ... in the term's column k."""
-        T = native.kernels.chebyshev_coefficients(self.degree, *self.mapping or (0.0, 1.0))
-        return _finite(T[1:, 1:] if self.intercept else T[:-1, :-1])
+    def write_powers(self, M: Pairs, first: int) -> None:
+        """Set the columns of M from `first` on to this term's, in powers of x.
+
+        The coefficients of x, x², ... start at row `first`, and those of a constant are in row 0.
+        """
+        centre, factor = self.mapping or (0.0, 1.0)
+        if not native.kernels.write_powers(M, first, self.degree, centre, factor, self.intercept):
+            raise ValueError(OVERFLOW)
 
     def from_powers(self) -> Pairs:
         """Column k holds xᵏ⁺¹ in terms of a constant and the term's columns, given an intercept."""
@@ -132,10 +152,6 @@ class Powers(Term):
             raised[1] *= 2
             times_t = pairs.multiply(half, pairs.add(raised, X[k, 1:]))
             X[k + 1, :-1] = pairs.multiply_add(centre, X[k, :-1], times_t)
-        return _finite(X[1:, :-1])
-
-
-def _finite(rows: Pairs) -> Pairs:
-    if np.count_nonzero(np.isfinite(rows)) < rows.size:
-        raise ValueError("the coefficients of the powers overflow float64; rescale x")
-    return pairs.transpose(rows)
+        if np.count_nonzero(np.isfinite(X[1:, :-1])) < X[1:, :-1].size:
+            raise ValueError(OVERFLOW)
+        return pairs.transpose(X[1:, :-1])

@@ -21,7 +21,7 @@ from .._core.types import Array, Floats, Indices, Pairs
 from .._data.table import Table
 from .._rows.banded import Banded
 from .._rows.panels import Panel
-from .basis import Basis, Built, Context, Product, Term
+from .basis import Basis, Built, Context, Product, Sum, Term
 from .integrals import mass_root
 from .polynomial import Powers
 from .sparse import BandTerm, BSplines
@@ -31,6 +31,8 @@ Monomial: TypeAlias = tuple[int, ...]  # the sorted numbers of the columns that 
 
 def bind(basis: Basis, context: Context) -> list[Term]:
     """The terms of a basis, in the order written. Shorter products choose their columns first."""
+    if not isinstance(basis, (Sum, Product)):
+        return basis.bind(context)
     parts = list(basis)
     terms = [[] if isinstance(part, Product) else part.bind(context) for part in parts]
     products = [(i, part) for i, part in enumerate(parts) if isinstance(part, Product)]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._core import limits, native
 from .._core.capacity import require_room
+from .._core.record import cached_property
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices
 from .._data.labels import Codes, encode, find_levels, is_missing, label_at
@@ -21,13 +23,27 @@ class BandTerm(Term):
 
     def __init__(self, j: int, names: list[str], key: Any, length: int, drop_first: bool) -> None:
         self.inputs, self.length, self.skip = [j], length, int(drop_first and bool(names))
-        self.names = names[self.skip :]
-        self.keys = [(key, j, i) for i in range(self.skip, len(names))]
+        self.names, self._key = names[self.skip :], key
         self.width, self.count = len(self.names), len(names) - length + 1
         self.partitions = frozenset([(key, j)])
 
+    @cached_property
+    def keys(self) -> list[Any]:
+        return [(self._key, self.inputs[0], self.skip + i) for i in range(self.width)]
+
     def column(self, table: Table) -> Any:
         return table.numbers(self.inputs[0])
+
+    def locate(self, values: Any) -> tuple[Indices, Floats]:
+        raise NotImplementedError
+
+    def evaluate(self, keys: Indices, x: Floats) -> Floats:
+        raise NotImplementedError
+
+    def dense(self, table: Table) -> Floats:
+        """All the rows, with their zeros."""
+        keys, x = self.locate(self.column(table)[: table.m])
+        return native.kernels.spread_entries(self.evaluate(keys, x), self.columns(keys), self.width)
 
     def columns(self, keys: Indices) -> Indices:
         return np.arange(-self.skip, self.length - self.skip)[:, None] + keys
@@ -70,7 +86,9 @@ class Spline(Basis):
                 "knots must be a list of positions, such as np.linspace(a, b, 12)[1:-1]; "
                 "for a number of columns, give df="
             )
-        self.knots = None if knots is None else np.sort(as_positions("knots", knots))
+        self.knots = None if knots is None else as_positions("knots", knots)
+        if self.knots is not None:
+            self.knots.sort()
         self.degree, self.domain = as_width("degree", degree), as_domain(domain)
         self.df = None if df is None else as_width("df", df)
         if self.df is not None and self.df < self.degree:
@@ -82,13 +100,14 @@ class Spline(Basis):
             context.require_data(self, "give knots=[...] and domain=(low, high)")
         name, (low, high) = context.table.names[j], self.domain or context.span(self, j)
         knots = self._quantiles(context, j, low, high) if self.knots is None else self.knots
-        if not (low < high and ((low < knots) & (knots < high)).all()):
+        least, most = native.kernels.extremes(knots)
+        if not (low < high and low < least and most < high):
             raise ValueError(
                 f"the knots of a Spline must lie strictly inside the range of {name}, which is "
                 f"{low:g} to {high:g}; leave out the ends, or give a wider domain="
             )
-        ends = np.ones(self.degree + 1)
-        knots = np.concatenate([low * ends, knots, high * ends])
+        ends = self.degree + 1
+        knots = np.array([low] * ends + knots.tolist() + [high] * ends)
         return BSplines(j, name, knots, self.degree, context.drop_first)
 
     def _quantiles(self, context: Context, j: int, low: float, high: float) -> Floats:
@@ -108,9 +127,14 @@ class Spline(Basis):
         return distinct[below] + (distinct[below + 1] - distinct[below]) * (remainder / pieces)
 
 
+@lru_cache(maxsize=32)
+def _spline_names(name: str, count: int) -> list[str]:
+    return [f"B{i}({name})" for i in range(count)]
+
+
 class BSplines(BandTerm):
     def __init__(self, j: int, name: str, knots: Floats, degree: int, drop_first: bool) -> None:
-        names = [f"B{i}({name})" for i in range(len(knots) - degree - 1)]
+        names = _spline_names(name, len(knots) - degree - 1)
         super().__init__(j, names, (knots.tobytes(), degree), degree + 1, drop_first)
         self.knots = knots
 

@@ -110,6 +110,8 @@ MOST_CHUNK_ROWS = 1 << 17
 BLOCK_ROWS = 256
 # The size of a chunk that has to be built rather than viewed.
 BUILT_CHUNK_BYTES = 1 << 21
+# Up to this many values of a polynomial are built whole.
+BUILT_ENTRIES = 1 << 15
 # Converting this many Python objects takes as long as asking pandas for its types.
 FEW_OBJECTS = 500
 # A data frame of one type, up to this size, is read as a matrix even if that means a copy.
@@ -168,10 +170,11 @@ SORT_COST = 300
 BANDED_GAIN = 3
 # A polynomial's summary comes from its moments beyond this work, unless the squares of its columns
 # differ by this ratio, by which the error would grow.
-MOMENT_WORK = 5e5
+MOMENT_WORK = 1e6
 MOMENT_LOSS = 8
-# The lag summary pays when the square of the number of lags is this many times the longest.
-LAG_CROSSOVER = 12
+# The cost of the summary of lags, for each value of a series and each lag up to the longest, and
+# that of the Python around it.
+LAG_COST, LAG_FIXED_COST = 2.5, 6e5
 
 # A fold is fitted again from its rows if the error bound from summaries is above this.
 FOLD_ERROR = 1e-11

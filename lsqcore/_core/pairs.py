@@ -92,6 +92,8 @@ def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
 
 
 def matmul(A: Pairs, B: Pairs) -> Pairs:
+    if len(A) * B.size < limits.LONE_ENTRIES:
+        return native.kernels.multiply_small(A, B)
     return -subtract_product(zeros(len(A), B.shape[1]), A, B)
 
 

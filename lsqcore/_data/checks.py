@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import limits
+from .._core import limits, native
 from .._core.threads import slices
 from .._core.types import Array, Data, Floats
 from .arrays import as_array, as_matrix, as_real, entry_name, is_sparse, mask_of
@@ -45,11 +45,15 @@ def describe(entry: Any) -> str:
 
 def find_fault(array: Any, weights: Array | None, signed: bool = True) -> tuple[Any, ...] | None:
     """The index of the first entry that is not finite, or negative, in a row of nonzero weight."""
-    if is_sparse(array):
+    if type(array) is not np.ndarray and is_sparse(array):
         entries = array.tocoo()
         bad = ~np.isfinite(entries.data) & (weights is None or weights.ravel()[entries.row] != 0)
         return next(zip(entries.row[bad], entries.col[bad], strict=True), None)
-    if array.dtype.char == "d" and array.size < limits.LONE_ENTRIES:
+    is_double = array.dtype == np.float64
+    if is_double and array.ndim == 1 and array.flags.c_contiguous and array.flags.aligned:
+        if native.kernels.extremes(array)[0] >= (-math.inf if signed else 0):
+            return None
+    elif is_double and array.size < limits.LONE_ENTRIES:
         good = np.isfinite(array) if signed else (array >= 0) & (array < np.inf)
         if np.count_nonzero(good) == array.size:
             return None

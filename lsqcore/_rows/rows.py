@@ -55,13 +55,15 @@ class Rows:
         # Where each column of the panels goes in [A b], and the reverse. None is the identity.
         self.place: Indices | None = None
         self.source: Indices | None = None
-        self.k, self.entries = -n, 0.0  # The latter are those that are nonzero in an average row.
+        total, entries = 0, 0.0
         for panel in panels:
             columns = width(panel)
-            self.k += columns
-            self.entries += panel.nnz / max(self.m, 1) if hasattr(panel, "nnz") else columns
+            total += columns
+            is_dense = type(panel) is np.ndarray or not hasattr(panel, "nnz")
+            entries += columns if is_dense else panel.nnz / max(self.m, 1)  # type: ignore[attr-defined]
+        self.k, self.entries = total - n, entries  # The latter are nonzero in an average row.
         # Whether skipping the zeros is quicker than vector arithmetic on them.
-        self.sparse = limits.SPARSE_COST * self.entries**2 < (n + self.k) ** 2
+        self.sparse = limits.SPARSE_COST * entries * entries < total * total
 
     require_room = staticmethod(require_room)
 

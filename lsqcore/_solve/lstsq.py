@@ -254,8 +254,10 @@ def factor(
     if is_operator(problem.A):
         raise TypeError("an operator has nothing to factor; call lstsq for each right-hand side")
     problem.options = problem.options._replace(slowest=0)  # A precise factor saves a pass a solve.
-    A, copies = problem.A, {}
+    A, copies = problem.A, dict[int, Any]()
     if _is_matrix(A) and len(A) >= A.shape[1] > 0:
         exact = A.dtype == np.int64 and -(2**53) < A.min() <= A.max() < 2**53
         copies = {id(A): aligned_copy(A)} if exact or A.dtype == np.float64 else {}
+    if problem.options.ridge is None and type(problem.options.tolerance.absolute) is float:
+        copies[id(problem.options)] = problem.options  # It has no arrays, and is slow to copy.
     return Factorization(copy.deepcopy(problem, copies))

@@ -19,11 +19,12 @@ cdef class Stream:
 
     cdef Running total
     cdef StreamSize size
+    cdef bint is_new  # whether nothing has been added
     cdef bint is_vector  # whether a solution lacks the axis of the responses
 
     def __cinit__(self, Py_ssize_t n, Py_ssize_t k, bint is_vector):
         new_running(n, n + k, &self.total)
-        self.is_vector = is_vector
+        self.is_vector, self.is_new = is_vector, True
 
     def __dealloc__(self):
         PyMem_RawFree(self.total.block)
@@ -33,25 +34,35 @@ cdef class Stream:
         return self.size.rows
 
     def add_arrays(self, A, b, tuple threading):
-        """Add rows, and return True, if they are finite arrays that can be read in place."""
+        """Add rows, and return True, if they are finite arrays that can be read in place.
+
+        If b is a float, A is one row.
+        """
         cdef char block[STACK_BYTES]
         cdef Workspace memory = workspace_in(block, STACK_BYTES)
-        cdef Py_ssize_t n = self.total.n, k = self.total.columns - n
+        cdef Py_ssize_t m = 1, n = self.total.n, k = self.total.columns - n
         cdef Panel panels[3]
         cdef Source source
         cdef Summary part
-        if not (is_readable(A, 1, 2) and is_readable(b, 1, 2, (<cnp.ndarray>A).shape[0])):
+        cdef double value
+        if isinstance(b, float) and is_readable(A, 1, 1):
+            value, panels[1] = b, describe(A)
+            panels[1].columns, panels[1].column_step = len(A), panels[1].row_step
+            panels[2] = Panel(<char*>&value, <char*>(&value + 1), cnp.NPY_DOUBLE, 1, 0, 0, 0)
+        elif is_readable(A, 1, 2) and is_readable(b, 1, 2, len(A)):
+            m, panels[1], panels[2] = len(A), describe(A), describe(b)
+        else:
             return False
-        cdef Py_ssize_t m = (<cnp.ndarray>A).shape[0]
-        panels[0], panels[1], panels[2] = describe(ENDLESS_ONES), describe(A), describe(b)
         if panels[1].columns != n - 1 or panels[2].columns != k:
             return False
+        panels[0] = describe(ENDLESS_ONES)
         view_panels(&source, m, n, panels, 3, NULL, one_thread())
         try:
             if not (m == 1 and add_outer_product(&self.total, only_row(&memory, &source))):
                 if not summarize_short(&memory, &source, threading, &part):
                     return False
                 add_summary(&memory, &self.total, part)
+            self.is_new = False
             self.size.rows += m
             self.size.weight += m
             return True
@@ -65,7 +76,14 @@ cdef class Stream:
         view_python_summary(&scratch.memory, summary, &part)
         if part.G.n != self.total.n or part.G.columns != self.total.columns or part.G.words < 2:
             raise ValueError("expected a precise summary of the stream's columns")
-        add_summary(&scratch.memory, &self.total, part)
+        cdef cnp.ndarray squares = cnp.PyArray_GETCONTIGUOUS(summary.squares)
+        if self.is_new:  # A copy of another stream keeps every word.
+            memcpy(self.total.exponents, part.exponents, part.G.columns * sizeof(int))
+            add_sums(&self.total, part.G, doubles(squares), squares.shape[1])
+            self.total.error = max(self.total.error, part.error)
+        else:
+            add_summary(&scratch.memory, &self.total, part)
+        self.is_new = False
         self.size.rows += rows
         self.size.weight += weight
         self.size.log_weight += log_weight
@@ -90,11 +108,12 @@ cdef class Stream:
     def export(self):
         """Return the fields of a `Summary` object in three words, and those of its `Size`."""
         cdef Py_ssize_t n = self.total.n, columns = self.total.columns
-        cdef cnp.ndarray G = np.empty((n, columns, 3)), squares = np.empty((columns, 2))
+        cdef cnp.ndarray G = np.empty((n, columns, 3)), squares = np.empty((columns, 3))
         cdef cnp.ndarray exponents = np.empty(columns, np.intc)
         cdef Summary copy = Summary(as_gram(G), <dd*>squares.data, <int*>exponents.data, 0)
         cdef StreamSize size = self.size
         write_summary(&self.total, &copy)
+        write_entries(running_squares(&self.total), <double*>squares.data, columns, 3)
         return (
             (G, squares, exponents, copy.error),
             (size.rows, size.weight, size.log_weight, size.decayed),

@@ -24,6 +24,11 @@ cdef enum:
     ROW_MAJOR_COLUMNS = 16
     ROW_GROUP_BYTES = 1 << 17
     ROW_LEAD_BYTES = 1 << 14
+    # Columns that are read in place are taken in runs of so many rows, of which those of b stay in
+    # the level-1 cache.
+    PLAIN_COLUMN_ROWS = 2048
+    # A short period is repeated up to this width, so that its sums fill the vectors.
+    LEAST_CYCLE_WIDTH = 24
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # The sums of all the pieces of a pass take no more than this, unless its rows demand it.

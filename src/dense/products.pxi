@@ -122,3 +122,15 @@ def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const doubl
             one_thread(), <dd*>&C[0, 0, 0], <dd*>&A[0, 0, 0], False, <dd*>&B[0, 0, 0], C.shape[0],
             B.shape[0], C.shape[1],
         )
+
+
+def multiply_small(A, B):
+    """Return AB for matrices of pairs that are so small that the GIL can be kept."""
+    cdef cnp.ndarray left = cnp.PyArray_GETCONTIGUOUS(A), right = cnp.PyArray_GETCONTIGUOUS(B)
+    cdef Py_ssize_t rows = left.shape[0], inner = right.shape[0], length = right.shape[1]
+    cdef cnp.ndarray C = cnp.PyArray_ZEROS(3, [rows, length, 2], cnp.NPY_DOUBLE, False)
+    cdef const dd* a = <dd*>doubles(left, 2 * rows * inner)
+    cdef const dd* b = <dd*>doubles(right, 2 * inner * length)
+    subtract_matrix(<dd*>C.data, length, rows, length, a, inner, 1, b, length, inner)
+    negate_all(<dd*>C.data, rows * length)
+    return C

@@ -11,6 +11,41 @@ cdef inline ddv load_entries(const double[:, :] x, Py_ssize_t i) noexcept nogil:
     return a
 
 
+def extremes(cnp.ndarray x):
+    """Return the least and the greatest of contiguous numbers, or NaN if any is not finite."""
+    cdef const double* entries = doubles(x)
+    cdef Py_ssize_t i, m = x.shape[0], whole = m - m % LANES
+    cdef vec a, least = splat(INFINITY), most = splat(-INFINITY), faults = splat(0)
+    cdef double low = INFINITY, high = -INFINITY, fault = 0
+    with nogil:
+        for i from 0 <= i < whole by LANES:
+            a = vload(entries + i)
+            least, most, faults = lesser(a, least), greater(a, most), faults + (a - a)
+        for i in range(LANES):
+            low, high = lesser(lane(least, i), low), greater(lane(most, i), high)
+        for i in range(whole, m):
+            low, high = lesser(entries[i], low), greater(entries[i], high)
+            fault += entries[i] - entries[i]
+    fault += vsum(faults)
+    return low + fault, high + fault
+
+
+def spread_entries(const double[:, :] values, const Py_ssize_t[:, :] columns, Py_ssize_t width):
+    """Return the dense rows that have `values` in the transpose of `columns`.
+
+    An entry whose column is −1 is left out, but still spoils its row if it is not finite.
+    """
+    cdef Py_ssize_t i, j, c, rows = values.shape[0]
+    cdef cnp.ndarray out = cnp.PyArray_ZEROS(2, [rows, width], cnp.NPY_DOUBLE, True)
+    cdef double* entries = <double*>out.data
+    with nogil:
+        for j in range(values.shape[1] if width else 0):
+            for i in range(rows):
+                c = columns[j, i]
+                entries[max(c, 0) * rows + i] += values[i, j] * (c >= 0)
+    return out
+
+
 def hinges(const double[:, :] x, const double[::1] knots):
     """Return max(x − knot, 0) in pairs, with shape (rows, knots, 2)."""
     cdef Py_ssize_t i, j, rows = x.shape[0]

@@ -87,15 +87,30 @@ def chebyshev_sums(chunk, G, Py_ssize_t degree, double centre, double factor):
     return True
 
 
-def chebyshev_coefficients(Py_ssize_t degree, double centre, double factor):
-    """Return pairs whose row k holds 0, then the coefficients of 1, x, ... in Tₖ(t)."""
-    cdef cnp.ndarray out = np.zeros((degree + 1, degree + 2, 2))
-    cdef Py_ssize_t k, j, ld = degree + 2
-    cdef dd* T = <dd*>out.data
+def write_powers(
+    cnp.ndarray M, Py_ssize_t first, Py_ssize_t degree, double centre, double factor,
+    bint constant_term,
+):
+    """Expand the columns of `polynomials` in powers of x; return False if that overflows.
+
+    In the square matrix of pairs M, they and x, x², ... both start at `first`. A constant is at 0.
+    """
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t k, j, n = M.shape[0], ld = degree + 2
+    cdef dd* out = <dd*>doubles(M, 2 * n * n)
+    # Row k holds 0, and then the coefficients of 1, x, ... in Tₖ(t).
+    cdef dd* T = <dd*>take_zeros(&scratch.memory, (degree + 1) * ld * sizeof(dd))
     cdef dd term, shift = multiply(dd(-centre, 0), dd(factor, 0))
+    cdef const dd* row
+    cdef bint is_finite = True
     T[1].hi = 1
     for k in range(degree):  # T₁ = t·T₀, and Tₖ₊₁ = 2t·Tₖ − Tₖ₋₁
         for j in range(k * ld + 1, k * ld + k + 3):
             term = multiply_add(dd(factor, 0), T[j - 1], multiply(shift, T[j]))
             T[j + ld] = add(times(term, 2), negate(T[j - ld])) if k else term
-    return out
+        row = T + (k + 1) * ld + 1 if constant_term else T + k * ld
+        for j in range(k + 2):
+            is_finite &= isfinite(row[j].hi + row[j].lo) != 0
+            if j or constant_term:
+                out[(first + j - 1 if j else 0) * n + first + k] = row[j]
+    return is_finite

@@ -112,7 +112,9 @@ cdef void gradient_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noe
     cdef Py_ssize_t start = set_range(&job.division, piece, worker)
     cdef vec* lanes = job.lanes + worker * (given.n + 1) * given.k * 3
     cdef double* sums = sums_of(&job.division, piece, job.out)
-    if given.by_rows:
+    if not given.X and is_column_major(reader, given.n):
+        set_plain_products(reader, start, given.n, lanes, sums)
+    elif given.by_rows:
         add_row_major_gradient(reader, start, given.n, given.arranged, given.k, lanes, sums)
     else:
         add_gradient(reader, start, given.n, given.X, given.k, job.words, lanes, sums)

@@ -113,15 +113,19 @@ cdef int read_running(
     return 0
 
 
-cdef void add_alike(Running* total, const Summary* part) noexcept nogil:
+cdef inline void add_alike(Running* total, const Summary* part) noexcept nogil:
     """Add a summary that has the same exponents."""
-    cdef Gram G = part.G
+    add_sums(total, part.G, &part.squares.hi, 2)
+    total.error = max(total.error, part.error)
+
+
+cdef void add_sums(Running* total, Gram G, const double* squares, Py_ssize_t words) noexcept nogil:
+    """Add a Gram matrix, and squares that have so many words."""
     cdef Triple* row = total.entries
     cdef Py_ssize_t i
     for i in range(G.n):
         row = add_entries(row, G.data + i * (G.columns + 1) * G.words, G.columns - i, G.words)
-    add_entries(row, &part.squares.hi, G.columns, 2)
-    total.error = max(total.error, part.error)
+    add_entries(row, squares, G.columns, words)
 
 
 cdef int rescale_running(Workspace* memory, Running* total, const int* wanted) except -1 nogil:

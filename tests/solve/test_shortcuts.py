@@ -1,6 +1,7 @@
 """The quicker ways to a summary or a solution, against exact answers."""
 
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import lsqcore as lsq
 from lsqcore._core import limits, native, pairs
 from lsqcore._data import labels
+from lsqcore._rows.rows import Rows
 
 import oracle
 from problems import integers, response, spectrum
@@ -169,6 +171,17 @@ def test_a_rounded_relation_among_few_rows(kernels, force, rng, m):
     np.testing.assert_allclose(quick.x, lsq.lstsq(A, b).x, 1e-13)
     assert quick.rank == 11
     assert np.flatnonzero(abs(quick.null_space) > 1e-20).tolist() == [0, 4, 11]
+
+
+@pytest.mark.parametrize("shape", [(2100, 1), (4101, 2), (259, 5), (67, 8)])
+def test_products_of_columns_read_in_place(kernels, rng, shape):
+    m, n = shape
+    A = np.asfortranarray(rng.standard_normal(shape) * 10.0 ** rng.integers(-8, 8, shape))
+    b = rng.standard_normal(m) * 10.0 ** rng.integers(-8, 8, m)
+    sums = Rows([A, b], n).gradient(np.zeros(n + 1, np.intc), None, 2)[:, 0]
+    for column, words in zip([*A.T, b], sums, strict=True):
+        exact = sum(Fraction(u) * Fraction(v) for u, v in zip(column, b, strict=True))
+        assert abs(sum(map(Fraction, words)) - exact) < 1e-30 * abs(column) @ abs(b)
 
 
 def test_a_large_stored_factor_below_full_rank(rng):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,7 @@ class Part:
     def is_settled(self) -> bool:
         """Whether plain powers could do no better: at full rank, with no constraint tight."""
         n = self.design.n
-        return self.design.is_plain or self.rank == self.geometry.solved.n == n
+        return self.rank == self.geometry.solved.n == n or self.design.is_plain
 
     def objective(self) -> Floats:
         """The sum of rss and the penalty, in the user's units."""
@@ -78,10 +79,10 @@ class Part:
 
     def combine(self, C: Pairs | None) -> Floats:
         C, X = self._internal(C), self.X
-        if np.count_nonzero(self.exponents):
+        if any(self.exponents.tolist()):
             X = pairs.ldexp(X, self.shift - self.exponents[: len(X), None])
         values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
-        if np.count_nonzero(np.isfinite(values)) < values.size:
+        if math.isnan(native.kernels.extremes(values.ravel())[0]):
             raise ValueError("the coefficients overflow float64; rescale X or y")
         return values
 

@@ -13,11 +13,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._basis.basis import Basis
+from ..._basis.basis import Basis, Context
 from ..._basis.design import Design, linear_design
+from ..._basis.polynomial import Polynomial
+from ..._basis.sparse import Spline
 from ..._core import limits
 from ..._core.types import Data
 from ..._data.distributed import is_dask
+from ..._data.table import Table, is_plain
 from ..._rows.correlated import CorrelatedRows
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
@@ -124,10 +127,13 @@ def regress(
         return _regress_panel(
             PanelModel(named, basis, intercept, endog, cov_type, missing), rank_tol
         )
-    is_plain = basis is weights is weight_matrix is bounds is eq is ineq is rank_tol is None
-    is_plain = is_plain and intercept is True and cov_type == "classical" and penalty is None
-    if is_plain and chosen is None and (fit := _regress_arrays(X, y, ridge, missing)):
-        return fit
+    is_default = weights is weight_matrix is bounds is eq is ineq is rank_tol is None
+    is_default = is_default and intercept is True and cov_type == "classical" and penalty is None
+    if is_default and chosen is None:
+        if basis is None and (fit := _regress_arrays(X, y, ridge, missing)):
+            return fit
+        if basis is not None and (fit := _regress_curve(X, y, basis, ridge, missing)):
+            return fit
     robust = is_robust(cov_type)
     if robust and weight_matrix is not None:
         raise ValueError("robust errors are not supported with a weight_matrix")
@@ -208,6 +214,30 @@ def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
     return finish(
         note_dropped(parts, m), ["y" if y.ndim == 1 else "y0"], y.ndim == 1, "classical", missing
     )
+
+
+def _regress_curve(x: Data, y: Data, basis: Basis, ridge: Data, missing: str) -> Fit | None:
+    """The same for a basis of one short vector, or None if there is anything to explain or mend."""
+    if not (type(x) is type(y) is np.ndarray and x.dtype == y.dtype == np.float64):
+        return None
+    if not (x.ndim == 1 and x.shape == y.shape and len(x) < limits.LONE_ENTRIES and is_plain(y)):
+        return None
+    if type(ridge) is not float or ridge or missing != "raise":
+        return None
+    if type(basis) not in (Polynomial, Spline):
+        return None
+    table, m = Table("X", x), len(x)
+    design = Design(basis, Context(table, True, True))
+    if m < design.n:
+        return None
+    try:
+        parts = estimate(design, design.rows(table, [y]), Size(m, m), _plain_model(1, 0)[1])
+    except NotFinite:
+        return None
+    if not parts[0].is_settled:
+        return None
+    warn_of_rounding(parts)
+    return finish(parts, ["y"], True, "classical")
 
 
 @lru_cache(maxsize=32)

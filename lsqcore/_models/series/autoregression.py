@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import numbers
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
 from ..._basis.basis import Context
 from ..._basis.design import Design
-from ..._core import pairs
+from ..._core import limits, pairs
 from ..._core.record import Record
 from ..._core.text import Report
 from ..._core.types import Array, Data, Floats, Indices
@@ -101,7 +101,7 @@ class Autoregression(Record):
         """Return the one-step predictions of z, for all but its first max(lags) values."""
         z, exog = in_memory(z=z, exog=exog)
         z, part = as_series("z", z), self._fit._parts[0]
-        _require_length(z, np.array(self.lags, int), 1)
+        _require_length(z, max(self.lags, default=0), 1)
         rows = _rows(z, np.array(self.lags, int), part.design.intercept, self._inputs(exog, len(z)))
         n = rows.n
         values = rows.take(np.arange(n), np.arange(0)).residuals(part.exponents[:n], -part.X)
@@ -201,7 +201,7 @@ def autoregress(
     series, z, counted = z, as_series("z", z), isinstance(order, numbers.Number)
     if counted:
         order = as_count("order", order, 0)
-        _require_length(z, np.array([order]), 1)
+        _require_length(z, order, 1)
     lags = (
         np.arange(1, order + 1)
         if counted
@@ -211,15 +211,13 @@ def autoregress(
         raise ValueError(f"order repeats a lag: {lags.tolist()}")
     inputs = None if exog is None else _exogenous(Table("exog", exog), len(z))
     free, extra = int(bool(intercept)), inputs.names if inputs else []
-    _require_length(z, lags, max(1, free + len(lags) + len(extra) + bool(criterion)))
+    equations = max(1, free + len(lags) + len(extra) + bool(criterion))
+    _require_length(z, max(lags.tolist(), default=0), equations)
 
     def prepare(lags: Indices) -> tuple[Design, Rows, Settings]:
-        table = Table.empty([f"lag{j}" for j in lags] + extra, False)
-        design = Design(None, Context(table, intercept, intercept))
-        precision = np.append(
-            np.repeat(Table("z", z).precision(), len(lags)), inputs.precision() if inputs else []
-        )
-        return design, _rows(z, lags, free, inputs), Settings.of(design, precision)
+        model = _model if inputs or len(lags) > limits.CACHED_INPUTS else _kept_model
+        design, settings = model(tuple(lags.tolist()), bool(intercept), z.dtype, inputs)
+        return design, _rows(z, lags, free, inputs), settings
 
     if criterion and len(lags):
         lags = lags[: _best_count(*prepare(lags), len(lags), criterion)]
@@ -233,8 +231,21 @@ def autoregress(
     return Autoregression(len(lags) if counted else chosen, chosen, fit, last, layout, ending)
 
 
-def _require_length(z: Array, lags: Indices, equations: int) -> None:
-    if len(z) < (needed := lags.max(initial=0) + equations):
+def _model(
+    lags: tuple[int, ...], intercept: bool, dtype: Any, inputs: Table | None
+) -> tuple[Design, Settings]:
+    table = Table.empty([f"lag{j}" for j in lags] + (inputs.names if inputs else []), False)
+    design = Design(None, Context(table, intercept, intercept))
+    precision = Table("z", np.empty((0, len(lags)), dtype)).precision()
+    return design, Settings.of(design, np.append(precision, inputs.precision() if inputs else []))
+
+
+# They take longer to make than a short series takes to fit.
+_kept_model = lru_cache(maxsize=32)(_model)
+
+
+def _require_length(z: Array, reach: int, equations: int) -> None:
+    if len(z) < (needed := reach + equations):
         raise ValueError(
             f"z is too short for its order: it has {len(z)} values, and needs {needed}"
         )
@@ -249,8 +260,7 @@ def _exogenous(table: Table, count: int) -> Table:
 
 def _rows(z: Array, lags: Indices, intercept: int, exog: Table | None) -> Rows:
     """The equations, with columns in the order of the parameters."""
-    reach = lags.max(initial=0)
-    return lag_rows(z, lags, intercept, exog[reach:].panels() if exog else [])
+    return lag_rows(z, lags, intercept, exog[lags.max(initial=0) :].panels() if exog else [])
 
 
 def _best_count(design: Design, rows: Rows, settings: Settings, most: int, criterion: str) -> int:

@@ -53,7 +53,7 @@ class Ending:
     @staticmethod
     def of(series: Data, length: int) -> Ending:
         index = row_index(series)
-        if is_default_index(index):
+        if index is None or is_default_index(index):
             return Ending(length)
         return Ending(length, index[-REMEMBERED_LABELS:].copy(deep=True))
 

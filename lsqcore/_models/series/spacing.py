@@ -11,11 +11,13 @@ from ..._core.types import Array, Data
 from ..._data import checks
 from ..._data.checks import as_count
 from ..._data.matching import index_dates, row_index, time_index
-from ..._data.table import Table
+from ..._data.table import Table, is_plain
 
 
 def as_series(name: str, value: Data) -> Array:
     """One column of numbers at even steps in time."""
+    if is_plain(value) and value.ndim == 1 and not checks.find_fault(value, None):
+        return value
     table = Table(name, value)
     if len(table.names) != 1:
         raise ValueError(f"{name} must be one series, not {len(table.names)} columns")
@@ -37,7 +39,7 @@ def time_labels(series: Data) -> Any:
 
     Numbers without a name are usually what a filter or a sort has left of the row numbers.
     """
-    index = time_index(row_index(series))
+    index = None if type(series) is np.ndarray else time_index(row_index(series))
     if index is None or index.nlevels > 1:
         return None
     is_count = index.dtype.kind in "iuf" and index.name is not None

@@ -11,10 +11,10 @@ from ..._basis.basis import Basis, Built, Context, Term
 from ..._basis.dense import Linear
 from ..._basis.design import Design
 from ..._basis.sparse import Indicators, OneHot
-from ..._core import pairs
+from ..._core import limits, native, pairs
 from ..._core.record import Record, cached_property, frozen
 from ..._core.text import Report, cell
-from ..._core.types import Array, Data, Floats, Indices
+from ..._core.types import Array, Data, Floats, Indices, Pairs
 from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.checks import as_count
@@ -23,6 +23,7 @@ from ..._data.matching import index_dates, time_index
 from ..._data.table import Table
 from ..._rows.panels import ones
 from ..._rows.rows import Rows
+from ..._rows.summary import Summary
 from ..regression.estimation import Settings, estimate
 from ..regression.fit import Fit
 from ..regression.regress import finish
@@ -55,24 +56,15 @@ class Trend(Record):
 
     _shown = ("intercept", "slope", "seasonal", "rms")
 
-    @property
-    def _combinations(self) -> Floats:
-        """P times the reported parameters, in terms of the fit's, whose first offset is zero."""
-        P = self.period or 1
-        C = np.zeros((2 + (self.period or 0), P + 1))
-        C[0, 0] = C[1, 1] = P
-        C[0, 2:], C[2:, 2:] = 1, -1
-        C[3:].reshape(-1)[2 :: P + 2] = P - 1  # The offset of season s is in column s.
-        return C
-
     @cached_property
     def params(self) -> Floats:
-        combined = self._fit._parts[0].combine(pairs.of(self._combinations))
+        combined = self._fit._parts[0].combine(_combinations(self.period))
         return frozen(combined[:, 0] / (self.period or 1))
 
     @cached_property
     def stderr(self) -> Floats:
-        return frozen(self._fit.contrast(self._combinations).stderr / (self.period or 1))
+        errors = self._fit.contrast(_combinations(self.period)[..., 0]).stderr
+        return frozen(errors / (self.period or 1))
 
     @property
     def intercept(self) -> float:
@@ -186,6 +178,23 @@ class Trend(Record):
         return draw_series(ax, Table("y", y).names[0], y, values, fitted, future, level)
 
 
+def _combinations(period: int | None) -> Pairs:
+    """P times the reported parameters, in terms of the fit's, whose first offset is zero."""
+    return (_combine if (period or 1) > limits.CACHED_INPUTS else _kept_combinations)(period)
+
+
+def _combine(period: int | None) -> Pairs:
+    P = period or 1
+    C = np.zeros((2 + (period or 0), P + 1))
+    C[0, 0] = C[1, 1] = P
+    C[0, 2:], C[2:, 2:] = 1, -1
+    C[3:].reshape(-1)[2 :: P + 2] = P - 1  # The offset of season s is in column s.
+    return frozen(pairs.of(C))
+
+
+_kept_combinations = lru_cache(maxsize=8)(_combine)
+
+
 def _times(labels: Any) -> Array:
     dates = index_dates(labels)
     return labels.to_numpy() if dates is None else dates.values
@@ -254,6 +263,12 @@ def _model(period: int | None) -> tuple[Design, Settings, Floats]:
     return design, Settings.of(design, calendar.precision()), frozen(first)
 
 
+def _summarize(y: Floats, period: int) -> Summary | None:
+    """The products of the calendar's columns have closed forms, so only y has to be read."""
+    fields = native.kernels.summarize_seasons(y, period)
+    return fields and Summary(*fields)
+
+
 def trend(y: Data, period: int | None = None) -> Trend:
     """Fit a straight line to a series, with an offset for each season if there is a `period`.
 
@@ -278,7 +293,11 @@ def trend(y: Data, period: int | None = None) -> Trend:
     if len(y) <= (period or 1):
         raise ValueError(f"y is too short: it has {len(y)} values, and needs {(period or 1) + 1}")
     (design, settings, first), m = _model(period), len(y)
-    is_kept = m <= len(first)
-    rows = Rows([first[:m], y], design.n) if is_kept else design.rows(_Calendar(m, period), [y])
+    if m <= len(first):
+        rows = Rows([first[:m], y], design.n)
+    else:
+        is_plain = y.dtype.char == "d" and y.flags.c_contiguous
+        shortcut = partial(_summarize, y, period or 1) if is_plain else None
+        rows = design.rows(_Calendar(m, period), [y], shortcut=shortcut)
     parts = estimate(design, rows, Size(m, m), settings)
     return Trend(period, finish(parts, ["y"], True, "classical"), start, Ending.of(series, m))

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._core import limits, native
 from ..._core.types import Array, Data, Floats
 from ..._data.arrays import REAL
+from ..._data.table import Table
 from ..._rows.summary import Summary
 from ..._solve.options import TOLERANCES, Options, Tolerance
 from ..regression.sample import Sample, Size
 from ..regression.totals import Totals
+
+Names: TypeAlias = tuple[str, ...]
 
 
 class Columns(NamedTuple):
@@ -39,6 +42,13 @@ class Columns(NamedTuple):
         is_real = type(b) is np.ndarray and A.dtype in REAL
         return _of_shapes(A.shape[1:], b.shape[1:], A.dtype) if is_real else None
 
+    @staticmethod
+    def of_tables(X: Table, y: Table) -> Columns | None:
+        """Those of two tables that are one array of numbers each, or None if they are wide."""
+        if max(len(X.names), len(y.names)) >= limits.CACHED_INPUTS:
+            return None
+        return _of_names((*X.names,), X.named, X.matrix.dtype, (*y.names,), y.named, y.vector)
+
     def new_stream(self) -> native.kernels.Stream:
         like = self.like
         return native.kernels.Stream(like.design.n, len(like.responses), like.vector)
@@ -54,11 +64,20 @@ class Columns(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _of_shapes(inputs: tuple[int, ...], responses: tuple[int, ...], dtype: Any) -> Columns | None:
-    widths = inputs + responses
-    if max(len(inputs), len(responses)) > 1 or not all(0 < w < limits.CACHED_INPUTS for w in widths):
+    is_narrow = all(0 < width < limits.CACHED_INPUTS for width in inputs + responses)
+    if max(len(inputs), len(responses)) > 1 or not is_narrow:
         return None
     sample = Sample(np.empty((0, *inputs), dtype), np.empty((0, *responses)), names="Ab")
     return Columns.of(Totals.of(None, sample))
+
+
+@lru_cache(maxsize=32)
+def _of_names(
+    inputs: Names, named: bool, dtype: Any, responses: Names, named_responses: bool, vector: bool
+) -> Columns:
+    X, y = Table.empty(list(inputs), named), Table.empty(list(responses), named_responses)
+    X.matrix, y.vector = X.matrix.astype(dtype), vector
+    return Columns.of(Totals.of(None, Sample(X, y, names="Ab")))
 
 
 @lru_cache(maxsize=4)

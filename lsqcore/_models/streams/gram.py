@@ -13,10 +13,10 @@ from ..._basis.basis import Basis
 from ..._core import native, pairs
 from ..._core.cancellation import THREADING
 from ..._core.record import frozen
-from ..._core.types import Data, Floats
+from ..._core.types import Array, Data, Floats
 from ..._data.distributed import is_dask
 from ..._data.penalties import read_penalty
-from ..._data.table import as_row, is_vector
+from ..._data.table import Table, as_row, is_plain, is_vector
 from ..._rows.summary import Summary
 from ..._solve.penalized import solve_source
 from ..._solve.solution import Solution
@@ -103,7 +103,16 @@ class Gram:
         columns = self._columns
         if _is_one_row(A, b, columns):
             return self.update(as_row(A), as_row(b), None if weights is None else as_row(weights))
-        totals = self._summarize(A, b, weights, columns and columns.like)
+        like = columns and columns.like
+        if is_dask(A, b, weights):
+            totals = summarize_blocks({"X": A, "y": b, "weights": weights}, self._basis, like)
+        else:
+            sample = Sample(A, b, weights, names="Ab")
+            if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
+                return self
+            if weights is None and self._add_tables(sample.X, sample.y):
+                return self
+            totals = Totals.of(self._basis, sample, like)
         if totals is None or self._add_totals(totals, columns):
             return self
         return self.update(A, b, weights)  # Another thread has set the columns.
@@ -114,7 +123,19 @@ class Gram:
             return False
         if (columns := self._columns) is not None:
             return A.dtype in columns.dtypes and self._stream.add_arrays(A, b, THREADING)
-        if self._basis is not None or (columns := Columns.of_arrays(A, b)) is None:
+        return self._basis is None and self._start_with(Columns.of_arrays(A, b), A, b)
+
+    def _add_tables(self, X: Table, y: Table) -> bool:
+        """The same for tables that are one array each, and whose names need no matching."""
+        if self._basis is not None or not (is_plain(X.matrix) and is_plain(y.matrix)):
+            return False
+        if (columns := self._columns) is None:
+            return self._start_with(Columns.of_tables(X, y), X.matrix, y.matrix)
+        is_aligned = X.names == columns.like.design.inputs and y.names == columns.like.responses
+        return is_aligned and self._add_arrays(X.matrix, y.matrix)
+
+    def _start_with(self, columns: Columns | None, A: Array, b: Data) -> bool:
+        if columns is None:
             return False
         stream = columns.new_stream()
         return stream.add_arrays(A, b, THREADING) and self._start(columns, stream)
@@ -139,14 +160,6 @@ class Gram:
             if is_first := self._columns is None:
                 self._stream, self._columns = stream, columns
         return is_first
-
-    def _summarize(self, A: Data, b: Data, weights: Data, like: Totals | None) -> Totals | None:
-        if is_dask(A, b, weights):
-            return summarize_blocks({"X": A, "y": b, "weights": weights}, self._basis, like)
-        sample = Sample(A, b, weights, names="Ab")
-        if not sample.m and sample.X.vector:  # An empty list says nothing about the columns.
-            return None
-        return Totals.of(self._basis, sample, like)
 
     @classmethod
     def from_chunks(

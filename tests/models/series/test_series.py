@@ -48,10 +48,22 @@ def test_trend_within_and_beyond_its_kept_rows(rng, period, beyond):
     assert_allclose([fit.params[: P + 1], fit.stderr[: P + 1]], [plain.params, plain.stderr], 1e-14)
 
 
+@pytest.mark.parametrize("period", [None, 2, 7, 24, 61])
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_a_long_trend_from_sums_by_season(kernels, rng, period, scale):
+    """The noise is so small that an error in any sum would show in the standard errors."""
+    P, t = period or 1, np.arange(1, 9002)
+    y = scale * (1e9 + 3 * t + t % P + rng.standard_normal(len(t)))
+    fit, strided = lsq.trend(y, period), lsq.trend(y.repeat(2)[::2], period)
+    assert_allclose(fit.params, strided.params, 1e-15)
+    assert_allclose(fit.stderr, strided.stderr, 1e-10)
+
+
+@pytest.mark.parametrize("T", [400, 4001])
 @pytest.mark.parametrize("order", [2, 26, [1, 12], list(range(30, 1, -1))])
 @pytest.mark.parametrize("kind", ["level", "outliers", "exog", "huge", "integers"])
-def test_autoregression_equals_the_lag_matrix(kernels, rng, order, kind):
-    z, exog = simulate(rng, 400), rng.standard_normal((400, 2)) if kind == "exog" else None
+def test_autoregression_equals_the_lag_matrix(kernels, rng, T, order, kind):
+    z, exog = simulate(rng, T), rng.standard_normal((T, 2)) if kind == "exog" else None
     z = {"level": z + 1e9, "huge": z * 1e200, "integers": (z * 2**55).astype(np.int64)}.get(kind, z)
     if kind == "outliers":
         z[0] = z[-1] = 1e14

@@ -24,6 +24,7 @@ from numpy.testing import assert_allclose
 
 import lsqcore as lsq
 from lsqcore._models.regression.sample import Sample
+from lsqcore._models.streams import storage
 
 import oracle
 from problems import integers, response, spectrum
@@ -212,6 +213,32 @@ def test_version_2_still_opens():
     assert_allclose(fit.predict(X), lsq.regress(X, y).predict(X), 1e-15)
     assert "do not hold after decay" in fit.summary()
     assert "day counts days" in fit.summary()
+
+
+@pytest.mark.parametrize("name", ["version1.gram", "version2.gram"])
+def test_an_old_file_keeps_every_word(name):
+    path = Path(__file__).with_name(name)
+    stored, held = storage.load(path)[1], lsq.Gram.load(path)._snapshot()
+    upper = np.triu_indices(stored.summary.n, 0, len(stored.summary.squares))
+    assert np.array_equal(held.summary.G[upper], stored.summary.G[upper])
+    assert np.array_equal(held.summary.squares, stored.summary.squares)
+    assert np.array_equal(held.summary.exponents, stored.summary.exponents)
+    assert np.array_equal(held.precision, stored.precision)
+    assert (held.size, held.design.clocks) == (stored.size, stored.design.clocks)
+
+
+@pytest.mark.parametrize("n", [1, 3, 8, 19])
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_rows_as_vectors_with_decay(kernels, rng, n, scale):
+    A, b = scale * rng.standard_normal((40, n)), rng.standard_normal(40)
+    gram = lsq.Gram()
+    for row, value in zip(np.asfortranarray(A), b, strict=True):
+        gram.decay(0.75).update(row, value)
+    weights = 0.75 ** np.arange(39, -1, -1)
+    assert_allclose(gram.solve().x, lsq.lstsq(A, b, weights=weights).x, 1e-12)
+    with pytest.raises(ValueError, match="finite"):
+        gram.update(row, np.nan)
+    assert gram.n == 40
 
 
 def test_inference_is_refused_after_decay(tmp_path, rng):
