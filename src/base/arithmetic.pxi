@@ -180,6 +180,18 @@ cdef inline vec is_positive(vec a) noexcept nogil:
     return vkeep(splat(1), greater(a, splat(0)))
 
 
+cdef inline vec load_rows(const double* rows, Py_ssize_t i, Py_ssize_t m) noexcept nogil:
+    """A vector from row i on, of an array that is not padded."""
+    return vload(rows + i) if i + LANES <= m else vload_first(rows + i, m - i)
+
+
+cdef inline void save_rows(double* rows, Py_ssize_t i, Py_ssize_t m, vec values) noexcept nogil:
+    if i + LANES <= m:
+        vstore(rows + i, values)
+    else:
+        vstore_first(rows + i, values, m - i)
+
+
 cdef inline void set_lane(ddv* a, Py_ssize_t i, dd value) noexcept nogil:
     (<double*>&a.hi)[i], (<double*>&a.lo)[i] = value.hi, value.lo
 

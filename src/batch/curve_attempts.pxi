@@ -10,9 +10,9 @@ cdef void start_curve(
     cdef Py_ssize_t i, j
     cdef Parameter* p
     if weights:
-        for i in range(curve.settings.padded):
-            curve.roots[i] = sqrt(weights[i]) if i < curve.settings.m else 0
-    curve.is_blank = store_rows(curve, y, curve.y) == 0
+        for i from 0 <= i < curve.rows.m by LANES:
+            vstore(curve.rows.roots + i, vsqrt(load_rows(weights, i, curve.rows.m)))
+    curve.y, curve.is_blank = y, is_all_zeros(curve.rows, y)
     for j in range(curve.settings.n):
         p = curve.parameters + j
         p.lower, p.upper, p.stretch = lower[j], upper[j], 1
@@ -20,6 +20,14 @@ cdef void start_curve(
     curve.best_size, curve.clear_rank, curve.probes, curve.converged = INFINITY, 0, 0, False
     curve.has_minimum = False
     start_attempt(curve, BY_COLUMNS)
+
+
+cdef inline bint is_all_zeros(CurveRows rows, const double* y) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows.m by LANES:
+        if vsum(vabs(weighted_rows(rows, y, i))) != 0:
+            return False
+    return True
 
 
 cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
@@ -40,7 +48,8 @@ cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
     curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
     curve.radius, curve.damping, curve.last_gain, curve.rank = 0, 0, 0, 0
     curve.was_blind, curve.has_moved, curve.has_stumbled = False, False, False
-    curve.has_secant = False
+    curve.has_secant, curve.is_ill_conditioned = False, False
+    forget_linear_parameters(curve)
     curve.precise = (
         attempt == FROM_BEST or (attempt != BY_COLUMNS and not curve.has_minimum)
         or curve.settings.has_jacobian or not curve.settings.iterates
@@ -99,14 +108,15 @@ cdef bint is_doubtful(const Curve* curve) noexcept nogil:
     if not curve.has_stumbled or sqrt(curve.cost) <= 64 * curve.rounding:
         return False
     for i in range(curve.settings.m):
-        root = curve.roots[i] if curve.roots else 1
-        total, moment = total + root * root, moment + root * curve.y[i]
-    for i in range(curve.settings.m):
-        root = curve.roots[i] if curve.roots else 1
+        root = curve.rows.roots[i] if curve.rows.roots else 1
         if root:
-            r = (curve.y[i] - curve.values[i]) * scale
+            total, moment = total + root * root, moment + root * (root * curve.y[i])
+    for i in range(curve.settings.m):
+        root = curve.rows.roots[i] if curve.rows.roots else 1
+        if root:
+            r = (root * curve.y[i] - curve.values[i]) * scale
             runs, previous = runs + r * previous, r
-            spread += ((curve.y[i] - root * (moment / total)) * scale) ** 2
+            spread += (root * (curve.y[i] - moment / total) * scale) ** 2
     if curve.cost <= CLOSE_FIT * spread:
         return False
     for j in range(curve.settings.n):
@@ -133,7 +143,7 @@ cdef void shape_region(Curve* curve) noexcept nogil:
     for j in range(n):
         p = curve.parameters + j
         if curve.attempt != BY_PARAMETERS:
-            p.metric = max(p.metric, column_length(curve, j))
+            p.metric = max(p.metric, p.length)
         elif not p.metric or p.metric * fabs(p.value) * min(p.stretch, 1) > 1:
             p.metric = 1 / natural_length(p)
         if not curve.radius:
@@ -151,7 +161,7 @@ cdef bint tries_alone(Curve* curve) noexcept nogil:
     curve.predicted = 0
     for j in range(n):
         z = curve_gram(curve, j, n) / curve_gram(curve, j, j)
-        step = z * step_unit(curve, j)
+        step = z * p[j].unit
         if p[j].tried_alone or not fabs(step) > WILD_STEP * fabs(p[j].value) > 0:
             continue
         if p[j].lower < p[j].value + step < p[j].upper:

@@ -10,14 +10,14 @@ cdef inline double natural_length(const Parameter* p) noexcept nogil:
 
 
 cdef inline bint is_faint(const Curve* curve, double rise) noexcept nogil:
-    return rise < curve.settings.central_step / 64 * curve.magnitude
+    return rise < curve.settings.central_step / 64 * curve.norms.magnitude
 
 
 cdef inline bint keeps_given_column(const Curve* curve, Py_ssize_t j) noexcept nogil:
     """At an exact fit, a faint derivative may be all rounding, which only a difference can tell."""
     if not curve.settings.has_jacobian:
         return False
-    if not curve.settings.iterates or curve.misfit > CLEAR_RISE * value_rounding(curve):
+    if not curve.settings.iterates or curve.norms.misfit > CLEAR_RISE * value_rounding(curve):
         return True
     return not is_faint(curve, fabs(curve.parameters[j].value) / curve.scales[j])
 
@@ -27,10 +27,13 @@ cdef bint start_column(Curve* curve, Py_ssize_t j) noexcept nogil:
     cdef const CurveSettings* settings = curve.settings
     cdef Parameter* p = curve.parameters + j
     cdef double length
-    while j < settings.n and (p.lower == p.upper or keeps_given_column(curve, j)):
-        if not settings.has_jacobian:
-            memset(curve.J + j * settings.padded, 0, settings.padded * sizeof(double))
-            curve.scales[j] = 1
+    while j < settings.n:
+        if p.lower == p.upper:
+            if not settings.has_jacobian:
+                memset(curve.J + j * settings.padded, 0, settings.padded * sizeof(double))
+                curve.scales[j] = 1
+        elif not (is_inferred(curve, j) or keeps_given_column(curve, j)):
+            break
         j, p = j + 1, p + 1
     reset_point(curve)
     if j == settings.n:
@@ -54,10 +57,12 @@ cdef bint take_forward(Curve* curve, const double* given) noexcept nogil:
     cdef Py_ssize_t i, j = curve.difference.column
     cdef double* column = curve.J + j * curve.settings.padded
     cdef double offset = curve.point[j] - curve.parameters[j].value
-    cdef double usual = curve.settings.forward_step * curve.magnitude
+    cdef double usual = curve.settings.forward_step * curve.norms.magnitude
+    cdef CurveRows rows = curve.rows
+    cdef const double* values = curve.values
     cdef vec slope, total = splat(0), inverse = splat(1 / offset)
-    for i from 0 <= i < curve.settings.m by LANES:
-        slope = (weighted_rows(curve, given, i) - vload(curve.values + i)) * inverse
+    for i from 0 <= i < rows.m by LANES:
+        slope = (weighted_rows(rows, given, i) - vload(values + i)) * inverse
         vstore(column + i, slope)
         total = total + vabs(slope)
     if not usual / FORWARD_RANGE < vsum(total) * fabs(offset) < usual * FORWARD_RANGE:
@@ -87,7 +92,7 @@ cdef void ask_first_side(Curve* curve) noexcept nogil:
 cdef void take_first_side(Curve* curve, const double* given) noexcept nogil:
     cdef Difference* d = &curve.difference
     cdef const Parameter* p = curve.parameters + d.column
-    store_rows(curve, given, curve.other)
+    store_rows(curve.rows, given, curve.other)
     curve.point[d.column] = within_bounds(p, p.value + d.second)
     d.second, curve.stage = curve.point[d.column] - p.value, AT_SECOND_SIDE
 
@@ -102,9 +107,12 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
     cdef vec over_first = splat(1 / d.first), over_second = splat(1 / d.second)
     cdef vec share = splat(d.first / span), slopes = splat(0), bends = splat(0), slope, change
     cdef Py_ssize_t i
-    for i from 0 <= i < settings.m by LANES:
-        slope = (vload(curve.other + i) - vload(curve.values + i)) * over_first
-        change = (weighted_rows(curve, given, i) - vload(curve.values + i)) * over_second - slope
+    cdef CurveRows rows = curve.rows
+    cdef const double* values = curve.values
+    cdef const double* first_side = curve.other
+    for i from 0 <= i < rows.m by LANES:
+        slope = (vload(first_side + i) - vload(values + i)) * over_first
+        change = (weighted_rows(rows, given, i) - vload(values + i)) * over_second - slope
         slope = slope - share * change
         vstore(column + i, slope)
         slopes, bends = slopes + vabs(slope), bends + vabs(change)
@@ -126,7 +134,7 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
 
 cdef inline double value_rounding(const Curve* curve) noexcept nogil:
     """A bound on the 1-norm of the rounding errors in the values."""
-    return curve.settings.roundoff * curve.magnitude + DBL_MIN
+    return curve.settings.roundoff * curve.norms.magnitude + DBL_MIN
 
 
 cdef inline bint is_straight(const Curve* curve, double rise, double bend) noexcept nogil:

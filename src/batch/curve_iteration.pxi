@@ -6,9 +6,9 @@
 cdef void take_values(Curve* curve, const double* given) noexcept nogil:
     """Go on from the values of f at the curve's point."""
     if curve.stage == AT_START:
-        store_rows(curve, given, curve.other)
+        try_values(curve, given)
         move_to_trial(curve)
-        if isfinite(curve.misfit):
+        if isfinite(curve.norms.misfit):
             start_jacobian(curve)
         else:
             curve.cost, curve.scales[curve.settings.n] = NAN, 1
@@ -21,6 +21,10 @@ cdef void take_values(Curve* curve, const double* given) noexcept nogil:
         take_first_side(curve, given)
     elif curve.stage == AT_SECOND_SIDE:
         if take_second_side(curve, given):
+            linearize(curve)
+    elif curve.stage == AT_LINEAR_CHECK:
+        take_linear_check(curve, given)
+        if start_column(curve, 0):
             linearize(curve)
     elif curve.stage == AT_LONE_TRIAL:
         judge_lone_trial(curve, try_values(curve, given))
@@ -35,9 +39,13 @@ cdef void start_jacobian(Curve* curve) noexcept nogil:
     for j in range(curve.settings.n):
         curve.parameters[j].column_error = 0
     curve.central, curve.noise, curve.rejections = curve.precise, 0, 0
+    if curve.amplitude >= 0:
+        scale_amplitude(curve)
     if curve.settings.has_jacobian:
         reset_point(curve)
         curve.stage = WANTS_JACOBIAN
+    elif curve.central and asks_linear_check(curve):
+        curve.stage = AT_LINEAR_CHECK
     elif start_column(curve, 0):
         linearize(curve)
 
@@ -45,7 +53,7 @@ cdef void start_jacobian(Curve* curve) noexcept nogil:
 cdef void take_jacobian(Curve* curve, const double* columns) noexcept nogil:
     cdef Py_ssize_t j, m = curve.settings.m, padded = curve.settings.padded
     for j in range(curve.settings.n):
-        curve.scales[j] = scale_for(store_rows(curve, columns + j * m, curve.J + j * padded))
+        curve.scales[j] = scale_for(store_rows(curve.rows, columns + j * m, curve.J + j * padded))
     if start_column(curve, 0):
         linearize(curve)
 
@@ -53,10 +61,18 @@ cdef void take_jacobian(Curve* curve, const double* columns) noexcept nogil:
 cdef void linearize(Curve* curve) noexcept nogil:
     """Sum a complete Jacobian, and find how much of r is the rounding of f and of θ."""
     cdef Py_ssize_t j, n = curve.settings.n
-    cdef double reach = curve.settings.roundoff * curve.magnitude / sqrt(curve.settings.m)
+    cdef double reach = curve.settings.roundoff * curve.norms.magnitude / sqrt(curve.settings.m)
+    cdef Parameter* p
+    if not curve.central:
+        find_linear_parameters(curve)
+    curve.scales[n] = scale_for(curve.norms.misfit)
+    curve.is_rough = not (curve.central or curve.is_ill_conditioned)
     sum_curve(curve)
     for j in range(n):
-        reach += column_length(curve, j) * fabs(curve.parameters[j].value) * U
+        p = curve.parameters + j
+        p.length = sqrt(curve_gram(curve, j, j)) / curve.scales[j]
+        p.unit = curve.scales[j] / curve.scales[n]
+        reach += p.length * fabs(p.value) * U
     curve.rounding = reach * curve.scales[n]
     if not curve.settings.iterates:
         curve.stage = CURVE_ENDED
@@ -76,7 +92,9 @@ cdef inline void start_full_step(Curve* curve) noexcept nogil:
 cdef void take_solution(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
     """Go on from the solution in a lane. A curve that keeps its stage is solved again."""
     if curve.stage == FULL_STEP:
-        if not (holds_dependent(curve, solver, lane) or holds_at_limit(curve)):
+        if sums_again(curve, solver, lane):
+            release_parameters(curve)
+        elif not (holds_dependent(curve, solver, lane) or holds_at_limit(curve)):
             judge_point(curve)
     elif curve.stage == DAMPED_STEP or not adjusts_damping(curve, solver, lane):
         curve.stage = DAMPED_STEP
@@ -168,6 +186,8 @@ cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
     cdef double fall = curve.cost - cost, ratio = fall / curve.predicted
     cdef bint is_blind = curve.predicted <= cost_rounding(curve) and -fall <= cost_rounding(curve)
     curve.steps += 1
+    if not (is_blind or ratio >= 0.75):
+        forget_linear_parameters(curve)
     if not (is_blind or ratio >= 0.25):
         curve.radius = min(curve.radius, curve.step_length) * (0.5 if ratio > -1 else 0.25)
     elif ratio >= 0.75 or not curve.is_damped:
@@ -256,7 +276,7 @@ cdef int report_curve(Workspace* memory, const Curve* curve, CurveResults* out) 
     out.sizes[k], out.converged[k] = sqrt(curve.cost) / curve.scales[n], curve.converged
     for j in range(n):
         out.params[k * n + j], out.errors[k * n + j] = curve.parameters[j].value, NAN
-    if not isfinite(curve.misfit):  # There is no Jacobian.
+    if not isfinite(curve.norms.misfit):  # There is no Jacobian.
         return 0
     if out.jacobians:
         for j in range(n):

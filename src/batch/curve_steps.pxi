@@ -4,10 +4,6 @@
 # (1978). Bounds are met by holding, one at a time, the first parameter that reaches its limit, so
 # the linear model falls at every stage.
 
-cdef inline double step_unit(const Curve* curve, Py_ssize_t j) noexcept nogil:
-    return curve.scales[j] / curve.scales[curve.settings.n]
-
-
 cdef inline double scaled_metric(const Curve* curve, Py_ssize_t j) noexcept nogil:
     """Dⱼ, kept within a range in which it can be squared."""
     return min(max(curve.parameters[j].metric * curve.scales[j], 1e-100), 1e100)
@@ -38,9 +34,10 @@ cdef void load_system(const Curve* curve, LaneSolver* solver, Py_ssize_t lane) n
     for i in range(n):
         right = curve.G[i * ld + n]
         for j in range(n):
-            entry = curve.G[i * ld + j]
             if p[j].hold == HELD_AT_LIMIT:
-                right = multiply_add(entry, dd(-p[j].z, 0), right)
+                right = multiply_add(curve.G[i * ld + j], dd(-p[j].z, 0), right)
+        for j in range(i, n):
+            entry = curve.G[i * ld + j]
             if p[i].hold or p[j].hold:
                 entry = dd(i == j, 0)
             elif i == j and damping:
@@ -63,6 +60,17 @@ cdef void read_step(Curve* curve, LaneSolver* solver, Py_ssize_t lane) noexcept 
         for j in range(n):
             weight = scaled_metric(curve, j)
             set_lane(solver.X + j, lane, dd(weight * p[j].z / sqrt(squares) * weight, 0))
+
+
+cdef bint sums_again(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Replace a rough Gram matrix if its factor shows columns that are nearly dependent."""
+    cdef Py_ssize_t j, n = solver.n
+    for j in range(n):
+        if curve.is_rough and not in_lane(solver.triangle + j * n + j, lane) > ROUGH_PIVOT:
+            curve.is_rough, curve.is_ill_conditioned = False, True
+            sum_curve(curve)
+            return True
+    return False
 
 
 cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
@@ -94,7 +102,7 @@ cdef double own_share(
 ) noexcept nogil:
     """The distance of unit column j from the span of all the others, which is 1/‖R⁻ᵀeⱼ‖."""
     cdef Py_ssize_t i, k, n = solver.n
-    cdef double* x = curve.settings.norms
+    cdef double* x = curve.settings.sums.norms
     cdef double squares = 0
     for i in range(j, n):
         x[i] = i == j
@@ -117,7 +125,7 @@ cdef bint holds_at_limit(Curve* curve) noexcept nogil:
             continue
         if p[j].cuts < patience:
             limit -= (1 - BOUND_SHARE) * (limit - p[j].value)
-        room = (limit - p[j].value) / step_unit(curve, j)
+        room = (limit - p[j].value) / p[j].unit
         share = (room - p[j].feasible) / (p[j].z - p[j].feasible)
         if fabs(p[j].z) > fabs(room) and share <= least:
             first, least, first_limit = j, share, limit
@@ -126,7 +134,7 @@ cdef bint holds_at_limit(Curve* curve) noexcept nogil:
     for j in range(n):
         p[j].feasible += least * (p[j].z - p[j].feasible)
     p[first].hold, p[first].limit = HELD_AT_LIMIT, first_limit
-    p[first].z = (first_limit - p[first].value) / step_unit(curve, first)
+    p[first].z = (first_limit - p[first].value) / p[first].unit
     return True
 
 
@@ -189,7 +197,7 @@ cdef double predict_reduction(Curve* curve) noexcept nogil:
 cdef inline double stepped(const Curve* curve, Py_ssize_t j) noexcept nogil:
     """θⱼ + step. Toward y = 0, f and its rounding would shrink together until they underflow."""
     cdef const Parameter* p = curve.parameters + j
-    cdef double value = p.value + p.z * step_unit(curve, j)
+    cdef double value = p.value + p.z * p.unit
     return 0 if curve.is_blank and fabs(value) < VANISHING_SHARE * fabs(p.value) else value
 
 
@@ -201,10 +209,10 @@ cdef void extrapolate_step(Curve* curve) noexcept nogil:
     """
     cdef Py_ssize_t i, j, n = curve.settings.n
     cdef Parameter* p = curve.parameters
-    cdef double* change = curve.settings.norms
+    cdef double* change = curve.settings.sums.norms
     cdef double row, step, along = 0, squares = 0, share = 0
     for j in range(n):
-        change[j] = p[j].z - p[j].last_step / step_unit(curve, j)
+        change[j] = p[j].z - p[j].last_step / p[j].unit
     for i in range(n):
         row = 0
         for j in range(n):
@@ -215,7 +223,7 @@ cdef void extrapolate_step(Curve* curve) noexcept nogil:
     if curve.has_secant and is_steady and fabs(along) < LONGEST_SECANT * squares:
         share = along / squares
     for j in range(n):
-        step = p[j].z * step_unit(curve, j)
+        step = p[j].z * p[j].unit
         if share and not p[j].hold:
             curve.point[j] = within_bounds(
                 p + j, curve.point[j] - share * (step - p[j].last_step + p[j].last_move)

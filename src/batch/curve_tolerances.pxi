@@ -16,6 +16,16 @@ cdef double NOISY_BEND = 0.1
 cdef double LEAST_RISE = 16, CLEAR_RISE = 64
 # Such a slope counts if the part of it that no other parameter shares is this many times its error.
 cdef double OWN_RISE = 8
+# A forward difference suggests an amplitude or an offset if it is within this share of that column.
+cdef double LINEAR_MISMATCH = 1e-5
+# A step of the first share confirms that, if f changes as it should within so many roundings. The
+# columns are then at least as accurate as central differences.
+cdef double LINEAR_STEP = 1e-3, LINEAR_ROUNDINGS = 8
+# That holds while the part of f that the amplitude multiplies is at least this share of it.
+cdef double VISIBLE_SIGNAL = 1e-3
+# Forward differences are summed in float64 while the pivots of the unit columns exceed this. The
+# error u/pivot² is then no more than their own.
+cdef double ROUGH_PIVOT = 1e-4
 # Noise in f excuses a gain of at most this share of ‖r‖.
 cdef double MOST_NOISE = 1e-3
 # A point where no step helps is a minimum if its gain is at most this share of ‖r‖.

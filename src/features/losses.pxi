@@ -62,18 +62,6 @@ cdef inline bint redescends(LossShape shape) noexcept nogil:
     return shape == TUKEY or shape == CAUCHY
 
 
-cdef inline vec load_rows(const double* rows, Py_ssize_t i, Py_ssize_t m) noexcept nogil:
-    """A vector from row i on, of an array that is not padded."""
-    return vload(rows + i) if i + LANES <= m else vload_first(rows + i, m - i)
-
-
-cdef inline void save_rows(double* rows, Py_ssize_t i, Py_ssize_t m, vec values) noexcept nogil:
-    if i + LANES <= m:
-        vstore(rows + i, values)
-    else:
-        vstore_first(rows + i, values, m - i)
-
-
 cdef inline vec weighted_size(const RobustFit* fit, Py_ssize_t i, vec rows) noexcept nogil:
     """√w·|rows| from row i on, which is zero in an absent row whatever that holds."""
     return vkeep(vabs(rows) * vload(fit.roots + i), vload(fit.roots + i))
