@@ -191,6 +191,13 @@ EXACT_FIT_NOISE = 1e-13
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.
 RIDGE_REACH = 1e4
+# Up to so many ridge values on so many rows or more, a wide problem is quicker with a factor for
+# each than with one eigendecomposition. Its largest eigenvalue then comes from a few steps.
+FEW_WIDE_RIDGES, LEAST_FACTORED_ROWS, EIGENVALUE_STEPS = 5, 40, 3
+# Its columns are centred first if their means are this many times what chance would leave.
+OFFSET_RATIO = 4
+# A factor in double-double gives its leave-one-out errors while it contracts by this much.
+PRECISE_DUAL_ERROR = 1e-15
 # The objective less its penalty is taken for rss while its rounding error is below this share.
 PENALIZED_RSS_ERROR = 1e-13
 # GCV chooses several ridges in rounds, until one lowers the score by less than this share.
@@ -240,6 +247,8 @@ CHANCE_LEVEL = 1e-5
 # Entries above this size would be the rounding of numbers beyond 1e12. They are taken for data.
 LARGEST_ROUNDING = 1e-4
 ROUNDING_SAMPLE = 256  # The rows that are tried first.
+# Columns whose means are below this share of their magnitudes have been centred.
+CENTRED_MEAN = 1e-3
 # scikit-learn discards singular values below this share of the largest. A column may be somewhat
 # longer than the singular value that it causes.
 SKLEARN_CUTOFF = 1e-6

@@ -97,8 +97,8 @@ def as_weight_matrix(W: Data, weights: Data, shape: tuple[int, ...]) -> Array | 
 
 def as_ridge(ridge: Data, n: int) -> float | Floats | None:
     """A positive number, one number a column, or None if there is no penalty."""
-    if type(ridge) is float and 0 <= ridge < math.inf:
-        return ridge or None
+    if isinstance(ridge, float) and 0 <= ridge < math.inf:
+        return float(ridge) or None
     array = as_real("ridge", ridge).astype(np.float64)
     if array.shape not in ((), (n,), (n, 1)):
         raise ValueError(f"ridge must be a number or have shape ({n},), not {array.shape}")

@@ -47,6 +47,7 @@ class Rows:
     noise = 0.0  # the relative error of residuals, beyond that of the kernel
     shortcut: Callable[[], Summary | None] | None = None  # a quicker way to the summary
     known: Summary | None = None
+    transpose: Rows | None = None  # that of A, if it has been summed already
 
     def __init__(self, panels: Sequence[Panel], n: int, weights: Panel | None = None) -> None:
         self.panels = list(panels)
@@ -79,7 +80,7 @@ class Rows:
     @property
     def is_plain(self) -> bool:
         """Whether the kernels should make every pass themselves, if the panels are arrays."""
-        if self.noise or self.sparse or self.shortcut:
+        if self.noise or self.sparse or self.shortcut or self.transpose:
             return False
         # A few rows are summed again sooner than Python hands over their summary.
         return self.known is None or self.m * self.n < limits.LONE_ENTRIES
@@ -97,6 +98,7 @@ class Rows:
         chosen = np.concatenate([columns, responses])
         taken = object.__new__(type(self))
         vars(taken).update(vars(self), n=len(columns), k=len(responses), shortcut=None, known=None)
+        taken.transpose = None
         if len(chosen) == self.n + self.k and _is_identity(chosen):
             return taken
         source = chosen if self.source is None else self.source[chosen]
@@ -122,6 +124,8 @@ class Rows:
 
     def transposed(self, weights: Pairs | None) -> Rows:
         """The transpose of the matrix of viewed rows, with weights of its own."""
+        if self.transpose and weights is None:
+            return self.transpose
         A: Any = self.panels[0]
         return Rows([A.swapaxes(0, 1) if type(A) is np.ndarray else A.T.tocsr()], self.m, weights)
 

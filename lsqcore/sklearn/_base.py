@@ -53,6 +53,10 @@ class Linear(BaseEstimator):
         arrays = list(map(_unwrapped, "Xy", (X, *y)))
         clean = _is_clean(arrays[0], (2,))
         clean = clean and all(_is_clean(v, (1, 2)) and len(v) == len(X) for v in arrays[1:])
+        if clean and type(X) is np.ndarray and options.get("reset", True):
+            vars(self).pop("feature_names_in_", None)  # Asking for names would double a small fit.
+            self.n_features_in_ = X.shape[1]
+            return arrays if y else arrays[0]
         options |= {"accept_sparse": "csr", "ensure_all_finite": False}
         checked = validate_data(self, X, *y, skip_check_array=clean, **options)
         return (arrays if y else arrays[0]) if clean else checked

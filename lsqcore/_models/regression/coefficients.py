@@ -11,7 +11,7 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, pairs
 from ..._core.capacity import require_output
-from ..._core.types import Data, Floats, Indices
+from ..._core.types import Array, Data, Floats, Indices
 from ..._data.arrays import is_sparse
 from ..._data.checks import as_ridge
 from ..._rows.rows import NotFinite, Rows
@@ -136,11 +136,13 @@ def compressed(sample: Sample) -> Sample:
 def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:
     """`coefficients` with an intercept from m × m equations, or None if they are in doubt."""
     rows = make_rows(X, sample.y.matrix, sample.weights, None)
+    if X is sample.X.matrix and rows.m**2 * rows.n > limits.SMALL_WORK:
+        rows.transpose = sample.transpose
     options = Options(tolerance_for(X.dtype, None), ridge or None)
     with suppress(Declined):
         solution = solve(rows, options, extra="constants")
         return vars(solution)["constants"], solution.x, solution.rank + bool(ridge)
-    if ridge:
+    if ridge or not (is_sparse(X) or _looks_centred(X, sample.weights)):
         return None
     # If a constant adds to the rank, as after centring, the fit fixes its coefficient.
     ones = np.ones((rows.m, 1), X.dtype)
@@ -148,3 +150,10 @@ def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | 
     solution = lstsq(stack([ones, X]), sample.y.matrix, weights=sample.weights)
     added = solution.rank > solve(Rows([X], rows.n, sample.weights), options).rank
     return (solution.x[0], solution.x[1:], solution.rank) if added else None
+
+
+def _looks_centred(X: Array, weights: Array | None) -> bool:
+    some = X[:, :: 1 + X.shape[1] // limits.SAMPLED_COLUMNS].astype(np.float64)
+    with np.errstate(all="ignore"):
+        sides = [some] if weights is None else [some, some * weights[:, None]]
+        return any((abs(A.sum(0)) <= limits.CENTRED_MEAN * abs(A).sum(0)).all() for A in sides)

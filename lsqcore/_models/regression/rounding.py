@@ -41,10 +41,10 @@ def short_columns(sizes: Floats, weight: float, cutoff: float, short_type: bool 
 
 def is_balanced(summary: Summary, count: int, centre: bool, cutoff: float) -> bool:
     """Whether float64 alone shows that none of the `centred_sizes` is below the cutoff."""
-    sums, squares = summary.G[0, : 1 + count, 0].tolist(), summary.squares[: 1 + count, 0].tolist()
-    share = centre / sums[0]
-    spreads = [squares[j] - share * sums[j] ** 2 for j in range(1, len(sums))]
-    return min(spreads) > 2 * cutoff**2 * max(squares[1:]) and not any(summary.exponents.tolist())
+    sums, squares = summary.G[0, 1 : 1 + count, 0], summary.squares[1 : 1 + count, 0]
+    spreads = squares - centre / summary.G[0, 0, 0] * sums * sums
+    is_even = spreads[spreads.argmin()] > 2 * cutoff**2 * squares[squares.argmax()]
+    return bool(is_even) and not np.count_nonzero(summary.exponents)
 
 
 def may_cancel(cond: float) -> bool:

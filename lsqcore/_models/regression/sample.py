@@ -40,6 +40,7 @@ class Sample:
     """Checked inputs X, responses y, weights and clusters. A row of weight zero is absent."""
 
     _rows: tuple[Design, Rows] | None = None
+    transpose: Rows | None = None  # that of the matrix of X, if it has been summed already
 
     def __init__(
         self,
@@ -98,7 +99,7 @@ class Sample:
 
     def replace(self, **changes: Any) -> Sample:
         other = object.__new__(Sample)
-        other.__dict__ = {**self.__dict__, **changes, "_rows": None}
+        other.__dict__ = {**self.__dict__, **changes, "_rows": None, "transpose": None}
         return other
 
     def responses(self, columns: list[int]) -> Sample:

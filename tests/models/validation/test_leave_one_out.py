@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 import lsqcore as lsq
+from lsqcore._core import limits
+from lsqcore.sklearn import Ridge, RidgeCV
 
 import oracle
 
@@ -54,6 +56,29 @@ def test_training_errors_of_a_wide_fit_do_not_cancel(rng, ridge):
     for w in 1 - np.eye(9):
         expected.append(np.sqrt(exact_errors(X, y, w, ridge, True)[0] ** 2 @ w / 8))
     assert_allclose(lsq.cross_validate(X, y, "loo", ridge=ridge).train_rms, expected, 1e-10)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["singletons", "wide", "offset", "units", "twin rows", "sparse"])
+def test_a_few_wide_ridges_get_a_factor_each(rng, monkeypatch, kind, intercept):
+    monkeypatch.setattr(limits, "LEAST_FACTORED_ROWS", 0)
+    X, y, w = draw(rng, kind), 1e6 + rng.standard_normal(9), rng.choice([0.5, 1, 30], 9)
+    ridges = [1e-12, 1e-3, 1e200]
+    exact = np.array([exact_errors(X, y, w, ridge, intercept) for ridge in ridges])
+    given = csr_array(X) if kind == "sparse" else X
+    chosen = lsq.select(given, y, ridge=ridges, weights=w, intercept=intercept, folds="loo")
+    assert_allclose([chosen.train_rms, chosen.rms], np.sqrt(exact**2 @ w / w.sum()).T, 1e-10)
+
+
+@pytest.mark.parametrize("size", [1, 1e4])
+def test_the_last_wide_fit_shares_the_products_of_the_path(rng, size):
+    X = rng.standard_normal((100, 30)) @ rng.standard_normal((30, 700)) * size
+    X, y = X + rng.standard_normal(X.shape), rng.standard_normal(100)
+    search = RidgeCV(store_cv_results=False).fit(X, y)
+    by_rows = RidgeCV(store_cv_results=True).fit(X, y)
+    assert_allclose(search.best_score_, by_rows.best_score_, 1e-9)
+    alone = Ridge(search.alpha_).fit(X, y).coef_
+    assert_allclose(search.coef_, alone, 0, 1e-15 * np.linalg.norm(alone))
 
 
 def test_a_wide_path_names_a_bad_entry(rng):
