@@ -15,11 +15,11 @@ from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices, Pairs
 from .._data.arrays import is_sparse
 from .._data.dates import Clock, describe_days, require_same_clock
-from .._data.table import Table, as_row, as_table, is_frame_row
+from .._data.table import Table, as_row, as_table, is_frame_row, is_plain
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows
 from .._rows.panels import Panel, ones
-from .._rows.products import multiply_csr, multiply_rows
+from .._rows.products import multiply_csr, multiply_matrix, multiply_rows
 from .._rows.rows import Rows
 from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
@@ -86,6 +86,8 @@ class Design:
         # A few rows of bands are quicker as a dense array, which the kernels read in place.
         is_small = table.m * self.n * (self.n / 2 + 100) < limits.SMALL_WORK and not shortcut
         dense: list[Panel] = [ones(table.m)] if self.intercept else []
+        if W is shortcut is None and self.is_linear and self.inputs:
+            return Rows([*dense, *table.panels(), *map(_densified, responses)], self.n, weights)
         bands: list[Any] = []
         is_ordered = True  # whether the dense columns all come before the bands
         for term in self.terms:
@@ -121,10 +123,14 @@ class Design:
 
     def multiply(self, table: Table, exponents: Indices, X: Pairs, norms: Floats) -> Floats:
         """A table's scaled design matrix times X. `norms` are about the lengths of its columns."""
-        if is_sparse(table.matrix) and self.is_linear and not np.count_nonzero(exponents):
-            constants = X[0] if self.intercept else np.zeros_like(X[0])
-            return multiply_csr(table.panels()[0], X[self.intercept :], constants)
-        return multiply_rows(self.rows(table), exponents, X, norms)
+        A, k = table.matrix, X.shape[1]
+        if self.is_linear and self.inputs and table.m and not np.count_nonzero(exponents):
+            if is_plain(A) and (k < limits.TILED_PRODUCTS or A.size * k < limits.LONE_ENTRIES):
+                return multiply_matrix(A, X)
+            if is_sparse(A):
+                constants = X[0] if self.intercept else np.zeros_like(X[0])
+                return multiply_csr(table.panels()[0], X[self.intercept :], constants)
+        return multiply_rows(self.rows(table), exponents, X, norms)[..., 0].T
 
     def _has_moments(self, rows: Rows) -> bool:
         """Whether the design is one polynomial, whose own summary is worth its fixed cost."""
@@ -186,13 +192,13 @@ class Design:
         """The design in the terms that are reported, which penalties and constraints refer to."""
         return self._with_powers(Powers.plain)
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         """Whether the columns after the intercept are just the inputs."""
         inputs = [t.inputs if isinstance(t, Columns) else None for t in self.terms]
         return inputs == [list(range(len(self.inputs)))]
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         return not self._mapped
 
@@ -206,7 +212,7 @@ class Design:
             return self
         other = object.__new__(Design)
         vars(other).update(vars(self))
-        for cached in "to_reported", "keys", "_positions", "_mapped":
+        for cached in "to_reported", "keys", "_positions", "_mapped", "is_plain":
             vars(other).pop(cached, None)
         other.terms = [change(t) if isinstance(t, Powers) else t for t in self.terms]
         return other
@@ -243,10 +249,9 @@ class Design:
 
 
 @lru_cache(maxsize=32)
-def linear_design(inputs: int, is_vector: bool, intercept: bool) -> Design:
-    """That of a bare array of numbers. Making it anew would take as long as a small fit."""
-    table = Table("X", np.empty(0 if is_vector else (0, inputs)))
-    return Design(None, Context(table, intercept, intercept))
+def linear_design(inputs: tuple[str, ...], named: bool, intercept: bool) -> Design:
+    """That of columns of numbers. Making it anew would take as long as a small fit."""
+    return Design(None, Context(Table.empty(list(inputs), named), intercept, intercept))
 
 
 def _densified(panel: Panel) -> Panel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 
 # No number is shown with more digits than this, however small its standard error.
@@ -17,9 +16,12 @@ def significant(value: float, digits: int = 4, error: float = math.nan) -> str:
     """
     if not math.isfinite(value) or value == 0:
         return "-" if math.isnan(value) else f"{value + 0.0:g}"
-    if 0 < error < math.inf:
-        digits = max(digits, min(_exponent(value, digits) - _exponent(error, 2) + 2, MOST_DIGITS))
     exponent = _exponent(value, digits)
+    if (
+        0 < error < math.inf
+        and (needed := min(exponent - _exponent(error, 2) + 2, MOST_DIGITS)) > digits
+    ):
+        digits, exponent = needed, _exponent(value, needed)
     if -4 <= exponent < max(7, digits):
         return f"{value:.{max(digits - 1 - exponent, 0)}f}"
     return f"{value:.{digits - 1}e}"
@@ -41,6 +43,6 @@ def probability(p: float) -> str:
 
 def aligned(cells: Sequence[str]) -> list[str]:
     """Cells padded on the right, so that their decimal points line up when they are flush right."""
-    tails = [len(re.sub(r"^\(?-?\d*", "", text)) for text in cells]
+    tails = [len(text.removeprefix("(").removeprefix("-").lstrip("0123456789")) for text in cells]
     longest = max(tails, default=0)
     return [text + " " * (longest - tail) for text, tail in zip(cells, tails, strict=True)]

@@ -64,6 +64,8 @@ WIDE_EXTRA = 60
 COMPRESSED_RATIO = 1.2
 # From so many columns on, a product with rows is quicker in tiles than one column at a time.
 TILED_PRODUCTS = 3
+# Fewer products of pairs than this are summed sooner than a summary is set up.
+FEW_PRODUCTS = 30_000
 # Beyond this many inputs, making the design is a negligible part of a fit.
 CACHED_INPUTS = 200
 # What the Python around a shortcut to a summary costs, in terms.
@@ -116,6 +118,8 @@ BUILT_ENTRIES = 1 << 15
 FEW_OBJECTS = 500
 # A data frame of one type, up to this size, is read as a matrix even if that means a copy.
 SMALL_FRAME_BYTES = 1 << 24
+# Up to this many rows, separate columns are quicker to copy into one matrix than to view.
+COPIED_ROWS = 2048
 # A data frame's library encodes text quicker than Python once each label occurs this often, and
 # there are this many more to make up for its overhead.
 REPEATS, FEW_LABELS = 8, 10_000
@@ -223,7 +227,7 @@ NULL_COSINE = 1e-3
 LEAST_VARIANCE_SHARE = 1e-24
 # Two sums of squares of the same rows agree to this share, which leaves room for a float64 factor.
 SAME_SQUARES = 1e-8
-# Below this share, 1 − leverage is computed in double-double.
+# Below this share, 1 − leverage needs a factor in double-double, and rss less a row another fit.
 FLOAT_ROOM = 1e-3
 # Up to this many columns, a few rows are tried before a pass asks whether they span a constant.
 SAMPLED_COLUMNS = 32

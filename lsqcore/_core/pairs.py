@@ -8,6 +8,8 @@ from .types import Array, Floats, Indices, Pairs
 
 ZERO, ONE = np.array([0.0, 0.0]), np.array([1.0, 0.0])
 
+_quiet_ldexp = np.errstate(over="ignore", under="ignore")(np.ldexp)
+
 
 def zeros(*shape: int) -> Pairs:
     return np.zeros((*shape, 2))
@@ -15,13 +17,15 @@ def zeros(*shape: int) -> Pairs:
 
 def of(values: Array | float) -> Pairs:
     """Pairs equal to `values`, 64-bit integers included."""
+    if type(values) is float:
+        return np.array([values, 0.0])
     values = np.asarray(values)
-    result = zeros(*values.shape)
+    result, kind = np.zeros((*values.shape, 2)), values.dtype.char
     result[..., 0] = values
-    if values.dtype.kind in "iu" and values.itemsize == 8:
+    if kind in "lLqQ" and values.itemsize == 8:
         low = values & 0x7FF
         result[..., 1] = ((values - low).astype(float) - result[..., 0]) + low
-    elif values.dtype == np.longdouble:
+    elif kind == "g":
         result[..., 1] = values - result[..., 0]
     return result
 
@@ -55,8 +59,7 @@ def scale(values: Floats, exponents: Indices) -> Floats:
     """`ldexp` for float64 values, free when there is nothing to do."""
     if not np.count_nonzero(exponents) and np.broadcast(values, exponents).shape == values.shape:
         return values
-    with np.errstate(over="ignore", under="ignore"):
-        return np.ldexp(values, exponents.astype(np.intc, copy=False))
+    return _quiet_ldexp(values, exponents.astype(np.intc, copy=False))
 
 
 def multiply_add(a: Pairs, b: Pairs, c: Pairs) -> Pairs:
@@ -72,8 +75,7 @@ def multiply(a: Pairs, b: Pairs) -> Pairs:
 
 
 def divide(a: Pairs, b: Pairs) -> Pairs:
-    quotient = of(a[..., 0] / b[..., 0])
-    return add(quotient, of(multiply_add(-quotient, b, a)[..., 0] / b[..., 0]))
+    return native.kernels.divide_pairs(a, b)
 
 
 def subtract_product(C: Pairs, A: Pairs, B: Pairs) -> Pairs:
@@ -99,8 +101,12 @@ def matmul(A: Pairs, B: Pairs) -> Pairs:
 
 def column_dots(A: Pairs, B: Pairs) -> Pairs:
     """The diagonal of AᵀB."""
-    result: Pairs = matmul(of(np.ones((1, len(A)))), multiply(A, B))[0]
-    return result
+    return native.kernels.column_dots(np.ascontiguousarray(A), np.ascontiguousarray(B))
+
+
+def row_lengths(A: Pairs) -> Floats:
+    """In float64, free of underflow and overflow."""
+    return native.kernels.row_lengths(A[..., 0])
 
 
 def window_sums(a: Pairs, length: int) -> Pairs:
@@ -119,7 +125,7 @@ def window_sums(a: Pairs, length: int) -> Pairs:
 def normalized(X: Pairs, exponents: Indices) -> tuple[Pairs, Indices]:
     """Y, of size near 1, and a shift by column, with Y·2**shift = X·2**exponents[:, None]."""
     powers = np.frexp(X[..., 0])[1] + exponents[:, None]
-    shift = np.max(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
+    shift = np.maximum.reduce(powers, axis=0, where=X[..., 0] != 0, initial=-(2**20))
     return ldexp(X, exponents[:, None] - shift), shift
 
 

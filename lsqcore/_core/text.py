@@ -5,21 +5,40 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from .record import Record
+
+
+class Table(NamedTuple):
+    """What a report is made of. The heading has one line or none."""
+
+    heading: list[str]
+    cells: list[list[str]]
+    notes: list[str]
+
+    def html(self) -> str:
+        body = "".join(
+            "<tr>"
+            + "".join(_tag("td" if i and j else "th", v) for j, v in enumerate(row))
+            + "</tr>"
+            for i, row in enumerate(self.cells)
+        )
+        paragraphs = "".join(_tag("p", note) for note in self.notes)
+        caption = "".join(_tag("caption", text) for text in self.heading)
+        return f"<table>{caption}{body}</table>{paragraphs}"
 
 
 class Report(str):
     """Text that shows as itself at the prompt, and as a table in a notebook."""
 
-    html: str
+    _tables: list[Table]
 
     @classmethod
     def of(
         cls, title: str, header: Sequence[Any], rows: Sequence[Sequence[Any]], notes: Sequence[str]
     ) -> Self:
-        cells = [[cell(value) for value in row] for row in (header, *rows)]
+        cells = [list(map(cell, row)) for row in (header, *rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -27,22 +46,18 @@ class Report(str):
         ]
         heading = [cell(title)] if title else []
         report = cls("\n".join([*heading, *lines, *map(cell, notes)]))
-        body = "".join(
-            "<tr>"
-            + "".join(_tag("td" if i and j else "th", v) for j, v in enumerate(row))
-            + "</tr>"
-            for i, row in enumerate(cells)
-        )
-        paragraphs = "".join(_tag("p", note) for note in notes)
-        caption = "".join(_tag("caption", text) for text in heading)
-        report.html = f"<table>{caption}{body}</table>{paragraphs}"
+        report._tables = [Table(heading, cells, list(notes))]
         return report
 
     @classmethod
     def stack(cls, parts: Sequence[Report]) -> Self:
         report = cls("\n\n".join(parts))
-        report.html = "".join(part.html for part in parts)
+        report._tables = [table for part in parts for table in part._tables]
         return report
+
+    @property
+    def html(self) -> str:
+        return "".join(table.html() for table in self._tables)
 
     def __repr__(self) -> str:
         return str(self)
@@ -68,7 +83,12 @@ def cell(value: Any) -> str:
     """A number to six digits, or text with its control characters spelled out."""
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.6g}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = str(value)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
 
 
 def _tag(name: str, text: str) -> str:

@@ -75,6 +75,8 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
     This is much quicker than taking the columns one by one. Without leave to `copy`, the result is
     None for a frame of several types, and for a large one that is not one block of memory.
     """
+    if is_instance(value, "pandas", "Series"):
+        return value.to_numpy() if _is_numeric(value.dtype) else None
     if is_instance(value, "polars", "DataFrame"):
         kinds, (m, n) = set(value.dtypes), value.shape
         one_type = len(kinds) == 1 and all(kind.is_float() for kind in kinds)
@@ -89,8 +91,7 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
         one_type = len(kinds) == 1 and all(map(_is_numeric, kinds))
         doubles = all(_is_numeric(k) and (k.kind in "iu" or k == np.float64) for k in kinds)
     else:
-        is_series = is_instance(value, "pandas", "Series")
-        return value.to_numpy() if is_series and _is_numeric(value.dtype) else None
+        return None
     if one_type:
         small = 8 * m * n <= limits.SMALL_FRAME_BYTES
         viewed = not (copy or small) and hasattr(value, "iloc") and _is_one_block(value.iloc[:1])
@@ -107,6 +108,39 @@ def _is_numeric(dtype: Any) -> bool:
 
 def _is_one_block(frame: Any) -> bool:
     return np.may_share_memory(frame.to_numpy(), frame.to_numpy())
+
+
+def column_labels(frame: Any) -> list[Any]:
+    labels = frame.columns
+    return labels if type(labels) is list else labels.tolist()
+
+
+def split_frame(name: str, value: Data) -> tuple[int, list[Any], list[Any]] | None:
+    """The height, the labels and the columns of a data frame, or None for anything else.
+
+    A column is an array if that is how it is stored, and otherwise a narwhals series. Wrapping a
+    column takes several times as long as viewing it.
+    """
+    if is_instance(value, "pandas", "DataFrame"):
+        labels, views = column_labels(value), [whole_matrix(series) for _, series in value.items()]
+    elif is_instance(value, "polars", "DataFrame"):
+        labels, views = column_labels(value), list(map(_polars_view, value.get_columns()))
+    elif (frame := as_frame(name, value)) is None or len(frame.shape) == 1:
+        return None
+    else:
+        return len(frame), frame.columns, list(frame.iter_columns())
+    if all(view is not None for view in views):
+        return len(value), labels, views
+    frame = as_frame(name, value)
+    pairs = zip(labels, views, strict=True)
+    return len(value), labels, [frame.get_column(k) if v is None else v for k, v in pairs]
+
+
+def _polars_view(series: Any) -> Array | None:
+    polars = sys.modules["polars"]
+    is_number = type(series.dtype) in (polars.Float64, polars.Float32, polars.Int64, polars.Int32)
+    is_viewed = is_number and not series.null_count() and series.n_chunks() == 1
+    return series.to_numpy() if is_viewed else None
 
 
 def from_series(series: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.record import cached_property
 from .._core.types import Array, Data, Indices
-from .labels import Text, encode, factorize, is_missing, number_compact
+from .labels import Text, encode, factorize, is_absent, is_missing, number_compact
 from .matching import require_same_index
 from .table import Table, as_column, as_labels, take_rows
 
@@ -61,6 +61,8 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
         import narwhals as nw
 
         series = column.series
+        if len(series) < PROBED_ROWS and (numbered := _number_few_strings(series.to_list())):
+            return numbered
         is_quick = series.implementation.is_pandas() or series.implementation.is_polars()
         if is_quick and series.dtype in (nw.String, nw.Categorical):
             if (
@@ -79,6 +81,15 @@ def number_labels(name: str, column: Any) -> tuple[Array, Indices]:
         return levels, codes
     missing = is_missing(column[:])
     return factorize(name, column, ~missing if missing.any() else None)
+
+
+def _number_few_strings(labels: list[Any]) -> tuple[Array, Indices] | None:
+    """Python numbers a short column sooner than its library starts. None unless it is all text."""
+    distinct = set(labels)
+    levels = sorted(label for label in distinct if type(label) is str)
+    if not all(map(is_absent, distinct.difference(levels))):
+        return None
+    return (ordered := np.array(levels, object)), encode(np.array(labels, object), ordered)
 
 
 def _run_starts(series: Any) -> Indices:

@@ -23,7 +23,7 @@ def row_index(value: Data) -> Any:
         return value.indexes.get(value.dims[0]) if value.ndim else None
     if is_mapping(value):
         return require_same_index(**{repr(key): value[key] for key in value})
-    return getattr(value, "row_index", None)
+    return getattr(value, "__dict__", {}).get("row_index")  # Polars is slow to deny an attribute.
 
 
 def require_same_index(**named: Data) -> Any:

@@ -14,7 +14,15 @@ from .._core.types import Array, Data, Floats, Indices
 from .arrays import REAL, as_matrix, as_numbers, as_real, as_values, is_sparse, pick, side_by_side
 from .checks import describe, find_fault, require_finite
 from .dates import Clock, Dates, Days, as_dates
-from .frames import as_frame, from_series, is_instance, loaded, whole_matrix
+from .frames import (
+    as_frame,
+    column_labels,
+    from_series,
+    is_instance,
+    loaded,
+    split_frame,
+    whole_matrix,
+)
 from .labels import Text, is_missing
 from .matching import is_default_index, row_index
 
@@ -105,38 +113,18 @@ class Table:
         self.name, self.named, self.vector = name, False, False
         self.matrix: Any = None
         self.row_index: Any = None
-        if type(value) is not np.ndarray:
-            value = loaded(value)
-            self.row_index = row_index(value)
-            if is_instance(value, "pandas", "MultiIndex"):
-                value = value.to_frame(index=False, allow_duplicates=True)
         self._columns: list[Any] = []
         labels: list[Any] = []
-        if type(value) is np.ndarray or is_sparse(value):
+        if type(value) is np.ndarray:
             self._read_array(value)
-        elif isinstance(value, Mapping):
-            self.named, labels = True, list(value)
-            self._columns = [as_column(f"{name}[{key!r}]", value[key]) for key in value]
-            if len({len(column) for column in self._columns}) > 1:
-                raise ValueError(f"the columns of {name} differ in length")
-            self.m = len(self._columns[0]) if labels else 0
-        elif (whole := whole_matrix(value, copy)) is not None:
-            self._read_array(whole)
-            self.named = not self.vector
-            labels = _column_labels(value) if self.named else [value.name] * bool(value.name)
-        elif (frame := as_frame(name, value)) is not None:
-            self.m, self.vector = len(frame), len(frame.shape) == 1
-            self.named = not self.vector
-            self._columns = [frame] if self.vector else list(frame.iter_columns())
-            labels = [series.name for series in self._columns if self.named or series.name]
         else:
-            self._read_array(value)
+            labels = self._read_container(loaded(value), copy)
         count = len(self._columns) if self.matrix is None else self.matrix.shape[1]
         stem = "y" if name in ("y", "b") else "x"
         if not labels:
-            self.names = [stem] if self.vector else _numbered(stem, count)
+            self.names = [stem] if self.vector else numbered(stem, count)
             return
-        self.names = [str(label) for label in labels]
+        self.names = list(map(str, labels))
         if len(set(self.names)) < len(labels):
             raise ValueError(f"{name} has two columns of the same name: {self.names}")
 
@@ -146,6 +134,34 @@ class Table:
         table = Table("X", np.empty((0, len(names))))
         table.names, table.named = names, named
         return table
+
+    def _read_container(self, value: Data, copy: bool) -> list[Any]:
+        """Take the columns of anything but a plain array, and return their labels if it has any."""
+        name, self.row_index = self.name, row_index(value)
+        if is_instance(value, "pandas", "MultiIndex"):
+            value = value.to_frame(index=False, allow_duplicates=True)
+        if is_sparse(value):
+            self._read_array(value)
+            return []
+        if isinstance(value, Mapping):
+            self.named = True
+            self._columns = [as_column(f"{name}[{key!r}]", value[key]) for key in value]
+            if len({len(column) for column in self._columns}) > 1:
+                raise ValueError(f"the columns of {name} differ in length")
+            self.m = len(self._columns[0]) if self._columns else 0
+            return list(value)
+        if (whole := whole_matrix(value, copy)) is not None:
+            self._read_array(whole)
+            self.named = not self.vector
+            return column_labels(value) if self.named else [value.name] * bool(value.name)
+        if (found := split_frame(name, value)) is not None:
+            self.named, (self.m, labels, self._columns) = True, found
+            return labels
+        if (series := as_frame(name, value)) is not None:
+            self.m, self.vector, self._columns = len(series), True, [series]
+            return [series.name] * bool(series.name)
+        self._read_array(value)
+        return []
 
     def _read_array(self, value: Data) -> None:
         if is_plain(value):
@@ -200,10 +216,9 @@ class Table:
         return {j: dates.clock for j, dates in found.items() if dates is not None}
 
     @property
-    def is_bare(self) -> bool:
-        """Whether this is a matrix of real numbers with the made-up names of inputs."""
-        made_up = ["x"] if self.vector else _numbered("x", len(self.names))
-        return self._is_real() and not self.named and self.names == made_up
+    def has_only_numbers(self) -> bool:
+        """Whether every column is known to hold real numbers, without converting any."""
+        return self._is_real() if self.matrix is not None else all(map(is_plain, self._columns))
 
     def _is_real(self) -> bool:
         return self.matrix is not None and self.matrix.dtype in REAL
@@ -230,15 +245,19 @@ class Table:
 
     def panels(self, columns: list[int] | None = None) -> list[Any]:
         """The same for several columns, in as few pieces as their memory allows."""
-        everything = list(range(len(self.names)))
-        whole = columns is None or columns == everything
+        whole = columns is None or columns == list(range(len(self.names)))
+        if whole and is_plain(self.matrix):
+            return [self.matrix]
         if is_sparse(self.matrix):
             if self.matrix.dtype.kind == "c":
                 raise TypeError(f"{self.name} must be real, not complex")
             return [self.matrix if whole else self.matrix[:, list(columns or ())]]
         if whole and self._is_real():
             return [self.matrix]
-        return _join([self.panel(j) for j in (everything if columns is None else columns)])
+        own = [self.panel(j) for j in (range(len(self.names)) if columns is None else columns)]
+        if len(own) > 1 and self.m <= limits.COPIED_ROWS and all(map(_fits_float64, own)):
+            return [np.array(own, np.float64).T]
+        return _join(own)
 
     def as_matrix(self) -> Any:
         """All the columns as one matrix of real or complex numbers."""
@@ -365,13 +384,8 @@ def take_rows(column: Any, rows: slice | Indices) -> Any:
     return column[rows]
 
 
-def _column_labels(frame: Any) -> list[Any]:
-    labels = frame.columns
-    return labels if type(labels) is list else labels.tolist()
-
-
 @lru_cache(maxsize=8)
-def _numbered(stem: str, count: int) -> list[str]:
+def numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}{j}" for j in range(count)]
 
 
@@ -380,6 +394,11 @@ def _precision(dtype: Any) -> float:
     if name in ("e", "Float16"):
         return limits.SHORT_FLOAT_ULPS * 2.0**-10
     return limits.SHORT_FLOAT_ULPS * 2.0**-23 if name in ("f", "F", "Float32") else 0.0
+
+
+def _fits_float64(column: Array | Days) -> bool:
+    """Whether a copy in float64 keeps both the values and the rank tolerance of a column."""
+    return isinstance(column, np.ndarray) and column.dtype.char in "d?"
 
 
 def _join(columns: list[Array | Days]) -> list[Array | Days]:

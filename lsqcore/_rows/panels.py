@@ -44,6 +44,8 @@ def rows_of(panel: Any, part: slice) -> Any:
     """`panel[part]`, but a view for a CSR array, whose own slicing copies entry by entry."""
     if type(panel) is np.ndarray or getattr(panel, "format", None) != "csr":
         return panel[part]
+    if part.stop - part.start == panel.shape[0]:
+        return panel
     starts = panel.indptr[part.start : part.stop + 1]
     own = slice(starts[0], starts[-1])
     arrays = panel.data[own], panel.indices[own], starts - starts[0]
@@ -52,7 +54,7 @@ def rows_of(panel: Any, part: slice) -> Any:
 
 def ones(m: int) -> Floats:
     """A column of ones that takes no memory."""
-    return np.ndarray(m, float, pairs.ONE, strides=0)
+    return np.ndarray(m, float, pairs.ONE, 0, (0,))
 
 
 def narrow(panel: Panel, wanted: Indices) -> tuple[Panel, Indices]:

@@ -7,21 +7,52 @@ from typing import Any
 import numpy as np
 
 from .._core import limits, native, pairs
-from .._core.threads import run
-from .._core.types import Floats, Indices, Pairs
-from .rows import Rows, cut
+from .._core.threads import run, slices, spare_threads
+from .._core.types import Array, Floats, Indices, Pairs
+from .rows import Chunk, Rows, cut
 
 
-def multiply_rows(rows: Rows, exponents: Indices, X: Pairs, norms: Floats) -> Floats:
-    """AX for rows without responses. `norms` are about the lengths of their scaled columns."""
-    if rows.sparse or X.shape[1] < limits.TILED_PRODUCTS:
-        return rows.residuals(exponents, -X)[..., 0].T
-    result, columns = np.empty((X.shape[1], rows.m)), pairs.transpose(X)
+def multiply_rows(
+    rows: Rows, exponents: Indices, X: Pairs, norms: Floats, words: int = 1
+) -> Floats:
+    """(AX)ᵀ, with a last axis of `words`, for rows without responses or weights.
+
+    `norms` are about the lengths of their scaled columns.
+    """
+    if rows.sparse or X.shape[1] * words < limits.TILED_PRODUCTS:
+        return rows.residuals(exponents, -X, words)
+    result, columns = _new_products(X, rows.m, words), pairs.transpose(X)
 
     def task(part: slice) -> None:
         native.kernels.multiply_chunk(rows.chunk(part), exponents, columns, norms, result[:, part])
 
     run(task, rows.cut(rows.n * X.shape[1]))
+    return result
+
+
+def multiply_chunk(chunk: Chunk, exponents: Indices, X: Pairs, norms: Floats, words: int) -> Floats:
+    """The same for the first columns of one dense chunk."""
+    result = _new_products(X, chunk.rows, words)
+    if result.size:
+        native.kernels.multiply_chunk(chunk, exponents, pairs.transpose(X), norms, result)
+    return result
+
+
+def _new_products(X: Pairs, m: int, words: int) -> Floats:
+    """The kernel writes each word of a column in one piece."""
+    return np.empty((words, X.shape[1], m)).transpose(1, 2, 0)
+
+
+def multiply_matrix(A: Array, X: Pairs) -> Floats:
+    """AX for an array. If X has one row too many, the first holds constants that are added."""
+    (m, n), k = A.shape, X.shape[1]
+    result, X = np.empty((k, m)), np.ascontiguousarray(X)
+    if m * n * k < limits.LONE_ENTRIES:
+        native.kernels.multiply_matrix(A, X, result, 1)
+        return result.T
+    cost = n * (limits.GRADIENT_COST * k + limits.PACK_COST)
+    for part in slices(m, min(1 + int(limits.SHORT_PASS_WORK / cost), limits.SHORT_PASS_ROWS)):
+        native.kernels.multiply_matrix(A[part], X, result[:, part], spare_threads())
     return result.T
 
 

@@ -56,15 +56,16 @@ class Rows:
         # Where each column of the panels goes in [A b], and the reverse. None is the identity.
         self.place: Indices | None = None
         self.source: Indices | None = None
-        total, entries = 0, 0.0
+        columns, zeros = 0, 0.0
         for panel in panels:
-            columns = width(panel)
-            total += columns
-            is_dense = type(panel) is np.ndarray or not hasattr(panel, "nnz")
-            entries += columns if is_dense else panel.nnz / max(self.m, 1)  # type: ignore[attr-defined]
-        self.k, self.entries = total - n, entries  # The latter are nonzero in an average row.
+            shape = panel.shape
+            columns += shape[1] if len(shape) > 1 else 1
+            if type(panel) is not np.ndarray and hasattr(panel, "nnz"):
+                zeros += shape[1] - panel.nnz / max(self.m, 1)
+        self.k = columns - n
+        self.entries = entries = columns - zeros  # those that are nonzero in an average row
         # Whether skipping the zeros is quicker than vector arithmetic on them.
-        self.sparse = limits.SPARSE_COST * entries * entries < total * total
+        self.sparse = limits.SPARSE_COST * entries * entries < columns * columns
 
     require_room = staticmethod(require_room)
 
@@ -117,6 +118,15 @@ class Rows:
         if total == len(chosen) and _is_identity(taken.source):
             taken.place = taken.source = None
         return taken
+
+    def placed(self, columns: Indices, responses: Indices) -> Rows:
+        """As `take` for rows that are only read, which is quicker as the panels stay whole."""
+        chosen, other = np.concatenate([columns, responses]), Rows(self.panels, 0, self.weights)
+        other.source = chosen if self.source is None else self.source[chosen]
+        other.place = np.full(other.k, -1, np.intp)
+        other.place[other.source] = np.arange(len(chosen))
+        other.n, other.k, other.sparse = len(columns), len(responses), self.sparse
+        return other
 
     def with_responses(self, b: Pairs) -> Rows:
         """The matrix of viewed rows, with other responses."""

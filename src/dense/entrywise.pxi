@@ -23,10 +23,11 @@ cdef inline dd pair_at(Operand* a, Py_ssize_t i, Py_ssize_t j, Py_ssize_t c) noe
     return dd((<double*>entry)[0], (<double*>(entry + a.steps[3]))[0])
 
 
-def multiply_add_pairs(a, b, c):
-    """Return a·b + c."""
+cdef cnp.ndarray combine_pairs(a, b, c, bint divides):
+    """a/b, or else a·b + c."""
     cdef Operand x = as_operand(a), y = as_operand(b), z = as_operand(c)
-    cdef cnp.ndarray result = np.empty(cnp.PyArray_MultiIterNew3(a, b, c).shape)
+    cdef cnp.broadcast whole = cnp.PyArray_MultiIterNew3(a, b, c)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(whole.nd, whole.dimensions, cnp.NPY_DOUBLE, False)
     cdef Py_ssize_t i, j, p
     cdef Py_ssize_t[3] shape = [1, 1, 1]
     cdef dd* out = <dd*>result.data
@@ -35,9 +36,23 @@ def multiply_add_pairs(a, b, c):
     with nogil:
         for i in range(shape[0]):
             for j in range(shape[1]):
-                for p in range(shape[2]):
-                    out[p] = multiply_add(
-                        pair_at(&x, i, j, p), pair_at(&y, i, j, p), pair_at(&z, i, j, p)
-                    )
+                if divides:
+                    for p in range(shape[2]):
+                        out[p] = divide(pair_at(&x, i, j, p), pair_at(&y, i, j, p))
+                else:
+                    for p in range(shape[2]):
+                        out[p] = multiply_add(
+                            pair_at(&x, i, j, p), pair_at(&y, i, j, p), pair_at(&z, i, j, p)
+                        )
                 out += shape[2]
     return result
+
+
+def multiply_add_pairs(a, b, c):
+    """Return a·b + c."""
+    return combine_pairs(a, b, c, False)
+
+
+def divide_pairs(a, b):
+    """Return a/b."""
+    return combine_pairs(a, b, b, True)

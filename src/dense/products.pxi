@@ -115,13 +115,89 @@ cdef double unit_length(
     return total
 
 
-def subtract_product(double[:, :, ::1] C, const double[:, :, ::1] A, const double[:, :, ::1] B):
-    """C −= AB for matrices of pairs."""
+cdef inline dd* pairs_in(cnp.ndarray array, Py_ssize_t rows, Py_ssize_t columns) except NULL:
+    return <dd*>doubles(array, 2 * rows * columns)
+
+
+def subtract_product(cnp.ndarray C, cnp.ndarray A, cnp.ndarray B):
+    """C −= AB for contiguous matrices of pairs."""
+    cdef Py_ssize_t rows = C.shape[0], inner = B.shape[0], length = C.shape[1]
+    cdef dd* out = pairs_in(C, rows, length)
+    cdef const dd* left = pairs_in(A, rows, inner)
+    cdef const dd* right = pairs_in(B, inner, length)
     with nogil:
-        subtract_product_of(
-            one_thread(), <dd*>&C[0, 0, 0], <dd*>&A[0, 0, 0], False, <dd*>&B[0, 0, 0], C.shape[0],
-            B.shape[0], C.shape[1],
-        )
+        subtract_product_of(one_thread(), out, left, False, right, rows, inner, length)
+
+
+def column_dots(cnp.ndarray A, cnp.ndarray B):
+    """Return the diagonal of AᵀB, for contiguous matrices of pairs."""
+    cdef Py_ssize_t i, j, rows = A.shape[0], columns = A.shape[1]
+    cdef const dd* a = pairs_in(A, rows, columns)
+    cdef const dd* b = pairs_in(B, rows, columns)
+    cdef cnp.ndarray result = cnp.PyArray_ZEROS(2, [columns, 2], cnp.NPY_DOUBLE, False)
+    cdef dd* out = <dd*>result.data
+    cdef ddv total
+    with nogil:
+        for i in range(rows):
+            for j from 0 <= j < columns by LANES:
+                total = multiply_add(
+                    load_pairs(a + i * columns + j, columns - j),
+                    load_pairs(b + i * columns + j, columns - j), load_pairs(out + j, columns - j),
+                )
+                store_pairs(out + j, total, columns - j)
+    return result
+
+
+cdef double strided_length(const double* x, Py_ssize_t n, Py_ssize_t step) noexcept nogil:
+    """The length of a vector whose entries are `step` apart, free of underflow and overflow."""
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(n):
+        total += x[j * step] ** 2
+    if SMALLEST_SQUARE < total < INFINITY:
+        return sqrt(total)
+    total = 0
+    for j in range(n):
+        if x[j * step]:
+            total = hypot(total, x[j * step])
+    return total
+
+
+def row_lengths(cnp.ndarray A):
+    """Return the length of each row of a float64 matrix in any layout."""
+    if cnp.PyArray_TYPE(A) != cnp.NPY_DOUBLE or A.ndim != 2:
+        raise ValueError("expected a float64 matrix")
+    cdef Py_ssize_t i, rows = A.shape[0], n = A.shape[1]
+    cdef Py_ssize_t down = A.strides[0], step = A.strides[1] // <Py_ssize_t>sizeof(double)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, [rows], cnp.NPY_DOUBLE, False)
+    with nogil:
+        for i in range(rows):
+            (<double*>result.data)[i] = strided_length(<double*>(A.data + i * down), n, step)
+    return result
+
+
+def orthonormalize(cnp.ndarray rows, Py_ssize_t width, const double[::1] least):
+    """Gram–Schmidt in place on the first `width` entries of rows of pairs, with the rest carried.
+
+    The lengths become 1 only to float64, and projecting twice makes up for that. A row becomes NaN
+    unless it keeps more than its `least` length.
+    """
+    cdef Py_ssize_t i, j, count = rows.shape[0], total = rows.shape[1]
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef dd* shares = take_pairs(&scratch.memory, count)
+    cdef dd* basis = pairs_in(rows, count, total)
+    cdef dd* row
+    cdef double length
+    with nogil:
+        for i in range(count):
+            row = basis + i * total
+            for _ in range(2):
+                for j in range(i):
+                    shares[j] = dot_pairs(row, basis + j * total, width)
+                subtract_rows(row, total, shares, 1, basis, total, i)
+            length = strided_length(&row.hi, width, 2)
+            for j in range(total):
+                row[j] = divide(row[j], dd(length if length > least[i] else NAN, 0))
 
 
 def multiply_small(A, B):

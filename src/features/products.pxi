@@ -105,10 +105,11 @@ cdef inline void multiply_tile(
 
 def multiply_chunk(
     chunk, const int[::1] exponents, const double[:, :, ::1] Xt, const double[::1] norms,
-    double[:, :] out,
+    double[:, :, :] out,
 ):
-    """Set `out`, whose rows are contiguous, to (AX)ᵀ for the scaled columns A of a dense chunk.
+    """Set `out` to (AX)ᵀ, in one word or two, for the scaled columns A of a dense chunk.
 
+    Its second axis must be contiguous. The zeros that end the columns of X are skipped.
     One bound gives the offsets of a row's sums for all columns: |X[j, c]| ≤ shares[j]·scales[c].
     So before it is rounded, an entry is good to about n·u²·Σ(|a|/norms)·max(|x|·norms).
     """
@@ -118,6 +119,8 @@ def multiply_chunk(
     cdef double* scales = <double*>scratch.zeros((k + HALF) * sizeof(double))
     cdef double* shares = <double*>scratch.zeros(n * sizeof(double))
     cdef const dd** columns = <const dd**>scratch.take((k + HALF) * sizeof(dd*))
+    cdef Py_ssize_t* used = <Py_ssize_t*>scratch.zeros(k * sizeof(Py_ssize_t))  # by tile
+    cdef Py_ssize_t count, inner, ld = out.strides[0] // sizeof(double)
     cdef vec sizes[DEPTH]
     cdef vec* results = <vec*>scratch.take(HALF * UNROLL * sizeof(vec))
     cdef vec* lows = <vec*>scratch.take(HALF * UNROLL * sizeof(vec))
@@ -129,6 +132,8 @@ def multiply_chunk(
         for c in range(k):
             for j in range(n):
                 scales[c] = max(scales[c], fabs(columns[c][j].hi) * norms[j])
+                if columns[c][j].hi:
+                    used[c // HALF] = max(used[c // HALF], j + 1)
             for j in range(n if scales[c] else 0):
                 shares[j] = max(shares[j], fabs(columns[c][j].hi) / scales[c])
         while start < reader.rows:
@@ -136,24 +141,57 @@ def multiply_chunk(
             for v from 0 <= v < reader.block.count by UNROLL:
                 bound_products(from_column(reader.block, 0, v), n, shares, sizes + v)
             for c from 0 <= c < k by HALF:
+                count, inner = min(<Py_ssize_t>HALF, k - c), used[c // HALF]
                 for v from 0 <= v < reader.block.count by UNROLL:
                     A, first = from_column(reader.block, 0, v), v * LANES
                     for i in range(HALF):
                         for u in range(UNROLL):
                             results[i * UNROLL + u] = sizes[v + u] * splat(4 * scales[c + i])
                     for u from 0 <= u < UNROLL by 2:
-                        multiply_tile(from_column(A, 0, u), n, columns + c, results + u, lows + u)
-                    for j in range(n if A.low else 0):
+                        multiply_tile(
+                            from_column(A, 0, u), inner, columns + c, results + u, lows + u
+                        )
+                    for j in range(inner if A.low else 0):
                         for i in range(HALF * UNROLL):
                             low = A.lo[j * A.stride + i % UNROLL]
                             lows[i] = vfma(low, splat(columns[c + i // UNROLL][j].hi), lows[i])
                     for i in range(HALF * UNROLL):
-                        results[i] = results[i] + lows[i]
-                    store_projections(
-                        results, min(<Py_ssize_t>HALF, k - c), rows - first, -INFINITY,
-                        &out[c, start + first], out.strides[0] // sizeof(double),
-                    )
+                        results[i] = two_sum(results[i], lows[i], &lows[i])
+                    for i in range(out.shape[2]):
+                        store_projections(
+                            lows if i else results, count, rows - first, -INFINITY,
+                            &out[c, start + first, i], ld,
+                        )
             start += rows
+
+
+def multiply_matrix(cnp.ndarray A, cnp.ndarray X, cnp.ndarray out, Py_ssize_t threads):
+    """Set `out`, whose rows are contiguous, to (AX)ᵀ for a matrix of any real type and layout.
+
+    If the pairs X have one row too many, the first holds constants that are added.
+    """
+    cdef Py_ssize_t m = A.shape[0], n = A.shape[1], k = X.shape[1], first = X.shape[0] - n
+    cdef Py_ssize_t ld = out.strides[0] // sizeof(double)
+    cdef char block[STACK_BYTES]
+    cdef Workspace memory = workspace_in(block, STACK_BYTES)
+    cdef dd* given = pairs_in(X, first + n, k)
+    cdef dd* negated
+    cdef Reader* reader
+    cdef Panel panels[2]
+    panels[0] = describe(A)
+    panels[1] = Panel(
+        <char*>given, <char*>(given + k), cnp.NPY_DOUBLE, k, 0, sizeof(dd), sizeof(double)
+    )
+    try:
+        with nogil:
+            negated = <dd*>take_copy(&memory, given + first * k, n * k * sizeof(dd))
+            negate_all(negated, n * k)
+            reader = open_reader(
+                &memory, panels, 1 + first, NULL, NULL, m, n + first * k, residual_depth(n, k)
+            )
+            form_residuals(&memory, reader, threads, negated, n, k, 1, <double*>out.data, ld)
+    finally:
+        close_workspace(&memory)
 
 
 @cython.boundscheck(False)  # There may be no entries.

@@ -18,7 +18,9 @@ cdef Tolerance read_tolerance(Workspace* memory, tuple tolerance, Py_ssize_t n) 
     relative, absolute = tolerance
     if isinstance(absolute, float):
         return uniform_tolerance(relative, absolute)
-    cdef cnp.ndarray array = np.ascontiguousarray(np.broadcast_to(absolute, n), np.float64)
+    cdef cnp.ndarray array = np.ascontiguousarray(absolute, np.float64)
+    if array.shape[0] != n:
+        array = np.full(n, array)
     cdef double* each = <double*>take_copy(memory, doubles(array, n), n * sizeof(double))
     cdef Tolerance out = Tolerance(relative, INFINITY if n else 0, 0, each)
     cdef Py_ssize_t j

@@ -8,8 +8,7 @@ columns are formulaic's.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
+from functools import lru_cache
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -17,6 +16,7 @@ import numpy as np
 
 from ..._core.extras import require
 from ..._core.types import Array, Indices
+from .expressions import KEPT_EXPRESSIONS
 from .transforms import Category
 
 Columns: TypeAlias = dict[str, Array]
@@ -24,15 +24,17 @@ Columns: TypeAlias = dict[str, Array]
 Product: TypeAlias = dict[str, bool]
 
 
+@lru_cache(maxsize=KEPT_EXPRESSIONS)
 def full_rank_products(
-    terms: Sequence[Sequence[str]], spanning: Collection[str]
-) -> Iterator[list[Product]]:
+    terms: tuple[tuple[str, ...], ...], spanning: frozenset[str]
+) -> list[list[Product]]:
     """For the factors of each term, the products that span what the term adds to those before it.
 
     A factor that is `spanning` is a constant beside its reduced columns. Multiplied out, a term is
     then a sum of independent pieces. Those that are new are joined again as far as they can be.
     """
     seen: set[frozenset[str]] = set()
+    found = []
     for codes in terms:
         choices = [[[code], []] if code in spanning else [[code]] for code in codes]
         pieces = [[code for kept in choice for code in kept] for choice in product(*choices)]
@@ -41,7 +43,8 @@ def full_rank_products(
         products: list[Product] = []
         for piece in sorted(new, key=len):
             _join(products, {code: code in spanning for code in piece})
-        yield products
+        found.append(products)
+    return found
 
 
 def _join(products: list[Product], new: Product) -> None:
@@ -60,17 +63,21 @@ def multiply(factors: list[Columns], scale: float) -> Columns:
     """Every product of one column of each factor. The first factor's columns change fastest."""
     if len(factors) == 1 and scale == 1:
         return factors[0]
-    reals = [{name: _as_real(column) for name, column in own.items()} for own in factors]
-    columns = {}
+    choices = [backwards[::-1] for backwards in product(*(own.items() for own in factors[::-1]))]
+    if not choices:
+        return {}
+    kinds = {c.dtype if c.dtype.kind == "f" else float for own in factors for c in own.values()}
+    matrix = np.empty((len(choices), len(choices[0][0][1])), np.result_type(*kinds))
     with np.errstate(all="ignore"):
-        for backwards in product(*(own.items() for own in reversed(reals))):
-            names, values = zip(*reversed(backwards), strict=True)
-            columns[":".join(names)] = scale * reduce(np.multiply, values)
-    return columns
-
-
-def _as_real(column: Array) -> Array:
-    return column if column.dtype.kind == "f" else column.astype(float)
+        for out, ((_, first), *others) in zip(matrix, choices, strict=True):
+            out[:] = first
+            for _, column in others:
+                np.multiply(out, column, out=out, dtype=out.dtype)
+        if scale != 1:
+            matrix *= scale
+    return dict(
+        zip((":".join(name for name, _ in choice) for choice in choices), matrix, strict=True)
+    )
 
 
 def scale_of(term: Any) -> float:
@@ -86,17 +93,28 @@ def category_columns(
     code: str, category: Category, levels: Array, positions: Indices, is_reduced: bool
 ) -> Columns:
     """The columns of a category, for rows with these positions among its levels."""
-    pandas = require("pandas", "formula")
-    labels = pandas.Index(list(levels), tupleize_cols=False)
     if category.contrasts is None:
         first, mark = (1, "T.") if is_reduced else (0, "")
-        names = [f"{code}[{mark}{label}]" for label in labels.tolist()[first:]]
-        indicators = np.equal.outer(np.arange(first, len(levels)), positions)
-        return dict(zip(names, indicators, strict=True))
+        is_plain = levels.dtype.kind == "i" or all(type(level) is str for level in levels)
+        written = (levels if is_plain else _as_index(levels)).tolist()
+        narrow = np.min_scalar_type(-1 - len(levels))
+        indicators = np.equal.outer(
+            np.arange(first, len(levels), dtype=narrow), positions.astype(narrow)
+        )
+        return {
+            f"{code}[{mark}{label}]": c
+            for label, c in zip(written[first:], indicators, strict=True)
+        }
+    pandas, labels = require("pandas", "formula"), _as_index(levels)
     each_once = pandas.Series(pandas.Categorical(labels, labels))
     coded = require("formulaic.transforms", "formula").C(each_once, category.contrasts)
     of_levels = FactorCoding(code, is_reduced).columns(coded, len(levels))
     return {name: column[positions] for name, column in of_levels.items()}
+
+
+def _as_index(levels: Array) -> Any:
+    """The levels as formulaic sees them, which decides how they are written."""
+    return require("pandas", "formula").Index(list(levels), tupleize_cols=False)
 
 
 class FactorCoding:

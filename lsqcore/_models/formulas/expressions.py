@@ -45,6 +45,11 @@ class Expression:
 
     @staticmethod
     @lru_cache(maxsize=KEPT_EXPRESSIONS)
+    def of_name(name: str) -> Expression:
+        return Expression(frozenset([name]), frozenset(), True)
+
+    @staticmethod
+    @lru_cache(maxsize=KEPT_EXPRESSIONS)
     def of(code: str) -> Expression:
         nodes = list(ast.walk(ast.parse(BACKTICKS.sub("None", code).strip(), mode="eval")))
         calls = [node for node in nodes if isinstance(node, ast.Call)]

@@ -38,12 +38,11 @@ class Factor:
     def __init__(self, factor: Any, table: Table, scope: Mapping[str, Any]) -> None:
         self.code: str = factor.expr
         self.is_name = factor.eval_method.value == "lookup"
-        name = Expression(frozenset([self.code]), frozenset(), True)
-        expression = name if self.is_name else Expression.of(self.code)
+        expression = Expression.of_name(self.code) if self.is_name else Expression.of(self.code)
         self.inputs = [Input.of(table, n) for n in table.names if n in expression.values]
         others = expression.values - {column.name for column in self.inputs}
         functions = {n for n in expression.functions if callable(scope.get(n))}
-        self.scope = Scope.of(others | functions, scope)
+        self.scope = Scope.of(others | functions, scope) if others or functions else Scope()
         if self.is_name and not self.inputs:
             if not self.scope:
                 raise ValueError(f"data has no column {self.code!r}; it has {table.names}")
@@ -62,8 +61,8 @@ class Factor:
 
     def learn(self, table: Table) -> Any:
         """The values for the data that is being fitted."""
-        if self.is_name:
-            return self._look_up(table)
+        if (values := self._look_up(table)) is not None:
+            return values
         frame, scope = self._arguments(table)
         values = self._evaluate(frame, scope, self.state)
         if not self.is_plain:
@@ -74,8 +73,8 @@ class Factor:
 
     def __call__(self, table: Table) -> Any:
         """The values for later data."""
-        if self.is_name:
-            return self._look_up(table)
+        if (values := self._look_up(table)) is not None:
+            return values
         frame, scope = self._arguments(table)
         if self.reach is Reach.FRAME and fingerprint(frame) != self.fitted:
             raise ValueError(
@@ -86,6 +85,10 @@ class Factor:
         return self._evaluate(frame, scope, copy.deepcopy(self.state))
 
     def _look_up(self, table: Table) -> Any:
+        """The values of a name, or of C() around a column of plain labels; otherwise None."""
+        if not self.is_name:
+            is_bare = self.is_plain and self.inputs and self.code == f"C({self.inputs[0].name})"
+            return self.inputs[0].as_category(table) if is_bare else None
         if self.code in table.names:
             return table.column(table.names.index(self.code))
         if self.inputs:

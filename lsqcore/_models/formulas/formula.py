@@ -92,7 +92,7 @@ def formula(spec: str, data: Data, **options: Any) -> FormulaFit:
                 "model leaves out"
             )
     fit = regress(
-        X or np.empty((table.m, 0)),
+        Table("X", X or np.empty((table.m, 0))),
         y,
         basis=SmoothColumns(right) if isinstance(options.get("penalty"), str) else None,
         intercept=right.intercept,
@@ -138,7 +138,8 @@ def _require_no_lags(*sides: Side | None) -> None:
 
 def _parse(spec: str, table: Table, absorbed: list[Grouping]) -> tuple[Any, Any]:
     """The terms on the left of the tilde, and those on the right."""
-    names = tuple(name for name in table.names if all(name != f.name for f in absorbed))
+    labels = {factor.name for factor in absorbed}
+    names = tuple(name for name in table.names if name not in labels)
     read = _read if isinstance(spec, str) else _read.__wrapped__
     return read(spec, names)
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +17,11 @@ from ..._data.dates import Clock, Dates, require_same_clock
 from ..._data.distributed import is_dask
 from ..._data.frames import is_instance
 from ..._data.labels import Text, encode, is_missing
-from ..._data.table import Table
-from .transforms import widened
+from ..._data.table import Table, is_plain
+from .transforms import Category, widened
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """What a column was when the model was fitted. Later data is brought to the same form."""
 
     name: str
@@ -36,7 +34,9 @@ class Input:
     @staticmethod
     def of(table: Table, name: str) -> Input:
         j = table.names.index(name)
-        column, dates = table.column(j), table.dates(j)
+        if is_plain(column := table.column(j)):
+            return Input(name, False, None, None, None, None)
+        dates = table.dates(j)
         categories = column.categories(ordered=False) if isinstance(column, Text) else None
         clock, zone = (None, None) if dates is None else (dates.clock, dates.zone)
         resolution = None if dates is None else dates.values.dtype
@@ -62,6 +62,16 @@ class Input:
             return self._read_dates(dates)
         values = table.numbers(j)
         return column if as_labels and column.dtype.kind == "O" else widened(values)
+
+    def as_category(self, table: Table) -> Category | None:
+        """C(column), if the labels are text or integers as in the fit, and so need no `read`."""
+        if self.name not in table.names or self.clock:
+            return None
+        column = table.column(table.names.index(self.name))
+        if self.text:
+            is_text = self.categories is None or all(type(c) is str for c in self.categories)
+            return Category(column) if is_text and isinstance(column, Text) else None
+        return Category(widened(column)) if is_plain(column) and column.dtype.kind == "i" else None
 
     def _read_text(self, labels: Array) -> Any:
         pandas = require("pandas", "formula")

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
+
+from .expressions import KEPT_EXPRESSIONS
 
 
 class Pieces(NamedTuple):
@@ -16,6 +19,7 @@ class Pieces(NamedTuple):
     endogenous: str = ""  # the left of the tilde in the brackets
 
 
+@lru_cache(maxsize=KEPT_EXPRESSIONS)
 def split_formula(spec: str) -> Pieces:
     main, *rest = _split(spec, "|")
     if len(rest) > 1 or any(len(_split(text, "~")) > 1 for text in rest):

@@ -7,13 +7,15 @@ which rows are incomplete, and the levels of a category are taken from the other
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.types import Array, Indices
 from ..._data.dates import Clock, require_same_clock
-from ..._data.labels import Codes, Text, in_order, is_missing, label_at, sorted_levels
+from ..._data.groupings import number_labels
+from ..._data.labels import Codes, Text, encode, in_order, is_missing, label_at, sorted_levels
 from ..._data.table import Table
 from .coding import (
     Columns,
@@ -35,6 +37,8 @@ class Values(NamedTuple):
     raw: Any
     table: Table
     missing: Array
+    is_column: bool  # whether it is one plain column, which formulaic need not name or code
+    text: tuple[Array, Indices] | None  # its distinct labels and the rows' codes, if it is text
 
     @staticmethod
     def of(code: str, raw: Any, m: int) -> Values:
@@ -42,13 +46,35 @@ class Values(NamedTuple):
         table.name, table.vector = code, len(table.names) == 1
         if table.m != m:
             raise ValueError(f"the term {code} has {table.m} values, but data has {m} rows")
-        return Values(raw, table, table.missing(range(len(table.names))))
+        wrapped = isinstance(raw, Category | Mapping) or hasattr(raw, "__wrapped__")
+        is_column = not wrapped and len(getattr(raw, "shape", (0,))) == 1
+        text = _number_text(code, table.column(0)) if table.vector else None
+        missing = table.missing(range(len(table.names))) if text is None else text[1] < 0
+        return Values(raw, table, missing, is_column, text)
 
-    @property
-    def is_column(self) -> bool:
-        """Whether it is one plain column, which needs nothing of formulaic to name or code it."""
-        wrapped = isinstance(self.raw, Category | Mapping) or hasattr(self.raw, "__wrapped__")
-        return not wrapped and len(getattr(self.raw, "shape", (0,))) == 1
+    def levels(self, present: Array) -> Array:
+        """The sorted labels of the rows that are present."""
+        if self.text is None:
+            return sorted_levels(self.table.name, self.table.column(0), present)
+        labels, codes = self.text
+        return np.sort(labels[np.bincount(codes[present] + 1, minlength=len(labels) + 1)[1:] > 0])
+
+    def positions(self, levels: Array) -> Indices:
+        """The position of each row's label among some levels, or −1."""
+        if self.text is None:
+            return Codes(self.table.column(0), levels)[:]
+        labels, codes = self.text
+        return np.append(encode(labels, levels), -1)[codes]
+
+
+def _number_text(name: str, column: Any) -> tuple[Array, Indices] | None:
+    """Numbering strings once is much quicker than reading them as objects at every step."""
+    if isinstance(column, Text) and len(column):
+        with suppress(TypeError):  # Labels of mixed types matter only in the rows that stay.
+            labels, codes = number_labels(name, column)
+            if all(type(label) is str for label in labels):
+                return labels, codes
+    return None
 
 
 class Side:
@@ -56,7 +82,9 @@ class Side:
 
     def __init__(self, terms: Any, table: Table, scope: Mapping[str, Any]) -> None:
         self.written = terms
-        self.terms = [term for term in terms if str(term) != "1"]
+        self.terms = [
+            term for term in terms if len(term.factors) > 1 or term.factors[0].expr != "1"
+        ]
         self.intercept = len(self.terms) < len(terms)
         written = {f.expr: f for term in terms for f in term.factors if not is_literal(f)}
         self.factors = [Factor(factor, table, scope) for factor in written.values()]
@@ -80,19 +108,19 @@ class Side:
 
     def learn_levels(self, values: dict[str, Values], present: Array) -> None:
         """Settle which factors are categories, whatever types they have in later data."""
-        for code, (raw, table, _) in values.items():
+        for code, own in values.items():
+            raw, table = own.raw, own.table
             if isinstance(raw, Category) and raw.levels is not None:
                 self.levels[code] = np.fromiter(raw.levels, object)
-            elif isinstance(raw, Category) or (values[code].is_column and table.is_text(0)):
+            elif isinstance(raw, Category) or (own.is_column and table.is_text(0)):
                 column = table.column(0)
-                levels = sorted_levels(code, column, present)
                 declared = column.categories(ordered=False) if isinstance(column, Text) else None
-                self.levels[code] = in_order(levels, declared)
+                self.levels[code] = in_order(own.levels(present), declared)
             elif clocks := table.clocks([0]):
                 self.clocks[code] = clocks[0]
         spanning = {code for code, own in values.items() if self._spans_constant(code, own.raw)}
-        codes = [[f.expr for f in term.factors if not is_literal(f)] for term in self.written]
-        self.products = list(full_rank_products(codes, spanning))
+        codes = tuple(tuple(f.expr for f in t.factors if not is_literal(f)) for t in self.written)
+        self.products = full_rank_products(codes, frozenset(spanning))
 
     def _spans_constant(self, code: str, raw: Any) -> bool:
         described = getattr(raw, "__formulaic_metadata__", raw)
@@ -140,7 +168,7 @@ class Side:
     def _positions(self, code: str, own: Values, present: Array) -> Indices:
         """The position of each row's label among the levels of the fit, or −1."""
         column, levels = own.table.column(0), self.levels[code]
-        positions = Codes(column, levels)[:]
+        positions = own.positions(levels)
         for row in np.flatnonzero((positions < 0) & present & ~own.missing)[:1]:
             raise ValueError(
                 f"{code} has the unseen level {label_at(column[:], row)!r} in row {row}; "

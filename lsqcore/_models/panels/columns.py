@@ -59,7 +59,7 @@ class Columns:
         rows = design.rows(sample.X, [*extra, *sample.y.panels()], sample.weights)
         self.given = self.rows = rows.take(np.arange(self.n), self.n + np.arange(sample.k))
         self.shifts = np.zeros(self.n + sample.k, np.intc)
-        self.tolerances = np.broadcast_to(tolerance.absolute, self.n)
+        self.tolerances = np.zeros(self.n) + tolerance.absolute
         self.swallowed: Indices = np.arange(0)
         with sample.explaining(design):
             try:
@@ -95,9 +95,12 @@ class Columns:
         return 0 if self.layout is None else self.redundancy.rank
 
     def select(self, inputs: Indices, responses: Indices) -> Rows:
-        if len(inputs) == self.n and np.array_equal(inputs, np.arange(self.n)):
-            return self.rows  # It has its summary already.
-        return self.rows.take(inputs, responses)
+        """Some columns of `rows`, with their part of its summary."""
+        if inputs.tolist() == list(range(self.n)):
+            return self.rows
+        rows = self.rows.placed(inputs, responses)
+        rows.known = self.summary.take(inputs, responses)
+        return rows
 
     def options(self, design: Design, tolerances: Floats) -> Options:
         """Robust errors need the factor in double-double, and the summary is that precise."""
@@ -113,12 +116,14 @@ class Columns:
 
     def total_squares(self, columns: Indices, exponents: Indices, centred: bool) -> Floats:
         """Those of some given columns, divided by ``2**exponents``, about their means or zero."""
-        own = self.given.take(np.arange(0), columns)
-        rows = Rows([ones(own.m), *own.panels], 1, own.weights)
-        if own.source is not None:
-            rows = rows.take(np.arange(1), 1 + own.source)
-        rows = rows if centred else own
-        padded = np.append(rows.summarize().exponents[: rows.n], exponents).astype(np.intc)
+        if self.layout is None:  # The constant is then the first column.
+            rows = self.select(np.arange(int(centred)), columns)
+        else:
+            own = self.given.take(np.arange(0), columns)
+            rows = Rows([ones(own.m), *own.panels], 1, own.weights)
+            if own.source is not None:
+                rows = rows.take(np.arange(1), 1 + own.source)
+        padded = np.concatenate([rows.summarize().exponents[: rows.n], exponents], dtype=np.intc)
         return total_squares(rows.n, rows, padded, limits.REFINED_SQUARES)
 
     @cached_property

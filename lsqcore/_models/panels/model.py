@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from ..._basis.basis import Basis, Context
-from ..._basis.design import Design
+from ..._basis.design import Design, linear_design
 from ..._core.capacity import require_room
 from ..._core.types import Data, Indices
 from ..._data import checks
@@ -82,7 +80,7 @@ class PanelModel:
                 raise ValueError(f"endog names {own!r}, which is not one of the columns {names}")
             found.append(design.intercept + (names.index(own) if isinstance(own, str) else own))
         assert self.instruments is not None
-        given, chosen = self.instruments.names, np.unique(np.array(found, np.intp))
+        given, chosen = self.instruments.names, np.array(sorted(set(map(int, found))), np.intp)
         if not found:
             raise ValueError("endog names no column")
         if len(given) < len(chosen):
@@ -117,7 +115,8 @@ class PanelModel:
             else:
                 part, first_stage = self._fit_stages(columns, responses)
                 first.append(first_stage)
-            parts.append(replace(part, responses=own))
+            part.responses = own
+            parts.append(part)
         return parts, first
 
     def _tolerance(self, rank_tol: float | None) -> Tolerance:
@@ -131,12 +130,12 @@ class PanelModel:
     def _fit_stages(self, columns: Columns, responses: Indices) -> tuple[PanelPart, PanelPart]:
         assert self.instruments is not None
         design, given = self.design, self.instruments.names
-        exogenous = np.delete(np.arange(columns.n), self.endog)
-        names = [[*design.names, *given][j] for j in exogenous[design.intercept :]]
-        table = Table.empty(names, self.whole.X.named)
-        reduced = Design(None, Context(table, bool(design.intercept), False))
+        endog, everything = self.endog.tolist(), [*design.names, *given]
+        exogenous = np.array([j for j in range(columns.n) if j not in endog])
+        names = tuple(everything[j] for j in exogenous[design.intercept :].tolist())
+        reduced = linear_design(names, self.whole.X.named, bool(design.intercept))
         first = fit_ordinary(columns, reduced, exogenous, self.endog, self.cov_type)
-        for j in np.flatnonzero(_is_lost(first)[-len(given) :])[-1:]:
+        for j in first.lost_coefficients()[-len(given) :].nonzero()[0][-1:]:
             raise ValueError(
                 f"the instrument {given[j]!r} adds nothing: the other instruments, the exogenous "
                 "columns or the absorbed effects explain it"
@@ -145,23 +144,21 @@ class PanelModel:
         first.notes += (f"The F test is of the instruments: {', '.join(given)}.",)
 
         second = fit_second_stage(columns, design, exogenous, responses, self.cov_type)
-        for j in np.setdiff1d(self.endog[_is_lost(second)[self.endog]], second.swallowed)[:1]:
+        lost = second.lost_coefficients()
+        for j in (j for j in endog if lost[j] and j not in second.swallowed):
             raise ValueError(
                 f"the instruments do not identify {design.names[j]!r}: they explain nothing of it "
                 "that the other columns do not"
             )
+        first.known = self.cov_type == "known"
         with np.errstate(divide="ignore", invalid="ignore"):
-            strengths = replace(first, known=self.cov_type == "known").f_statistic()
+            strengths = first.f_statistic()
         listed = ", ".join(
             f"{design.names[j]} (first-stage F {F:.4g})"
             for j, F in zip(self.endog, strengths, strict=True)
         )
         second.notes += (f"Instrumented: {listed}, by {', '.join(given)}.",)
         return second, first
-
-
-def _is_lost(part: PanelPart) -> Any:
-    return np.isnan(part.whiten_contrasts(None)[0]).any(axis=(1, 2))
 
 
 def _read_instruments(value: Data, m: int) -> Table:

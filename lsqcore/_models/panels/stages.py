@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
-
 import numpy as np
 
 from ..._basis.design import Design
 from ..._core import limits, pairs
 from ..._core.types import Floats, Indices, Pairs
+from ..._rows.products import multiply_rows
 from ..._rows.rows import Rows
 from ..._solve.solved import solve_scaled
 from ..regression.estimation import Settings, estimate
@@ -36,7 +35,7 @@ def fit_second_stage(
     With ZᵀWZ = RᵀR, that is the small problem R⁻ᵀZᵀWX·β ≈ R⁻ᵀZᵀWy, all from the Gram matrix.
     """
     n, inputs = design.n, np.arange(design.n)
-    summary = columns.summary.take(exogenous, np.append(inputs, responses))
+    summary = columns.summary.take(exogenous, np.concatenate([inputs, responses]))
     first = solve_scaled(summary, columns.options(design, columns.tolerances[exogenous]))
     exponents, projected = first.exponents[len(exogenous) :], first.rotated()
     if not first.rank:
@@ -45,8 +44,8 @@ def fit_second_stage(
     # As with effects, rank is judged against the lengths that the columns had.
     lengths = np.sqrt(columns.squares(inputs, exponents[:n]))
     least = np.maximum(columns.tolerance.relative, columns.tolerances[inputs]) * lengths
-    left = np.hypot.reduce(projected[:, :n, 0], axis=0)
-    projected[:, np.flatnonzero(left <= least)] = 0
+    left = pairs.row_lengths(projected[:, :n].swapaxes(0, 1))
+    projected[:, (left <= least).nonzero()[0]] = 0
     tolerances = np.divide(least, left, np.zeros(n), where=left > least)
     settings = Settings(columns.options(design, tolerances), None)
     (part,) = estimate(design, Rows([projected], n), columns.size, settings)
@@ -54,7 +53,7 @@ def fit_second_stage(
     to_fitted = pairs.ldexp(first.X[:, :n], -part.exponents[:n])
     exponents = exponents + part.exponents
     rss = columns.select(inputs, responses).rss(exponents, part.X)
-    part = replace(part, exponents=exponents, rss=rss, is_instrumented=True)
+    part.exponents, part.rss, part.is_instrumented = exponents, rss, True
     projection = to_fitted, first.exponents[: len(exogenous)]
     return _complete(part, columns, inputs, responses, cov_type, exogenous, projection)
 
@@ -73,13 +72,13 @@ def _complete(
     A `projection` takes the exogenous columns, under its exponents, to the fitted inputs.
     """
     n, exponents, layout = part.design.n, part.exponents, columns.layout
-    unshifted = exponents + columns.shifts[np.append(inputs, responses)]
+    unshifted = exponents + columns.shifts[np.concatenate([inputs, responses])]
     centred = layout is not None or part.design.intercept > 0
     part.geometry.absorbed = columns.absorbed_rank
-    whole = PanelPart(**{field.name: getattr(part, field.name) for field in fields(part)})
+    whole = PanelPart(**{name: getattr(part, name) for name in part.__dataclass_fields__})
     whole.centred, whole.rank = centred, part.rank + columns.absorbed_rank
     whole.total = columns.total_squares(responses, unshifted[n:], centred)
-    whole.swallowed = np.flatnonzero(np.isin(inputs, columns.swallowed))
+    whole.swallowed = (inputs[:, None] == columns.swallowed).nonzero()[0]
     whole.absorbed, whole.notes = columns.names, tuple(columns.notes())
     if len(whole.swallowed):
         names = ", ".join(part.design.names[j] for j in whole.swallowed)
@@ -97,14 +96,15 @@ def _complete(
         root, own = part.geometry.root, exponents[:n]
         if projection is not None:
             root, own = pairs.matmul(projection[0], root), projection[1]
+        norms = np.sqrt(columns.squares(exogenous, own))
 
         def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
             chunk = columns.rows.chunk(rows)
             piece = Rows(chunk.panels, 0)
             source = np.arange(piece.k) if chunk.place is None else columns.rows.source
             assert source is not None
-            Q = piece.take(source[exogenous], np.arange(0)).residuals(own, -root, 2)
-            r = piece.take(source[inputs], source[responses]).residuals(exponents, part.X)
+            Q = multiply_rows(piece.placed(source[exogenous], np.arange(0)), own, root, norms, 2)
+            r = piece.placed(source[inputs], source[responses]).residuals(exponents, part.X)
             return (
                 Q,
                 r[..., 0],
@@ -114,4 +114,5 @@ def _complete(
         scores = sum_whitened_scores(whole, cov_type, columns.sample, columns.ways, read)
         nested = None if layout is None else columns.nested_rank
         whole = with_scores(whole, cov_type, scores, nested)
-    return replace(whole, exponents=unshifted.astype(np.intc))
+    whole.exponents = unshifted.astype(np.intc)
+    return whole

@@ -16,6 +16,8 @@ from ..._data.dates import Dates
 from ..._data.table import Table
 from .statistics import Statistics
 
+Numbers = list[float]
+
 HEADINGS = "estimate", "stderr", "t", "p", "2.5%", "97.5%"
 # The lines below the coefficients: the attributes, and how each is written.
 FOOTER: list[dict[str, Callable[[Any], str]]] = [
@@ -69,10 +71,12 @@ def summary(fit: Statistics) -> Report:
 
     reports = []
     for c, response in enumerate(fit._responses):
-        own = {name: values.reshape(len(values), k)[:, c] for name, values in columns.items()}
+        own = {
+            name: values.reshape(len(values), k)[:, c].tolist() for name, values in columns.items()
+        }
         footer = [
             "   ".join(
-                f"{name} {formats[name](value[c] if np.ndim(value) else value)}"
+                f"{name} {formats[name](value[c] if isinstance(value, np.ndarray) else value)}"
                 for name, value in line.items()
                 if value is not None
             )
@@ -86,9 +90,9 @@ def summary(fit: Statistics) -> Report:
 
 
 def _cells(
-    estimate: Floats, stderr: Floats, t: Floats, p: Floats, low: Floats, high: Floats
+    estimate: Numbers, stderr: Numbers, t: Numbers, p: Numbers, low: Numbers, high: Numbers
 ) -> list[list[str]]:
-    def resolved(values: Floats) -> list[str]:
+    def resolved(values: Numbers) -> list[str]:
         return aligned([significant(v, 4, error) for v, error in zip(values, stderr, strict=True)])
 
     tests = [aligned(list(map(fixed, t))), list(map(probability, p))]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -106,7 +105,7 @@ class Settings(NamedTuple):
 
     def precise(self) -> Settings:
         """For robust errors, which need the factor in double-double."""
-        return self._replace(options=self.options._replace(slowest=0))
+        return Settings(self.options._replace(slowest=0), *self[1:])
 
     @property
     def ordinary(self) -> bool:
@@ -117,7 +116,7 @@ class Settings(NamedTuple):
         return self.reported and self.ordinary and design.n > 0 and not design.intercept
 
     def has_enough_rows(self, design: Design, size: Size) -> bool:
-        return size.n >= max(design.n if self.ordinary else 1, 1)
+        return size.n > 0 and (size.n >= design.n or not self.ordinary)
 
 
 def _diagonal(design: Design, ridge: Any) -> Pairs | None:
@@ -186,25 +185,39 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     """Fit every response of a source whose columns are those of the design."""
     if settings.gcv:
         return _estimate_by_gcv(design, source, size, settings)
-    options, constraints, reported, penalty = settings.carried(design)[:4]
-    n, k = design.n, source.k
+    carried = settings if design.is_plain else settings.carried(design)
+    options, constraints, reported, penalty, _, ridge = carried
+    n, responses, centred = design.n, np.arange(source.k), design.intercept > 0
     floor = limits.REFINED_SQUARES if isinstance(source, Rows) else source.error
-    new_part = partial(
-        Part, design, np.arange(k), centred=design.intercept > 0, ridge=settings.ridge
-    )
     penalized = source if penalty is None else penalty.below(source)
     if constraints is None:
         solved = solve_scaled(penalized, options)
-        X, exponents = solved.X, solved.exponents
+        X, exponents, rank = solved.X, solved.exponents, solved.rank
         rss = solved.rss if penalty is None else source.rss(exponents, X)
-        scaled = _scaled_penalty(options, penalty, exponents[:n])
-        tss = unpenalized = None
+        scaled = tss = unpenalized = None
+        if penalty is not None or options.ridge is not None:
+            scaled = _scaled_penalty(options, penalty, exponents[:n])
         if reported and scaled is not None:
             tss = total_squares(design.intercept, source, exponents, floor)
             unpenalized = source.summarize(words=1) if isinstance(source, Rows) else source
             unpenalized = unpenalized.rescaled(exponents)
         geometry = Geometry(solved, scaled, unpenalized)
-        return [new_part(exponents, X, rss, tss, size, geometry, geometry.rank, floor)]
+        return [
+            Part(
+                design,
+                responses,
+                exponents,
+                X,
+                rss,
+                tss,
+                size,
+                geometry,
+                rank,
+                floor,
+                centred,
+                ridge,
+            )
+        ]
 
     exponents = _summary(penalized).with_penalty(options.ridge)[0].exponents
     summary = _summary(source).rescaled(exponents)
@@ -216,7 +229,10 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
     if penalty is not None or exponents[n:].any():
         rss = source.rss(exponents, X)
     tss = total_squares(design.intercept, source, exponents, floor)
-    whole = new_part(exponents, X, rss, tss, size, None, solution.rank, floor)  # type: ignore[arg-type]
+    unset: Any = None  # Each pattern of tight constraints has its own geometry.
+    whole = Part(
+        design, responses, exponents, X, rss, tss, size, unset, solution.rank, floor, centred, ridge
+    )
     if (given := settings.constraints) and given is not constraints:
         whole.box = given.lower[:n], given.upper[:n]
     rows, parts = np.vstack([np.eye(n), constraints.N]), []

@@ -110,11 +110,13 @@ class Fit(Statistics):
         """Return y less the fitted values, unweighted, and accurate however small they are."""
         X, y = in_memory(X=X, y=y)
         sample = Sample(self._read(X), y)
-        table, responses = sample.X, sample.y.matched(self._responses)
+        return self._residuals(sample.X, sample.y.matched(self._responses))
 
+    def _residuals(self, table: Table, responses: Table) -> Floats:
         def residuals(part: Part) -> Floats:
             r = part.residuals(table, responses.select(part.responses.tolist()).panels())
-            r[:, part.undetermined(table)] = np.nan
+            if part.geometry.is_deficient:
+                r[:, part.undetermined(table)] = np.nan
             return pairs.scale(r.T, part.shift)
 
         values = self._checked(table, self._collect(residuals))
@@ -216,9 +218,14 @@ class Fit(Statistics):
         X, y, weights = in_memory(X=X, y=y, weights=weights)
         sample = Sample(self._read(X), y, weights)
         sample.y = sample.y.matched(self._responses)
-        rows = slice(0, sample.m) if sample.present is None else np.flatnonzero(sample.present)
-        counted, residuals = sample[rows], np.full((sample.m, sample.k), np.nan)
-        residuals[rows] = Fit.residuals(self, counted.X, counted.y).reshape(-1, sample.k)
+        if (present := sample.present) is None:
+            residuals = self._residuals(sample.X, sample.y).reshape(-1, sample.k)
+        else:
+            counted, residuals = (
+                sample[np.flatnonzero(present)],
+                np.full((sample.m, sample.k), np.nan),
+            )
+            residuals[present] = self._residuals(counted.X, counted.y).reshape(-1, sample.k)
         return influence.measure(self, sample, residuals, require_same_index(X=X, y=y))
 
     def to_frame(self, backend: Backend = "pandas", *, level: float = 0.95) -> Any:

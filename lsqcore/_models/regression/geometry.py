@@ -21,6 +21,7 @@ class Geometry:
     ----------
     root : L, such that LLᵀ is that inverse; the rows times L are orthonormal without ridge
     null : the directions, of unit length, that the data does not determine
+    is_deficient : whether there are any
     absorbed : the rank of the effects that were removed from the rows
     """
 
@@ -39,6 +40,7 @@ class Geometry:
         """
         self.solved, self.penalty, self.summary, self.free = solved, penalty, summary, free
         self.norms, self.rank = solved.norms, solved.rank
+        self.is_deficient = solved.rank < len(solved.norms)
 
     @staticmethod
     def restricted(
@@ -92,7 +94,7 @@ class Geometry:
         if self.solved.dependence == "full rank":
             return pairs.zeros(len(self.norms), 0)
         N = self._lift(self.solved.scaled_null_vectors())
-        sizes = np.hypot.reduce(N[..., 0].T * self.norms, axis=1, initial=0)
+        sizes = native.kernels.row_lengths(N[..., 0].T * self.norms)
         return pairs.ldexp(N, -np.frexp(sizes)[1])
 
     @cached_property
@@ -112,17 +114,28 @@ class Geometry:
     @property
     def freedom(self) -> float:
         """The degrees of freedom that the fit uses: the trace of the hat matrix."""
-        own = self.rank if self.shrinkage is None else float(np.trace(self.shrinkage))
-        return own + self.absorbed
+        return (self.rank if self.penalty is None else self._trace) + self.absorbed
 
     @cached_property
-    def probes(self) -> Pairs:
-        """The null vectors, then the first whitened column unless there is none."""
-        return np.hstack([self.null, self.root[:, :1]])
+    def _trace(self) -> float:
+        assert self.shrinkage is not None
+        return float(np.trace(self.shrinkage))
+
+    def null_mixture(self) -> Pairs:
+        """One combination of the null vectors, to which a row is orthogonal only by rare chance.
+
+        The weights lie between 1 and 2, and no small integers relate them.
+        """
+        count = self.null.shape[1]
+        weights = 1 + np.random.default_rng(0).random((count, 1)) if count > 1 else np.ones((1, 1))
+        return pairs.matmul(self.null, pairs.of(weights))
+
+    @cached_property
+    def null_share(self) -> float:
+        """The share of a row's whitened length that may lie along a null vector."""
+        return max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
 
     def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
-        share = max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
-        is_column = whitened.shape[1] == 1
-        lengths = abs(whitened[:, 0]) if is_column else np.hypot.reduce(whitened, axis=1, initial=0)
-        return np.any(abs(along_null) > share * lengths[:, None], axis=1)
+        limit = self.null_share * native.kernels.row_lengths(whitened)
+        return np.logical_or.reduce(abs(along_null) > limit[:, None], axis=1)

@@ -13,7 +13,7 @@ from ..._core.types import Floats
 from ..._data.output import Backend, response_frame
 from .estimation import Settings, estimate
 from .part import Part
-from .robust import one_less_leverage
+from .robust import leverages, one_less
 from .sample import Sample
 from .statistics import Statistics
 
@@ -71,44 +71,51 @@ def measure(fit: Statistics, sample: Sample, residuals: Floats, index: Any) -> I
     """`residuals` are unweighted, with a column for each response, and NaN in incomplete rows."""
 
     def diagnose(part: Part) -> Floats:
-        r = pairs.scale(residuals[:, part.responses], -part.shift)
+        r = residuals if len(part.responses) == sample.k else residuals[:, part.responses]
+        r = pairs.scale(r, -part.shift)
         absent = np.asarray(np.isnan(r).any(axis=1))
         if sample.weights is not None:
             absent |= ~(sample.weights > 0)
-        table = np.full((4, *r.shape), np.nan)
-        own = sample.responses(part.responses.tolist()).without(absent)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            table[:, ~absent] = _diagnostics(part, own, np.flatnonzero(~absent), r[~absent])
+        own = sample.responses(part.responses.tolist())
+        if not np.count_nonzero(absent):
+            return _diagnostics(part, own, r)
+        table, rows = np.full((4, *r.shape), np.nan), np.flatnonzero(~absent)
+        table[:, rows] = _diagnostics(part, own[rows], r[rows])
         return table
 
     leverage, standardized, studentized, distance = fit._collect(diagnose)
     return Influence(leverage, standardized, studentized, distance, fit._response_axis, index)
 
 
-def _diagnostics(part: Part, sample: Sample, rows: Any, r: Floats) -> list[Floats]:
-    """The four measures for the `rows` that are present, whose scaled residuals are r."""
-    w = np.ones(len(rows)) if sample.weights is None else sample.weights[rows].astype(np.float64)
-    r = r * np.sqrt(w)[:, None]
+@np.errstate(divide="ignore", invalid="ignore")
+def _diagnostics(part: Part, sample: Sample, r: Floats) -> Floats:
+    """The four measures for rows that are all present, and whose scaled residuals are r."""
+    if sample.weights is not None:
+        r = r * np.sqrt(sample.weights, dtype=np.float64)[:, None]
     _require_same_rss(part, r)
-    leverage, room = _leverages(part, sample, rows, w)
-    deleted = r / np.sqrt(np.where(part.rss > 0, room, np.nan))
-    standardized = deleted / np.sqrt(part.variance)
+    leverage, room = _leverages(part, sample)
+    table = np.empty((4, *r.shape))
+    table[0], (standardized, studentized, distance) = leverage, table[1:]
+    deleted = r / np.sqrt(room)
+    deleted[:, part.rss <= 0] = np.nan
+    np.divide(deleted, np.sqrt(part.variance), out=standardized)
+    np.multiply(np.square(standardized), leverage / (room * part.rank), out=distance)
 
     # Where one row holds nearly all of rss the subtraction cancels, so that row is left out in
     # earnest. At most about as many rows as parameters can be like that.
-    remaining = part.rss - deleted**2
+    remaining = part.rss - np.square(deleted)
     if part.df_resid <= 1:
         remaining[:] = np.nan
-    for i in np.flatnonzero((remaining < limits.FLOAT_ROOM * part.rss).any(axis=1)):
-        remaining[i] = _rss_without(part, sample, rows[i])
-    studentized = deleted / np.sqrt(remaining / (part.df_resid - 1))
-    distance = standardized**2 * leverage / (room * part.rank)
-    return [np.broadcast_to(leverage, r.shape), standardized, studentized, distance]
+    for i in set((remaining < limits.FLOAT_ROOM * part.rss).nonzero()[0].tolist()):
+        remaining[i] = _rss_without(part, sample, i)
+    remaining /= part.df_resid - 1
+    np.divide(deleted, np.sqrt(remaining, out=remaining), out=studentized)
+    return table
 
 
 def _require_same_rss(part: Part, r: Floats) -> None:
     rounding = limits.RESPONSE_ROUNDING**2 * (part.rotated[..., 0] ** 2).sum(axis=0)
-    is_same = abs((r**2).sum(axis=0) - part.rss) <= limits.SAME_SQUARES * part.rss + rounding
+    is_same = abs(np.square(r).sum(axis=0) - part.rss) <= limits.SAME_SQUARES * part.rss + rounding
     if len(r) != part.size.n or not is_same.all():
         _refuse_rows(part, f"these {len(r)} do not give its rss")
 
@@ -120,26 +127,27 @@ def _refuse_rows(part: Part, reason: str) -> NoReturn:
     )
 
 
-def _leverages(part: Part, sample: Sample, rows: Any, w: Floats) -> tuple[Floats, Floats]:
+def _leverages(part: Part, sample: Sample) -> tuple[Floats, Floats]:
     """The columns h and 1 − h, each without cancellation. The second is NaN where it is zero."""
-    leverage, room = np.empty((2, len(rows)))
+    leverage, room = np.empty((2, sample.m))
 
-    def task(chunk: slice) -> None:
-        Q = part.multiply_precisely(sample.X[rows[chunk]], part.geometry.root)
-        leverage[chunk] = ((Q[..., 0] * np.sqrt(w[chunk])) ** 2).sum(axis=0)
-        room[chunk] = one_less_leverage(Q, pairs.of(w[chunk]))
+    def task(rows: slice) -> None:
+        w = None if sample.weights is None else pairs.of(sample.weights[rows])
+        h = leverages(part.multiply_precisely(sample.X[rows], part.geometry.root), w)
+        leverage[rows], room[rows] = h[:, 0], one_less(h)
 
     height = limits.BUILT_CHUNK_BYTES // (16 + 16 * part.design.n)
-    run(task, slices(len(rows), max(height, limits.BLOCK_ROWS)))
+    run(task, slices(sample.m, max(height, limits.BLOCK_ROWS)))
     if abs(leverage.sum() - part.rank) > (limits.SAME_SQUARES + part.geometry.noise) * part.rank:
         _refuse_rows(part, "their leverages do not sum to its rank")
-    if (room < limits.FLOAT_ROOM).any() and part.geometry.noise > limits.U:
+    if part.geometry.noise > limits.U and (room < limits.FLOAT_ROOM).any():
         # A float64 factor cannot tell how near to 1 a leverage is, so a precise one is made.
         precise = _refit(part, sample)
         if precise.rank == part.rank and precise.geometry.noise < part.geometry.noise:
-            return _leverages(precise, sample, rows, w)
+            return _leverages(precise, sample)
     is_one = room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)
-    return np.where(is_one, 1, leverage)[:, None], np.where(is_one, np.nan, room)[:, None]
+    leverage[is_one], room[is_one] = 1, np.nan
+    return leverage[:, None], room[:, None]
 
 
 def _refit(part: Part, sample: Sample) -> Part:

@@ -29,20 +29,21 @@ class Meat:
 
     def has_vanished(self) -> bool:
         """Whether all the scores have cancelled."""
-        trace = self.matrix[..., 0].trace()
-        return bool(abs(trace) < limits.LEAST_VARIANCE_SHARE * (self.lengths**2).sum())
+        trace = sum(self.matrix[..., 0].diagonal().tolist())
+        return bool(abs(trace) < limits.LEAST_VARIANCE_SHARE * self.lengths.dot(self.lengths))
 
-    def variances(self, Q: Pairs) -> Floats:
-        """The diagonal of Q·matrix·Qᵀ; NaN where the residuals say nothing about it."""
-        Qt = pairs.transpose(Q)
-        variances = pairs.column_dots(Qt, pairs.matmul(self.matrix, Qt))[:, 0]
-        terms = np.einsum("ij,j->i", abs(Q[..., 0]), self.lengths)
-        cancelled = variances < limits.LEAST_VARIANCE_SHARE * terms**2
-        return np.where(cancelled | self._rests_on_one_row(Q), np.nan, variances)
+    def errors(self, Q: Pairs) -> Floats:
+        """The roots of the diagonal of Q·matrix·Qᵀ; NaN where the residuals say nothing of it."""
+        errors = native.kernels.sandwich_errors(
+            np.ascontiguousarray(Q), self.matrix, self.lengths, limits.LEAST_VARIANCE_SHARE
+        )
+        if len(self.unit_leverage):
+            errors[self._rests_on_one_row(Q)] = np.nan
+        return errors
 
     def covariance(self, Q: Pairs) -> Floats:
         whole = pairs.matmul(Q, pairs.matmul(self.matrix, pairs.transpose(Q)))[..., 0]
-        lost = np.isnan(self.variances(Q))
+        lost = np.isnan(self.errors(Q))
         return np.where(lost | lost[:, None], np.nan, whole)
 
     def wald(self, Q: Pairs, z: Pairs, given: int = 0) -> float:
@@ -50,7 +51,7 @@ class Meat:
 
         The statistic of the first rows, which are `given`, is left out of the sum.
         """
-        if np.isnan(self.variances(Q)).any():
+        if np.isnan(self.errors(Q)).any():
             return np.nan
         right = np.hstack([pairs.matmul(self.matrix, pairs.transpose(Q)), z[:, None]])
         R, smallest, largest = native.kernels.factor_pairs(pairs.matmul(Q, right))
@@ -59,8 +60,7 @@ class Meat:
         return float(np.sum(R[given:, -1, 0] ** 2))
 
     def _rests_on_one_row(self, Q: Pairs) -> Array:
-        if not len(rows := self.unit_leverage):
-            return np.zeros(len(Q), bool)
+        rows, Q = self.unit_leverage, pairs.ldexp(Q, -np.frexp(pairs.row_lengths(Q))[1][:, None])
         loads = abs(pairs.matmul(Q, pairs.transpose(rows))[..., 0])
-        sizes = [np.hypot.reduce(M[..., 0], axis=1, initial=0) for M in (Q, rows)]
-        return (loads > self.noise * np.outer(*sizes)).any(axis=1)
+        sizes = pairs.row_lengths(Q), pairs.row_lengths(rows)
+        return np.logical_or.reduce(loads > self.noise * np.outer(*sizes), axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from ..._core import limits, native, pairs
 from ..._core.pairs import times
 from ..._core.record import cached_property
 from ..._core.types import Array, Floats, Indices, Pairs
+from ..._data.arrays import is_sparse
 from ..._data.table import Table
+from ..._rows.products import multiply_rows
 from .geometry import Geometry
 from .meat import Meat
 from .sample import Sample, Size
@@ -36,15 +38,15 @@ class Part:
     geometry: Geometry
     rank: int
     floor: float  # Sums of squares below this share of bᵀWb are rounding.
-    on_inequality: bool = False
     centred: bool = False  # whether the fit is compared with the mean, rather than with zero
+    ridge: Any = 0.0  # as it was given or chosen
+    on_inequality: bool = False
     constant: Pairs | None = None  # the whitened coefficients of 1, unless there is an intercept
     meats: list[Meat] | None = None  # For robust errors, each covariance is L·meat·Lᵀ.
     scale: Floats | None = None  # that of a robust loss
     converged: bool = True  # whether the reweighting for such a loss came to an end
     known: bool = False  # whether σ is known to be 1
     quantile_freedom: float | None = None  # if not the residual degrees of freedom
-    ridge: Any = 0.0  # as it was given or chosen
     box: tuple[Array, Array] | None = None  # bounds on the powers, which the fit meets to rounding
     notes: tuple[str, ...] = ()  # sentences for the summary
     absorbed: tuple[str, ...] = ()  # the names of the factors whose effects were removed
@@ -56,7 +58,16 @@ class Part:
         """The exponents of the responses."""
         return self.exponents[self.design.n :]
 
-    @cached_property
+    def copy(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__.copy()
+        return other
+
+    @property
+    def is_scaled(self) -> bool:
+        return any(self.exponents.tolist())
+
+    @property
     def params(self) -> Floats:
         params = self.combine(None)
         return params if self.box is None else np.clip(params.T, *self.box).T
@@ -79,14 +90,16 @@ class Part:
 
     def combine(self, C: Pairs | None) -> Floats:
         C, X = self._internal(C), self.X
-        if any(self.exponents.tolist()):
+        if self.is_scaled:
             X = pairs.ldexp(X, self.shift - self.exponents[: len(X), None])
+        elif C is None:
+            return X[..., 0] + 0.0
         values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
         if math.isnan(native.kernels.extremes(values.ravel())[0]):
             raise ValueError("the coefficients overflow float64; rescale X or y")
         return values
 
-    @cached_property
+    @property
     def df_resid(self) -> float:
         return self.size.n - self.geometry.freedom
 
@@ -164,7 +177,8 @@ class Part:
         """The transpose of the same, in pairs."""
         if not X.size:
             return pairs.zeros(X.shape[1], table.m)
-        return self.design.rows(table).residuals(self.exponents[: len(X)], -X, 2)
+        exponents, norms = self.exponents[: len(X)], self.geometry.norms
+        return multiply_rows(self.design.rows(table), exponents, X, norms, 2)
 
     def orthogonalize(self, table: Table) -> Floats:
         """The table's rows times the root, in float64 if its error of κu is small enough."""
@@ -178,31 +192,55 @@ class Part:
 
     def predict(self, table: Table) -> Floats:
         """The fitted values of the solution of least norm."""
-        return pairs.scale(self.multiply(table, self.X), self.shift)
+        return self._unscaled(self.multiply(table, self.X))
+
+    def _unscaled(self, values: Floats) -> Floats:
+        return pairs.scale(values, self.shift) if self.is_scaled else values
 
     def predict_determined(self, table: Table) -> Floats:
         """The same, but NaN where other solutions fit other values."""
-        geometry, k = self.geometry, len(self.responses)
-        if geometry.rank == geometry.solved.n:
+        if not self.geometry.is_deficient:
             return self.predict(table)
-        products = self.multiply(table, np.hstack([self.X, geometry.probes]))
-        values = pairs.scale(products[:, :k].copy("K"), self.shift)
-        values[self._undetermined(table, products[:, k:])] = np.nan
+        k = len(self.responses)
+        if is_sparse(table.matrix):  # Reading it again is quicker than copying the result.
+            values, lost = self.predict(table), self.undetermined(table)
+        else:
+            products = self.multiply(table, np.concatenate([self.X, self._probes], axis=1))
+            values = self._unscaled(products[:, :k].copy("K"))
+            lost = self._undetermined(table, products[:, k:])
+        values[lost] = np.nan
         return values
 
     def undetermined(self, table: Table) -> Indices:
         """The rows whose fitted values depend on which of the many solutions is taken."""
-        if self.geometry.rank == self.geometry.solved.n:
+        if not self.geometry.is_deficient:
             return np.arange(0)
-        return self._undetermined(table, self.multiply(table, self.geometry.probes))
+        return self._undetermined(table, self.multiply(table, self._probes))
+
+    @cached_property
+    def _least_length(self) -> float | None:
+        """A bound on the whitened length of a determined row: its leverage in a fit of the mean."""
+        if self.design.intercept and self.geometry.free is None:
+            return float(np.ldexp(1 / self.geometry.norms[0], -self.exponents[0]))
+        return None
+
+    @cached_property
+    def _probes(self) -> Pairs:
+        """A mixture of the null vectors; and the first whitened column, if no length is known."""
+        mixture, root = self.geometry.null_mixture(), self.geometry.root
+        return np.hstack([mixture, root[:, :1]]) if self._least_length is None else mixture
 
     def _undetermined(self, table: Table, probed: Floats) -> Indices:
-        """One whitened column already clears most rows, at a fraction of the cost of them all."""
-        geometry, count = self.geometry, self.geometry.null.shape[1]
-        rows = np.flatnonzero(geometry.undetermined(probed[:, count:], probed[:, :count]))
+        """The probes clear most rows, at a fraction of the cost of all the null vectors."""
+        geometry, least = self.geometry, self._least_length
+        lengths = abs(probed[:, 1:]).sum(axis=1) if least is None else least
+        (rows,) = (abs(probed[:, 0]) > geometry.null_share * lengths).nonzero()
         if not len(rows):
             return rows
-        return rows[geometry.undetermined(self.orthogonalize(table[rows]), probed[rows, :count])]
+        few = table[rows]
+        return rows[
+            geometry.undetermined(self.orthogonalize(few), self.multiply(few, geometry.null))
+        ]
 
     def residuals(self, table: Table, responses: list[Any]) -> Floats:
         """The scaled residuals, a row for each response."""
@@ -233,48 +271,56 @@ class Part:
             whitened = self.orthogonalize(table)[..., None]
         else:
             whitened = self.multiply_precisely(table, self.geometry.root).swapaxes(0, 1)
-        along_null = self.multiply(table, self.geometry.null)
-        if not along_null.size:
+        if not self.geometry.is_deficient:
             return whitened
+        along_null = self.multiply(table, self.geometry.null)
         return _blanked(whitened, self.geometry.undetermined(whitened[..., 0], along_null))
 
     def whiten_contrasts(self, C: Pairs | None) -> tuple[Pairs, Indices]:
         """The same for combinations of the reported coefficients, each divided by a power of 2."""
         C, exponents, geometry = self._internal(C), self.exponents[: self.design.n], self.geometry
-        root, null, shift = geometry.root, geometry.null, -exponents
-        if C is None and not null.size:
-            return root, shift
-        lengths = 1 / geometry.norms
+        root, shift = geometry.root, -exponents
         if C is not None:
-            columns, shift = pairs.normalized(pairs.transpose(C), -exponents)
-            root, null = (pairs.matmul(pairs.transpose(columns), X) for X in (root, null))
-            lengths = np.hypot.reduce(columns[..., 0].T * lengths, axis=1, initial=0)
-        if not null.size:
+            columns, shift = pairs.normalized(C.swapaxes(0, 1), shift)
+            C = pairs.transpose(columns)
+            root = pairs.matmul(C, root)
+        if not geometry.is_deficient:
             return root, shift
+        null, lengths = geometry.null, 1 / geometry.norms
+        if C is not None:
+            null, lengths = pairs.matmul(C, null), pairs.row_lengths(C * lengths[:, None])
         # Without a gap in the singular values, only the angle shows what rests on a null vector.
         steep = (abs(null[..., 0]) > limits.NULL_COSINE * lengths[:, None]).any(axis=1)
         return _blanked(root, steep | geometry.undetermined(root[..., 0], null[..., 0])), shift
+
+    def lost_coefficients(self) -> Array:
+        """Which of the reported coefficients the data does not determine."""
+        if not self.geometry.is_deficient:
+            return np.zeros(self.design.n, bool)
+        return np.isnan(self.whiten_contrasts(None)[0][:, 0, 0])
 
     def _factors(self) -> tuple[Floats, Indices]:
         """What multiplies each response's covariance: a number, and the square of a power of 2."""
         if self.known:
             return np.ones(len(self.responses)), 0 * self.shift
-        return self.variance if self.meats is None else 1 + 0 * self.variance, self.shift
+        if self.meats is None:
+            return self.variance, self.shift
+        return np.array([1.0 if self.df_resid > 0 else np.nan] * len(self.responses)), self.shift
 
     def errors(self, whitened: Floats, shift: Indices | int = 0) -> Floats:
         """The standard errors of whitened rows, a column for each response."""
         factors, powers = self._factors()
-        top = np.frexp(np.maximum.reduce(abs(whitened[..., 0]), axis=1, initial=0))[1]
-        Q = np.ldexp(whitened, -top[:, None, None])
         if self.meats is not None and self.geometry.rank:
-            squares = np.column_stack([meat.variances(Q) for meat in self.meats])
+            lengths = np.array([meat.errors(whitened) for meat in self.meats]).T
         else:
-            Q, S = Q[..., 0], self.geometry.shrinkage
-            shrunk = Q if S is None or not S.size else times(Q, S)
-            squares = np.einsum("ij,ij->i", shrunk, Q)[:, None]
-        return pairs.scale(
-            np.sqrt(np.maximum(squares, 0) * factors), (top + shift)[:, None] + powers
-        )
+            lengths = pairs.row_lengths(whitened)[:, None]
+        if self.meats is None and (S := self.geometry.shrinkage) is not None and S.size:
+            Q = whitened[..., 0] / np.where(lengths > 0, lengths, 1)
+            lengths *= np.sqrt(np.maximum(np.einsum("ij,ij->i", times(Q, S), Q), 0))[:, None]
+        errors = lengths * np.sqrt(factors)
+        if self.is_scaled or np.count_nonzero(shift):
+            return pairs.scale(errors, np.reshape(shift, (-1, 1)) + powers)
+        return errors
 
     def covariance(self) -> Floats:
         (Q, shift), (factors, powers) = self.whiten_contrasts(None), self._factors()

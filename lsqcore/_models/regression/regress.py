@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,9 +18,9 @@ from ..._basis.design import Design, linear_design
 from ..._basis.polynomial import Polynomial
 from ..._basis.sparse import Spline
 from ..._core import limits
-from ..._core.types import Data
+from ..._core.types import Array, Data
 from ..._data.distributed import is_dask
-from ..._data.table import Table, is_plain
+from ..._data.table import Table, is_plain, numbered
 from ..._rows.correlated import CorrelatedRows
 from ..._rows.panels import ones
 from ..._rows.rows import NotFinite, Rows
@@ -36,10 +36,11 @@ from .part import Part
 from .reweighted import fit_with_loss
 from .robust import CovType, cluster_ids, is_robust, require_order, sum_scores, with_scores
 from .rounding import suspected_columns
-from .sample import Sample, Size
+from .sample import Sample, Size, group_patterns
 
 # A warning names no more columns than this.
 LISTED_NAMES = 30
+PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def regress(
@@ -174,46 +175,53 @@ def _regress_panel(model: PanelModel, rank_tol: float | None) -> PanelFit:
     fit = finish(note_dropped(parts, y.m), y.names, y.vector, cov_type, model.missing)
     if first:
         names = [model.design.names[j] for j in model.endog]
-        stages: list[Part] = [replace(part, known=cov_type == "known") for part in first]
-        stage = PanelFit(stages, names, len(names) == 1, fit.cov_type, fit._lenient)
+        stage = PanelFit([*first], names, len(names) == 1, fit.cov_type, fit._lenient)
     return PanelFit(**vars(fit), _first_stage=stage)
 
 
 def _regress_arrays(X: Data, y: Data, ridge: Data, missing: str) -> Fit | None:
-    """The default fit of clean float64 arrays, whose design is known from its width.
+    """The default fit of clean arrays, whose design is known from their width and their type.
 
     On a small problem, working that out anew would take longer than the fit.
     """
-    is_clean = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
-    if not (is_clean and X.ndim == 2 and y.shape[:1] == X.shape[:1] and X.flags.aligned):
+    if not (is_plain(X) and is_plain(y) and X.ndim == 2 and 0 < y.ndim < 3):
         return None
-    m, inputs = X.shape
-    if y.ndim > 2 or y.size != m:
+    (m, inputs), k = X.shape, y.shape[1] if y.ndim == 2 else 1
+    if not (len(y) == m and k and 0 < inputs < min(m, limits.CACHED_INPUTS)):
         return None
-    if not (
-        0 < inputs < min(m, limits.CACHED_INPUTS)
-        and y.flags.aligned
-        and type(ridge) in (int, float)
-    ):
+    # Gaps in X show only after a pass, which would be wasted on a long matrix.
+    drops = missing == "drop" and X.size <= limits.LONE_ENTRIES
+    if type(ridge) not in (int, float) or not (drops or missing == "raise"):
         return None
-    design, settings = _plain_model(inputs, ridge)
-    present, count = None, m
-    if missing != "raise":
-        # Gaps in X show only after a pass, which would be wasted on a long matrix.
-        if missing != "drop" or X.size > limits.LONE_ENTRIES:
-            return None
-        present = (y == y).ravel()
-        if (count := int(np.count_nonzero(present))) <= inputs:
-            return None
-    rows = Rows([ones(m), X, y], design.n, None if count == m else present)
+    design, settings = _plain_model(inputs, X.dtype, ridge)
     try:
-        parts = estimate(design, rows, Size(count, count), settings)
+        if drops:
+            parts = _estimate_without_gaps(design, X, y.reshape(m, k), settings)
+        else:
+            parts = estimate(design, Rows([ones(m), X, y], design.n), Size(m, m), settings)
     except NotFinite:  # The general route names the entry.
+        return None
+    if not parts:
         return None
     warn_of_rounding(parts)
     return finish(
-        note_dropped(parts, m), ["y" if y.ndim == 1 else "y0"], y.ndim == 1, "classical", missing
+        parts, ["y"] if y.ndim == 1 else numbered("y", k), y.ndim == 1, "classical", missing
     )
+
+
+def _estimate_without_gaps(design: Design, X: Array, Y: Array, settings: Settings) -> list[Part]:
+    """Fit each response on the rows that it has, unless those are too few."""
+    m, constant, parts = len(X), ones(len(X)), []
+    known = (Y == Y).T
+    for pattern, columns in group_patterns(known).items():
+        count, c = pattern.count(1), columns[0]
+        if settings.has_enough_rows(design, size := Size(count, count)):
+            own = Y if len(columns) == len(known) else Y[:, columns if columns[1:] else c]
+            rows = Rows([constant, X, own], design.n, None if count == m else known[c])
+            (part,) = estimate(design, rows, size, settings)
+            part.responses = np.array(columns)
+            parts.append(part)
+    return note_dropped(parts, m)
 
 
 def _regress_curve(x: Data, y: Data, basis: Basis, ridge: Data, missing: str) -> Fit | None:
@@ -231,7 +239,9 @@ def _regress_curve(x: Data, y: Data, basis: Basis, ridge: Data, missing: str) ->
     if m < design.n:
         return None
     try:
-        parts = estimate(design, design.rows(table, [y]), Size(m, m), _plain_model(1, 0)[1])
+        parts = estimate(
+            design, design.rows(table, [y]), Size(m, m), _plain_model(1, x.dtype, 0)[1]
+        )
     except NotFinite:
         return None
     if not parts[0].is_settled:
@@ -241,9 +251,10 @@ def _regress_curve(x: Data, y: Data, basis: Basis, ridge: Data, missing: str) ->
 
 
 @lru_cache(maxsize=32)
-def _plain_model(inputs: int, ridge: float) -> tuple[Design, Settings]:
-    design = linear_design(inputs, False, True)
-    return design, Settings.of(design, np.zeros(inputs), ridge)
+def _plain_model(inputs: int, dtype: Any, ridge: float) -> tuple[Design, Settings]:
+    table = Table("X", np.empty((0, inputs), dtype))
+    design = linear_design(tuple(table.names), False, True)
+    return design, Settings.of(design, table.precision(), ridge)
 
 
 def fit_sample(
@@ -283,12 +294,16 @@ def finish(
     """Wrap the parts, and warn of the coefficients that cannot be estimated."""
     if cov_type == "known":
         parts = [replace(part, known=True) for part in parts]
-    if not all(part.converged for part in parts):
+    converged, deficient = True, []
+    for part in parts:
+        converged = converged and part.converged
+        if part.geometry.is_deficient:
+            deficient.append(part)
+    if not converged:
         warn("the robust fit did not converge; try another loss or scale", RuntimeWarning)
-    deficient = [part for part in parts if part.geometry.rank < part.geometry.solved.n]
     if deficient:
-        lost = [np.isnan(part.whiten_contrasts(None)[0]).any(axis=(1, 2)) for part in deficient]
-        names = _listed(parts[0].design, np.flatnonzero(np.any(lost, axis=0)))
+        lost = reduce(np.logical_or, map(Part.lost_coefficients, deficient))
+        names = _listed(parts[0].design, np.flatnonzero(lost))
         warn(
             f"these coefficients cannot be estimated, as their columns are dependent: {names}",
             RankWarning,
@@ -301,7 +316,7 @@ def warn_of_rounding(parts: list[Part]) -> None:
     columns: set[int] = set()
     for part in parts:
         if part.geometry.penalty is None and part.geometry.free is None:
-            columns.update(suspected_columns(part).tolist())
+            columns.update(suspected_columns(part))
     if columns:
         warn(
             "these columns are as small as rounding errors and explain no more than chance, so "
@@ -318,8 +333,7 @@ def _listed(design: Design, columns: Any) -> str:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line."""
-    package = str(Path(__file__).parents[2]) + os.sep
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, level)

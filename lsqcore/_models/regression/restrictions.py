@@ -58,9 +58,11 @@ def read_restrictions(R: Data, r: Data, names: Sequence[str]) -> Floats:
     values = as_real("r", 0.0 if r is None else r)
     if values.shape not in ((), (len(matrix),)):
         raise ValueError(f"r must be a number or have shape ({len(matrix)},), not {values.shape}")
-    checks.require_finite({"r": np.atleast_1d(values)})
-    system = np.column_stack([matrix, np.broadcast_to(values, len(matrix))])
-    return _independent(system.astype(np.float64))
+    if r is not None:
+        checks.require_finite({"r": np.atleast_1d(values)})
+    system = np.empty((len(matrix), len(names) + 1))
+    system[:, :-1], system[:, -1] = matrix, values
+    return _independent(system)
 
 
 def _independent(system: Floats) -> Floats:
@@ -68,6 +70,9 @@ def _independent(system: Floats) -> Floats:
 
     That test compares an entry only with its own terms, so units decide nothing.
     """
+    used = system[:, :-1] != 0
+    if len(system) and used[:, used.sum(axis=0) == 1].any(axis=1).all():
+        return system  # Each row has a coefficient to itself, so none can cancel.
     rest, terms, kept = system.copy(), abs(system), []
     scales = abs(system[:, :-1]).max(axis=0, initial=np.finfo(float).tiny)
     for i, row in enumerate(rest):

@@ -8,7 +8,7 @@ the same code. Arrays of scores have the shape (responses, rank, rows, 2).
 
 from __future__ import annotations
 
-import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -24,6 +24,7 @@ from ..._data.checks import as_count, require_choice
 from ..._data.labels import factorize
 from ..._data.matching import require_time_order
 from ..._data.table import Table
+from ..._rows.products import multiply_chunk
 from ..._rows.rows import Rows
 from .clusters import Way, describe_clusters
 from .meat import Meat
@@ -103,24 +104,40 @@ def _products(U: Pairs) -> Pairs:
     k, rank = U.shape[:2]
     result = pairs.zeros(k, rank, rank)
     for c in range(k if U.size else 0):
+        if U[c].size * rank < limits.FEW_PRODUCTS:
+            result[c] = pairs.matmul(U[c], U[c].swapaxes(0, 1))
+            continue
         summary = Rows([U[c].swapaxes(0, 1)], rank).summarize()
         whole = summary.take(np.arange(rank), np.arange(0)).matrix()
         result[c] = pairs.ldexp(whole, summary.exponents[:, None] + summary.exponents)
     return result
 
 
-def _by_column(kernel: Any, U: Pairs, *arguments: Any) -> Pairs:
-    """Apply a kernel to the scores of all responses at once."""
-    k, rank, m = U.shape[:3]
-    result = kernel(np.ascontiguousarray(U).reshape(k * rank, m, 2), *arguments)
-    return result.reshape(k, rank, result.shape[1], 2)
+def _planar(columns: Pairs) -> Floats:
+    """Columns of pairs as the kernels take them: 2 × columns × rows. Scores are stored so."""
+    *others, m, _ = columns.shape
+    return np.ascontiguousarray(columns.reshape(math.prod(others), m, 2).transpose(2, 0, 1))
+
+
+def _as_scores(planar: Floats, k: int, rank: int) -> Pairs:
+    return planar.reshape(2, k, rank, planar.shape[2]).transpose(1, 2, 3, 0)
+
+
+def _moving_sums(U: Pairs, length: int) -> Pairs:
+    return _as_scores(native.kernels.moving_sums(_planar(U), length), *U.shape[:2])
 
 
 def _join(*scores: Pairs) -> Pairs:
     return np.concatenate(scores, axis=2)
 
 
-@dataclass(frozen=True)
+def _finish_sums(sums: Pairs, k: int, rank: int) -> Pairs:
+    """The sums that `add_scores` has formed, as scores with a row for each cluster."""
+    native.kernels.normalize_sums(sums.reshape(-1, 2))
+    return sums.reshape(len(sums), k, rank, 2).transpose(1, 2, 0, 3)
+
+
+@dataclass(slots=True)
 class Moving:
     """Products of the sums of lags + 1 adjacent scores, and the scores at both ends."""
 
@@ -131,11 +148,13 @@ class Moving:
 
     @staticmethod
     def of(U: Pairs, lags: int) -> Moving:
-        sums = _by_column(native.kernels.moving_sums, U, lags + 1) if lags else U
+        sums = _moving_sums(U, lags + 1) if lags else U
         last = max(0, U.shape[2] - lags)
         return Moving(lags, _products(sums), U[:, :, :lags].copy(), U[:, :, last:].copy())
 
     def __add__(self, other: Moving) -> Moving:
+        if not self.lags:
+            return Moving(0, pairs.add(self.inner, other.inner), self.head, self.tail)
         lags, seam = self.lags, Moving.of(_join(self.tail, other.head), self.lags)
         head, tail = _join(self.head, other.head), _join(self.tail, other.tail)
         inner = pairs.add(pairs.add(self.inner, seam.inner), other.inner)
@@ -147,8 +166,7 @@ class Moving:
             return self.inner
         # No window reaches across these zeros, so the two ends can share them.
         ends = _join(self.tail, pairs.zeros(*self.head.shape[:2], self.lags), self.head)
-        sums = _by_column(native.kernels.moving_sums, ends, self.lags + 1)
-        return pairs.add(self.inner, _products(sums))
+        return pairs.add(self.inner, _products(_moving_sums(ends, self.lags + 1)))
 
 
 @dataclass(frozen=True)
@@ -161,7 +179,9 @@ class Clustered:
     @staticmethod
     def of(U: Pairs, ids: Array) -> Clustered:
         levels, codes = factorize("ids", ids)
-        return Clustered(levels, _by_column(native.kernels.sum_by_code, U, codes, len(levels)))
+        sums = pairs.zeros(len(levels), U.shape[0] * U.shape[1])
+        native.kernels.add_scores(_planar(U), codes.astype(np.intc), sums)
+        return Clustered(levels, _finish_sums(sums, *U.shape[:2]))
 
     def __add__(self, other: Clustered) -> Clustered:
         if not (len(self.ids) and len(other.ids)):
@@ -177,7 +197,7 @@ class ClusterProducts(NamedTuple):
     products: Pairs
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scores:
     """What a pass keeps of the scores of some rows."""
 
@@ -195,15 +215,17 @@ def sum_scores(part: Part, cov_type: CovType, sample: Sample, ids: Any) -> Score
 
     `ids` are the ways of clustering; or for one block of many, whose sums must merge, its labels.
     """
+    source, root = sample.rows(part.design), part.geometry.root
 
     def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
-        is_whole = rows.stop - rows.start == sample.m
-        X, y = (sample.X, sample.y) if is_whole else (sample.X[rows], sample.y[rows])
-        return (
-            part.multiply_precisely(X, part.geometry.root),
-            part.residuals(X, y.panels()),
-            pairs.ZERO,
-        )
+        if source.sparse:
+            X, y = sample.X[rows], sample.y[rows].panels()
+            return part.multiply_precisely(X, root), part.residuals(X, y), pairs.ZERO
+        chunk = source.chunk(rows)._replace(weights=None)
+        r = np.empty((sample.k, chunk.rows, 1))
+        native.kernels.residuals(chunk, part.exponents, np.ascontiguousarray(part.X), r)
+        Q = multiply_chunk(chunk, part.exponents, root, part.geometry.norms, 2)
+        return Q, r[..., 0], pairs.ZERO
 
     return sum_whitened_scores(part, cov_type, sample, ids, read)
 
@@ -218,33 +240,36 @@ def sum_whitened_scores(
             "zero over the whole series, so the errors would be far too small"
         )
 
-    def weighted(rows: slice) -> tuple[Any, Pairs, Floats, Floats, Pairs]:
-        """The rows that are present, the two factors of their scores, and the rest of `Scores`."""
-        weights = None if sample.weights is None else sample.weights[rows]
-        present = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    def weighted(rows: slice) -> tuple[Any, Pairs, Floats, Pairs]:
+        """The rows that are present, their scores, and the rest of `Scores`."""
         Q, r, absorbed = read(rows)
-        w = pairs.ONE if weights is None else pairs.of(weights[present])
-        Q, r, lone = Q[:, present], r[:, present] * w[..., 0], np.arange(0)
+        present: Any = slice(None)
+        w, lone = None, pairs.zeros(0, len(Q))
+        if sample.weights is not None:
+            if not (weights := sample.weights[rows]).all():
+                present = np.flatnonzero(weights)
+            w = pairs.of(weights[present])
+            Q, r = Q[:, present], r[:, present] * w[:, 0]
         if cov_type in ("hc2", "hc3"):
             room = one_less_leverage(Q, w, absorbed[present] if absorbed.ndim == 2 else absorbed)
-            (lone,) = (room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)).nonzero()
-            room[lone] = np.inf
+            (full,) = (room <= max(limits.LEAST_VARIANCE_SHARE, part.geometry.noise)).nonzero()
+            room[full], lone = np.inf, Q[:, full].swapaxes(0, 1)
             r = r / (np.sqrt(room) if cov_type == "hc2" else room)
-        rounded = Q[..., 0] * r[:, None]
-        lengths = np.sqrt(np.einsum("cji,cji->cj", rounded, rounded))
-        return present, Q, r, lengths, Q[:, lone].swapaxes(0, 1)
+        U, lengths = native.kernels.form_scores(_planar(Q), np.ascontiguousarray(r))
+        return present, _as_scores(U, *lengths.shape), lengths, lone
 
-    height = limits.BUILT_CHUNK_BYTES // (8 * (1 + part.design.n) * sample.k)
+    height = limits.BUILT_CHUNK_BYTES // (16 * (1 + part.design.n) * sample.k)
     pieces = slices(sample.m, max(height, limits.BLOCK_ROWS, lags)) or [slice(0, 0)]
     if isinstance(ids, list) and ids:
         return _sum_by_way(part, ids, weighted, pieces)
 
     def task(rows: slice) -> Scores:
-        present, Q, r, lengths, lone = weighted(rows)
-        U = pairs.multiply(Q, pairs.of(r)[:, None])
+        present, U, lengths, lone = weighted(rows)
         sums = Clustered.of(U, ids.column[rows][present]) if ids else Moving.of(U, lags)
         return Scores(sums, lengths, lone)
 
+    if len(pieces) == 1:
+        return task(pieces[0])
     # Merging neighbours of like size keeps the cost of many clusters near linear.
     stack: list[tuple[int, Scores]] = []
 
@@ -261,45 +286,48 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     """Add each row's scores to its cluster in every way. A cluster takes one row of memory."""
     k, rank = len(part.responses), part.geometry.rank
     # If each cluster is one row, as intersections often are, the scores are their own sums.
-    sums = [None if way.clusters == part.size.n else pairs.zeros(k, way.size, rank) for way in ways]
+    sums = [
+        None if way.clusters == part.size.n else pairs.zeros(way.size, k * rank) for way in ways
+    ]
     lengths, by_rows = np.zeros((k, rank)), pairs.zeros(k, rank, rank)
     has_single_rows = any(totals is None for totals in sums)
 
     def task(rows: slice) -> tuple[Any, ...]:
-        present, Q, r, own, _ = weighted(rows)
-        products = _products(pairs.multiply(Q, pairs.of(r)[:, None])) if has_single_rows else None
-        codes = [way.codes[rows][present] for way in ways]
-        return np.ascontiguousarray(Q), np.ascontiguousarray(r), codes, own, products
+        present, U, own, _ = weighted(rows)
+        codes = [np.ascontiguousarray(way.codes[rows][present]) for way in ways]
+        return _planar(U), codes, own, _products(U) if has_single_rows else None
 
     def collect(found: tuple[Any, ...]) -> None:
-        Q, r, codes, own, products = found
+        U, codes, own, products = found
         np.hypot(lengths, own, out=lengths)
         if products is not None:
             by_rows[:] = pairs.add(by_rows, products)
         for totals, clusters in zip(sums, codes, strict=True):
             if totals is not None and rank:
-                native.kernels.add_scores(Q, r, clusters, totals)
+                native.kernels.add_scores(U, clusters, totals)
 
     run(task, pieces, collect)
     terms = []
     for way, totals in zip(ways, sums, strict=True):
-        if totals is not None:
-            native.kernels.normalize_sums(totals.reshape(-1, 2))
-        products = by_rows if totals is None else _products(totals.swapaxes(1, 2))
+        products = by_rows if totals is None else _products(_finish_sums(totals, k, rank))
         terms.append(ClusterProducts(way.names, way.clusters, products))
     return Scores(terms, lengths, pairs.zeros(0, rank))
 
 
-def one_less_leverage(Q: Pairs, w: Pairs, absorbed: Pairs = pairs.ZERO) -> Floats:
-    """1 − absorbed − wᵢ‖qᵢ‖² for the columns qᵢ of Q; in double-double where that cancels."""
-    weighted = Q[..., 0] * np.sqrt(w[..., 0])
-    room = 1 - absorbed[..., 0] - np.einsum("ji,ji->i", weighted, weighted)
-    (near,) = (room < limits.FLOAT_ROOM).nonzero()
-    if len(near):
-        w, absorbed = (np.broadcast_to(a, (len(room), 2)) for a in (w, absorbed))
-        leverage = pairs.column_dots(pairs.multiply(Q[:, near], w[near]), Q[:, near])
-        room[near] = pairs.add(pairs.add(pairs.ONE, -absorbed[near]), -leverage)[:, 0]
-    return room
+def leverages(Q: Pairs, w: Pairs | None) -> Pairs:
+    """wᵢ‖qᵢ‖² for the columns qᵢ of Q."""
+    weights = None if w is None else _planar(np.broadcast_to(w, Q.shape[1:]))
+    return native.kernels.leverages(_planar(Q), weights)[:, 0].T
+
+
+def one_less_leverage(Q: Pairs, w: Pairs | None, absorbed: Pairs = pairs.ZERO) -> Floats:
+    """1 − absorbed − wᵢ‖qᵢ‖², to the last digit however much that cancels."""
+    h = leverages(Q, w)
+    return one_less(h if absorbed is pairs.ZERO else pairs.add(h, absorbed))
+
+
+def one_less(h: Pairs) -> Floats:
+    return (1 - h[:, 0]) - h[:, 1]
 
 
 def _cluster_meat(
@@ -327,7 +355,7 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
     With absorbed effects, `nested` is the rank of those within clusters, which the correction for
     clusters does not count.
     """
-    part, n, spare, freedom = copy.copy(part), part.size.n, max(part.df_resid, 1), None
+    part, n, spare, freedom = part.copy(), part.size.n, max(part.df_resid, 1), None
     if isinstance(scores.sums, Moving):
         products = scores.sums.products()
         factor = (n / spare if cov_type == "hc1" else 1) / (scores.sums.lags + 1)
@@ -339,9 +367,12 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
         freedom, factor = min(counts.values()) - 1, (n - 1) / (spare + (nested or 0))
         part.notes, part.clusters = (*part.notes, describe_clusters(counts)), tuple(counts)
     meats = []
-    for matrix, lengths, rss in zip(products, scores.lengths, part.rss, strict=True):
+    for c, rss in enumerate(part.rss.tolist()):
         scale = factor if rss else 0.0  # In an exact fit the residuals are rounding.
-        matrix, lengths = pairs.multiply(matrix, pairs.of(scale)), lengths * np.sqrt(scale)
+        matrix, lengths = (
+            pairs.multiply(products[c], pairs.of(scale)),
+            scores.lengths[c] * scale**0.5,
+        )
         meats.append(Meat(matrix, lengths, scores.unit_leverage, part.geometry.noise))
     if freedom and part.df_resid > 0 and any(meat.has_vanished() for meat in meats):
         raise ValueError(

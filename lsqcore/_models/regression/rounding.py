@@ -24,7 +24,6 @@ from .part import Part
 from .sample import Size
 
 ROUNDING_SHARE = (2 * limits.U) ** limits.ROUNDING_POWER
-_NO_COLUMNS: Indices = np.arange(0)
 
 
 def short_columns(sizes: Floats, weight: float, cutoff: float, short_type: bool = False) -> Indices:
@@ -64,22 +63,22 @@ def centred_sizes(summary: Summary, centre: bool) -> Floats:
         return summary.exponents[1 : 1 + len(squares)] + np.log2(squares[:, 0]) / 2
 
 
-def suspected_columns(part: Part) -> Indices:
+def suspected_columns(part: Part) -> list[int]:
     """The columns of a fit that are as short as rounding beside the median one, and needless."""
-    sizes, exponents = part.geometry.norms.tolist(), part.exponents[: part.design.n]
-    if any(exponents.tolist()):
-        sizes = pairs.scale(part.geometry.norms, exponents).tolist()
-    if not sizes or min(sizes) >= max(sizes) * ROUNDING_SHARE:
-        return _NO_COLUMNS
-    median = sorted(sizes)[len(sizes) // 2]
+    norms = part.geometry.norms
+    sizes = (pairs.scale(norms, part.exponents[: len(norms)]) if part.is_scaled else norms).tolist()
+    ordered = sorted(sizes)
+    if not sizes or ordered[0] >= ordered[-1] * ROUNDING_SHARE:
+        return []
+    median = ordered[len(sizes) // 2]
     least = median * limits.LEAST_ROUNDING_SHARE
     most = min(median * ROUNDING_SHARE, limits.LARGEST_ROUNDING * part.size.weight**0.5)
     short = [j for j in range(part.design.intercept, len(sizes)) if least < sizes[j] < most]
     if not short:
-        return _NO_COLUMNS
+        return []
     suspects = np.array(short)
     suspects = suspects[part.geometry.root[suspects].any(axis=(1, 2))]  # Zeros are not rounding.
-    return suspects[_are_needless(part, suspects).all(axis=1)]
+    return suspects[_are_needless(part, suspects).all(axis=1)].tolist()
 
 
 def fit_needed_columns(
@@ -137,7 +136,7 @@ def _coarsely(summary: Summary, options: Options) -> Solution:
 
 def _are_needless(part: Part, suspects: Indices) -> Array:
     """For each suspect and response, whether chance explains what the column adds to the others."""
-    spread = np.hypot.reduce(part.geometry.root[suspects, :, 0], axis=1, initial=0)
+    spread = pairs.row_lengths(part.geometry.root[suspects])
     gain = (part.X[suspects, :, 0] / np.where(spread, spread, 1)[:, None]) ** 2
     return _is_chance(part, np.arange(len(part.rss)), gain, 1)
 

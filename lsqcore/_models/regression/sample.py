@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from ..._data.groupings import as_groupings, unlabelled
 from ..._data.table import as_table
 from ..._rows.rows import NotFinite, Rows
 from .clusters import Way, cluster_ways
+
+_quiet_sum = np.errstate(over="ignore")(np.add.reduce)
 
 
 @dataclass(slots=True)
@@ -87,8 +89,8 @@ class Sample:
 
     def design(self, basis: Basis | None, intercept: bool) -> Design:
         X = self.X
-        if basis is None and X.is_bare and len(X.names) < limits.CACHED_INPUTS:
-            return linear_design(len(X.names), X.vector, bool(intercept))
+        if basis is None and len(X.names) < limits.CACHED_INPUTS and X.has_only_numbers:
+            return linear_design(tuple(X.names), X.named, bool(intercept))
         return Design(basis, Context(X, intercept, intercept, self.present))
 
     def rows(self, design: Design) -> Rows:
@@ -103,7 +105,7 @@ class Sample:
         return other
 
     def responses(self, columns: list[int]) -> Sample:
-        return self.replace(y=self.y.select(columns))
+        return self if columns == list(range(self.k)) else self.replace(y=self.y.select(columns))
 
     def size(self) -> Size:
         if self.weights is None:
@@ -117,8 +119,7 @@ class Sample:
             if not (least := np.minimum.reduce(w)) >= 0:
                 checks.require_finite({}, weights)
             w = (w if least else w[w > 0]).astype(np.float64, copy=False)
-            with np.errstate(over="ignore"):
-                return Size(len(w), float(np.add.reduce(w)), float(np.add.reduce(np.log(w))))
+            return Size(len(w), float(_quiet_sum(w)), float(np.add.reduce(np.log(w))))
 
         if 0 < self.m <= limits.MOST_CHUNK_ROWS:
             return measure(slice(None))
@@ -157,11 +158,9 @@ class Sample:
             absent |= np.isnan(self.weights)
         if self.clusters is not None:
             absent |= unlabelled(self.clusters, self.m)
-        patterns: dict[bytes, list[int]] = {}
         complete, used = ~absent, np.zeros(self.m, bool)
-        for part in slices(self.k, 1 + limits.BUILT_CHUNK_BYTES // (self.m + 1)):
-            for c, present in enumerate(self.y.known_entries(part) & complete, part.start):
-                patterns.setdefault(present.tobytes(), []).append(c)
+        parts = slices(self.k, 1 + limits.BUILT_CHUNK_BYTES // (self.m + 1))
+        patterns = group_patterns(row for p in parts for row in self.y.known_entries(p) & complete)
         groups = []
         for pattern, columns in patterns.items():
             present = np.frombuffer(pattern, bool)
@@ -172,6 +171,14 @@ class Sample:
 
     def explaining(self, design: Design) -> Explaining:
         return Explaining(self, design)
+
+
+def group_patterns(masks: Iterable[Array]) -> dict[bytes, list[int]]:
+    """The bytes of each distinct mask, with the positions at which it occurs."""
+    patterns: dict[bytes, list[int]] = {}
+    for c, mask in enumerate(masks):
+        patterns.setdefault(mask.tobytes(), []).append(c)
+    return patterns
 
 
 class Explaining(NamedTuple):

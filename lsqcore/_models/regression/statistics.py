@@ -10,7 +10,7 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import pairs
 from ..._core.record import Record, cached_property, frozen
-from ..._core.types import Data, Floats
+from ..._core.types import Array, Data, Floats
 from ..._data.output import Backend, response_frame
 from .part import Part
 from .restrictions import position_of, read_combinations
@@ -20,9 +20,20 @@ def f_tail(statistic: Any, df: Any, df_denom: Any) -> Any:
     """The chance of a larger F. With infinite `df_denom`, that is the tail of χ²/df."""
     from scipy.special import chdtrc, fdtrc
 
-    df = np.where(np.greater(df, 0), df, np.nan)
-    tail = np.where(np.isinf(df_denom), chdtrc(df, df * statistic), fdtrc(df, df_denom, statistic))
+    if isinstance(df, int) and isinstance(df_denom, int) and df > 0:
+        tail = fdtrc(df, df_denom, statistic)
+    else:
+        df = np.where(np.greater(df, 0), df, np.nan)
+        tail = np.where(
+            np.isinf(df_denom), chdtrc(df, df * statistic), fdtrc(df, df_denom, statistic)
+        )
     return tail if tail.ndim else tail.item()
+
+
+def _for_each_response(part: Part, value: Array) -> Array:
+    """A value whose last axis has an entry for each response of the part, even if they share it."""
+    value, k = value if value.ndim else value[None], len(part.responses)
+    return value if value.shape[-1] == k else value.repeat(k, axis=-1)
 
 
 class Contrast(Record):
@@ -44,7 +55,7 @@ class Contrast(Record):
         if self._objection:
             raise ValueError(self._objection)
         # In an exact fit, or for a pinned value, there is no noise to test against.
-        return frozen(self.value / np.where(np.equal(self.stderr, 0), np.nan, self.stderr))
+        return frozen(self.value / np.where(self.stderr, self.stderr, np.nan))
 
     @property
     def pvalue(self) -> Any:
@@ -95,23 +106,26 @@ class Statistics(Record):
 
         A response with too few rows has no part, and gets the `absent` value.
         """
-        values, k = [np.asarray(function(part)) for part in self._parts], len(self._responses)
-        joined = values[0]
-        if len(self._parts[0].responses) < k or not joined.ndim:
-            joined = np.full((*joined.shape[:-1], k), absent, np.result_type(absent, *values))
-            for part, value in zip(self._parts, values, strict=True):
-                joined[..., part.responses] = value
+        parts, k = self._parts, len(self._responses)
+        joined = np.asarray(function(parts[0]))
+        if len(parts[0].responses) < k or not joined.ndim:
+            values = [joined, *(np.asarray(function(part)) for part in parts[1:])]
+            places = np.concatenate([part.responses for part in parts])
+            known = np.concatenate(list(map(_for_each_response, parts, values)), axis=-1)
+            joined = np.full((*known.shape[:-1], k), absent, np.result_type(absent, known))
+            joined[..., places] = known
         result = joined[..., 0] if self._vector else joined
         return result if result.ndim else result.item()
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def _statistic(self, function: Callable[[Part], Any]) -> Any:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return frozen(self._collect(function))
+        return frozen(self._collect(function))
 
     def _count(self, function: Callable[[Part], Any]) -> Any:
         """One number if the responses agree on it."""
         if len(self._parts[0].responses) == len(self._responses):
-            return np.asarray(function(self._parts[0])).item()
+            count = function(self._parts[0])
+            return count.item() if isinstance(count, np.generic | np.ndarray) else count
         counts = np.ravel(self._collect(function, 0))
         return counts[0].item() if (counts == counts[0]).all() else frozen(counts)
 
@@ -126,7 +140,9 @@ class Statistics(Record):
         """Refuse what rests on an estimate of the noise, if no response has one."""
         self._require_precisions()
         first = self._parts[0]
-        if (even_if_known or not first.known) and all(p.df_resid <= 0 for p in self._parts):
+        if first.df_resid > 0 or (first.known and not even_if_known):
+            return
+        if all(part.df_resid <= 0 for part in self._parts):
             raise ValueError(
                 f"too few rows to estimate the noise: {first.size.n} rows leave no degrees of "
                 f"freedom after {first.geometry.rank} parameters"
@@ -134,8 +150,8 @@ class Statistics(Record):
 
     def _require_tests(self) -> None:
         self._require_noise()
-        if objection := self._test(0.0, 0.0)._objection:
-            raise ValueError(objection)
+        if self._objection:
+            raise ValueError(self._objection)
 
     def _require_ordinary(self, task: str) -> None:
         if any(part.tss is not None for part in self._parts):
@@ -273,16 +289,20 @@ class Statistics(Record):
         self._require_precisions()
         return self._statistic(lambda p: p.deviance() + np.log(p.size.n) * p.geometry.freedom)
 
-    def _test(self, value: Any, stderr: Any) -> Contrast:
-        objection = None
+    @property
+    def _objection(self) -> str | None:
+        """Why tests and intervals would mislead, if they would."""
         if any(part.geometry.penalty is not None for part in self._parts):
-            objection = "tests and intervals do not hold under ridge, which biases the estimates"
-        elif any(part.on_inequality for part in self._parts):
-            objection = (
+            return "tests and intervals do not hold under ridge, which biases the estimates"
+        if any(part.on_inequality for part in self._parts):
+            return (
                 "tests and intervals do not hold with an active bound or inequality, "
                 "since the estimates are then not normally distributed"
             )
-        return Contrast(value, stderr, self._freedom, objection, self._response_axis)
+        return None
+
+    def _test(self, value: Any, stderr: Any) -> Contrast:
+        return Contrast(value, stderr, self._freedom, self._objection, self._response_axis)
 
     def conf_int(self, *, level: float = 0.95) -> Floats:
         """Return the confidence limits of `params`, with shape (parameters, 2)."""

@@ -14,9 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core import limits, pairs
+from ..._core import limits, native, pairs
 from ..._core.types import Array, Floats, Pairs
 from .part import Part
+
+# Beyond so many rows, Gram–Schmidt is quicker as products of matrices.
+FEW_ROWS = 32
 
 
 class Wald(NamedTuple):
@@ -31,7 +34,7 @@ def of_restrictions(part: Part, system: Floats) -> Wald:
     """Test R·params = r, for independent rows [R r]."""
     R, n = pairs.of(system[:, :-1]), part.design.n
     Q, shift = part.whiten_contrasts(R)
-    if np.isnan(Q).any():
+    if part.geometry.is_deficient and np.isnan(Q).any():
         raise ValueError(
             "a restriction cannot be tested: the data does not determine that combination of the "
             "coefficients, as their columns are dependent"
@@ -40,9 +43,9 @@ def of_restrictions(part: Part, system: Floats) -> Wald:
     assert C is not None
     C = pairs.ldexp(C, -part.exponents[:n] - shift[:, None])
     r = pairs.ldexp(pairs.of(system[:, -1:]), -shift[:, None] - part.shift)
-    D = pairs.add(pairs.matmul(C, part.X), -r)
-    terms = np.einsum("ij,j->i", abs(C[..., 0]), _lengths(part.geometry.root))
-    rows = _orthonormal(np.hstack([Q, D]), Q.shape[1], terms)
+    D = -pairs.subtract_product(r, C, part.X)
+    terms = np.einsum("ij,j->i", abs(C[..., 0]), pairs.row_lengths(part.geometry.root))
+    rows = _orthonormal(np.concatenate([Q, D], axis=1), Q.shape[1], terms)
     if np.isnan(rows[:, : Q.shape[1]]).any() or not Q.shape[1]:
         raise ValueError(
             "a restriction cannot be tested: the constraints of the fit, or the other "
@@ -72,7 +75,8 @@ def _column_rows(part: Part, columns: list[int]) -> tuple[Pairs, Array]:
     """
     geometry = part.geometry
     rank, width = geometry.root.shape[1], geometry.root.shape[1] + len(part.responses)
-    rows = np.hstack([geometry.root[columns], part.X[columns], geometry.null[columns]])
+    blocks = geometry.root, part.X, geometry.null
+    rows = np.concatenate([block.take(columns, axis=0) for block in blocks], axis=1)
     estimable = np.ones(len(rows), bool)
     for i, row in enumerate(rows if geometry.null.size else ()):
         along_null = row[None, width:, 0]
@@ -82,7 +86,9 @@ def _column_rows(part: Part, columns: list[int]) -> tuple[Pairs, Array]:
             rows[i + 1 :] = pairs.subtract_product(rows[i + 1 :], ratios[:, None], row[None])
             rows[i + 1 :, pivot] = 0
     rows = rows[estimable, :width]
-    return _orthonormal(rows, rank, _lengths(rows[:, :rank])) if len(rows) else rows, estimable
+    return _orthonormal(rows, rank, pairs.row_lengths(rows[:, :rank])) if len(
+        rows
+    ) else rows, estimable
 
 
 def of_squares(part: Part, df: int, squares: Floats) -> Wald:
@@ -96,9 +102,9 @@ def _statistic(part: Part, rows: Pairs, given: int) -> Wald:
     """Test orthonormal rows, of which the first are `given` to hold."""
     if given == len(rows):
         return Wald(0, np.full(len(part.responses), np.nan), np.zeros(len(part.responses)))
-    Q, D = np.hsplit(rows, [-len(part.responses)])
-    with np.errstate(over="ignore"):
-        df, squares = len(rows) - given, (D[given:, :, 0] ** 2).sum(axis=0)
+    width = rows.shape[1] - len(part.responses)
+    Q, D = rows[:, :width], rows[:, width:]
+    df, squares = len(rows) - given, np.einsum("ij,ij->j", D[given:, :, 0], D[given:, :, 0])
     if part.meats is None:
         return of_squares(part, df, squares)
     Q = np.ascontiguousarray(Q)
@@ -107,19 +113,15 @@ def _statistic(part: Part, rows: Pairs, given: int) -> Wald:
     return Wald(df, np.array(values) / df, squares)
 
 
-def _lengths(rows: Pairs) -> Floats:
-    return np.hypot.reduce(rows[..., 0], axis=1, initial=0)
-
-
 def _orthonormal(rows: Pairs, width: int, terms: Floats) -> Pairs:
     """Gram–Schmidt on the first `width` entries of the rows, by halves, with the rest carried.
 
     A row is NaN if it cancels to rounding beside the size of its `terms`.
     """
-    if len(rows) == 1:
-        length = _lengths(rows[:, :width])[0]
-        is_lost = not length > limits.LEAST_VARIANCE_SHARE * terms[0]
-        return pairs.divide(rows, pairs.of(np.nan if is_lost else length))
+    if len(rows) <= FEW_ROWS:
+        rows = np.array(rows, order="C")
+        native.kernels.orthonormalize(rows, width, limits.LEAST_VARIANCE_SHARE * terms)
+        return rows
     half = len(rows) // 2
     upper, lower = _orthonormal(rows[:half], width, terms[:half]), rows[half:]
     basis = pairs.transpose(upper[:, :width])

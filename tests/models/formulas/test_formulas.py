@@ -301,3 +301,17 @@ def test_short_integers_do_not_wrap_around(term):
     small = np.arange(1, 53, dtype=np.uint8)
     data = {"t": pd.date_range("2024-01-01", periods=52, freq="W"), "k": small, "y": small - 26.0}
     assert_allclose(lsq.formula(f"y ~ {term}", data).params, [0, 1], atol=1e-25)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("m", [60, 1200])
+@pytest.mark.parametrize("labels", [["b", "a", "c", None], [7, -1, 300]])
+def test_a_bare_category_is_coded_as_an_evaluated_one(rng, container, m, labels):
+    x, y = rng.standard_normal((2, m))
+    data = container({"x": x, "y": y, "g": [labels[i % len(labels)] for i in range(m)]})
+    bare, evaluated = (
+        lsq.formula(f"y ~ {g} * x", data, missing="drop") for g in ("C(g)", "C(I(g))")
+    )
+    assert bare.names == tuple(name.replace("I(g)", "g") for name in evaluated.names)
+    assert_allclose(bare.params, evaluated.params, 1e-15)
+    assert_allclose(bare.predict(data[:9]), evaluated.predict(data[:9]), 1e-15)

@@ -218,3 +218,41 @@ def test_absurd_sizes_are_refused_at_once(call):
     with pytest.raises((ValueError, MemoryError), match=r"too large|at most"):
         call()
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize("n", [1, 4, 10, 18])
+@pytest.mark.parametrize("lags", [1, 6, 7, 8, 37])
+def test_sums_of_scores_in_any_shape(kernels, rng, n, lags):
+    X, Y = rng.standard_normal((101, n)), rng.standard_normal((101, 2))
+    A, ids = np.c_[np.ones(101), X], rng.permutation(101) % (lags + 3)
+    gaps, count = abs(np.subtract.outer(np.arange(101), np.arange(101))), lags + 3
+    correction = count / (count - 1) * 100 / (100 - n)
+    inverse = np.linalg.pinv(A)
+    for cov_type, kernel in [
+        (lsq.HAC(lags), np.maximum(1 - gaps / (lags + 1), 0)),
+        (lsq.Cluster(ids), correction * np.equal.outer(ids, ids)),
+    ]:
+        fit = lsq.regress(X, Y, cov_type=cov_type)
+        for c, r in enumerate((Y - A @ inverse @ Y).T):
+            expected = np.sqrt(np.diag(inverse * r @ kernel @ (inverse * r).T))
+            assert_allclose(fit.stderr[:, c], expected, 1e-11)
+
+
+def test_more_restrictions_than_one_block(kernels, rng):
+    X, y = rng.standard_normal((200, 70)), rng.standard_normal(200)
+    fit = lsq.regress(X, y)
+    R = np.c_[np.zeros(70), rng.standard_normal((70, 70))]
+    assert fit.test(R).statistic == pytest.approx(fit.fvalue, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, np.int64])
+def test_responses_with_their_own_gaps_as_one_by_one(rng, kind):
+    X, Y = (9 * rng.standard_normal((20, 2))).astype(kind), rng.standard_normal((20, 30))
+    Y[rng.random(Y.shape) < 0.05], Y[2:, 5] = np.nan, np.nan
+    fit = lsq.regress(X, Y, missing="drop")
+    assert np.isnan(fit.params[:, 5]).all()
+    for c in np.delete(np.arange(30), 5):
+        known = ~np.isnan(Y[:, c])
+        alone = lsq.regress(X[known], Y[known, c])
+        assert_allclose([fit.params[:, c], fit.stderr[:, c]], [alone.params, alone.stderr], 1e-14)
+        assert fit.n[c] == known.sum()

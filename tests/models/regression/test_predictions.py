@@ -78,3 +78,26 @@ def test_a_pandas_row_is_one_row(rng):
 def test_a_formula_in_place_of_the_inputs(call):
     with pytest.raises(TypeError, match="takes a formula"):
         call("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 4]})
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("intercept", [False, True])
+def test_any_of_many_null_vectors_is_noticed(kernels, rng, container, intercept):
+    """Sums and differences of the null vectors must not cancel in the probe that mixes them."""
+    X = np.c_[rng.standard_normal((60, 3)), np.zeros((60, 20))]
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.regress(container(X), rng.standard_normal(60), intercept=intercept)
+    i, j = np.triu_indices(20, 1)
+    steps = np.eye(23)[3:]
+    outside = X[0] + 1e-6 * np.vstack([steps, steps[i] - steps[j], steps[i] + steps[j]])
+    assert np.isnan(fit.predict(container(outside))).all()
+    assert np.isfinite(fit.predict(container(X))).all()
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, np.int64, bool])
+@pytest.mark.parametrize("shape", [(1, 3), (77, 40), (3000, 17)])
+def test_one_response_is_rounded_once(kernels, rng, kind, shape):
+    X = (rng.integers(2, size=(200, shape[1])) * rng.uniform(1, 9, (200, shape[1]))).astype(kind)
+    fit = lsq.regress(X, rng.standard_normal(200) + 1e6)
+    new = X[rng.integers(200, size=shape[0])]
+    np.testing.assert_allclose(fit.predict(new), -fit.residuals(new, np.zeros(len(new))), 3e-16)
