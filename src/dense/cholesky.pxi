@@ -95,6 +95,39 @@ cdef inline void swap(dd* a, dd* b) noexcept nogil:
     b[0] = t
 
 
+cdef void substitute_forward(const dd* R, Py_ssize_t n, Py_ssize_t ld, dd* x) noexcept nogil:
+    """x = R⁻ᵀx, a few rows of R at a time."""
+    cdef Py_ssize_t top, i, j, last
+    cdef dd s
+    for top from 0 <= top < n by UNROLL:
+        last = min(top + UNROLL, n)
+        for j in range(top, last):
+            s = negate(x[j])
+            for i in range(top, j):
+                s = loose_multiply_add(x[i], R[i * ld + j], s)
+            s.hi = two_sum(s.hi, s.lo, &s.lo)
+            x[j] = multiply(negate(s), R[j * ld + j])
+        for j from last <= j < n by LANES:
+            subtract_strip(x + j, n - j, x + top, 1, R + top * ld + j, ld, UNROLL)
+
+
+cdef void substitute_backward(const dd* R, Py_ssize_t n, Py_ssize_t ld, dd* x) noexcept nogil:
+    """x = R⁻¹x. The products of LANES rows with the finished entries are formed together."""
+    cdef Py_ssize_t top, i, j, last = n
+    cdef ddv finished = spread(dd(0, 0))
+    cdef dd s
+    for top from (n - 1) // LANES * LANES >= top >= 0 by LANES:
+        if last < n:
+            finished = dot_rows(R + top * ld + last, ld, x + last, n - last)
+        for i in range(last - 1, top - 1, -1):
+            s = loose_add(negate(x[i]), dd(lane(finished.hi, i - top), lane(finished.lo, i - top)))
+            for j in range(last - 1, i, -1):
+                s = loose_multiply_add(x[j], R[i * ld + j], s)
+            s.hi = two_sum(s.hi, s.lo, &s.lo)
+            x[i] = multiply(negate(s), R[i * ld + i])
+        last = top
+
+
 cdef int substitute(
     const pair* R, Py_ssize_t n, Py_ssize_t ld, pair* X, Py_ssize_t k, Py_ssize_t ldx,
     bint transpose,
@@ -104,14 +137,14 @@ cdef int substitute(
     cdef double work = 0
     if pair is dd:
         if ldx == 1:  # For one column, vectors run along the rows of R.
-            for j in range(n if transpose else 0):
-                X[j] = multiply(X[j], R[j * ld + j])
-                subtract_rows(X + j + 1, n - j - 1, X + j, 0, R + j * ld + j + 1, 0, 1)
-            for j in range(-1 if transpose else n - 1, -1, -1):
-                X[j] = add(X[j], negate(dot_pairs(R + j * ld + j + 1, X + j + 1, n - j - 1)))
-                X[j] = multiply(X[j], R[j * ld + j])
+            if transpose:
+                substitute_forward(R, n, ld, X)
+            else:
+                substitute_backward(R, n, ld, X)
             return 0
-    while transpose and done < n and is_zero(X + done * ldx, k):  # as in an identity matrix
+    while not transpose and n and is_zero(X + (n - 1) * ldx, k):  # as in an identity matrix
+        n -= 1
+    while transpose and done < n and is_zero(X + done * ldx, k):
         done += 1
     R, X, n = R + done * (ld + 1), X + done * ldx, n - done
     for done from 0 <= done < n by UNROLL:

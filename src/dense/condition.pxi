@@ -40,6 +40,52 @@ cdef double estimate_largest(Workspace* memory, Matrix M) except -1 nogil:
     return sqrt(product / before) if product > before else 1
 
 
+cdef inline void add_both_products(
+    const double* B, Py_ssize_t ld, Py_ssize_t columns, double sign, const double* p, double* Bp,
+    const double* q, double* qB,
+) noexcept nogil:
+    """For a block of LANES rows, add sign·Bp to `Bp`, and subtract sign·qᵀB from `qB`."""
+    cdef vec dots[LANES]
+    cdef vec entries, given, total
+    cdef Py_ssize_t r, j
+    for r in range(LANES):
+        dots[r] = splat(0)
+    for j from 0 <= j < columns by LANES:
+        given, total = vload_first(p + j, columns - j), splat(0)
+        for r in range(LANES):
+            entries = vload_first(B + r * ld + j, columns - j)
+            dots[r], total = vfma(entries, given, dots[r]), vfma(entries, splat(q[r]), total)
+        total = vfma(splat(-sign), total, vload_first(qB + j, columns - j))
+        vstore_first(qB + j, total, columns - j)
+    vstore(Bp, vfma(splat(sign), vsums(dots), vload(Bp)))
+
+
+cdef inline void sweep_down(
+    const word* T, Py_ssize_t n, Py_ssize_t ld, const word* inverse, word* x, word* y,
+) noexcept nogil:
+    """x = Tx and y = T⁻ᵀy."""
+    cdef Py_ssize_t i, j
+    cdef word a, b
+    for i in range(n):
+        a, b = x[i] * T[i * ld + i], y[i] * inverse[i]
+        for j in range(i + 1, n):
+            a, y[j] = fused_add(T[i * ld + j], x[j], a), fused_add(-b, T[i * ld + j], y[j])
+        x[i], y[i] = a, b
+
+
+cdef inline void sweep_up(
+    const word* T, Py_ssize_t n, Py_ssize_t ld, const word* inverse, word* x, word* y,
+) noexcept nogil:
+    """x = Tᵀx and y = T⁻¹y."""
+    cdef Py_ssize_t i, j
+    cdef word a, b
+    for i in range(n - 1, -1, -1):
+        a, b = x[i], y[i]
+        for j in range(n - 1, i, -1):
+            x[j], b = fused_add(a, T[i * ld + j], x[j]), fused_add(-T[i * ld + j], y[j], b)
+        x[i], y[i] = a * T[i * ld + i], b * inverse[i]
+
+
 cdef void estimate_extremes(
     const word* T, Py_ssize_t n, Py_ssize_t ld, word* work, word* smallest, word* largest,
 ) noexcept nogil:
@@ -50,28 +96,29 @@ cdef void estimate_extremes(
     cdef word* x = work
     cdef word* y = work + n
     cdef word* inverse = work + 2 * n
-    cdef const word* row
-    cdef word a, b, x_square, y_square
-    cdef Py_ssize_t i, j
+    cdef word x_square, y_square
+    cdef Py_ssize_t i, j, blocked = 0
     cdef uint32_t state = 1
+    if word is double:  # One matrix is taken in blocks of rows, so that vectors run along them.
+        blocked = max(n - 1, 0) // LANES * LANES
+    cdef const word* corner = T + blocked * (ld + 1)
     for i in range(n):
         x[i] = y[i] = constant(T[0], random_entry(&state))
         inverse[i] = constant(T[0], 1) / T[i * ld + i]
     for _ in range(POWER_STEPS):
-        for i in range(n):  # x = Tx and y = T⁻ᵀy
-            row = T + i * ld
-            x[i] = dot(row + i, x + i, n - i)
-            y[i] = b = y[i] * inverse[i]
-            for j in range(i + 1, n):
-                y[j] = fused_add(-b, row[j], y[j])
+        if word is double:
+            for i from 0 <= i < blocked by LANES:
+                j = i + LANES
+                sweep_down(T + i * ld + i, LANES, ld, inverse + i, x + i, y + i)
+                add_both_products(T + i * ld + j, ld, n - j, 1, x + j, x + i, y + i, y + j)
+        sweep_down(corner, n - blocked, ld, inverse + blocked, x + blocked, y + blocked)
         x_square, y_square = dot(x, x, n), dot(y, y, n)
-        for i in range(n - 1, -1, -1):  # x = Tᵀx and y = T⁻¹y
-            row = T + i * ld
-            a = x[i]
-            x[i] = a * row[i]
-            for j in range(i + 1, n):
-                x[j] = fused_add(a, row[j], x[j])
-            y[i] = (y[i] - dot(row + i + 1, y + i + 1, n - i - 1)) * inverse[i]
+        sweep_up(corner, n - blocked, ld, inverse + blocked, x + blocked, y + blocked)
+        if word is double:
+            for j from blocked >= j > 0 by LANES:
+                i = j - LANES
+                add_both_products(T + i * ld + j, ld, n - j, -1, y + j, y + i, x + i, x + j)
+                sweep_up(T + i * ld + i, LANES, ld, inverse + i, x + i, y + i)
     # Columns of unit length put 1 between the two.
     largest[0] = greater(constant(T[0], 1), root(dot(x, x, n) / x_square))
     smallest[0] = lesser(constant(T[0], 1), root(y_square / dot(y, y, n)))

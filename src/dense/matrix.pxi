@@ -55,6 +55,27 @@ cdef inline dd dot_pairs(const dd* a, const dd* b, Py_ssize_t count) noexcept no
     return total
 
 
+cdef inline ddv dot_rows(const dd* A, Py_ssize_t ld, const dd* x, Py_ssize_t count) noexcept nogil:
+    """The products of LANES rows with x, one in each lane. They are not normalized."""
+    cdef vec highs[LANES]
+    cdef vec lows[LANES]
+    cdef ddv s, entries
+    cdef Py_ssize_t r, j
+    for r in range(LANES):
+        highs[r] = lows[r] = splat(0)
+    for j from 0 <= j < count by LANES:
+        entries = load_pairs(x + j, count - j)
+        for r in range(LANES):
+            s = ddv(highs[r], lows[r])
+            s = loose_multiply_add(load_pairs(A + r * ld + j, count - j), entries, s)
+            highs[r], lows[r] = s.hi, s.lo
+    vtranspose(highs)
+    s = ddv(highs[0], vsums(lows))
+    for r in range(1, LANES):
+        s = loose_add(s, ddv(highs[r], splat(0)))
+    return s
+
+
 cdef inline void subtract_strip(
     dd* y, Py_ssize_t width, const dd* alpha, Py_ssize_t step, const dd* X, Py_ssize_t ld,
     Py_ssize_t count,
