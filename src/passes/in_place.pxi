@@ -29,11 +29,11 @@ cdef bint is_column_major(const Reader* reader, Py_ssize_t n) noexcept nogil:
     )
 
 
-cdef inline void add_plain_dots(
+cdef inline Py_ssize_t add_plain_dots(
     const Panel* A, Py_ssize_t first, Py_ssize_t width, const double* b, Py_ssize_t start,
     Py_ssize_t stop, vec* totals,
 ) noexcept nogil:
-    """Add to totals of three words the products of b with up to UNROLL columns of [A b]."""
+    """Add the products of b with up to UNROLL columns of [A b] to their totals; return how many."""
     cdef const double* columns[UNROLL]
     cdef ddv s[UNROLL]
     cdef Py_ssize_t c, i, left
@@ -55,6 +55,7 @@ cdef inline void add_plain_dots(
                 add_free_product(&s[c], vload_first(columns[c] + start - left, left), entry)
         for c in range(width):
             add_words(totals + 3 * (first + c), s[c].hi, s[c].lo, splat(0))
+    return width
 
 
 cdef void set_plain_products(
@@ -62,14 +63,18 @@ cdef void set_plain_products(
 ) noexcept nogil:
     """As `add_gradient` at X = 0, for a reader that `is_column_major`."""
     cdef const double* b = <double*>reader.panels[1].data
-    cdef Py_ssize_t j, stop, paired = n + 1 if n % 2 else n - 2
+    cdef Py_ssize_t j, stop, left
     memset(lanes, 0, (n + 1) * 3 * sizeof(vec))
     while start < reader.rows:
         stop = min(start + PLAIN_COLUMN_ROWS, reader.rows)
-        for j from 0 <= j < paired by 2:
-            add_plain_dots(reader.panels, j, 2, b, start, stop, lanes)
-        if paired <= n:
-            add_plain_dots(reader.panels, paired, 3, b, start, stop, lanes)
+        left = n + 1
+        while left:  # Memory delivers several columns together faster than one.
+            if left == 2:
+                left -= add_plain_dots(reader.panels, n + 1 - left, 2, b, start, stop, lanes)
+            elif left == 3 or left == 5:
+                left -= add_plain_dots(reader.panels, n + 1 - left, 3, b, start, stop, lanes)
+            else:
+                left -= add_plain_dots(reader.panels, n + 1 - left, UNROLL, b, start, stop, lanes)
         start = stop
     for j from 0 <= j <= n by LANES:
         add_lanes(sums + 3 * j, 3, lanes + 3 * j, n + 1 - j)

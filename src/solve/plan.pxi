@@ -366,6 +366,8 @@ cdef bint reads_in_place(const Problem* problem, const Source* source) noexcept 
         return not forced_chunks
     if problem.method == BY_QR or problem.method == BY_SVD:
         return False
+    if problem.known and not problem.known_lengths and problem.refine and source.k == 1:
+        return work < SHORT_PASS_WORK  # Its passes keep three words, however many rows there are.
     cdef bint is_slender = tall > SHORT_PASS_ASPECT * narrow and narrow < SHORT_PASS_COLUMNS
     return (
         work < SHORT_PASS_WORK and tall <= TWO_WORD_ROWS and source.k <= SHORT_PASS_RESPONSES

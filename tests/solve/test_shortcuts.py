@@ -173,7 +173,7 @@ def test_a_rounded_relation_among_few_rows(kernels, force, rng, m):
     assert np.flatnonzero(abs(quick.null_space) > 1e-20).tolist() == [0, 4, 11]
 
 
-@pytest.mark.parametrize("shape", [(2100, 1), (4101, 2), (259, 5), (67, 8)])
+@pytest.mark.parametrize("shape", [(2100, 1), (4101, 2), (259, 5), (67, 8), (31, 3)])
 def test_products_of_columns_read_in_place(kernels, rng, shape):
     m, n = shape
     A = np.asfortranarray(rng.standard_normal(shape) * 10.0 ** rng.integers(-8, 8, shape))
