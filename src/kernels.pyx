@@ -39,10 +39,10 @@ from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from lapack_int cimport blas_int
 from pages cimport advise_huge_pages
 from simd cimport (
-    LANES, SANITIZED, lane, prefetch, sfma, shold, singles, splat, ssums, szero, vabs, vbinade, vec,
-    vexchange, vfma, vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow, vsqrt, vstore,
-    vstore_first, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes, vwiden_floats,
-    vwiden_ints, vwiden_longs,
+    LANES, SANITIZED, lane, prefetch, sfma, shold, singles, splat, ssplat, standalone, vabs,
+    vbinade, vec, vexchange, vfma, vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow,
+    vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes,
+    vwiden_first, vwiden_floats, vwiden_ints, vwiden_longs,
 )
 from thread_storage cimport (
     Py_tss_t, PyGILState_GetThisThreadState, PyThread_tss_alloc, PyThread_tss_create,
@@ -79,6 +79,7 @@ include "passes/row_major.pxi"
 include "passes/in_place.pxi"
 include "passes/gradient.pxi"
 include "passes/gram_tiles.pxi"
+include "passes/strips.pxi"
 include "passes/float_gram.pxi"
 include "passes/gram.pxi"
 include "passes/summary.pxi"

@@ -51,7 +51,10 @@ cdef const double QR_ERROR = 32 * 2.0 ** -53
 cdef const double LU_ERROR = 4 * 2.0 ** -53
 # That of normal equations whose products are summed in float32, DEPTH at a time.
 cdef const double SINGLE_SUMMARY_ERROR = 32 * 2.0 ** -24
-# Adding and subtracting this rounds the entries of a unit column to multiples of 2⁻⁴⁰.
+# For those products, a column is divided by a unit that leaves its sum of squares in this range.
+cdef const double SMALLEST_SINGLE_SQUARE = 2.0 ** -4
+cdef const double LARGEST_SINGLE_SQUARE = 2.0 ** 60
+# Adding and subtracting this then rounds its entries to multiples of 2⁻⁴⁰.
 cdef const double SINGLE_GRID = 3 * 2.0 ** 11
 # Without refinement a float64 Cholesky factor is refused where κ²u nears 1, as it then hides
 # singularity.

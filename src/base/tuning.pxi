@@ -29,6 +29,10 @@ cdef enum:
     PLAIN_COLUMN_ROWS = 2048
     # A short period is repeated up to this width, so that its sums fill the vectors.
     LEAST_CYCLE_WIDTH = 24
+    # Such a matrix goes straight into strips, so many rows at a time, if it has this many columns
+    # for each response.
+    COPIED_ROWS = 16
+    INSERTED_COLUMN_RATIO = 8
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # The sums of all the pieces of a pass take no more than this, unless its rows demand it.

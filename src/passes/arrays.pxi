@@ -66,8 +66,8 @@ cdef int array_summary(
         out.error *= <double>source.m / TWO_WORD_ROWS
     cdef Workspace mark = memory[0]
     cdef Reader* reader = read_source(memory, source, NULL, summary_depth(n, columns, words))
-    if words == HALF_WORD:
-        use_singles(memory, reader)
+    if words < 2:
+        add_strips(memory, reader, words == HALF_WORD)
     cdef bint good = sum_gram(memory, reader, source.threads.count, out.G, out.squares)
     if not good:  # One thread alone can move the exponents as it goes.
         clear_sums(reader, out.G, out.squares)

@@ -1,106 +1,152 @@
-# The products of the columns of one packed block, in float64 or float32. Either way they are added
-# to a Gram matrix of one word, whose entries below the diagonal are clobbered.
+# The products of the columns of one block in float64 or float32, as a sum of the outer products of
+# its rows. They are added to a Gram matrix of one word, whose entries below the diagonal are
+# clobbered.
 
-ctypedef fused float_vector:
-    vec
-    singles
+cdef enum:
+    # A tile has LANES rows, and up to this many strips. That takes three quarters of the registers.
+    TILE_STRIPS = 3
+
+ctypedef struct OneStrip:
+    char unused
+
+ctypedef struct TwoStrips:
+    char unused
+
+ctypedef struct ThreeStrips:
+    char unused
 
 ctypedef fused tile_width:
-    FullTile
-    Single
+    OneStrip
+    TwoStrips
+    ThreeStrips
 
 
-cdef Block narrow_block(Reader* reader) noexcept nogil:
-    """Overwrite the loaded block with half as many vectors of float32, and return their layout.
-
-    Each column is divided by a power of two near its length, which is left in `units`. Entries too
-    small to matter become zero, since some processors are slow on subnormal products.
-    """
-    cdef Py_ssize_t j, v
-    cdef vec scale, first, second, grid = splat(SINGLE_GRID)
-    cdef const vec* column
-    cdef singles* out
-    cdef Block narrow = reader.block
-    narrow.count, narrow.stride = (narrow.count + 1) // 2, narrow.stride // 2 + 1
-    for j in range(reader.columns):
-        column, out = from_column(reader.block, j).hi, <singles*>from_column(narrow, j).hi
-        reader.units[j] = lane(vbinade(splat(vsum(reader.norms[j]))), 0) or 1
-        scale = splat(1 / reader.units[j])
-        for v in range(narrow.count):
-            first, second = vfma(column[2 * v], scale, grid), vfma(column[2 * v + 1], scale, grid)
-            out[v] = vnarrow(first - grid, second - grid)
-    return narrow
+cdef inline Py_ssize_t count_strips(const tile_width* shape) noexcept nogil:
+    return 1 if tile_width is OneStrip else 2 if tile_width is TwoStrips else 3
 
 
-cdef inline void add_float_tile(
-    const tile_width* shape, const float_vector* entries, Block block, Reader* reader, Gram G,
-    Py_ssize_t i, Py_ssize_t j,
+cdef standalone add_outer_products(
+    const tile_width* shape, const float_vector* a, const float_vector* b, Py_ssize_t length,
+    Py_ssize_t rows, Ahead ahead, float_vector* totals,
 ) noexcept nogil:
-    """Add the products of columns i, ... with column j, or for a FullTile with LANES columns."""
-    cdef float_vector s[TILE_ROWS][LANES]
-    cdef float_vector held
-    cdef const float_vector* a = entries + i * block.stride
-    cdef const float_vector* b = entries + j * block.stride
-    cdef double* entry = G.data + i * G.columns + j
-    cdef Py_ssize_t v, r, c, width = LANES if tile_width is FullTile else 1
-    cdef Ahead ahead = next_ahead(reader)
-    cdef vec sums[TILE_ROWS]
-    for r in range(TILE_ROWS):
-        prefetch(entry + r * G.columns - 2 * LANES)  # for a later sweep, further to the left
-        for c in range(LANES):
+    """Add Σ abᵀ over some rows, for the LANES columns at `a` and strips that are `length` apart."""
+    cdef float_vector s[LANES][TILE_STRIPS]
+    cdef float_vector held[TILE_STRIPS]
+    cdef float_vector factor
+    cdef Py_ssize_t i, r, c, width = count_strips(shape)
+    for r in range(LANES):
+        for c in range(width):
             if float_vector is vec:
                 s[r][c] = splat(0)
             else:
-                s[r][c] = szero()
-    for v in range(block.count):
-        prefetch(ahead.start + v * ahead.pace)
+                s[r][c] = ssplat(0)
+    for i in range(rows):
+        prefetch(ahead.start + i * ahead.pace)
         for c in range(width):
             if float_vector is vec:
-                held = vhold(b[c * block.stride + v])
-                for r in range(TILE_ROWS):
-                    s[r][c] = vfma(a[r * block.stride + v], held, s[r][c])
+                held[c] = vhold(b[c * length + i])
             else:
-                held = shold(b[c * block.stride + v])
-                for r in range(TILE_ROWS):
-                    s[r][c] = sfma(a[r * block.stride + v], held, s[r][c])
-    if float_vector is vec:  # In a loop the compiler would pass these through memory.
-        sums[0], sums[1], sums[2] = vsums(s[0]), vsums(s[1]), vsums(s[2])
+                held[c] = shold(b[c * length + i])
+        for r in range(LANES):
+            if float_vector is vec:
+                factor = splat((<double*>(a + i))[r])
+                for c in range(width):
+                    s[r][c] = vfma(factor, held[c], s[r][c])
+            else:
+                factor = ssplat((<float*>(a + i))[r])
+                for c in range(width):
+                    s[r][c] = sfma(factor, held[c], s[r][c])
+    for r in range(LANES):
+        for c in range(width):
+            totals[r * TILE_STRIPS + c] = totals[r * TILE_STRIPS + c] + s[r][c]
+
+
+cdef inline vec widen_total(
+    const float_vector* totals, Reader* reader, Py_ssize_t c, Py_ssize_t i, Py_ssize_t j,
+) noexcept nogil:
+    """Vector c of the float64 values in a row of totals, which starts at entry (i, j)."""
+    if float_vector is vec:
+        return totals[c]
     else:
-        sums[0], sums[1], sums[2] = ssums(s[0]), ssums(s[1]), ssums(s[2])
-    for r in range(TILE_ROWS):
-        if float_vector is singles:
-            sums[r] = sums[r] * splat(reader.units[i + r]) * vload(reader.units + j)
-        if i + r < G.n and tile_width is FullTile:
-            vstore(entry + r * G.columns, vload(entry + r * G.columns) + sums[r])
-        elif i + r < G.n:
-            entry[r * G.columns] += lane(sums[r], 0)
+        return (
+            vwiden_floats(<float*>totals + c * LANES) * splat(reader.units[i])
+            * vload(reader.units + j + c * LANES)
+        )
+
+
+cdef void add_float_tile(
+    const tile_width* shape, const float_vector* strips, Reader* reader, Py_ssize_t rows, Gram G,
+    Py_ssize_t i, Py_ssize_t j,
+) noexcept nogil:
+    """Add the products of LANES columns from i on with the strips from column j on.
+
+    They are summed DEPTH rows at a time, as the error of a running sum grows with its length.
+    """
+    cdef Py_ssize_t first, r, c, width = strip_width(strips), span = count_strips(shape) * width
+    cdef Py_ssize_t height = min(<Py_ssize_t>LANES, G.n - i), length = reader.strip_length
+    cdef const char* corner = <char*>(strips + i // width * length)
+    cdef const float_vector* a = <float_vector*>(corner + i % width * sizeof(vec) // width)
+    cdef const float_vector* b = strips + j // width * length
+    cdef float_vector totals[LANES * TILE_STRIPS]
+    cdef double* row = G.data + i * G.columns + j
+    cdef Py_ssize_t left
+    cdef vec sums
+    for r in range(LANES):
+        for c in range(count_strips(shape)):
+            (<vec*>totals)[r * TILE_STRIPS + c] = splat(0)
+    for first from 0 <= first < rows by DEPTH:
+        for c from 0 <= c <= (span if first < height * DEPTH else -1) by MOST_LANES:
+            prefetch(row + first // DEPTH * G.columns + c)
+        add_outer_products(
+            shape, a + first, b + first, length, min(<Py_ssize_t>DEPTH, rows - first),
+            next_ahead(reader), totals,
+        )
+    for r in range(height):
+        for c in range(span // LANES):
+            sums, left = widen_total(totals + r * TILE_STRIPS, reader, c, i + r, j), G.columns - j
+            if left >= (c + 1) * LANES:
+                vstore(row + c * LANES, vload(row + c * LANES) + sums)
+            else:
+                sums = sums + vload_first(row + c * LANES, left - c * LANES)
+                vstore_first(row + c * LANES, sums, left - c * LANES)
+        row += G.columns
 
 
 cdef void add_float_products(
-    const float_vector* entries, Block block, Reader* reader, Gram G,
+    const float_vector* strips, Reader* reader, Py_ssize_t rows, Gram G,
 ) noexcept nogil:
-    """Tiles are aligned with the last column, so only those on the diagonal are partly wasted."""
-    cdef Py_ssize_t top = 0, bottom, i, j, end, step = TILE_ROWS * G.stripes
-    cdef Py_ssize_t first = TILE_ROWS * G.stripe, ragged = G.columns % LANES
-    cdef Py_ssize_t height = CACHE // (block.stride * sizeof(vec)) // TILE_ROWS * step
-    cdef FullTile* full = NULL
-    cdef Single* one = NULL
-    spread_prefetch(reader, G.n * (2 * G.columns - G.n) // (2 * LANES * step))
-    while top < G.n:
-        bottom = min(G.n, top + height)
-        for end from G.columns >= end > max(top, ragged) by LANES:
-            for i from top + first <= i < min(bottom, end) by step:
-                add_float_tile(full, entries, block, reader, G, i, end - LANES)
-        top = bottom
-    for j in range(ragged):
-        for i from first <= i < min(G.n, j + 1) by step:
-            add_float_tile(one, entries, block, reader, G, i, j)
+    """Tiles are aligned with the last strip, and narrow towards the diagonal."""
+    cdef Py_ssize_t top, i, left, end, width = strip_width(strips), span = TILE_STRIPS * width
+    cdef Py_ssize_t height = max(1, CACHE // (reader.strip_length * sizeof(vec))) * width
+    cdef Py_ssize_t padded = round_up(G.columns, width), tiles = 0
+    height *= (G.stripes * LANES + width - 1) // width
+    for i from 0 <= i < G.n by LANES:
+        tiles += count_tasks(padded - i, span)
+    spread_prefetch(reader, tiles * count_tasks(rows, DEPTH) // G.stripes)
+    for top from 0 <= top < G.n by height:
+        for end from padded >= end > top by span:
+            for i from top <= i < min(top + height, G.n, end) by LANES:
+                if not owns(G, i):
+                    continue
+                left = max(end - span, i - i % width)
+                if end - left == width:
+                    add_float_tile(<OneStrip*>NULL, strips, reader, rows, G, i, left)
+                elif end - left == 2 * width:
+                    add_float_tile(<TwoStrips*>NULL, strips, reader, rows, G, i, left)
+                else:
+                    add_float_tile(<ThreeStrips*>NULL, strips, reader, rows, G, i, left)
 
 
-cdef inline void add_float_block(Reader* reader, Gram G) noexcept nogil:
-    cdef Block narrow
-    if reader.units:
-        narrow = narrow_block(reader)
-        add_float_products(<singles*>narrow.hi, narrow, reader, G)
+cdef inline bint load_for_floats(
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, bint is_first,
+) noexcept nogil:
+    if reader.in_singles:
+        return load_strips(<singles*>reader.strips, reader, start, n, is_first)
+    return load_strips(reader.strips, reader, start, n, is_first)
+
+
+cdef inline void add_float_block(Reader* reader, Py_ssize_t rows, Gram G) noexcept nogil:
+    if reader.in_singles:
+        add_float_products(<singles*>reader.strips, reader, rows, G)
     else:
-        add_float_products(reader.block.hi, reader.block, reader, G)
+        add_float_products(reader.strips, reader, rows, G)

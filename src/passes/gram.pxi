@@ -7,15 +7,20 @@ cdef bint add_rows(
 
     With null `exponents`, so is one that needs scaling.
     """
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, first = start
+    cdef bint good
     cdef HalfTile part
     cdef Single one
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
-    while start < reader.rows:
-        if not load_block(reader, start):
+    reset_units(reader)
+    for start from first <= start < reader.rows by reader.depth * LANES:
+        if G.words == 1:
+            good = load_for_floats(reader, start, G.n, start == first)
+        else:
+            good = load_block(reader, start)
+        if not good:
             return False
-        start += reader.depth * LANES
         if reader.rescaled:
             if not exponents:
                 return False
@@ -29,7 +34,7 @@ cdef bint add_rows(
             dot_tile(&one, reader.block, reader.norms, j, j, next_ahead(reader))
             add_tile(&one, squares + j, 0)
         if G.words == 1:
-            add_float_block(reader, G)
+            add_float_block(reader, min(reader.depth * LANES, reader.rows - start), G)
         else:
             add_block(reader, G)
     for j in range(G.n):
@@ -58,8 +63,8 @@ cdef inline Py_ssize_t summary_depth(Py_ssize_t n, Py_ssize_t columns, int words
 
 cdef Reader* read_for_summary(Workspace* memory, chunk, exponents, Gram G, int words) except NULL:
     cdef Reader* reader = read(memory, chunk, exponents, summary_depth(G.n, G.columns, words))
-    if words == HALF_WORD:
-        use_singles(memory, reader)
+    if words < 2:
+        add_strips(memory, reader, words == HALF_WORD)
     return reader
 
 

@@ -2,12 +2,9 @@
 
 ctypedef struct Gram:
     # Entry (i, j) starts at data + (i·columns + j)·words. Threads may share one, each summing the
-    # rows of the tiles whose number is `stripe` modulo `stripes`.
+    # rows that its `stripe` owns, of so many `stripes`.
     double* data
     Py_ssize_t n, columns, words, stripe, stripes
-
-cdef enum:
-    TILE_ROWS = 3
 
 
 cdef inline void dot_tile(
@@ -92,7 +89,11 @@ cdef inline void add_tile(tile* t, dd* entries, Py_ssize_t ld) noexcept nogil:
 
 
 cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
-    return G.stripes == 1 or i // (TILE_ROWS if G.words == 1 else 2) % G.stripes == G.stripe
+    """Rows go to the stripes a tile at a time. Tall tiles go back and forth, to even the work."""
+    if G.stripes == 1 or G.words > 1:
+        return G.stripes == 1 or i // 2 % G.stripes == G.stripe
+    cdef Py_ssize_t turn = i // LANES % (2 * G.stripes)
+    return min(turn, 2 * G.stripes - 1 - turn) == G.stripe
 
 
 cdef void add_block(Reader* reader, Gram G) noexcept nogil:

@@ -23,10 +23,18 @@ ctypedef struct Reader:
     Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
     bint rounds  # whether those factors give the block a low word
     vec* norms  # of the block's columns, lane by lane
-    double* units  # if its products are formed in float32, what each column is divided by
     int* exponents
     double* seen  # each column's sum of squares so far
     bint rescaled  # whether the last block changed an exponent
+
+    # For products in float64 or float32, the block in strips of so many vectors; the squares of
+    # its columns; and in float32, what each column is divided by.
+    vec* strips
+    Py_ssize_t strip_length
+    bint in_singles
+    double* squares
+    double* units
+    double* inverse_units
 
     # The memory of the next block, in segments of `depth` vectors; the place up to which it has
     # been prefetched; and the bytes to prefetch at each step of a tile.
@@ -64,8 +72,15 @@ cdef Reader* open_reader(
     return reader
 
 
-cdef inline int use_singles(Workspace* memory, Reader* reader) except -1 nogil:
-    reader.units = <double*>take_zeros(memory, (reader.columns + LANES) * sizeof(double))
+cdef int add_strips(Workspace* memory, Reader* reader, bint in_singles) except -1 nogil:
+    """Give a reader the room that strips.pxi fills."""
+    cdef Py_ssize_t padded = round_up(reader.columns, 2 * LANES)
+    cdef Py_ssize_t count = count_tasks(reader.columns, 2 * LANES if in_singles else LANES)
+    reader.in_singles, reader.strip_length = in_singles, reader.depth * LANES + 1
+    reader.strips = take_vectors(memory, count * reader.strip_length)
+    memset(reader.strips + (count - 1) * reader.strip_length, 0, reader.strip_length * sizeof(vec))
+    reader.units, reader.inverse_units = take_doubles(memory, padded), take_doubles(memory, padded)
+    reader.squares = take_doubles(memory, padded)
     return 0
 
 
@@ -77,8 +92,8 @@ cdef Reader* copy_reader(Workspace* memory, const Reader* reader) except NULL no
         reader.columns, reader.depth,
     )
     memcpy(other.exponents, reader.exponents, reader.columns * sizeof(int))
-    if reader.units:
-        use_singles(memory, other)
+    if reader.strips:
+        add_strips(memory, other, reader.in_singles)
     return other
 
 
@@ -122,13 +137,13 @@ cdef bint load_block(Reader* reader, Py_ssize_t start) noexcept nogil:
     return prepare_block(reader)
 
 
-cdef bint prepare_block(Reader* reader) noexcept nogil:
-    """The part of `load` that follows `fetch`."""
+cdef bint prepare_block(Reader* reader, Py_ssize_t first=0) noexcept nogil:
+    """The part of `load_block` that follows `fetch_block`, for the columns from `first` on."""
     cdef Py_ssize_t j
     cdef vec squares
     cdef Block column
     reader.rescaled = False
-    for j in range(reader.columns):
+    for j in range(first, reader.columns):
         column = from_column(reader.block, j)
         squares = scaled_squares(reader, column, reader.exponents[j])
         if not SMALLEST_SQUARE < reader.seen[j] + vsum(squares) < LARGEST_SQUARE:

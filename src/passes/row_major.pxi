@@ -36,11 +36,26 @@ cdef inline vec load_row(const row_element* p) noexcept nogil:
         return vwiden_floats(p)
 
 
-cdef bint is_row_major(const Reader* reader, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
-    """Whether A is a panel of contiguous rows that need no scaling, and long enough to gain."""
+cdef inline vec load_part_of_row(const row_element* p, Py_ssize_t count) noexcept nogil:
+    """The first `count` entries, and then zeros."""
+    if count >= LANES:
+        return load_row(p)
+    if row_element is double:
+        return vload_first(p, count)
+    else:
+        return vwiden_first(p, count)
+
+
+cdef inline bint is_row_major(const Reader* reader, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """Whether A has plain rows that are long enough to gain, for k responses."""
+    return 0 < k * ROW_MAJOR_COLUMNS <= n and has_plain_rows(reader, n)
+
+
+cdef bint has_plain_rows(const Reader* reader, Py_ssize_t n) noexcept nogil:
+    """Whether A is a panel of contiguous rows that need no scaling."""
     cdef const Panel* A = reader.panels
     cdef Py_ssize_t j
-    if reader.weighted or reader.place or not 0 < k * ROW_MAJOR_COLUMNS <= n:
+    if reader.weighted or reader.place:
         return False
     for j in range(n):
         if reader.exponents[j]:
