@@ -89,7 +89,7 @@ cdef void add_float_tile(
     cdef const float_vector* b = strips + j // width * length
     cdef float_vector totals[LANES * TILE_STRIPS]
     cdef double* row = G.data + i * G.columns + j
-    cdef Py_ssize_t left
+    cdef Py_ssize_t left = G.columns - j
     cdef vec sums
     for r in range(LANES):
         for c in range(count_strips(shape)):
@@ -103,7 +103,7 @@ cdef void add_float_tile(
         )
     for r in range(height):
         for c in range(span // LANES):
-            sums, left = widen_total(totals + r * TILE_STRIPS, reader, c, i + r, j), G.columns - j
+            sums = widen_total(totals + r * TILE_STRIPS, reader, c, i + r, j)
             if left >= (c + 1) * LANES:
                 vstore(row + c * LANES, vload(row + c * LANES) + sums)
             else:
@@ -117,17 +117,15 @@ cdef void add_float_products(
 ) noexcept nogil:
     """Tiles are aligned with the last strip, and narrow towards the diagonal."""
     cdef Py_ssize_t top, i, left, end, width = strip_width(strips), span = TILE_STRIPS * width
+    cdef Py_ssize_t first = first_row(G, G.stripe), last = first_row(G, G.stripe + 1)
     cdef Py_ssize_t height = max(1, CACHE // (reader.strip_length * sizeof(vec))) * width
     cdef Py_ssize_t padded = round_up(G.columns, width), tiles = 0
-    height *= (G.stripes * LANES + width - 1) // width
-    for i from 0 <= i < G.n by LANES:
+    for i from first <= i < last by LANES:
         tiles += count_tasks(padded - i, span)
-    spread_prefetch(reader, tiles * count_tasks(rows, DEPTH) // G.stripes)
-    for top from 0 <= top < G.n by height:
+    spread_prefetch(reader, tiles * count_tasks(rows, DEPTH))
+    for top from first <= top < last by height:
         for end from padded >= end > top by span:
-            for i from top <= i < min(top + height, G.n, end) by LANES:
-                if not owns(G, i):
-                    continue
+            for i from top <= i < min(top + height, last, end) by LANES:
                 left = max(end - span, i - i % width)
                 if end - left == width:
                     add_float_tile(<OneStrip*>NULL, strips, reader, rows, G, i, left)

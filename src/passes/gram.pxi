@@ -69,14 +69,14 @@ cdef Reader* read_for_summary(Workspace* memory, chunk, exponents, Gram G, int w
 
 
 cdef void rescale(Gram G, dd* squares, int* exponents, const int* wanted) noexcept nogil:
-    cdef Py_ssize_t i, j, w
+    cdef Py_ssize_t i, j, w, first = first_row(G, G.stripe), last = first_row(G, G.stripe + 1)
     cdef double* entry
     cdef int shift
     for j in range(G.columns):
         shift = exponents[j] - wanted[j]
         squares[j] = dd(ldexp(squares[j].hi, 2 * shift), ldexp(squares[j].lo, 2 * shift))
-        for i in range(min(j + 1, G.n)):
-            if (shift or exponents[i] != wanted[i]) and owns(G, i):
+        for i in range(first, min(j + 1, last)):
+            if shift or exponents[i] != wanted[i]:
                 entry = G.data + (i * G.columns + j) * G.words
                 for w in range(G.words):
                     entry[w] = ldexp(entry[w], shift + exponents[i] - wanted[i])

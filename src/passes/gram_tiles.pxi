@@ -1,8 +1,8 @@
 # The products of the columns of one packed block, in double-double.
 
 ctypedef struct Gram:
-    # Entry (i, j) starts at data + (i·columns + j)·words. Threads may share one, each summing the
-    # rows that its `stripe` owns, of so many `stripes`.
+    # Entry (i, j) starts at data + (i·columns + j)·words. Threads may share one, each summing one
+    # `stripe` of adjacent rows, out of so many `stripes`.
     double* data
     Py_ssize_t n, columns, words, stripe, stripes
 
@@ -88,12 +88,13 @@ cdef inline void add_tile(tile* t, dd* entries, Py_ssize_t ld) noexcept nogil:
         vstore(&entries.hi, s.hi)
 
 
-cdef inline bint owns(Gram G, Py_ssize_t i) noexcept nogil:
-    """Rows go to the stripes a tile at a time. Tall tiles go back and forth, to even the work."""
-    if G.stripes == 1 or G.words > 1:
-        return G.stripes == 1 or i // 2 % G.stripes == G.stripe
-    cdef Py_ssize_t turn = i // LANES % (2 * G.stripes)
-    return min(turn, 2 * G.stripes - 1 - turn) == G.stripe
+cdef inline Py_ssize_t first_row(Gram G, Py_ssize_t stripe) noexcept nogil:
+    """Where a stripe starts, so that all have as many entries from the diagonal on."""
+    if stripe == 0 or stripe == G.stripes:
+        return G.n if stripe else 0
+    cdef double entries = G.n * (G.columns - G.n / 2.0) * stripe / G.stripes
+    cdef double row = G.columns - sqrt(<double>G.columns * G.columns - 2 * entries)
+    return min(G.n, <Py_ssize_t>(row / LANES + 0.5) * LANES)
 
 
 cdef void add_block(Reader* reader, Gram G) noexcept nogil:
@@ -103,18 +104,19 @@ cdef void add_block(Reader* reader, Gram G) noexcept nogil:
     clobber entries below it.
     """
     cdef Block block = reader.block
-    cdef Py_ssize_t top = 0, bottom, first, i, j, c, end, step = 2 * G.stripes
-    cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec)) // 2 * step
+    cdef Py_ssize_t top = first_row(G, G.stripe), last = first_row(G, G.stripe + 1)
+    cdef Py_ssize_t bottom, first, i, j, c, end
+    cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec)) // 2 * 2
     cdef FullTile full
     cdef HalfTile part
     cdef Single one
     cdef dd* entries = <dd*>G.data
     spread_prefetch(reader, (G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
-    while top < G.n:
-        bottom = min(G.n, top + height)
+    while top < last:
+        bottom = min(last, top + height)
         for end from G.columns >= end > top by HALF:
             j = end - HALF
-            for first from top + 2 * G.stripe <= first < min(bottom, end) by step:
+            for first from top <= first < min(bottom, end) by 2:
                 if j >= 0 and first + 1 < min(bottom, end):
                     dot_tile(&full, block, reader.norms, first, j, next_ahead(reader))
                     add_tile(&full, entries + first * G.columns + j, G.columns)
