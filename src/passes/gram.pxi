@@ -10,7 +10,6 @@ cdef bint add_rows(
     cdef Py_ssize_t j, first = start
     cdef bint good
     cdef HalfTile part
-    cdef Single one
     for j in range(G.columns):
         reader.seen[j] = squares[j].hi
     reset_units(reader)
@@ -31,8 +30,7 @@ cdef bint add_rows(
             add_tile(&part, squares + j, 0)
             j += HALF
         for j in range(j, G.columns):
-            dot_tile(&one, reader.block, reader.norms, j, j, next_ahead(reader))
-            add_tile(&one, squares + j, 0)
+            add_products(<Single*>NULL, reader, j, j, squares + j, 0)
         if G.words == 1:
             add_float_block(reader, min(reader.depth * LANES, reader.rows - start), G)
         else:

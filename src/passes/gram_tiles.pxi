@@ -97,6 +97,15 @@ cdef inline Py_ssize_t first_row(Gram G, Py_ssize_t stripe) noexcept nogil:
     return min(G.n, <Py_ssize_t>(row / LANES + 0.5) * LANES)
 
 
+cdef standalone add_products(
+    const tile* shape, Reader* reader, Py_ssize_t i, Py_ssize_t j, dd* entries, Py_ssize_t ld,
+) noexcept nogil:
+    """Add the tile at columns i and j of the loaded block to entries, in rows `ld` apart."""
+    cdef tile sums
+    dot_tile(&sums, reader.block, reader.norms, i, j, next_ahead(reader))
+    add_tile(&sums, entries, ld if tile is FullTile else 0)
+
+
 cdef void add_block(Reader* reader, Gram G) noexcept nogil:
     """Add the products of the loaded block, in two words.
 
@@ -105,27 +114,22 @@ cdef void add_block(Reader* reader, Gram G) noexcept nogil:
     """
     cdef Block block = reader.block
     cdef Py_ssize_t top = first_row(G, G.stripe), last = first_row(G, G.stripe + 1)
-    cdef Py_ssize_t bottom, first, i, j, c, end
+    cdef Py_ssize_t bottom, stop, i, j, end, ld = G.columns, ragged = G.columns % HALF
     cdef Py_ssize_t height = CACHE // ((1 + block.low) * block.stride * sizeof(vec)) // 2 * 2
-    cdef FullTile full
-    cdef HalfTile part
-    cdef Single one
     cdef dd* entries = <dd*>G.data
     spread_prefetch(reader, (G.n + 1) // 2 * (2 * G.columns - G.n + HALF) // (LANES * G.stripes))
+    for j in range(ragged):
+        for i in range(top, min(last, j + 1)):
+            add_products(<Single*>NULL, reader, i, j, entries + i * ld + j, ld)
     while top < last:
         bottom = min(last, top + height)
-        for end from G.columns >= end > top by HALF:
-            j = end - HALF
-            for first from top <= first < min(bottom, end) by 2:
-                if j >= 0 and first + 1 < min(bottom, end):
-                    dot_tile(&full, block, reader.norms, first, j, next_ahead(reader))
-                    add_tile(&full, entries + first * G.columns + j, G.columns)
-                elif j >= 0 and first + 1 < end:
-                    dot_tile(&part, block, reader.norms, first, j, next_ahead(reader))
-                    add_tile(&part, entries + first * G.columns + j, 0)
-                else:
-                    for i in range(first, min(first + 2, bottom)):
-                        for c in range(i, end):
-                            dot_tile(&one, block, reader.norms, i, c, next_ahead(reader))
-                            add_tile(&one, entries + i * G.columns + c, 0)
+        for end from G.columns >= end > max(top, ragged) by HALF:
+            j, stop = end - HALF, min(bottom, end)
+            for i from top <= i < stop - 1 by 2:
+                add_products(<FullTile*>NULL, reader, i, j, entries + i * ld + j, ld)
+            i = stop - 1
+            if stop % 2 and stop == end:
+                add_products(<Single*>NULL, reader, i, i, entries + i * ld + i, ld)
+            elif stop % 2:
+                add_products(<HalfTile*>NULL, reader, i, j, entries + i * ld + j, ld)
         top = bottom
