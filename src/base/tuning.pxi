@@ -25,8 +25,9 @@ cdef enum:
     ROW_GROUP_BYTES = 1 << 17
     ROW_LEAD_BYTES = 1 << 14
     # Columns that are read in place are taken in runs of so many rows, of which those of b stay in
-    # the level-1 cache.
-    PLAIN_COLUMN_ROWS = 2048
+    # the level-2 cache. They are prefetched so far ahead.
+    PLAIN_COLUMN_ROWS = 1 << 15
+    PLAIN_LEAD_BYTES = 1 << 11
     # A short period is repeated up to this width, so that its sums fill the vectors.
     LEAST_CYCLE_WIDTH = 24
     # Such a matrix goes straight into strips, so many rows at a time, if it has this many columns

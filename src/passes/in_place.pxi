@@ -47,6 +47,7 @@ cdef inline Py_ssize_t add_plain_dots(
         for i from start <= i <= start + left - LANES by LANES:
             entry = vhold(vload(b + i))
             for c in range(width):
+                prefetch(<char*>(columns[c] + i) + PLAIN_LEAD_BYTES)
                 add_free_product(&s[c], vhold(vload(columns[c] + i)), entry)
         start, left = start + left, left % LANES
         if left:

@@ -263,6 +263,8 @@ cdef bint choose_exponent(Reader* reader, Py_ssize_t j) noexcept nogil:
     if found:
         if reader.seen[j] != 0:
             top = max(top, reader.exponents[j] + ilogb(reader.seen[j]) // 2)
+        if SMALLEST_SQUARE < ldexp(1, 2 * top) < sqrt(LARGEST_SQUARE):  # It only began small.
+            top = 0
         reader.seen[j] = ldexp(reader.seen[j], 2 * (reader.exponents[j] - top))
         reader.exponents[j] = top
         reader.rescaled = True

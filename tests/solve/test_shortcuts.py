@@ -173,7 +173,7 @@ def test_a_rounded_relation_among_few_rows(kernels, force, rng, m):
     assert np.flatnonzero(abs(quick.null_space) > 1e-20).tolist() == [0, 4, 11]
 
 
-@pytest.mark.parametrize("shape", [(2100, 1), (4101, 2), (259, 5), (67, 8), (31, 3)])
+@pytest.mark.parametrize("shape", [(33001, 1), (301, 2), (259, 5), (67, 8), (31, 3)])
 def test_products_of_columns_read_in_place(kernels, rng, shape):
     m, n = shape
     A = np.asfortranarray(rng.standard_normal(shape) * 10.0 ** rng.integers(-8, 8, shape))
@@ -182,6 +182,13 @@ def test_products_of_columns_read_in_place(kernels, rng, shape):
     for column, words in zip([*A.T, b], sums, strict=True):
         exact = sum(Fraction(u) * Fraction(v) for u, v in zip(column, b, strict=True))
         assert abs(sum(map(Fraction, words)) - exact) < 1e-30 * abs(column) @ abs(b)
+
+
+def test_a_column_that_only_begins_small_is_not_scaled(kernels):
+    A = np.exp(-(np.subtract.outer(np.linspace(0, 25, 9000), np.linspace(0, 25, 12)) ** 2))
+    summary = Rows([A], 12).summarize()
+    assert not summary.exponents.any()
+    assert np.allclose(np.triu(summary.G[..., 0]), np.triu(A.T @ A), 1e-13, 1e-20)
 
 
 def test_a_large_stored_factor_below_full_rank(rng):
