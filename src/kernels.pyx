@@ -63,6 +63,7 @@ include "base/pool.pxi"
 include "base/tasks.pxi"
 
 include "dense/matrix.pxi"
+include "dense/vectors.pxi"
 include "dense/entrywise.pxi"
 include "dense/products.pxi"
 include "dense/orthogonal.pxi"

@@ -145,8 +145,9 @@ MEMBER_COST = 2000
 PINV_BY_COLUMNS = 64
 # For a single matrix, that is quickest up to this m²n.
 TINY_PINV_WORK = 50_000
-# A larger one of fewer entries than this first tries its transpose, which is one call at full rank.
-PINV_BY_ROWS = 2048
+# A wide one of this many entries is factored first. If its columns differ in length by less than
+# this factor, the pseudoinverse of its transpose then has the same digits.
+PINV_BY_ROWS, LIKE_COLUMNS = 2048, 2
 # From this order on, or half of it if complex, a square matrix is inverted with one Newton step.
 # That leaves 14 digits up to this condition number in the 1-norm, and this relative step.
 NEWTON_ORDER, NEWTON_COND, NEWTON_STEP = 64, 1e7, 1e-8
@@ -154,6 +155,10 @@ NEWTON_PANEL = 32  # The reflections that its QR factorization applies at once.
 # The product (AᵀA)⁻¹Aᵀ in float64 errs by less than u·√n/σ_min, for unit columns. Up to this
 # multiple of u it keeps 14 digits.
 FLOAT_PINV_GROWTH = 64
+# From this many columns on, three products in float64 are quicker than one in double-double.
+SPLIT_COLUMNS = 96
+# Multiplying so many terms by zero is quicker than selecting the other columns.
+UNSELECTED_WORK = 100_000
 
 # A matrix must be indexable by a 32-bit LAPACK integer.
 MOST_ENTRIES = 2**31 - 1

@@ -38,7 +38,7 @@ class Constraints(NamedTuple):
         if self.N.shape[0] > self.equalities or np.isfinite([self.lower[:n], self.upper[:n]]).any():
             raise ValueError("bounds and inequalities are not supported for complex problems")
         eq = real_matrix(self.N), real_columns(self.upper[n:, None])
-        return as_constraints(2 * n, None, eq, None, keeps_sparse=True)
+        return as_constraints(2 * n, None, eq, None, is_transient=True)
 
     def dense(self) -> Constraints:
         return self._replace(N=self.N.toarray()) if is_sparse(self.N) else self
@@ -54,15 +54,20 @@ class Constraints(NamedTuple):
 _PLAIN = {int, float, type(None)}
 
 
+def is_box(bounds: Data) -> bool:
+    """Whether the bounds are none, or a pair of plain numbers."""
+    is_pair = type(bounds) is tuple and len(bounds) == 2
+    return bounds is None or (is_pair and _PLAIN.issuperset(map(type, bounds)))
+
+
 def as_box(n: int, bounds: Data) -> Constraints | None:
-    """The constraints for a pair of plain numbers, which are kept for the next call; or None."""
-    plain = type(bounds) is tuple and len(bounds) == 2 and _PLAIN.issuperset(map(type, bounds))
-    return _box(n, bounds) if plain else None
+    """The constraints for such bounds, which are kept for the next call; or None for others."""
+    return _box(n, bounds or (None, None)) if is_box(bounds) else None
 
 
 @lru_cache(maxsize=16)
 def _box(n: int, bounds: tuple[Any, Any]) -> Constraints:
-    return as_constraints(n, list(bounds), None, None)
+    return _read_bounds(n, bounds)
 
 
 def nonnegative(n: int) -> Constraints:
@@ -70,27 +75,35 @@ def nonnegative(n: int) -> Constraints:
 
 
 def as_constraints(
-    n: int, bounds: Data, eq: Data, ineq: Data, keeps_sparse: bool = False
+    n: int, bounds: Data, eq: Data, ineq: Data, is_transient: bool = False
 ) -> Constraints:
-    if eq is None and ineq is None and (box := as_box(n, bounds)):
+    """Constraints that are `is_transient`, or not kept, may be sparse or share the user's G."""
+    box = as_box(n, bounds) or _read_bounds(n, bounds)
+    if eq is None and ineq is None:
         return box
-    lo, hi = bound_pair(bounds)
-    lo, hi = _bound("lo", lo, n, -np.inf), _bound("hi", hi, n, np.inf)
-    for j in np.flatnonzero((lo > hi) | (lo == np.inf) | (hi == -np.inf))[:1]:
-        raise InfeasibleError(f"bounds leave no room for x[{j}]: lo is {lo[j]} and hi is {hi[j]}")
     (C, d), (G, h) = _system("eq", "Cd", eq, n), _system("ineq", "Gh", ineq, n)
-    kind = np.result_type(np.float64, *(1j for part in (C, d) if part.dtype.kind == "c"))
-    if keeps_sparse and is_sparse(C) and not len(h):
+    kind = complex if "c" in (C.dtype.kind, d.dtype.kind) else float
+    if is_transient and is_sparse(C) and not len(h):
         N = C.astype(kind)
+    elif is_transient and not len(d):
+        N = np.require(G, kind, ["C", "A"])
     else:
         dense = [M.toarray() if is_sparse(M) else M for M in (C, G)]
         N = np.concatenate(dense, out=np.empty((len(d) + len(h), n), kind), casting="unsafe")
     return Constraints(
         N,
-        np.concatenate([lo, d, np.full(len(h), -np.inf)], dtype=kind, casting="unsafe"),
-        np.concatenate([hi, d, h], dtype=kind, casting="unsafe"),
+        np.concatenate([box.lower, d, np.full(len(h), -np.inf)], dtype=kind, casting="unsafe"),
+        np.concatenate([box.upper, d, h], dtype=kind, casting="unsafe"),
         len(d),
     )
+
+
+def _read_bounds(n: int, bounds: Data) -> Constraints:
+    lo, hi = bound_pair(bounds)
+    lo, hi = _bound("lo", lo, n, -np.inf), _bound("hi", hi, n, np.inf)
+    for j in np.flatnonzero((lo > hi) | (lo == np.inf) | (hi == -np.inf))[:1]:
+        raise InfeasibleError(f"bounds leave no room for x[{j}]: lo is {lo[j]} and hi is {hi[j]}")
+    return Constraints(np.empty((0, n)), lo, hi, 0)
 
 
 def bound_pair(bounds: Data) -> tuple[Data, Data]:
@@ -123,7 +136,7 @@ def _bound(name: str, value: Data, n: int, default: float) -> Floats:
 def _system(name: str, letters: str, value: Data, n: int) -> tuple[Any, Array]:
     if value is None:
         return np.empty((0, n)), np.empty(0)
-    left, right = (f"{name}: {letter}" for letter in letters)
+    left, right = f"{name}: {letters[0]}", f"{name}: {letters[1]}"
     given = _two(name, "({}, {})".format(*letters), value)
     convert = as_array if name == "eq" else as_real
     M: Any = given[0]

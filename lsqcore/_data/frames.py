@@ -102,6 +102,15 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
     return array if max(-array.min(), array.max()) < LONG_INTEGER else None
 
 
+def without_names(value: Data) -> Data:
+    """A frame as one matrix, if that loses only its labels; otherwise the value itself."""
+    is_pandas = is_instance(value, "pandas", "DataFrame") and value.columns.is_unique
+    if not (is_pandas or is_instance(value, "polars", "DataFrame")):
+        return value
+    matrix = whole_matrix(value, copy=True)
+    return value if matrix is None else matrix
+
+
 def _is_numeric(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 

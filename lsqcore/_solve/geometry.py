@@ -18,18 +18,17 @@ from .solved import Solved, complement
 from .statuses import require_solved
 
 
-def describe_matrix(kind: str, found: Any, source: Any, options: Options) -> Any:
+def describe_matrix(kind: str, found: Any, source: Any, options: Options, copies: bool) -> Any:
     """An object with the attributes that a solution lacks, from what its route has `found`."""
     if kind == "dependence":
         return Solved(found)
     if kind == "row space":
         return RowSpace(found)
     if kind == "summary":
-        summary = Summary(*found)
-        return Unfactored(summary.take(np.arange(summary.n), np.arange(0)), options)
+        return Unfactored(Summary(*found), options)
     A: Any
     A, weights = (source.panels[0], source.weights) if isinstance(source, Rows) else source[::2]
-    return Unfactored((A.copy(), copy.copy(weights)), options)
+    return Unfactored((A.copy(), copy.copy(weights)) if copies else (A, weights), options)
 
 
 class RowSpace:
@@ -50,7 +49,7 @@ class Unfactored:
     @cached_property
     def source(self) -> Any:
         if isinstance(self.data, Summary):
-            return self.data
+            return self.data.take(np.arange(self.data.n), np.arange(0))
         A, weights = self.data
         return Rows([A], A.shape[1], weights)
 

@@ -26,7 +26,8 @@ def refined_inverse(A: Array, tolerance: Tolerance) -> Array | None:
     X = _inverse_by_qr(A, least)
     if X is None or not least * abs(A).sum(axis=0).max() * abs(X).sum(axis=0).max() < 1:
         return None
-    step = get_blas_funcs("gemm", (A,))(1, X, _residuals(A, X))
+    residuals = subtract_split_product(np.eye(n, dtype=A.dtype, order="F"), A, X)
+    step = get_blas_funcs("gemm", (A,))(1, X, residuals)
     if not (abs(step).max(axis=0) < limits.NEWTON_STEP * abs(X).max(axis=0)).all():
         return None
     X += step
@@ -49,20 +50,33 @@ def _in_range(sizes: Array) -> bool:
     return bool(2.0**-limits.RESCALE_BITS < sizes.min() <= sizes.max() < 2.0**limits.RESCALE_BITS)
 
 
-def _residuals(A: Array, X: Array) -> Array:
-    """I − AX with about 20 more bits than float64 gives, for entries of A below 1."""
+def subtract_split_product(C: Array | None, A: Array, X: Array, low: Array | None = None) -> Array:
+    """C − A(X + low), with about 20 more bits than float64 gives. C is overwritten, or is zero.
+
+    The error is relative to the largest entries in each row of A and each column of X.
+    """
+    bits = (52 - len(X).bit_length()) // 2  # A sum of 2n products of two such numbers is exact.
+    high_A, high_X = _leading_bits(A, 1, bits), _leading_bits(X, 0, bits)
+    exact = _subtract_product(C, high_A, high_X)
+    rest_X = np.subtract(X, high_X, out=high_X)
+    if low is not None:
+        rest_X += low
+    rest = _subtract_product(None, high_A, rest_X)
+    exact += _subtract_product(rest, np.subtract(A, high_A, out=high_A), X)
+    return exact
+
+
+def _subtract_product(C: Array | None, A: Array, X: Array) -> Array:
+    """C − AX by SciPy's BLAS, which would copy a matrix that is stored by rows."""
+    flip_A, flip_X = not A.flags.f_contiguous, not X.flags.f_contiguous
+    A, X = A.T if flip_A else A, X.T if flip_X else X
     gemm = get_blas_funcs("gemm", (A,))
-    bits = (52 - len(A).bit_length()) // 2  # A sum of 2n products of two such numbers is exact.
-    high_A = _leading_bits(A, 1.0, bits)
-    high_X = _leading_bits(X, np.ldexp(1.0, np.frexp(abs(X).max(axis=0))[1]), bits)
-    R = gemm(-1, high_A, high_X)
-    R[np.diag_indices(len(A))] += 1
-    R = gemm(-1, high_A, np.subtract(X, high_X, out=high_X), 1, R, overwrite_c=True)
-    return gemm(-1, np.subtract(A, high_A, out=high_A), X, 1, R, overwrite_c=True)
+    return gemm(-1, A, X, C is not None, C, flip_A, flip_X, overwrite_c=True)
 
 
-def _leading_bits(M: Array, bound: Array | float, bits: int) -> Array:
-    """M, whose entries are below a power of two, rounded to multiples of 2^−bits of that."""
+def _leading_bits(M: Array, axis: int, bits: int) -> Array:
+    """M rounded to so many bits of its largest entries along an axis."""
+    bound = np.ldexp(1.0, np.frexp(abs(M).max(axis, keepdims=True))[1])
     offset = bound * 1.5 * 2.0 ** (52 - bits) * (1 + 1j if M.dtype.kind == "c" else 1)
     high = M + offset
     high -= offset

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._core.types import Array, Data
 from .._data.arrays import is_operator
-from .._data.constraints import Constraints, as_box, as_constraints, nonnegative
+from .._data.constraints import Constraints, as_box, as_constraints, is_box, nonnegative
 from .._data.distributed import is_dask, require_repeatable
+from .._data.frames import without_names
 from .._data.matching import options_by_name
 from .._data.responses import is_by_response
 from .._rows.panels import aligned_copy
@@ -22,6 +23,8 @@ from .solution import Solution
 from .solver import solve_unchecked
 
 Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
+# The types that have no labels to match with those of a frame.
+_UNLABELLED = {np.ndarray, float, int, type(None)}
 
 
 def lstsq(
@@ -108,7 +111,11 @@ def lstsq(
     """
     constrained = bounds is not None or eq is not None or ineq is not None
     plain = penalty is rank_tol is None and refine and method == "auto"
-    options = _plain_options(A, ridge) if plain and eq is None and ineq is None else None
+    plain = plain and eq is None and ineq is None
+    if plain and type(A) is not np.ndarray and is_box(bounds):
+        others = b, weights, weight_matrix, ridge, x0
+        A = without_names(A) if _UNLABELLED.issuperset(map(type, others)) else A
+    options = _plain_options(A, ridge) if plain else None
     if options and weight_matrix is not None:
         is_free = not constrained and x0 is None
         if is_free and (
@@ -136,7 +143,7 @@ def lstsq(
     if constrained and problem.names:
         _, bounds, eq, ineq = options_by_name(problem.names, 0.0, bounds, eq, ineq)
     n, problem.progress = problem.A.shape[-1], bool(progress)
-    constraints = as_constraints(n, bounds, eq, ineq, keeps_sparse=True) if constrained else None
+    constraints = as_constraints(n, bounds, eq, ineq, is_transient=True) if constrained else None
     if by_response:
         return solve_responses(problem, b, weights, constraints, x0)
     return problem.solve(b, constraints, x0)
@@ -167,10 +174,14 @@ def nnls(A: Data, b: Data, **options: Any) -> Solution:
     return solve_matrix(A, b, nonnegative(A.shape[1]))
 
 
-def solve_matrix(A: Array, b: Data, constraints: Constraints) -> Solution:
+def solve_matrix(
+    A: Array, b: Data, constraints: Constraints, outlives_data: bool = True
+) -> Solution:
     """`lstsq` with its defaults, for constraints that are checked already."""
     options = DEFAULT_OPTIONS.get(A.dtype)
-    if options and (solution := solve_unchecked(A, b, None, options, constraints)):
+    if options and (
+        solution := solve_unchecked(A, b, None, options, constraints, outlives_data=outlives_data)
+    ):
         return solution
     if is_dask(b):
         return lstsq(A, b, bounds=(constraints.lower, constraints.upper))

@@ -57,6 +57,8 @@ class Options(NamedTuple):
     slowest: float = limits.SLOWEST_CONTRACTION  # that a float64 factor may have
     later_responses: int = 0  # those that the factor will serve besides the data's own
     trusts_weights: bool = False  # whether a rank that the weights have lowered is accepted
+    needs_gap: bool = False  # whether to raise LinAlgError rather than truncate an SVD
+    rough_subspace: bool = False  # whether a truncated SVD's own factor is enough
 
 
 DEFAULT_OPTIONS = {dtype: Options(tolerance) for dtype, tolerance in TOLERANCES.items()}

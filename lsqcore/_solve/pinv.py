@@ -4,21 +4,24 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from .._core import limits, native, pairs
 from .._core.cancellation import THREADING
 from .._core.capacity import require_output
 from .._core.record import frozen
-from .._core.types import Array, Data, Floats, Indices
+from .._core.threads import slices
+from .._core.types import Array, Data, Floats, Pairs
 from .._data.arrays import is_operator
 from .._data.checks import require_finite
 from .._data.complex import complex_columns, real_matrix
+from .._data.frames import without_names
 from .._rows.rows import NotFinite, Rows
-from .inverse import refined_inverse
+from .inverse import refined_inverse, subtract_split_product
 from .options import Options
 from .problem import Problem
 from .solved import Solved, solve_scaled
-from .solver import solve_unchecked
+from .solver import solve, solve_unchecked
 
 
 def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
@@ -43,7 +46,7 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     array([[0.1, 0.1],
            [0.2, 0.2]])
     """
-    problem = Problem(A, rank_tol=rank_tol)
+    problem = Problem(without_names(A), rank_tol=rank_tol)
     matrix = problem.A
     if is_operator(matrix):
         raise TypeError("pinv needs the entries of A; for an operator, call lstsq")
@@ -55,8 +58,8 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     try:
         if not stack and m >= n:
             return tall_pinv(matrix, problem.options)
-        if not stack and kind is float and m * n >= limits.PINV_BY_ROWS:
-            return _wide_pinv(problem)
+        if not stack and type(matrix) is np.ndarray:
+            return _wide_pinv(matrix, problem.options)
         if m <= max(n - 1, limits.PINV_BY_COLUMNS):
             return problem.solve(np.broadcast_to(np.eye(m), (*stack, m, m))).x.copy()
         result = np.empty((*stack, n, m), kind)
@@ -68,16 +71,21 @@ def pinv(A: Data, *, rank_tol: float | None = None) -> Array:
     return result
 
 
-def _wide_pinv(problem: Problem) -> Array:
-    """The solutions for the columns of an identity, unless a truncated SVD gives them at once."""
-    m, n = problem.A.shape
-    if type(problem.A) is np.ndarray:
-        problem.options = problem.options._replace(later_responses=m)
-        problem.prepare()
-        if problem.known and problem.known.dependence == "truncated":
-            rows = Rows([problem.A], n)
-            return _multiply_out(problem.known, rows, rows)
-    return problem.solve(np.eye(m)).x
+def _wide_pinv(A: Array, options: Options, step: int = 1) -> Array:
+    """The solutions for every `step`-th column of an identity, unless a factor is quicker."""
+    if A.dtype.kind == "c":
+        return complex_columns(_wide_pinv(real_matrix(A), options, 2))
+    (m, n), known = A.shape, None
+    if m * n >= limits.PINV_BY_ROWS:
+        first = options._replace(later_responses=m, rough_subspace=True)
+        known = Solved(vars(solve(Rows([A], n), first, extra="factor"))["factor"])
+        if known.lengths is None and known.dependence == "truncated":
+            return _multiply_out(known, Rows([A], n), step)
+        if known.lengths and 2 ** (known.lengths[1] - known.lengths[2]) < limits.LIKE_COLUMNS:
+            return _multiply_out(known, Rows([A.T], m), 1)[::step].T.copy()
+    B = np.eye(m)[:, ::step]
+    solution = solve_unchecked(A, B, None, options, known=known)
+    return (solution or solve(Rows([A, B], n), options, known=known)).x
 
 
 def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
@@ -91,17 +99,11 @@ def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     if A.dtype.kind == "c":
         return complex_columns(tall_pinv(real_matrix(A), options, 2))
     is_tiny = m <= limits.PINV_BY_COLUMNS and m * m * n <= limits.TINY_PINV_WORK * step
-    is_small = n < m and m * n < limits.PINV_BY_ROWS
-    if is_small and not is_tiny and np.ndim(options.tolerance.absolute) == 0:
-        # The factor of the dual system of Aᵀ is that of A, so its full rank is that of A too.
-        transposed = solve_unchecked(A.T, np.eye(n), None, options)
-        if transposed and transposed._route == "dual" and transposed.rank == n:
-            return transposed.x[::step].T.copy()
     if is_tiny and (columns := solve_unchecked(A, _identity(m, step), None, options)):
         return columns.x.copy()
     rows = Rows([A], n)
-    solved = solve_scaled(rows, options._replace(later_responses=n))
-    return _multiply_out(solved, rows, rows if step == 1 else Rows([A[::step]], n))
+    solved = solve_scaled(rows, options._replace(slowest=0, rough_subspace=True))
+    return _multiply_out(solved, rows, step)
 
 
 @cache
@@ -109,38 +111,91 @@ def _identity(m: int, step: int) -> Floats:
     return frozen(np.eye(m)[:, ::step].copy())
 
 
-def _multiply_out(solved: Solved, rows: Rows, wanted: Rows) -> Floats:
-    """M(AᵀA)⁻¹Aᵀ for the `wanted` rows, where M takes kept columns to the minimum norm."""
+def _multiply_out(solved: Solved, rows: Rows, step: int) -> Floats:
+    """Every `step`-th column of M(AᵀA)⁻¹Aᵀ, where M takes kept columns to the minimum norm."""
+    A: Any = rows.panels[0][::step] if step > 1 else rows.panels[0]
+    exponents, is_scaled = solved.exponents, np.count_nonzero(solved.exponents)
     if solved.rank == 0:
-        return np.zeros((rows.n, wanted.m))
+        return np.zeros((rows.n, A.shape[0]))
     if solved.dependence == "truncated":
-        # A⁺ = L(AL)ᵀ, where the columns of AL are orthonormal and so can be rounded.
-        L = solved.root()
-        Qt = wanted.residuals(solved.exponents, -L)[..., 0]
-        return _unscaled(native.drivers.product(L[..., 0], Qt), -solved.exponents)
-    M, shift, kept = pairs.identity(solved.rank), np.zeros(rows.n, np.intc), solved.kept
-    if solved.dependence == "related":
-        M, shift = pairs.normalized(pairs.transpose(solved.expand(M)), shift[kept])
-    Y, shift = native.kernels.solve_normal(solved, rows, M, THREADING), shift - solved.exponents
-    if (abs(shift) < limits.RESCALE_BITS).all():  # This spares a pass over the result.
-        Y, shift = pairs.ldexp(Y, shift), 0 * shift
-    A: Any = wanted.panels[0]
-    if not (shift.any() or solved.exponents.any()) and _is_product_stable(solved, A):
-        inverse = np.zeros((rows.n, rows.n))
-        inverse[:, kept] = Y[..., 0].T
-        return inverse @ A.T
-    P = wanted.take(kept, np.arange(0)).residuals(solved.exponents[kept], -Y)[..., 0]
-    return _unscaled(P, shift) if shift.any() else P
+        P = _from_subspace(solved, rows, step)
+    elif solved.contraction > limits.NORMWISE_ERROR:
+        P = _from_orthonormal_columns(solved, rows, step)
+    else:
+        Y = solved.expand(native.kernels.inverse_normal(solved, THREADING))
+        if not is_scaled and _is_product_stable(solved, A):
+            return _on_all_columns(solved, Y.swapaxes(0, 1)[..., 0]).T @ A.T
+        if not is_scaled and _splitting_pays(A):
+            units = np.ldexp(1.0, np.frexp(solved.norms)[1])
+            Y = _on_all_columns(solved, Y.swapaxes(0, 1)) * -units[:, None, None]
+            return subtract_split_product(None, A / units, Y[..., 0], Y[..., 1]).T
+        P = _times_kept(solved, Rows([A], rows.n), Y.swapaxes(0, 1))
+    if not is_scaled:
+        return P
+    P = pairs.scale(P, -exponents[:, None])
+    if not np.isfinite(P).all():
+        raise ValueError("the pseudoinverse overflows float64; rescale A")
+    return P
+
+
+def _from_orthonormal_columns(solved: Solved, rows: Rows, step: int) -> Floats:
+    """L(QᵀQ)⁻¹Qᵀ with Q = AL, for a factor whose inverse L is short of the last digits.
+
+    The columns of Q are all but orthonormal, so rounding them does no harm.
+    """
+    L = native.kernels.inverse_factor(solved, THREADING)
+    Q = _times_triangle(solved, rows, L).T
+    L = pairs.add(L, pairs.of(-native.drivers.product(L[..., 0], _correction(Q))))
+    M = -solved.expand(L).swapaxes(0, 1)
+    if _splitting_pays(Q):
+        return subtract_split_product(None, Q[::step], M[..., 0], M[..., 1]).T
+    return Rows([Q[::step]], solved.rank).residuals(np.zeros(solved.rank, np.intc), M)[..., 0]
+
+
+def _from_subspace(solved: Solved, rows: Rows, step: int) -> Floats:
+    """The same on the subspace of a truncated SVD, for which float64 products are enough."""
+    assert solved.factor is not None
+    L = solved.truncation[1][..., 0].T / solved.factor[1].diagonal()
+    Q = rows.residuals(solved.exponents, pairs.of(-L))[..., 0].T
+    L -= native.drivers.product(L, _correction(Q))
+    return native.drivers.product(Q[::step], L.T).T
+
+
+def _correction(Q: Floats) -> Floats:
+    """I − (QᵀQ)⁻¹, to the last digits of I."""
+    G = Rows([Q], Q.shape[1]).summarize().matrix()
+    E = G[..., 0] - np.eye(len(G)) + G[..., 1]
+    return dposv(G[..., 0], np.where(np.tri(len(G), dtype=bool), E.T, E))[1]
+
+
+def _times_kept(solved: Solved, rows: Rows, X: Pairs) -> Floats:
+    """The transpose of the first scaled kept columns times X, rounded from double-double."""
+    if len(X) == solved.rank and rows.m * (rows.n - len(X)) * len(X) < limits.UNSELECTED_WORK:
+        return rows.residuals(solved.exponents, _on_all_columns(solved, -X))[..., 0]
+    kept = solved.kept[: len(X)]
+    return rows.take(kept, np.arange(0)).residuals(solved.exponents[kept], -X)[..., 0]
+
+
+def _times_triangle(solved: Solved, rows: Rows, L: Pairs) -> Floats:
+    """The same for an upper triangle, most of whose zeros are left out."""
+    parts = slices(len(L), max(limits.SPLIT_COLUMNS // 2, -(-len(L) // 6)))
+    return np.vstack([_times_kept(solved, rows, L[: part.stop, part]) for part in parts])
+
+
+def _splitting_pays(A: Any) -> bool:
+    return type(A) is np.ndarray and A.dtype == np.float64 and A.shape[1] >= limits.SPLIT_COLUMNS
+
+
+def _on_all_columns(solved: Solved, X: Floats) -> Floats:
+    """Coefficients of the kept columns, with zeros for the others."""
+    if solved.rank == solved.n:
+        return X
+    padded = np.zeros((solved.n, *X.shape[1:]))
+    padded[solved.kept] = X
+    return padded
 
 
 def _is_product_stable(solved: Solved, A: Any) -> bool:
     """Whether the last product of `_multiply_out` keeps the promised digits in float64."""
     growth = solved.rank**0.5 * solved.cond / solved.largest
     return growth <= limits.FLOAT_PINV_GROWTH and type(A) is np.ndarray and A.dtype == np.float64
-
-
-def _unscaled(P: Floats, shift: Indices) -> Floats:
-    result = pairs.scale(P, shift[:, None])
-    if not np.isfinite(result).all():
-        raise ValueError("the pseudoinverse overflows float64; rescale A")
-    return result

@@ -75,6 +75,15 @@ class Solved:
         """In float64 and the user's units, rank × n, with the singular values of the matrix."""
         return native.kernels.triangle(self)
 
+    def singular_values(self) -> Floats | None:
+        """The kept ones of a truncated SVD, if that is in the user's units and none is scaled."""
+        *_, values, _, free, is_least_norm = self.truncation
+        if free or not is_least_norm or np.count_nonzero(self.exponents):
+            return None
+        has_entries = self.truncation[0].any(axis=0)
+        kept: Floats = values * self.norms.max(where=has_entries, initial=0)
+        return kept
+
     def scaled_null_vectors(self) -> Pairs:
         if self.dependence == "truncated":
             return pairs.of(complement(self.truncation[0]) / self.norms[:, None])

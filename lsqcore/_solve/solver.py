@@ -46,27 +46,29 @@ def solve_unchecked(
     known: Solved | None = None,
     extra: Extra | None = None,
     weight_matrix: Data = None,
+    outlives_data: bool = True,
 ) -> Solution | None:
     """The same for arguments as the user gave them, or None if they have to be checked first.
 
     That is so unless they are real arrays of the right shapes, small enough to be read in place.
+    A solution that `outlives_data` keeps a copy of A, if it needs A to find the rank later.
     """
     arrays = (A, b, weights) if weight_matrix is None else (A, b, weights, weight_matrix)
     status, fields = native.kernels.solve(
         arrays, options, constraints, start, known, extra, THREADING
     )
     if status == "solved":
-        return _as_solution(fields, arrays, options, known)
+        return _as_solution(fields, arrays, options, known, outlives_data)
     if status not in ("declined", "not finite"):
         require_solved(status, fields, options)
     return None
 
 
 def _as_solution(
-    fields: dict[str, Any], source: Any, options: Options, known: Solved | None
+    fields: dict[str, Any], source: Any, options: Options, known: Solved | None, copies: bool = True
 ) -> Solution:
     if "_matrix" in fields:
         shared = None if known is None else known.matrix
         kind, found = fields["_matrix"]
-        fields["_matrix"] = shared or describe_matrix(kind, found, source, options)
+        fields["_matrix"] = shared or describe_matrix(kind, found, source, options, copies)
     return Solution.of(fields)

@@ -47,20 +47,23 @@ def solve_with_cutoff(
         options, extra = options._replace(slowest=slowest), "triangle"
     core, solution = A, _solve(a, b, A, B, options, extra)
     x, rss, rank = solution.x, solution.rss, solution.rank
-    if extra and (rank == min(m, n) or A.size >= limits.LONE_ENTRIES // 4):
+    needs_all_values = rank < min(m, n) and A.size < limits.LONE_ENTRIES // 4
+    if extra and not needs_all_values:
         core = _triangle(solution, A)
     if cutoff is not None:
         cutoff = cutoff if 0 <= cutoff < 1 else limits.U
         if 0 < rank < min(m, n) and cutoff < limits.LEAST_RANK_TOL:
             # The factor lacks singular values that so fine a cutoff may keep.
             return _truncated(A, B, A, cutoff)
-    s = _singular_values(core)
+    s = None if needs_all_values else _truncated_values(solution, A)
+    has_all_values = s is None and core is A
+    s = _singular_values(core) if s is None else s
     if len(s) < min(m, n):
         s = np.append(s, np.zeros(min(m, n) - len(s)))
 
     if cutoff is None:
         if rank < len(s):
-            may_keep_more = core is not A or s.item(rank) > default * s.item(0)
+            may_keep_more = not has_all_values or s.item(rank) > default * s.item(0)
             if may_keep_more and (repaired := _past_heavy_rows(A, B, rank, default)):
                 return repaired
             is_scaled = np.count_nonzero(solution.rel_error == np.inf)
@@ -134,6 +137,15 @@ def _triangle(solution: Solution, A: Array) -> Array:
     if solution.rank == A.shape[1] and not np.tril(T, -1).any():
         return complex_columns(T[:, ::2])  # The factor of an embedding embeds the factor.
     return (T[:, 0::2] - 1j * T[:, 1::2]) * 0.5**0.5
+
+
+def _truncated_values(solution: Solution, A: Array) -> Floats | None:
+    """The singular values that the solver has kept, if it has truncated the SVD of A as it is."""
+    if solution.method != "truncated-svd":
+        return None
+    is_complex = A.dtype.kind == "c"
+    s = (solution._matrix.real if is_complex else solution)._matrix.singular_values()
+    return s[: 2 * solution.rank : 2] if is_complex and s is not None else s
 
 
 def _singular_values(A: Array) -> Floats:

@@ -15,7 +15,7 @@ from .._solve.solution import Solution
 
 def solve_within(A: Array, b: Array, box: Constraints) -> Solution:
     """The solution within bounds, which is sought again if heavy rows may have hidden a part."""
-    solution = solve_matrix(A, b, box)
+    solution = solve_matrix(A, b, box, outlives_data=False)
     if solution.rel_error == np.inf and (lighter := relieved(A, b, limits.U)):
         again = solve_matrix(*lighter, box)
         if again.rank > solution.rank:

@@ -16,6 +16,8 @@ from ._cutoff import FINEST
 
 _NUMPY_CUTOFF = 1e-15
 _NOT_GIVEN: Any = object()
+# Without a gap the cutoff falls among the singular values, and only their SVD can apply it.
+_WITH_A_GAP = FINEST._replace(needs_gap=True)
 
 
 def pinv(a: Data, rcond: Data = None, hermitian: bool = False, *, rtol: Data = _NOT_GIVEN) -> Array:
@@ -79,7 +81,9 @@ def _invert(A: Array, cutoff: Any, given: Data) -> Array:
     if A.shape[-2] < A.shape[-1]:
         return _invert(A.mT, cutoff, given).mT
     try:
-        P = solver.tall_pinv(A, FINEST) if A.ndim == 2 else solver.pinv(A, rank_tol=0)
+        P = solver.tall_pinv(A, _WITH_A_GAP) if A.ndim == 2 else solver.pinv(A, rank_tol=0)
+    except LinAlgError:
+        return _truncated(A, cutoff)[0]
     except ValueError:
         try:
             require_finite({"a": given})
@@ -88,10 +92,8 @@ def _invert(A: Array, cutoff: Any, given: Data) -> Array:
         return _truncated(A, cutoff)[0]  # It overflows, unless the cutoff prevents that.
 
     # The product of the Frobenius norms is at least the condition number of what the solver kept.
-    if A.ndim == 2 and type(cutoff) is float:
-        bound = (squared_norm(A) * squared_norm(P)) ** 0.5
-        if bound * max(cutoff, limits.CLEAR_OF_CUTOFF) < 1:
-            return P
+    if A.ndim == 2 and (squared_norm(A) * squared_norm(P)) ** 0.5 * cutoff < 1:
+        return P
     with np.errstate(all="ignore"):
         bounds = np.sqrt(np.vecdot(A, A).real.sum(axis=-1) * np.vecdot(P, P).real.sum(axis=-1))
         doubtful = ~(bounds * np.maximum(cutoff, limits.CLEAR_OF_CUTOFF) < 1)
@@ -111,7 +113,8 @@ def _truncated(A: Array, cutoff: Any) -> tuple[Array, Array]:
     U, s, Vh = svd(A / unit)
     kept = s > np.expand_dims(cutoff, -1) * s[..., :1]
     with np.errstate(all="ignore"):
-        P = product(U / np.where(kept, s, np.inf)[..., None, :], Vh).mT.conj() / unit
+        V = Vh.mT.conj() / np.where(kept, s, np.inf)[..., None, :] / unit
+        P = product(V, U.mT.conj())
     if not np.isfinite(P).all():
         raise LinAlgError("the pseudoinverse overflows float64; rescale a")
     return P, kept.sum(axis=-1)

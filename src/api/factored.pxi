@@ -161,21 +161,15 @@ def rotate_solutions(known, cnp.ndarray X):
     return Z
 
 
-def solve_normal(known, rows, cnp.ndarray linear, tuple threading):
-    """Y with AᵀWA·Y = linear to the last digit in norm, for the kept columns of the rows."""
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Workspace* memory = &scratch.memory
-    cdef Py_ssize_t k = linear.shape[1]
+def inverse_normal(known, tuple threading):
+    """(RᵀR)⁻¹ in pairs, for a precise factor's scaled unknowns."""
     cdef Solved solved
-    cdef Source source, kept
-    cdef Equations equations
     view_solved(known, &solved)
-    view_chunked_rows(rows, find_threads(threading, rows.m * k), &source)
-    cdef cnp.ndarray Y = np.empty((solved.rank, k, 2))
-    select_kept(memory, &solved, &source, 0, &kept, &equations)
-    equations.linear, equations.accuracy = <dd*>doubles(linear, 2 * solved.rank * k), NORMWISE_ERROR
+    cdef Py_ssize_t r = solved.rank
+    cdef cnp.ndarray Y = np.empty((r, r, 2))
+    cdef Threads threads = find_threads(threading, r * r)
     with nogil:
-        solve_normal_equations(memory, &equations, k, <dd*>Y.data, take_doubles(memory, k))
+        invert_normal(threads, &solved.factor, <dd*>Y.data)
     return Y
 
 

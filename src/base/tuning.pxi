@@ -102,6 +102,8 @@ cdef const double LEAST_DETERMINANT_BOUND = 1e-3
 # this share, as the factor sees 6 of the 13 digits. In a sample, a greater share says as much.
 cdef const double KEPT_SHARE = 0.4
 cdef const double SAMPLE_KEPT_SHARE = 0.7
+# Where pivots go on below the rank tolerance, one this near above it shows that there is no gap.
+cdef const double STEADY_PIVOT = 100
 # A square matrix is still given to LU if every third row and column have a κ below this. That of
 # the whole is some 80 times as great for a cubic kernel, and more for a smoother one.
 cdef const double REGULAR_MINOR_COND = 2e10
@@ -159,6 +161,8 @@ cdef enum:
     BOUNDED_SAMPLE_COLUMNS = 16
     TALL_COPIED_ENTRIES = 1300000
     COLUMNS_PER_STEP = 3
+    # The free columns of a wide problem usually take this many times less work than m columns.
+    FREE_WORK_RATIO = 8
 
     # Members of a stack go one to a lane while their Gram matrices stay in the first-level caches.
     LANE_COLUMNS = 24
@@ -182,9 +186,15 @@ cdef enum:
     # Reflections that LAPACK applies at once: for the few, too few to wake the threads of the BLAS.
     NARROW_QR_PANEL = 4
     LAPACK_PANEL = 32
+    # Beyond this many columns, even a few rows are reduced to a triangle before their SVD.
+    LONG_SVD_COLUMNS = 256
     # The first block has up to this many rows a column, and so the memory of a few n × n matrices.
     FIRST_QR_RATIO = 6
     FIRST_QR_PANEL = 64
+    # Greedy pivoting is quicker than a sketch while the matrix about fits the level-2 cache.
+    GREEDY_ENTRIES = 200000
+    # From this many rows on, the rank of a graded triangle is counted from its two ends.
+    LEAST_GRADED_ROWS = 48
     # Pivots are chosen this many at a time, from a sketch with a few more rows.
     SKETCH_PANEL = 96
     SKETCH_ROWS = 112

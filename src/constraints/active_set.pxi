@@ -22,6 +22,8 @@ ctypedef struct ActiveSet:
     Py_ssize_t* free
     Py_ssize_t f
     dd* R
+    dd* blocks  # room for `reduce_hessian`
+    Py_ssize_t* rows  # likewise
     dd* u  # by position in `free`
     dd* by_slot
     dd* direction  # by variable
@@ -30,7 +32,8 @@ ctypedef struct ActiveSet:
     double tolerance  # Singular values below it count as zero.
     double epsilon  # the relative error of G
     double noise  # in `descent`
-    bint resuming  # whether R is left from this very problem, which has only bounds
+    bint resuming  # whether the tableau and R are left from this very problem
+    bint is_updated  # whether R has changed since it was factored
     double least_gain  # A gain in the energy norm below it is rounding.
     bint truncated  # whether the rank tolerance alone keeps x from a lower objective
 
@@ -47,6 +50,8 @@ cdef int open_active_set(
     primal.state = <signed char*>take(memory, n)
     primal.free = take_indices(memory, n)
     primal.R = take_pairs(memory, n * n)
+    primal.blocks = take_pairs(memory, 3 * min(most_rows, n) * n)
+    primal.rows = take_indices(memory, most_rows)
     primal.u = take_pairs(memory, n + 1)
     primal.by_slot = take_pairs(memory, n)
     primal.direction = take_pairs(memory, n + most_rows)
@@ -134,6 +139,67 @@ cdef void hessian_row(ActiveSet* primal, Py_ssize_t slot, dd* out, Py_ssize_t co
         out[i] = row[primal.free[i]]
 
 
+cdef int reduce_hessian(ActiveSet* primal, Py_ssize_t count) except -1 nogil:
+    """Set the upper triangle of R to the Hessian of the first free slots, F.
+
+    The basic entries B of x follow as T times the slots, so it is G_FF + G_FB·T + Tᵀ·W, where
+    W = G_BF + G_BB·T. A slot that holds a row has zeros in G.
+    """
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t i, j, v, q = 0, n = tableau.n
+    for i in range(tableau.p):
+        primal.rows[q] = i
+        q += tableau.basic[i] < n
+    cdef dd* mixed = primal.blocks  # G_BF, above −T, above W
+    cdef dd* T = mixed + q * count
+    cdef dd* W = T + q * count
+    for i in range(q):
+        v = tableau.basic[primal.rows[i]]
+        gather_hessian(primal, v, 0, count, mixed + i * count)
+        for j in range(count):
+            T[i * count + j] = negate(tableau.T[primal.rows[i] * n + primal.free[j]])
+        for j in range(q):
+            primal.R[i * q + j] = primal.G[v * n + tableau.basic[primal.rows[j]]]
+    memcpy(W, mixed, q * count * sizeof(dd))
+    if q * count:
+        subtract_product_of(one_thread(), W, primal.R, False, T, q, q, count)
+    for i from 0 <= i < count by UNROLL:
+        for j in range(i, min(count, i + UNROLL)):
+            gather_hessian(primal, tableau.variable[primal.free[j]], i, count, primal.R + j * n)
+        subtract_matrix(
+            primal.R + i * (n + 1), n, min(<Py_ssize_t>UNROLL, count - i), count - i, mixed + i, 1,
+            count, T + i, count, 2 * q,
+        )
+        poll(&tableau.work, UNROLL * (q + 1) * count)
+    return 0
+
+
+cdef inline void gather_hessian(
+    ActiveSet* primal, Py_ssize_t v, Py_ssize_t first, Py_ssize_t last, dd* out,
+) noexcept nogil:
+    """The entries of G between variable v and some free slots, each at its position in `out`."""
+    cdef Py_ssize_t i, w, n = primal.tableau.n
+    for i in range(first, last):
+        w = primal.tableau.variable[primal.free[i]]
+        out[i] = primal.G[v * n + w] if v < n and w < n else dd(0, 0)
+
+
+cdef bint can_resume(ActiveSet* primal) noexcept nogil:
+    """Whether R is the factor that `free_interior` would find, or as good."""
+    cdef Tableau* tableau = &primal.tableau
+    cdef Py_ssize_t j
+    if not primal.resuming or tableau.exchanges:
+        return False
+    for j in range(tableau.n):
+        if is_interior(tableau, tableau.variable[j]):
+            # Unless R has changed, such a slot was left out for its pivot.
+            if primal.state[j] != FREE and (primal.is_updated or not tableau.p):
+                return False
+        elif primal.state[j] == FREE:
+            return False
+    return True
+
+
 cdef void measure_slots(ActiveSet* primal) noexcept nogil:
     cdef Tableau* tableau = &primal.tableau
     cdef Py_ssize_t i, j, n = tableau.n
@@ -154,20 +220,17 @@ cdef int free_interior(ActiveSet* primal) except -1 nogil:
         primal.free, squares, max(DOUBTFUL_PIVOT, RANK_MARGIN * primal.tolerance) ** 2
     )
     measure_slots(primal)
-    if primal.resuming:
+    if can_resume(primal):
         for j in range(tableau.n):
-            primal.resuming &= (primal.state[j] == FREE) == is_interior(tableau, j)
             primal.state[j] = FREE if primal.state[j] == FREE else FIXED
-    if primal.resuming:
         return 0
     for j in range(tableau.n):
         primal.state[j] = FIXED
         if primal.lengths[j] and is_interior(tableau, tableau.variable[j]):
             primal.free[count], squares[count] = j, primal.lengths[j] ** 2
             count += 1
-    for i in range(count):
-        hessian_row(primal, primal.free[i], primal.R + i * tableau.n, count)
-        poll(&tableau.work, tableau.n * (tableau.n + tableau.p) if tableau.p else count)
+    reduce_hessian(primal, count)
+    primal.is_updated = False
     primal.f = factorize(
         primal.R, count, count, tableau.n, &pivoting if tableau.p or not primal.smallest else NULL
     )
@@ -209,7 +272,7 @@ cdef int free_slot(ActiveSet* primal, Py_ssize_t slot) except -1 nogil:
         primal.state[slot] = REFUSED
         return False
     primal.R[f * n + f] = inverse_root(square)
-    primal.state[slot] = FREE
+    primal.state[slot], primal.is_updated = FREE, True
     primal.f += 1
     return True
 
@@ -220,7 +283,7 @@ cdef void fix_slot(ActiveSet* primal, Py_ssize_t q, const dd* coupling) noexcept
     cdef Py_ssize_t i, f = primal.f, n = tableau.n, first = 0 if coupling else q
     cdef dd* R = primal.R
     cdef dd* u = primal.u
-    primal.state[primal.free[q]] = FIXED
+    primal.state[primal.free[q]], primal.is_updated = FIXED, True
     memmove(primal.free + q, primal.free + q + 1, (f - q - 1) * sizeof(Py_ssize_t))
     for i in range(f):
         if i >= first:

@@ -113,7 +113,7 @@ cdef int solve_response(
     problem.anchor_rss, problem.response_norm = rss, sqrt(solver.squares[n + c].hi)
     base *= sqrt(rss.hi)
     warm &= sums != NULL or rss.hi != 0  # From elsewhere, x would only tend to zero.
-    primal.resuming = sums != NULL and k == 1 and not problem.given.count
+    primal.resuming &= sums != NULL and k == 1
     problem.exponent = exponent
     for j in range(n):
         tableau.lower[j] = times_power(problem.given.lower[j], problem.powers[j] - exponent)

@@ -17,7 +17,9 @@ ctypedef struct ConstraintRows:
     double* inverse_norms
     double* ceilings  # the upper bounds, or ∞ for rows that a search is to pass over
     double* excess
-    double* farthest  # for each run of RUN_GROUPS groups, its greatest excess
+    double* farthest  # for each run of RUN_GROUPS groups, its greatest excess or a bound on it
+    RowGroup* runs  # the columns in which each run has entries
+    double* searched  # the x of the last search
 
 
 cdef ConstraintRows* open_constraint_rows(
@@ -32,9 +34,11 @@ cdef ConstraintRows* open_constraint_rows(
     rows.inverse_norms = take_doubles(memory, padded)
     rows.ceilings = take_doubles(memory, padded)
     rows.excess = take_doubles(memory, padded)
-    rows.farthest = take_doubles(memory, count_tasks(rows.group_count, RUN_GROUPS))
+    cdef Py_ssize_t g, i, runs = count_tasks(rows.group_count, RUN_GROUPS)
+    rows.farthest, rows.searched = take_doubles(memory, runs), take_doubles(memory, n)
+    rows.runs = <RowGroup*>take(memory, runs * sizeof(RowGroup))
     cdef double* sizes = take_doubles(memory, n)
-    cdef Py_ssize_t g, i
+    cdef RowGroup* run
     cdef RowGroup group = RowGroup(rows.entries, 0, 0)
     for g in range(rows.group_count):
         group = RowGroup(group.columns + group.last - group.first, 0, n)
@@ -43,7 +47,10 @@ cdef ConstraintRows* open_constraint_rows(
             group.first += 1
         while group.last > group.first and not sizes[group.last - 1]:
             group.last -= 1
-        rows.groups[g] = group
+        rows.groups[g], run = group, rows.runs + g // RUN_GROUPS
+        if g % RUN_GROUPS == 0:
+            run[0] = group
+        run.first, run.last = min(run.first, group.first), max(run.last, group.last)
     for i in range(count, padded):
         rows.ceilings[i] = INFINITY
     return rows
@@ -106,20 +113,25 @@ cdef inline vec precise_excess(ConstraintRows* rows, Py_ssize_t g, const dd* x) 
 
 
 cdef Py_ssize_t most_violated_row(
-    ConstraintRows* rows, const dd* x, double* distance,
+    ConstraintRows* rows, const dd* x, bint resuming, double* distance,
 ) noexcept nogil:
     """The row whose half-space is farthest from x, if beyond `distance`, which is updated.
 
     Returns −1 if there is none. Float64 gives each distance to (n + 2)·u·‖x‖ where it matters,
     so double-double is needed only when no row is violated by more, and only for those as near.
+
+    A search that is `resuming` passes over the runs that x has not moved far enough to matter to.
     """
     cdef Py_ssize_t run, i, j, runs = count_tasks(rows.group_count, RUN_GROUPS)
     cdef double margin = 0, farthest = -INFINITY
     for j in range(rows.n):
         margin += x[j].hi * x[j].hi
     margin = (rows.n + 2) * U * sqrt(margin)
-    for run in range(runs):
-        farthest = greater(farthest, measure_run(rows, run, x, INFINITY))
+    cdef Py_ssize_t likeliest = bound_runs(rows, x, margin if resuming else INFINITY)
+    for i in range(runs):
+        run = likeliest if i == 0 else i - (i <= likeliest)
+        if not rows.farthest[run] < (farthest if farthest > 2 * margin else -margin):
+            farthest = greater(farthest, measure_run(rows, run, x, INFINITY))
     if -margin <= farthest <= 2 * margin:
         farthest = -INFINITY
         for run in range(runs):
@@ -133,6 +145,33 @@ cdef Py_ssize_t most_violated_row(
                     distance[0] = farthest
                     return i
     return -1
+
+
+cdef Py_ssize_t bound_runs(ConstraintRows* rows, const dd* x, double margin) noexcept nogil:
+    """Raise the bounds by the way from the last search to x; return the run with the greatest.
+
+    The rows have unit length, so no distance grows by more than x moves in their columns. With an
+    infinite `margin`, nothing is known.
+    """
+    cdef Py_ssize_t run, j, likeliest = 0
+    cdef double square
+    for run in range(count_tasks(rows.group_count, RUN_GROUPS)):
+        if margin == INFINITY:
+            rows.farthest[run] = INFINITY
+            continue
+        square = 0
+        for j in range(rows.runs[run].first, rows.runs[run].last):
+            square += (x[j].hi - rows.searched[j]) ** 2
+        rows.farthest[run] += (1 + (rows.n + 2) * U) * sqrt(square) + 4 * margin
+        likeliest = run if rows.farthest[run] > rows.farthest[likeliest] else likeliest
+    for j in range(rows.n):
+        rows.searched[j] = x[j].hi
+    return likeliest
+
+
+cdef inline void forget_run(ConstraintRows* rows, Py_ssize_t i) noexcept nogil:
+    """Make the next search look at row i, whose ceiling has come down."""
+    rows.farthest[i // (RUN_GROUPS * LANES)] = INFINITY
 
 
 cdef inline double measure_run(
@@ -261,13 +300,3 @@ cdef void find_column_maxima(
             for i in range(first, min(count, first + LANES)):
                 least = vmin(least, -vabs(vload_first(N + i * n + j, n - j)))
             vstore_first(out + j, vabs(least), n - j)
-
-
-cdef inline double largest_lane(vec a) noexcept nogil:
-    cdef vec b
-    cdef int size = LANES // 2
-    while size:
-        b = a
-        vexchange(&a, &b, size)
-        a, size = greater(a, b), size // 2
-    return lane(a, 0)

@@ -137,7 +137,7 @@ cdef dd entering_excess(DualActiveSet* dual) noexcept nogil:
     return add(add(value, dd(-entering.limit, 0)), dd(-margin, 0))
 
 
-cdef bint find_violated(DualActiveSet* dual, Halfspace* worst) noexcept nogil:
+cdef bint find_violated(DualActiveSet* dual, bint resuming, Halfspace* worst) noexcept nogil:
     """Find the constraint that is farthest from holding, if that is more than noise."""
     cdef Py_ssize_t i, j
     cdef double above, below, distance = dual.noise
@@ -148,7 +148,7 @@ cdef bint find_violated(DualActiveSet* dual, Halfspace* worst) noexcept nogil:
             worst[0], distance = Halfspace(j, 1, dual.upper[j]), above
         if below > distance:
             worst[0], distance = Halfspace(j, -1, -dual.lower[j]), below
-    i = most_violated_row(dual.rows, dual.x, &distance)
+    i = most_violated_row(dual.rows, dual.x, resuming, &distance)
     if i >= 0:
         worst[0] = Halfspace(dual.n + i, 1, dual.rows.ceilings[i])
     return distance > dual.noise
@@ -188,6 +188,8 @@ cdef void drop_constraint(DualActiveSet* dual, Py_ssize_t position) noexcept nog
     cdef dd* S = dual.S
     cdef Rotation rotation
     limit_of(dual, leaving)[0] = leaving.sign * leaving.limit
+    if leaving.variable >= n:
+        forget_run(dual.rows, leaving.variable - n)
     memmove(dual.active + position, dual.active + position + 1, behind * sizeof(Halfspace))
     memmove(dual.multipliers + position, dual.multipliers + position + 1, behind * sizeof(dd))
     for i in range(q + 1):
@@ -357,9 +359,9 @@ cdef int minimize_dual(DualActiveSet* dual, dd* descent) except -1 nogil:
         status = enforce_constraint(dual, entering)
         if status != SOLVED:
             return status
-    for _ in range(STEPS_PER_VARIABLE * (n + 1) + dual.rows.count):
+    for i in range(STEPS_PER_VARIABLE * (n + 1) + dual.rows.count):
         dual.noise = max(dual.noise, DUAL_NOISE * largest_entry(dual.x, n))
-        if not find_violated(dual, &entering):
+        if not find_violated(dual, i > 0, &entering):
             return SOLVED
         status = enforce_constraint(dual, entering)
         if status != SOLVED:

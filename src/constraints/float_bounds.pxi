@@ -4,41 +4,6 @@
 # The free columns are kept as QR, by Gram–Schmidt and Givens rotations, and the residual as
 # Qz + rest, where `rest` is orthogonal to Q. Freeing or fixing a variable takes O(m²) operations.
 
-cdef inline double dot_vectors(const vec* a, const vec* b, Py_ssize_t count) noexcept nogil:
-    cdef vec s = splat(0), t = a[count - 1] * b[count - 1] if count % 2 else splat(0)
-    cdef Py_ssize_t v
-    for v from 0 <= v < count - 1 by 2:
-        s, t = vfma(a[v], b[v], s), vfma(a[v + 1], b[v + 1], t)
-    return vsum(s + t)
-
-
-cdef inline void add_vectors(vec* y, double alpha, const vec* x, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t v
-    for v in range(count):
-        y[v] = vfma(splat(alpha), x[v], y[v])
-
-
-cdef inline void dot_each(
-    const vec* A, Py_ssize_t height, const Py_ssize_t* listed, Py_ssize_t count, const vec* y,
-    double* out,
-) noexcept nogil:
-    """The products of y with some columns, or the first if the list is null. `out` is padded."""
-    cdef const vec* columns[LANES]
-    cdef vec sums[LANES]
-    cdef Py_ssize_t first = 0, i, c, v
-    while count - first > 2:  # One sum across the lanes serves LANES columns.
-        for c in range(LANES):
-            i = min(first + c, count - 1)
-            columns[c], sums[c] = A + (listed[i] if listed else i) * height, splat(0)
-        for v in range(height):
-            for c in range(LANES):
-                sums[c] = vfma(columns[c][v], y[v], sums[c])
-        vstore(out + first, vsums(sums))
-        first += LANES
-    for i in range(first, count):
-        out[i] = dot_vectors(A + (listed[i] if listed else i) * height, y, height)
-
-
 ctypedef struct FloatBounds:
     Py_ssize_t m, n, f, height  # The last is the number of vectors in a column.
     vec* A  # with unit columns
@@ -105,41 +70,60 @@ cdef inline void set_state(FloatBounds* bounds, Py_ssize_t j, signed char state)
     bounds.falls[j] = weight if bounds.x[j] > bounds.lower[j] else 0
 
 
-cdef inline Py_ssize_t steepest_column(
-    FloatBounds* bounds, const Py_ssize_t* listed, Py_ssize_t count, double* steepest,
-) noexcept nogil:
-    """Turn the slopes of some columns into their scores; return the best column, or −1."""
-    cdef Py_ssize_t i, j
-    cdef double* scores = bounds.scores
-    cdef double score, most = 0, noise = bounds.noise
-    for i in range(count):
-        j = listed[i] if listed else i
-        score = greater(scores[i] * bounds.rises[j], -scores[i] * bounds.falls[j])
-        scores[i] = score = score if fabs(scores[i]) > noise else 0
-        most = greater(score, most)
-    steepest[0] = most
-    for i in range(count if most > 0 else 0):
-        if scores[i] == most:
-            return listed[i] if listed else i
-    return -1
+cdef inline vec score_slopes(vec slopes, vec rises, vec falls, double noise) noexcept nogil:
+    cdef vec scores = -vmin(-slopes * rises, slopes * falls)
+    return vkeep(scores, vmin(splat(noise) - vabs(slopes), splat(0)))
+
+
+cdef Py_ssize_t steepest_listed(FloatBounds* bounds) noexcept nogil:
+    """The best column of the shortlist, or −1 unless its score is above the bar."""
+    cdef Py_ssize_t i, j, best = -1
+    cdef double* slopes = bounds.scores
+    cdef double score, most = bounds.bar
+    dot_each(bounds.A, bounds.height, bounds.shortlist, bounds.listed, bounds.rest, slopes)
+    for i in range(bounds.listed):
+        j = bounds.shortlist[i]
+        score = greater(slopes[i] * bounds.rises[j], -slopes[i] * bounds.falls[j])
+        if score > most:
+            best, most = j, score
+    return best if most > bounds.noise else -1
+
+
+cdef void list_steep_columns(FloatBounds* bounds, double steepest) noexcept nogil:
+    """Make the shortlist from the scores of all the columns.
+
+    Of many like columns only the steepest are listed, as each may need a step of its own.
+    """
+    cdef Py_ssize_t i, j, count = 0, most = SHORTLIST_EXTRA + 2 * bounds.m
+    cdef Py_ssize_t* listed = bounds.shortlist
+    cdef double least = SHORTLIST * steepest
+    for j in range(bounds.n):
+        listed[count] = j
+        count += bounds.scores[j] > least
+    while count > most and least < (1 - FLOAT_DEPENDENT) * steepest:
+        bounds.listed, count, least = count, 0, (least + steepest) / 2
+        for i in range(bounds.listed):
+            listed[count] = j = listed[i]
+            count += bounds.scores[j] > least
+    bounds.listed, bounds.bar = min(count, most), SHORTLIST * SHORTLIST * steepest
 
 
 cdef Py_ssize_t column_to_free(FloatBounds* bounds) noexcept nogil:
-    cdef Py_ssize_t j, best, listed = bounds.listed
-    cdef double steepest
-    if listed:
-        dot_each(bounds.A, bounds.height, bounds.shortlist, listed, bounds.rest, bounds.scores)
-        best = steepest_column(bounds, bounds.shortlist, listed, &steepest)
-        if steepest > bounds.bar:
-            return best
-    price_all_columns(bounds)
-    best, listed = steepest_column(bounds, NULL, bounds.n, &steepest), 0
+    cdef Py_ssize_t j, best = steepest_listed(bounds) if bounds.listed else -1
+    if best >= 0:
+        return best
+    cdef double* scores = price_all_columns(bounds)
+    for j from 0 <= j < bounds.n by LANES:
+        vstore(scores + j, score_slopes(
+            vload_first(scores + j, bounds.n - j), vload_first(bounds.rises + j, bounds.n - j),
+            vload_first(bounds.falls + j, bounds.n - j), bounds.noise,
+        ))
+    best = first_largest(scores, bounds.n)
     bounds.work += bounds.m * bounds.n
+    if not scores[best] > 0:
+        return -1
     if bounds.m * bounds.n > SHORTLIST_ENTRIES and not bounds.priorities:
-        for j in range(bounds.n):
-            bounds.shortlist[listed] = j
-            listed += bounds.scores[j] > SHORTLIST * steepest
-    bounds.listed, bounds.bar = listed, SHORTLIST * SHORTLIST * steepest
+        list_steep_columns(bounds, scores[best])
     return best
 
 

@@ -75,12 +75,17 @@ cdef int run_primal_method(
         for i in range(added):
             if roles[n + violated[i]] != TIGHT:
                 append_working_row(problem, violated[i], BASIC)
-        rebuild_tableau(tableau, guessing and attempt == 0)
+        primal.resuming = primal.resuming and has_few_rows(problem) and is_as_rebuilt(tableau)
+        if primal.resuming:
+            tighten_rows(tableau)
+        else:
+            rebuild_tableau(tableau, guessing and attempt == 0)
         tableau.deferrals, tableau.deferred = tableau.p if first and attempt == 0 else 0, False
         status = find_feasible(tableau)
         if status == SOLVED:
             refresh_descent(minimizer, noise)
             status = minimize_primal(primal)
+        primal.resuming = status == SOLVED
         save_roles(problem, roles)
         if status == UNFINISHED or status == INFEASIBLE and not (
             tableau.exchanges or tableau.deferred

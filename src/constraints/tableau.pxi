@@ -95,6 +95,11 @@ cdef void exchange_variables(Tableau* tableau, Py_ssize_t i, Py_ssize_t j) noexc
 cdef void pin_to_bound(Tableau* tableau, Py_ssize_t i, Py_ssize_t j, double bound) noexcept nogil:
     """Exchange, and move the variable that is now in slot j to a bound."""
     exchange_variables(tableau, i, j)
+    move_slot(tableau, j, bound)
+
+
+cdef void move_slot(Tableau* tableau, Py_ssize_t j, double bound) noexcept nogil:
+    cdef Py_ssize_t i
     cdef dd step = add(dd(bound, 0), negate(tableau.value[tableau.variable[j]]))
     cdef dd* value = tableau.value
     value[tableau.variable[j]] = dd(bound, 0)
@@ -142,6 +147,29 @@ cdef int rebuild_tableau(Tableau* tableau, bint guessing) except -1 nogil:
     tableau.exchanges = 0
     clear_origin(tableau)
     return 0
+
+
+cdef bint is_as_rebuilt(Tableau* tableau) noexcept nogil:
+    """Whether `rebuild_tableau` would only find the same slots again, and shed no rounding."""
+    cdef Py_ssize_t i, j, v
+    cdef bint is_same = not tableau.exchanges
+    for j in range(tableau.n):
+        v = tableau.variable[j]
+        is_same &= tableau.role[v] == (INDEPENDENT if v < tableau.n else TIGHT)
+    for i in range(tableau.p):
+        is_same &= tableau.role[tableau.basic[i]] == BASIC
+    return is_same
+
+
+cdef void tighten_rows(Tableau* tableau) noexcept nogil:
+    """For such a tableau, move x as `rebuild_tableau` would, in O(pn) operations and not O(p²n)."""
+    cdef Py_ssize_t i, j, n = tableau.n
+    for i in range(tableau.p):
+        tableau.value[n + i] = dot_pairs(tableau.N + i * n, tableau.value, n)
+    for j in range(n):
+        if tableau.variable[j] >= n:
+            move_slot(tableau, j, tableau.upper[tableau.variable[j]])
+    clear_origin(tableau)
 
 
 cdef void clear_origin(Tableau* tableau) noexcept nogil:

@@ -19,6 +19,8 @@ cdef enum:
     STEP_COST = 4
     # A matrix of fewer entries has all its columns priced as quickly as a shortlist of them.
     SHORTLIST_ENTRIES = 4096
+    # A shortlist has at most two columns for each row, and this many more.
+    SHORTLIST_EXTRA = 48
     # The search for the most violated row keeps a maximum for so many groups of rows.
     RUN_GROUPS = 16
 

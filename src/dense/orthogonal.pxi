@@ -94,7 +94,7 @@ cdef int decompose(Workspace* memory, Matrix M, bint vectors, SVD* out) except -
     new_matrix(memory, M.rows, q, &out.left)
     new_matrix(memory, q, M.columns, &out.right)
     cdef Workspace mark = memory[0]
-    if M.rows > LAPACK_PANEL and 2 * M.columns > 3 * M.rows:
+    if p and 2 * M.columns > 3 * M.rows and (p > LAPACK_PANEL or M.columns > LONG_SVD_COLUMNS):
         decompose_wide(memory, M, vectors, out)
     elif p:
         call_svd(memory, M, vectors, out)
@@ -107,25 +107,25 @@ cdef int decompose_wide(Workspace* memory, Matrix M, bint vectors, SVD* out) exc
 
     `dgesdd` does that only for wider matrices, and with a QR whose panels are not recursive.
     """
-    cdef Py_ssize_t p = M.rows
+    cdef Py_ssize_t p = M.rows, panel = min(p, <Py_ssize_t>LAPACK_PANEL)
     cdef Matrix L
     cdef Reflections Q
     lower_triangle(memory, M, &L, &Q)
     cdef double* work = take_doubles(memory, LAPACK_PANEL * p)
     call_svd(memory, L, vectors, out)
     if vectors:
-        lapack.gemqrt(M.columns, p, p, LAPACK_PANEL, Q.vectors, Q.t, out.right.data, work)
+        lapack.gemqrt(M.columns, p, p, panel, Q.vectors, Q.t, out.right.data, work)
     return 0
 
 
 cdef int lower_triangle(Workspace* memory, Matrix M, Matrix* L, Reflections* Q) except -1 nogil:
-    """M = LQ, for no more rows than columns and at least a panel of them."""
+    """M = LQ, for no more rows than columns."""
     cdef Py_ssize_t i, p = M.rows
     cdef Matrix reflected
     cdef double* t = take_doubles(memory, LAPACK_PANEL * p)
     scaled_copy(memory, M, NULL, &reflected)
     cdef double* work = take_doubles(memory, LAPACK_PANEL * p)
-    lapack.geqrt(M.columns, p, LAPACK_PANEL, reflected.data, t, work)
+    lapack.geqrt(M.columns, p, min(p, <Py_ssize_t>LAPACK_PANEL), reflected.data, t, work)
     new_matrix(memory, p, p, L)
     for i in range(p):
         memcpy(row_of(L[0], i), row_of(reflected, i), (i + 1) * sizeof(double))

@@ -5,45 +5,103 @@ cdef Py_ssize_t pivot_columns(
 ) except -1 nogil:
     """Factor the matrix whose columns are these rows, and return the number of rows of R.
 
-    Overwrites them with R and the reflections. It stops once every column has a length of at most
-    `floor` left, and so takes O(mnp) operations for p rows.
+    Overwrites them with R, below whose diagonal nothing has meaning. It stops once every column has
+    a length of at most `floor` left, and so takes O(mnp) operations for p rows.
     """
-    if min(columns.rows, columns.columns) <= NARROW_QR_COLUMNS:
-        return pivot_greedily(memory, columns, floor, columns.rows, order)
+    cdef Py_ssize_t m = columns.columns, n = columns.rows
+    if min(m, n) <= NARROW_QR_COLUMNS or m * n <= GREEDY_ENTRIES:
+        return pivot_greedily(memory, columns, floor, n, order)
     return pivot_in_panels(memory, columns, floor, order)
 
 
 cdef Py_ssize_t pivot_greedily(
     Workspace* memory, Matrix columns, double floor, Py_ssize_t steps, Py_ssize_t* order,
 ) except -1 nogil:
-    """Take the longest column each time, for at most so many steps (Quintana-Ortí et al. 1998)."""
+    """Take the longest column each time, for at most so many steps (Businger and Golub 1965)."""
     cdef Workspace mark = memory[0]
-    cdef blas_int j, done = 0, m = columns.columns, n = columns.rows, most = min(m, n, steps)
-    cdef blas_int* pivots = <blas_int*>take(memory, n * sizeof(blas_int))
-    cdef double* left = take_doubles(memory, n)
-    cdef double* exact = take_doubles(memory, n)
-    cdef double* tau = take_doubles(memory, most)
-    cdef double* work = take_doubles(memory, (n + 1) * LAPACK_PANEL)
-    cdef double longest = INFINITY, done_work = 0
+    cdef Py_ssize_t j, p, done = 0, m = columns.columns, n = columns.rows
+    cdef Py_ssize_t height = round_up(m, LANES) // LANES
+    cdef vec* entries = take_vectors(memory, (n + 2) * height)  # The last is for the reflection.
+    cdef vec** padded = <vec**>take(memory, (n + LANES) * sizeof(vec*))
+    cdef double* squares = take_doubles(memory, n + LANES)
+    cdef double work = 0
     for j in range(n):
-        pivots[j] = j
-        left[j] = exact[j] = sqrt(dot(row_of(columns, j), row_of(columns, j), m))
-    while done < most and longest > floor:
-        done += lapack.laqps(
-            m, n - done, done, min(<blas_int>LAPACK_PANEL, most - done), row_of(columns, done),
-            pivots + done, tau + done, left + done, exact + done, work,
-        )
-        longest = 0
-        for j in range(done, n):
-            longest = max(longest, left[j])
-        poll(&done_work, <double>m * n * LAPACK_PANEL)
-    # The last panel may have gone too far.
-    while done and fabs(row_of(columns, done - 1)[done - 1]) <= floor:
-        done -= 1
+        padded[j], order[j] = entries + j * height, j
+        for p in range(height):
+            padded[j][p] = vload_first(row_of(columns, j) + p * LANES, m - p * LANES)
+        squares[j] = dot_vectors(padded[j], padded[j], height)
+    for j in range(n, n + LANES):  # A column of zeros fills up the last group.
+        padded[j] = <vec*>memset(entries + n * height, 0, height * sizeof(vec))
+    while done < min(m, n, steps):
+        p = done + first_largest(squares + done, n - done)
+        if not sqrt(squares[p]) > floor:
+            break
+        padded[done], padded[p] = padded[p], padded[done]
+        squares[done], squares[p] = squares[p], squares[done]
+        order[done], order[p] = order[p], order[done]
+        eliminate_column(padded, n, height, done, entries + (n + 1) * height, squares)
+        done += 1
+        poll(&work, m * n)
     for j in range(n):
-        order[j] = pivots[j]
+        memcpy(row_of(columns, j), padded[j], done * sizeof(double))
     rewind(memory, mark)
     return done
+
+
+cdef void eliminate_column(
+    vec** columns, Py_ssize_t n, Py_ssize_t height, Py_ssize_t p, vec* v, double* squares,
+) noexcept nogil:
+    """Reflect column p onto row p, and the later ones with it. `v` is room for the reflection.
+
+    `squares` holds what is left of each column from row p on, and then from the next row on.
+    """
+    cdef Py_ssize_t i, j, top = p // LANES, groups = round_up(n - p - 1, LANES) // LANES
+    cdef double* diagonal = <double*>columns[p] + p
+    cdef double length = sqrt(squares[p]) * (1 if diagonal[0] >= 0 else -1)
+    cdef double pivot = diagonal[0] + length
+    cdef double below[LANES]
+    if squares[p] < SMALLEST_SQUARE ** 3:
+        return
+    memcpy(v + top, columns[p] + top, (height - top) * sizeof(vec))
+    for i in range(LANES):
+        below[i] = top * LANES + i > p
+        (<double*>(v + top))[i] *= below[i]
+    (<double*>v)[p], diagonal[0] = pivot, -length
+    for i in range(groups):  # Going back and forth starts with the columns that are in cache.
+        j = p + 1 + LANES * (i if p % 2 else groups - 1 - i)
+        vstore(
+            squares + j,
+            reflect_group(columns + j, top, height, v, 1 / (length * pivot), vload(below)),
+        )
+
+
+cdef inline vec reflect_group(
+    vec** group, Py_ssize_t top, Py_ssize_t height, const vec* v, double factor, vec below,
+) noexcept nogil:
+    """Apply I − factor·vvᵀ to LANES columns, from vector `top` on, and return their squares.
+
+    In that first vector, only the lanes where `below` is 1 count towards the squares.
+    """
+    cdef vec* columns[LANES]
+    cdef vec sums[LANES]
+    cdef double shares[LANES]
+    cdef vec entry, along
+    cdef Py_ssize_t i, c
+    for c in range(LANES):
+        columns[c], sums[c] = group[c], splat(0)
+    for i in range(top, height):
+        for c in range(LANES):
+            sums[c] = vfma(columns[c][i], v[i], sums[c])
+    vstore(shares, vsums(sums) * splat(-factor))
+    for c in range(LANES):
+        columns[c][top] = entry = vfma(splat(shares[c]), v[top], columns[c][top])
+        sums[c] = entry * entry * below
+    for i in range(top + 1, height):
+        along = v[i]
+        for c in range(LANES):
+            columns[c][i] = entry = vfma(splat(shares[c]), along, columns[c][i])
+            sums[c] = vfma(entry, entry, sums[c])
+    return vsums(sums)
 
 
 cdef Py_ssize_t pivot_in_panels(

@@ -269,6 +269,35 @@ cdef int invert_factor(
     return 0
 
 
+cdef int invert_normal(Threads threads, const Factor* factor, dd* X) except -1 nogil:
+    """Set X to (RᵀR)⁻¹ for a precise factor, in n³/3 multiply-adds."""
+    cdef Py_ssize_t n = factor.n, size = substitution_task_size(n, n)
+    cdef Substitution job = Substitution(factor, X, n, size, True, True)
+    return run_tasks(threads, inversion_task, &job, count_tasks(n, size))
+
+
+cdef int inversion_task(void* context, Py_ssize_t piece) except -1 nogil:
+    """Some columns from the diagonal down, which need only that corner of R, and their mirror."""
+    cdef Substitution* job = <Substitution*>context
+    cdef Py_ssize_t i, c, n = job.k, ld = job.factor.ld, first = piece * job.task_columns
+    cdef Py_ssize_t rows = n - first, count = min(job.task_columns, rows)
+    cdef const dd* corner = job.factor.R + first * (ld + 1)
+    cdef dd* X = job.X + first * (n + 1)
+    cdef Workspace memory = workspace_in(NULL, 0)
+    cdef dd* columns = <dd*>take_zeros(&memory, rows * count * sizeof(dd))
+    try:
+        for c in range(count):
+            columns[c * count + c].hi = 1
+        substitute(corner, rows, ld, columns, count, count, True)
+        substitute(corner, rows, ld, columns, count, count, False)
+        for i in range(rows):
+            for c in range(min(i + 1, count)):
+                X[i * n + c] = X[c * n + i] = columns[i * count + c]
+    finally:
+        close_workspace(&memory)
+    return 0
+
+
 cdef int multiply_by_factor(
     Workspace* memory, const Factor* factor, const dd* X, Py_ssize_t k, dd* Z,
 ) except -1 nogil:

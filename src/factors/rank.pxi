@@ -137,7 +137,7 @@ cdef Py_ssize_t count_rank(
     """
     cdef Py_ssize_t i, rank = 0
     cdef Matrix divided
-    if order and T.rows > NARROW_QR_COLUMNS and tolerance.most == 0:
+    if order and T.rows >= LEAST_GRADED_ROWS and tolerance.most == 0:
         find_graded_values(memory, T, tolerance.relative, svd)
     else:
         decompose(memory, T, False, svd)
@@ -270,6 +270,16 @@ cdef int pivots_show_rank(
         has_full_rank(smallest, sqrt(T.columns), tolerance.relative, tolerance.most)
         and has_gap(smallest, left) and left < least_tolerance(tolerance, out.largest)
     )
+
+
+cdef bint pivots_show_no_gap(const Pivoted* pivoted, Tolerance tolerance) noexcept nogil:
+    """Whether the rank is not full, and a gap is unlikely. That takes no SVD."""
+    cdef Matrix T = pivoted.T
+    cdef Py_ssize_t rank = 0
+    cdef double limit = least_tolerance(tolerance, 1)
+    while rank < T.rows and fabs(row_of(T, rank)[rank]) > limit:
+        rank += 1
+    return 0 < rank < T.columns and fabs(row_of(T, rank - 1)[rank - 1]) < STEADY_PIVOT * limit
 
 
 cdef Py_ssize_t* best_spanning_columns(

@@ -250,9 +250,14 @@ cdef bint choose_exponent(Reader* reader, Py_ssize_t j) noexcept nogil:
     cdef int top = 0, exponent
     cdef bint found = False
     cdef Py_ssize_t i
-    if not reader.weighted and vsum(lane_magnitudes(<vec*>a, reader.block.count)) == 0:
-        return True
-    for i in range(reader.block.count * LANES):
+    cdef Py_ssize_t first = 0, last = reader.block.count * LANES
+    cdef double total = vsum(lane_magnitudes(<vec*>a, reader.block.count))
+    if not reader.weighted and isfinite(total):  # Then only the largest entry matters.
+        if total == 0:
+            return True
+        first = first_largest(a, last)
+        last = first + 1
+    for i in range(first, last):
         factor = factors[i] if reader.weighted else 1
         if factor != 0 and not (isfinite(a[i]) and isfinite(factor)):
             return False

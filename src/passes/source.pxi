@@ -142,8 +142,19 @@ cdef int select_columns(
 cdef int measure(
     Workspace* memory, const Source* source, Py_ssize_t first, Summary* out,
 ) except -1 nogil:
-    """One pass for the squares and exponents of the columns from `first` on; return a status."""
-    cdef Py_ssize_t count = source.n + source.k - first
+    """One pass for the squares and exponents of the columns from `first` on; return a status.
+
+    A column that only starts with tiny entries, as those of a blur do, is left unscaled.
+    """
+    cdef Py_ssize_t j, count = source.n + source.k - first
     cdef Source alone
     source.passes.select(memory, source, index_range(memory, first, count), 0, count, NULL, &alone)
-    return alone.passes.summarize(memory, &alone, 2, out)
+    cdef int status = alone.passes.summarize(memory, &alone, 2, out)
+    if status != SOLVED:
+        return status
+    cdef int* wanted = <int*>take_copy(memory, out.exponents, count * sizeof(int))
+    for j in range(count):
+        if wanted[j] and fabs(log_length(out, j)) < RESCALE_BITS:
+            wanted[j] = 0
+    set_exponents(memory, out, wanted)
+    return SOLVED

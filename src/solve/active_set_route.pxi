@@ -70,13 +70,15 @@ cdef int measure_spectrum(
         )
         if factor.n < n or not factor.contraction < ACTIVE_SET_CONTRACTION:
             return DECLINED
+    elif has_rows(source) and source.m < n and not job.penalty:
+        factor.smallest = 0
     elif n:
         factor_precisely(memory, summary.G, n, job.penalty, summary.error, &factor)
     rewind(memory, mark)
 
     cdef bint is_singular = not factor.smallest > tolerance.relative * factor.largest
-    if is_singular and problem.members and not (source.weighted or tolerance.most):
-        result.rank = -1  # The solution does not depend on it, and a stack finds it on request.
+    if is_singular and not (source.weighted or tolerance.most):
+        result.rank = -1  # The solution does not depend on it, and it is found on request.
     elif not is_clear(&factor, tolerance):
         if in_floats:
             return DECLINED

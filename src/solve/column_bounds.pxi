@@ -58,8 +58,11 @@ cdef int load_unit_columns(
     cdef vec* a
     cdef double square
     cdef dd* weights
-    new_matrix(memory, n + source.k, height * LANES, &job.columns)
-    job.columns.columns, job.norms, job.roots = m, take_doubles(memory, n), NULL
+    a = take_vectors(memory, (n + source.k) * height)
+    for j in range(n + source.k):
+        a[(j + 1) * height - 1] = splat(0)
+    job.columns = Matrix(<double*>a, n + source.k, m, height * LANES)
+    job.norms, job.roots = take_doubles(memory, n), NULL
     job.exponents = <int*>take_zeros(memory, (n + source.k) * sizeof(int))
     source.passes.copy(memory, source, job.exponents, 0, job.columns)
     for j in range(n + source.k):
@@ -69,8 +72,7 @@ cdef int load_unit_columns(
             return False
         if j < n:
             job.norms[j] = sqrt(square)
-            for i in range(height):
-                a[i] = a[i] * splat(1 / (job.norms[j] or 1))
+            scale_doubles(<double*>a, 1 / (job.norms[j] or 1), height * LANES)
     if source.weighted:
         job.roots, weights = take_doubles(memory, m), take_pairs(memory, m)
         source.passes.copy_responses(memory, source, NULL, weights)

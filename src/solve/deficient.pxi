@@ -38,7 +38,8 @@ cdef int solve_deficient(
         memory, pivoted, choice, summary.exponents, problem.tolerance, problem.free, &out.truncation
     )
     cdef Py_ssize_t k = source.k + problem.later_responses
-    if source.k and SEMINORMAL_PASSES * k < choice.rank and not needs_precise_factor(problem):
+    cdef bint has_few_responses = source.k and SEMINORMAL_PASSES * k < choice.rank
+    if problem.rough_subspace or has_few_responses and not needs_precise_factor(problem):
         restrict_in_floats(memory, &out.truncation, out.norms, choice.largest, &out.factor)
     else:
         if summary.G.n:

@@ -137,9 +137,9 @@ cdef double sample_parallel_columns(
     cdef Sample sample
     if not factor_sample(memory, problem, source, 0, source.n // count, count, 2 * count, &sample):
         return 1
-    if sample.nonzero < count or 4 * sample.factor.largest ** 2 < sample.factor.n:
+    if 2 * sample.nonzero <= count or 4 * sample.factor.largest ** 2 < sample.factor.n:
         return 1
-    return sample.cond if sample.factor.n == count else INFINITY
+    return sample.cond if sample.factor.n == sample.nonzero else INFINITY
 
 
 cdef int factor_sample(

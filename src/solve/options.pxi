@@ -3,10 +3,14 @@
 cdef int read_options(Workspace* memory, tuple_like, Py_ssize_t n, Problem* out) except -1:
     """Set a problem of n columns from an `Options` tuple. Its arrays are copied."""
     cdef tuple options = <tuple>tuple_like
-    tolerance, ridge, method, refine, free, slowest, later_responses, trusts_weights = options
+    (
+        tolerance, ridge, method, refine, free, slowest, later_responses, trusts_weights, needs_gap,
+        rough_subspace,
+    ) = options
     out[0] = plain_problem(read_tolerance(memory, <tuple>tolerance, n))
     out.refine, out.free, out.slowest, out.later_responses = refine, free, slowest, later_responses
-    out.trusts_weights = trusts_weights
+    out.trusts_weights, out.needs_gap = trusts_weights, needs_gap
+    out.rough_subspace = rough_subspace
     if method != "auto":
         out.method = BY_CHOLESKY if method == "cholesky" else BY_QR if method == "qr" else BY_SVD
     if ridge is not None:

@@ -359,7 +359,7 @@ cdef bint reads_in_place(const Problem* problem, const Source* source) noexcept 
     if problem.constraints and source.m >= source.n:  # The active set looks for Ctrl-C itself.
         work = cholesky_work(source.m, source.n, source.k)
     elif problem.constraints and has_only_bounds(problem, source):  # Its passes have one response.
-        work = cholesky_work(source.n, source.m, 2)
+        work = cholesky_work(source.n, source.m, 2) / FREE_WORK_RATIO
         if cholesky_work(source.m, source.n, source.k) > SHORT_PASS_WORK and source.k > 1:
             return False
     if forced_chunks or work < SMALL_WORK:

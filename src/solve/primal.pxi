@@ -29,6 +29,8 @@ cdef int by_precise_cholesky(
     if not is_clear(&out.factor, problem.tolerance):
         rewind(memory, mark)
         pivot_summary(memory, summary, penalty, &pivoted)
+        if problem.needs_gap and pivots_show_no_gap(&pivoted, problem.tolerance):
+            return RANK_DEFICIENT
         choose_columns(memory, &pivoted, problem.tolerance, problem.free, &choice)
         if choice.rank < source.n:
             if problem.method == BY_CHOLESKY:

@@ -50,6 +50,7 @@ ctypedef struct Problem:
     bint needs_factor  # whether the caller will use the scaled solutions or the factor of A itself
     bint exports_factor  # whether it will take the factor or its triangle, whichever the route has
     bint needs_gap  # whether the caller has no use for a truncated SVD
+    bint rough_subspace  # whether it corrects for the errors of that SVD's own factor
     bint ignores_cond  # whether bounds on the extreme singular values serve as well as estimates
     bint fits_constant  # whether a wide problem has an intercept that is not among its columns
     bint trusts_weights  # whether a rank that the weights have lowered is to be accepted

@@ -9,6 +9,7 @@ from lsqcore._solve.inverse import refined_inverse
 from lsqcore._solve.options import DEFAULT_TOLERANCE
 
 import oracle
+from problems import spectrum
 
 
 def distance(P, Q):
@@ -127,3 +128,30 @@ def test_a_cutoff_on_larger_matrices(rng, shape, turn):
     P, b = np.linalg.pinv(A, 0.3), rng.standard_normal(shape[-2])
     assert distance(dropin.pinv(A, 0.3), P) < 1e-11
     assert distance(dropin.scipy_lstsq(A, b, 0.3)[0], P @ b) < 1e-11
+
+
+@pytest.mark.parametrize("cond", [1e2, 1e5, 1e8, 1e11])
+@pytest.mark.parametrize("kind", ["real", "complex", "dependent", "wide"])
+def test_last_digits_with_many_columns(rng, cond, kind):
+    """These take split products. The solver, which refines each column, is the judge."""
+    A = spectrum(rng, 150, 100, cond)
+    if kind == "complex":
+        A = A * np.exp(1j * rng.uniform(0, 6, (150, 1)))
+    elif kind == "dependent":
+        A[:, 7] = 4 * A[:, 50]
+    if kind == "wide":
+        A = A.T / np.linalg.norm(A, axis=1)
+    else:
+        A *= 2.0 ** rng.integers(-3, 4, 100)
+    units = np.linalg.norm(A, axis=0)[:, None]
+    assert distance(lsq.pinv(A) * units, lsq.lstsq(A, np.eye(len(A))).x * units) < 3e-16
+
+
+@pytest.mark.parametrize("shape", [(120, 60), (60, 120)])
+@pytest.mark.parametrize("turn", [1, 1j])
+def test_a_blur_is_cut_off_where_numpy_cuts_it(shape, turn):
+    A = turn * np.exp(-50 * np.subtract.outer(*(np.linspace(0, 1, size) for size in shape)) ** 2)
+    P = np.linalg.pinv(A, 1e-9)
+    assert distance(dropin.pinv(A, 1e-9), P) < 1e-5
+    _, _, rank, s = dropin.lstsq(A, A.sum(axis=1))
+    assert_allclose(s[:rank], np.linalg.svdvals(A)[:rank], 0, 1e-14 * s[0])
