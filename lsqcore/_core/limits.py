@@ -203,7 +203,10 @@ RIDGE_REACH = 1e4
 # Up to so many ridge values on so many rows or more, a wide problem is quicker with a factor for
 # each than with one eigendecomposition. Its largest eigenvalue then comes from a few steps.
 FEW_WIDE_RIDGES, LEAST_FACTORED_ROWS, EIGENVALUE_STEPS = 5, 40, 3
-# Its columns are centred first if their means are this many times what chance would leave.
+# A tall fit, and a rotation that serves many ridge values, take as long as the leverages of so many
+# rows for each column.
+FIT_ROWS, ROTATION_ROWS = 3, 14
+# Wide columns are centred first if their means are this many times what chance would leave.
 OFFSET_RATIO = 4
 # A factor in double-double gives its leave-one-out errors while it contracts by this much.
 PRECISE_DUAL_ERROR = 1e-15

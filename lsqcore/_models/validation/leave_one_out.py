@@ -177,7 +177,8 @@ def ridge_residuals(
     _check(sample, settings(ridges[0]))
     Y, w = sample.y.panels(), 1 if sample.weights is None else sample.weights[:, None]
     for own, part, Vt, keep, moves in _anchors(design, sample, ridges, settings):
-        Q, r = pairs.times(part.orthogonalize(sample.X), Vt), part.residuals(sample.X, Y).T
+        Q, r = part.orthogonalize(sample.X), part.residuals(sample.X, Y).T
+        Q = Q if Vt is None else pairs.times(Q, Vt)
         for i, move, room in zip(own, moves, (1 - w * pairs.times(Q**2, keep)).T, strict=True):
             e = (r + pairs.times(Q, move)) / np.maximum(room, limits.LEAST_ROOM)[:, None]
             if len(rows := np.flatnonzero(room < limits.LEAST_ROOM)):
@@ -187,18 +188,23 @@ def ridge_residuals(
 
 def _anchors(
     design: Design, sample: Sample, ridges: Floats, settings: Callable[[float], Settings]
-) -> Iterator[tuple[Indices, Part, Floats, Floats, Floats]]:
+) -> Iterator[tuple[Indices, Part, Floats | None, Floats, Floats]]:
     """Some ridge values, the fit that serves them, its rotation, and their shrinkage and moves.
 
     One fit serves as the anchor for the values just above its own. In its whitened coordinates a
     further penalty is diagonal after one rotation, whose error matters only far from the anchor.
+    A fit that serves only itself has no rotation.
     """
     todo = np.argsort(ridges)
     while len(todo):
         (part,) = fit_sample(
             design, sample, settings(float(ridges[todo[0]]))._replace(reported=False), wide=True
         )
-        n = part.design.n
+        n, rank = part.design.n, part.geometry.solved.rank
+        if len(todo) == 1 or _is_quicker_alone(part, len(todo)):
+            yield todo[:1], part, None, np.ones((1, rank)), np.zeros((1, sample.k, rank))
+            todo = todo[1:]
+            continue
         B, coef = _penalized(part, settings(1.0))
         s, Vt = _spectrum(B)
         extra = ridges[todo] - ridges[todo[0]]
@@ -210,8 +216,16 @@ def _anchors(
         # A further penalty t·‖coef‖² moves the whitened coefficients by −t·(I + tBᵀB)⁻¹Bᵀcoef.
         t = extra[near, None]
         keep = 1 / (1 + (np.sqrt(t) * s) ** 2)
-        pull = pairs.times(coef.T if t.any() else np.zeros(coef.T.shape), pairs.times(Vt, B))
+        pull = pairs.times(pairs.times(coef.T if t.any() else np.zeros(coef.T.shape), B.T), Vt)
         yield own, part, Vt, keep, (t * keep)[:, None, :] * pull
+
+
+def _is_quicker_alone(part: Part, count: int) -> bool:
+    """Whether so many fits, each with its pass over the rows, take less than one rotation."""
+    n = part.design.n
+    if n < limits.LEAST_FACTORED_ROWS or part.geometry.solved.cond >= limits.FLOAT_WHITENING_COND:
+        return False
+    return (count - 1) * (part.size.n + limits.FIT_ROWS * n) < limits.ROTATION_ROWS * n
 
 
 def _penalized(part: Part, settings: Settings) -> tuple[Floats, Floats]:
@@ -236,14 +250,14 @@ def _spectrum(B: Floats) -> tuple[Floats, Floats]:
 
 
 def _path_squares(
-    part: Part, sample: Sample, Vt: Floats, keep: Floats, moves: Floats
+    part: Part, sample: Sample, Vt: Floats | None, keep: Floats, moves: Floats
 ) -> tuple[Floats, dict[int, Indices]]:
     """The sums of `sum_path`, and for each ridge value that has any, the rows that they lack."""
     root, solved, rows = part.geometry.root, part.geometry.solved, sample.rows(part.design)
     if solved.rank and solved.cond < limits.FLOAT_WHITENING_COND:
-        rotated = pairs.times(root[..., 0], Vt).T[..., None]
+        rotated = (root[..., 0] if Vt is None else pairs.times(root[..., 0], Vt)).T[..., None]
     else:
-        rotated = pairs.transpose(pairs.matmul(root, pairs.of(Vt.T)))
+        rotated = pairs.transpose(root if Vt is None else pairs.matmul(root, pairs.of(Vt.T)))
     # The error of the rotation rises with the growth of the normal matrix, which is 1/keep.
     least_room = limits.LEAST_ROOM * np.maximum(1, 0.1 / keep.min(axis=1, initial=1))
     arrays = [np.ascontiguousarray(a) for a in (part.X, rotated, keep, moves)]

@@ -81,6 +81,14 @@ def test_the_last_wide_fit_shares_the_products_of_the_path(rng, size):
     assert_allclose(search.coef_, alone, 0, 1e-15 * np.linalg.norm(alone))
 
 
+def test_a_few_ridges_without_a_rotation(rng):
+    X, y = rng.standard_normal((100, 50)), rng.standard_normal(100)
+    many = lsq.select(X, y, ridge=np.logspace(-1, 1, 9), folds="loo")
+    few = lsq.select(X, y, ridge=[10, 0.1, 1], folds="loo")
+    assert_allclose(few.rms, many.rms[[8, 0, 4]], 1e-12)
+    assert_allclose(few.train_rms, many.train_rms[[8, 0, 4]], 1e-12)
+
+
 def test_a_wide_path_names_a_bad_entry(rng):
     X, y = rng.standard_normal((9, 12)), rng.standard_normal(9)
     X[4, 2] = np.inf
