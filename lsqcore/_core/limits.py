@@ -132,6 +132,8 @@ WINDOW_CHUNK_ROWS = 1 << 14
 
 # From this many columns on, threads share one summary instead of holding one each.
 SHARED_SUMMARY_COLUMNS = 320
+# Threads share the zeroing of a large summary, so many bytes at a time.
+FILLED_BYTES = 1 << 22
 # Right-hand sides are taken in batches whose packed block and accumulators stay in cache.
 BATCH_COLUMNS = 256
 BATCH_ENTRIES = 1 << 14

@@ -383,8 +383,13 @@ class Rows:
         """Some rows of √W·[A b], scaled and rounded to float64, in Fortran order."""
         if out is None:
             out = np.empty((part.stop - part.start, self.n + self.k), order="F")
+
+        def copy(rows: slice) -> None:
+            chunk = self.chunk(slice(part.start + rows.start, part.start + rows.stop))
+            native.kernels.copy_rows(chunk, exponents, out[rows])
+
         if out.size:
-            native.kernels.copy_rows(self.chunk(part), exponents, out)
+            run(copy, cut(len(out), limits.PACK_COST * out.shape[1]))
         return out
 
     def reflect(self, exponents: Indices | None) -> tuple[Floats, Floats] | None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._core import limits, native, pairs
+from .._core.threads import run, slices
 from .._core.types import Floats, Indices, Pairs
 
 Positions: TypeAlias = Indices | Sequence[int]
@@ -40,7 +41,11 @@ class Summary:
     @staticmethod
     def zeros(n: int, k: int, words: int = 2) -> Summary:
         G, exponents = np.empty((n, n + k, max(words, 1))), np.zeros(n + k, np.intc)
-        G.fill(0)  # A fresh page that is read before it is written would fault twice.
+        # A fresh page that is read before it is written would fault twice.
+        if G.nbytes < 2 * limits.FILLED_BYTES:
+            G.fill(0)
+        else:
+            run(lambda part: G[part].fill(0), slices(n, limits.FILLED_BYTES // G[0].nbytes + 1))
         return Summary(G, pairs.zeros(n + k), exponents, native.kernels.summary_error(n, words))
 
     @property

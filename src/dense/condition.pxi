@@ -20,8 +20,8 @@ cdef double* power_start(Workspace* memory, Py_ssize_t n) except NULL nogil:
     return x
 
 
-cdef double estimate_largest(Workspace* memory, Matrix M) except -1 nogil:
-    """σ_max from below, for a matrix whose rows have length 1."""
+cdef double estimate_largest(Workspace* memory, Matrix M, const double* lengths) except -1 nogil:
+    """σ_max from below, once the rows of a matrix are divided by their `lengths`."""
     cdef Workspace mark = memory[0]
     cdef Py_ssize_t i, n = M.columns
     cdef double* x = power_start(memory, n)
@@ -31,9 +31,9 @@ cdef double estimate_largest(Workspace* memory, Matrix M) except -1 nogil:
         memset(y, 0, n * sizeof(double))
         before = 0
         for i in range(M.rows):
-            product = dot(row_of(M, i), x, n)
+            product = dot(row_of(M, i), x, n) / lengths[i]
             before += product * product
-            add_scaled(y, product, row_of(M, i), n)
+            add_scaled(y, product / lengths[i], row_of(M, i), n)
         x, y = y, x
     product = dot(x, x, n)
     rewind(memory, mark)

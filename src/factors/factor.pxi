@@ -22,6 +22,13 @@ ctypedef struct Substitution:
     Py_ssize_t k, task_columns
     bint forward, backward  # whether to apply R⁻ᵀ, and then R⁻¹
 
+ctypedef struct UnitGram:
+    # T is set to the upper triangle of G + penalty in float64, scaled to a diagonal of ones.
+    Gram G
+    const dd* penalty
+    const double* inverse_norms
+    Matrix T
+
 
 cdef inline double condition_of(const Factor* factor) noexcept nogil:
     return factor.largest / factor.smallest if factor.smallest > 0 else INFINITY
@@ -69,6 +76,29 @@ cdef int factor_precisely(
     return 0
 
 
+cdef inline double diagonal_entry(const UnitGram* job, Py_ssize_t j) noexcept nogil:
+    cdef double square = job.G.data[j * (job.G.columns + 1) * job.G.words]
+    return square + job.penalty[j].hi if job.penalty else square
+
+
+cdef void write_unit_rows(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    """Write a panel. Most of the time goes to touching its pages for the first time."""
+    cdef const UnitGram* job = <UnitGram*>context
+    cdef Gram G = job.G
+    cdef Py_ssize_t i, j, first = piece * FLOAT_PANEL_ROWS
+    cdef const double* inverse = job.inverse_norms
+    cdef const double* given
+    cdef double* row
+    for i in range(first, min(first + FLOAT_PANEL_ROWS, job.T.rows)):
+        row = <double*>memset(row_of(job.T, i), 0, job.T.columns * sizeof(double))
+        if i >= G.n:  # The padding is that of an identity matrix.
+            row[i] = 1
+            continue
+        row[i], given = diagonal_entry(job, i) * inverse[i] ** 2, G.data + i * G.columns * G.words
+        for j in range(i + 1, G.n):
+            row[j] = given[j * G.words] * inverse[i] * inverse[j]
+
+
 cdef int factor_in_floats(
     Workspace* memory, Threads threads, const Summary* summary, const dd* penalty, bint by_lapack,
     Py_ssize_t* kept, Factor* out,
@@ -83,22 +113,15 @@ cdef int factor_in_floats(
     cdef Py_ssize_t i, j, r = 0, n = G.n, size = round_up(n, STRIP)
     cdef double* norms = take_doubles(memory, n)
     cdef double* inverse = take_doubles(memory, n)
-    cdef double* row
-    cdef double square
     cdef bint exists = True
-    cdef Matrix T
-    new_matrix(memory, size, size, &T)
-    for i in range(size):  # The padding is that of an identity matrix.
-        row_of(T, i)[i] = 1
+    cdef Matrix T = Matrix(take_doubles(memory, size * size), size, size, size)
+    cdef UnitGram job = UnitGram(G, penalty, inverse, T)
     for j in range(n):
-        square = G.data[j * (G.columns + 1) * G.words] + (penalty[j].hi if penalty else 0)
-        norms[j] = sqrt(square) or 1
+        norms[j] = sqrt(diagonal_entry(&job, j)) or 1
         inverse[j] = 1 / norms[j]
-        row_of(T, j)[j] = square * inverse[j] * inverse[j]
-    for i in range(n):
-        row = G.data + i * G.columns * G.words
-        for j in range(i + 1, n):
-            row_of(T, i)[j] = row[j * G.words] * inverse[i] * inverse[j]
+    run_pieces(
+        write_unit_rows, &job, count_tasks(size, FLOAT_PANEL_ROWS), panel_workers(threads.count, n)
+    )
     if by_lapack:
         exists = lapack.potrf_lower(n, T.data, size) == 0
     else:

@@ -2,9 +2,8 @@
 # normal equations and do not square κ. They serve the one refinement loop as (AᵀA)⁻¹ = A⁻¹A⁻ᵀ.
 
 ctypedef struct SquareFactor:
-    Matrix T  # the factors of the matrix with unit columns
+    Matrix T  # Neither the pivots nor the errors depend on the lengths of the columns.
     Py_ssize_t* pivots
-    const double* norms
 
 
 cdef int by_lu(
@@ -26,17 +25,15 @@ cdef int by_lu(
 
     memset(factor, 0, sizeof(Factor))
     factor.n, factor.apply, factor.state = n, apply_lu, lu
-    lu.norms = factor.norms = column_lengths(memory, scales.squares, NULL, n)
+    factor.norms = column_lengths(memory, scales.squares, NULL, n)
     lu.T, lu.pivots = Matrix(columns.data, n, n, size), take_indices(memory, size)
-    for j in range(n):
-        scale_doubles(row_of(columns, j), 1 / lu.norms[j], n)
     for j in range(n, size):  # The padding is that of an identity matrix.
         memset(row_of(columns, j), 0, size * sizeof(double))
         row_of(columns, j)[j] = 1
-    factor.largest = estimate_largest(memory, lu.T)
+    factor.largest = estimate_largest(memory, lu.T, factor.norms)
     factorize_lu(memory, source.threads.count, Matrix(columns.data, size, size, size), lu.pivots)
     factor.smallest = estimate_smallest(memory, factor)
-    factor.contraction = lu_error(n, growth_of(lu.T)) * condition_of(factor)
+    factor.contraction = lu_error(n, growth_of(lu.T, factor.norms)) * condition_of(factor)
     if not is_clear(factor, problem.tolerance):
         return DECLINED
     if not factor.contraction < SLOWEST_PLAIN_CONTRACTION:
@@ -46,7 +43,8 @@ cdef int by_lu(
     new_estimate(memory, n, k, NULL, &out.basic)
     for c in range(k):
         solve_lu(lu.T, lu.pivots, solutions + c * n)
-    from_unit_columns(factor, solutions, k, out.basic.X)
+        for j in range(n):
+            out.basic.X[j * k + c].hi = solutions[c * n + j]
     cdef Equations equations = equations_of(out, source)
     refine(memory, &equations, &out.basic)
     return SOLVED if has_last_digits(&out.basic, factor) else DECLINED
@@ -58,19 +56,19 @@ cdef int apply_lu(Workspace* memory, void* state, dd* X) except -1 nogil:
     cdef Py_ssize_t j, n = lu.T.rows
     cdef double* x = take_doubles(memory, n)
     for j in range(n):
-        x[j] = X[j].hi / lu.norms[j]
+        x[j] = X[j].hi
     solve_transposed_lu(lu.T, lu.pivots, x)
     solve_lu(lu.T, lu.pivots, x)
     for j in range(n):
-        X[j] = dd(x[j] / lu.norms[j], 0)
+        X[j] = dd(x[j], 0)
     rewind(memory, mark)
     return 0
 
 
-cdef double growth_of(Matrix T) noexcept nogil:
-    """The length of the longest column of U, where those of A have length 1."""
+cdef double growth_of(Matrix T, const double* norms) noexcept nogil:
+    """The length of the longest column of U, relative to its column of A."""
     cdef double squares = 1
     cdef Py_ssize_t j
     for j in range(T.rows):
-        squares = max(squares, dot(row_of(T, j), row_of(T, j), j + 1))
+        squares = max(squares, dot(row_of(T, j), row_of(T, j), j + 1) / norms[j] ** 2)
     return sqrt(squares)
