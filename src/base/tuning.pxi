@@ -30,10 +30,10 @@ cdef enum:
     PLAIN_LEAD_BYTES = 1 << 11
     # A short period is repeated up to this width, so that its sums fill the vectors.
     LEAST_CYCLE_WIDTH = 24
-    # Such a matrix goes straight into strips, so many rows at a time, if it has this many columns
-    # for each response.
-    COPIED_ROWS = 16
+    # A matrix goes straight into strips if it has this many columns for each response. Contiguous
+    # rows are copied so many at a time.
     INSERTED_COLUMN_RATIO = 8
+    COPIED_ROWS = 16
     # Rows of a Cholesky factor that are finished before the trailing matrix is updated.
     PANEL = 32
     # The sums of all the pieces of a pass take no more than this, unless its rows demand it.
@@ -54,8 +54,9 @@ cdef const double FLOAT_SAVING = 0.6
 cdef const double WEIGHTED_FLOAT_SAVING = 1.7
 cdef const double FLOAT_FIXED_COST = 2e6
 cdef const double IN_PLACE_FLOAT_COST = 5e4
-# The tiles on its diagonal waste this much for each entry of A, times the square of the lanes.
-cdef const double FLOAT_TILE_WASTE = 0.07
+# The tiles on its diagonal waste this much for each entry of A, times the square of the lanes. As
+# much again is asked of a matrix that has to be packed, or is too small for a forecast of its κ.
+cdef const double FLOAT_TILE_WASTE = 0.035
 # What float32 products save on each term beyond that.
 cdef const double SINGLE_SAVING = 0.14
 # In a pass of refinement over stored arrays, the cost of using an entry for one response, and of

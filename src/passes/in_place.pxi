@@ -17,14 +17,9 @@ cdef inline bint has_plain_columns(const Panel* panel) noexcept nogil:
 
 cdef bint is_column_major(const Reader* reader, Py_ssize_t n) noexcept nogil:
     """Whether A and one response are panels of contiguous columns that need no scaling."""
-    cdef Py_ssize_t j
-    if reader.weighted or reader.place or reader.panel_count != 2 or reader.columns != n + 1:
-        return False
-    for j in range(n + 1):
-        if reader.exponents[j]:
-            return False
     return (
-        reader.panels[0].columns == n > 0
+        reader.panel_count == 2 and reader.columns == n + 1 > 1 and not reader.exponents[n]
+        and starts_plainly(reader, n)
         and has_plain_columns(reader.panels) and has_plain_columns(reader.panels + 1)
     )
 

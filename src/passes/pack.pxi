@@ -74,6 +74,13 @@ cdef inline bint is_long(const Panel* panel) noexcept nogil:
     )
 
 
+cdef inline bint is_contiguous(const Panel* panel, Py_ssize_t step) noexcept nogil:
+    """Whether a panel holds float64 or float32 numbers, and `step` leads to the adjacent one."""
+    if panel.kind == cnp.NPY_DOUBLE:
+        return step == sizeof(double)
+    return panel.kind == cnp.NPY_FLOAT and step == sizeof(float)
+
+
 cdef inline dd convert(element* p) noexcept nogil:
     cdef dd c = dd(0, 0)
     cdef int power

@@ -159,15 +159,23 @@ cdef bint prepare_block(Reader* reader, Py_ssize_t first=0) noexcept nogil:
     return True
 
 
+cdef bint starts_plainly(const Reader* reader, Py_ssize_t n) noexcept nogil:
+    """Whether the first n columns are the first panel as it lies, with no weights or scaling."""
+    cdef Py_ssize_t j
+    if reader.weighted or reader.place != NULL:
+        return False
+    for j in range(n):
+        if reader.exponents[j]:
+            return False
+    return reader.panels.columns == n and not reader.panels.low_step
+
+
 cdef inline bint is_packed(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     """Whether the first panel has n columns, which from `start` lie as a block does."""
     cdef Panel* A = reader.panels
-    cdef bint plain = A.kind == cnp.NPY_DOUBLE and A.row_step == sizeof(double)
-    cdef Py_ssize_t j, rows = min(reader.depth * LANES, reader.rows - start)
-    for j in range(n if plain else 0):
-        plain &= not reader.exponents[j]
+    cdef Py_ssize_t rows = min(reader.depth * LANES, reader.rows - start)
     return (
-        plain and A.columns == n and not (reader.weighted or reader.place or A.low_step)
+        A.kind == cnp.NPY_DOUBLE and A.row_step == sizeof(double) and starts_plainly(reader, n)
         and not (<uintptr_t>A.data + start * sizeof(double) | A.column_step) % sizeof(vec)
         and not rows % (UNROLL * LANES)
     )

@@ -36,7 +36,7 @@ cdef inline vec load_row(const row_element* p) noexcept nogil:
         return vwiden_floats(p)
 
 
-cdef inline vec load_part_of_row(const row_element* p, Py_ssize_t count) noexcept nogil:
+cdef inline vec load_first(const row_element* p, Py_ssize_t count) noexcept nogil:
     """The first `count` entries, and then zeros."""
     if count >= LANES:
         return load_row(p)
@@ -47,22 +47,10 @@ cdef inline vec load_part_of_row(const row_element* p, Py_ssize_t count) noexcep
 
 
 cdef inline bint is_row_major(const Reader* reader, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
-    """Whether A has plain rows that are long enough to gain, for k responses."""
-    return 0 < k * ROW_MAJOR_COLUMNS <= n and has_plain_rows(reader, n)
-
-
-cdef bint has_plain_rows(const Reader* reader, Py_ssize_t n) noexcept nogil:
-    """Whether A is a panel of contiguous rows that need no scaling."""
-    cdef const Panel* A = reader.panels
-    cdef Py_ssize_t j
-    if reader.weighted or reader.place:
-        return False
-    for j in range(n):
-        if reader.exponents[j]:
-            return False
-    return A.columns == n and not A.low_step and (
-        (A.kind == cnp.NPY_DOUBLE and A.column_step == sizeof(double))
-        or (A.kind == cnp.NPY_FLOAT and A.column_step == sizeof(float))
+    """Whether A is a panel of contiguous rows that need no scaling, and long enough to gain."""
+    return (
+        0 < k * ROW_MAJOR_COLUMNS <= n and is_contiguous(reader.panels, reader.panels.column_step)
+        and starts_plainly(reader, n)
     )
 
 

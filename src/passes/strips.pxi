@@ -45,23 +45,45 @@ cdef bint move_units(Reader* reader) noexcept nogil:
     return moved
 
 
-cdef void transpose_to_strips(float_vector* strips, Reader* reader) noexcept nogil:
-    """Fill the strips from the loaded block."""
-    cdef Py_ssize_t j, v, c, half, width = strip_width(strips)
-    cdef const vec* columns[2 * LANES]
+cdef inline void transpose_square(
+    float_vector* out, const row_element** columns, Py_ssize_t i, Py_ssize_t rows,
+    const vec* scales, vec* squares,
+) noexcept nogil:
+    """Copy up to LANES rows of a strip's columns, from row i on, and add up their squares."""
+    cdef Py_ssize_t c, half
+    cdef vec entries[2 * LANES]
+    cdef vec sums
+    for half in range(strip_width(out) // LANES):
+        for c in range(half * LANES, (half + 1) * LANES):
+            entries[c] = load_first(columns[c] + i, rows)
+        vtranspose(entries + half * LANES)
+        sums = splat(0)
+        for c in range(half * LANES, (half + 1) * LANES):
+            sums = vfma(entries[c], entries[c], sums)
+        squares[half] = squares[half] + sums
+    for c in range(LANES):
+        store_in_strip(out + i + c, entries + c, LANES, scales)
+
+
+cdef void transpose_to_strips(
+    float_vector* strips, const row_element* entries, Py_ssize_t step, Py_ssize_t n,
+    Py_ssize_t rows, Reader* reader,
+) noexcept nogil:
+    """Fill the strips and the reader's `squares` from n columns that are `step` bytes apart."""
+    cdef Py_ssize_t i, j, c, width = strip_width(strips)
+    cdef const row_element* zeros = <row_element*>from_column(reader.block, reader.columns).hi
+    cdef const row_element* columns[2 * LANES]
     cdef const vec* scales
-    cdef vec squares[2 * LANES]
-    for j from 0 <= j < reader.columns by width:
-        scales = <vec*>(reader.inverse_units + j)
-        for c in range(width):  # The block ends with columns of zeros.
-            columns[c] = from_column(reader.block, min(j + c, reader.columns)).hi
-        for v in range(reader.block.count):
-            for half in range(width // LANES):
-                for c in range(LANES):
-                    squares[half * LANES + c] = columns[half * LANES + c][v]
-                vtranspose(squares + half * LANES)
-            for c in range(LANES):
-                store_in_strip(strips + v * LANES + c, squares + c, LANES, scales)
+    cdef vec squares[2]
+    for j from 0 <= j < n by width:
+        scales, squares[0], squares[1] = <vec*>(reader.inverse_units + j), splat(0), splat(0)
+        for c in range(width):
+            columns[c] = <row_element*>(<char*>entries + (j + c) * step) if j + c < n else zeros
+        for i from 0 <= i <= rows - LANES by LANES:
+            transpose_square(strips, columns, i, LANES, scales, squares)
+        if rows % LANES:
+            transpose_square(strips, columns, rows - rows % LANES, rows % LANES, scales, squares)
+        memcpy(reader.squares + j, squares, width * sizeof(double))
         strips += reader.strip_length
 
 
@@ -76,7 +98,7 @@ cdef inline void copy_strip(
     sums[0] = sums[1] = splat(0)
     for i in range(rows):
         for half in range(halves):
-            row[half] = load_part_of_row(entries + half * LANES, columns - half * LANES)
+            row[half] = load_first(entries + half * LANES, columns - half * LANES)
             sums[half] = vfma(row[half], row[half], sums[half])
         store_in_strip(out + i, row, 1, scales)
         entries = <row_element*>(<char*>entries + step)
@@ -85,11 +107,11 @@ cdef inline void copy_strip(
 
 
 cdef void copy_to_strips(
-    float_vector* strips, const row_element* entries, Reader* reader, Py_ssize_t rows,
+    float_vector* strips, const row_element* entries, Py_ssize_t step, Py_ssize_t n,
+    Py_ssize_t rows, Reader* reader,
 ) noexcept nogil:
-    """Fill the strips from rows of the first panel. Their squares go to the reader's `squares`."""
-    cdef Py_ssize_t first, count, j, n = reader.panels.columns, step = reader.panels.row_step
-    cdef Py_ssize_t width = strip_width(strips)
+    """The same from rows that are `step` bytes apart."""
+    cdef Py_ssize_t first, count, j, width = strip_width(strips)
     cdef const row_element* row
     cdef float_vector* out
     cdef vec* squares
@@ -107,14 +129,20 @@ cdef void copy_to_strips(
             out += reader.strip_length
 
 
-cdef inline void copy_first_panel(
+cdef void copy_first_panel(
     float_vector* strips, Reader* reader, Py_ssize_t start, Py_ssize_t rows,
 ) noexcept nogil:
-    cdef const char* first = reader.panels.data + start * reader.panels.row_step
-    if reader.panels.kind == cnp.NPY_DOUBLE:
-        copy_to_strips(strips, <const double*>first, reader, rows)
+    cdef const Panel* A = reader.panels
+    cdef const char* first = A.data + start * A.row_step
+    cdef bint by_rows = is_contiguous(A, A.column_step)
+    if by_rows and A.kind == cnp.NPY_DOUBLE:
+        copy_to_strips(strips, <const double*>first, A.row_step, A.columns, rows, reader)
+    elif by_rows:
+        copy_to_strips(strips, <const float*>first, A.row_step, A.columns, rows, reader)
+    elif A.kind == cnp.NPY_DOUBLE:
+        transpose_to_strips(strips, <const double*>first, A.column_step, A.columns, rows, reader)
     else:
-        copy_to_strips(strips, <const float*>first, reader, rows)
+        transpose_to_strips(strips, <const float*>first, A.column_step, A.columns, rows, reader)
 
 
 cdef void insert_column(
@@ -133,10 +161,10 @@ cdef void insert_column(
             (<float*>(strips + i))[j % width] = <float>entry
 
 
-cdef bint load_rows_to_strips(
+cdef bint load_directly(
     float_vector* strips, Reader* reader, Py_ssize_t start, Py_ssize_t n,
 ) noexcept nogil:
-    """Fill the strips from an A that is stored by rows, and load only the responses in the block.
+    """Fill the strips from A where it lies, and load only the responses in the block.
 
     Returns False if a column needs scaling, has a bad entry, or may be all zeros.
     """
@@ -157,19 +185,29 @@ cdef bint load_rows_to_strips(
     return True
 
 
+cdef bint can_load_directly(const Reader* reader, Py_ssize_t n, bint is_first) noexcept nogil:
+    cdef const Panel* A = reader.panels
+    cdef Py_ssize_t j
+    for j in range(0 if is_first else n):  # A column of zeros is likely to go on so.
+        if not reader.seen[j]:
+            return False
+    return (
+        n > 0 and (reader.columns - n) * INSERTED_COLUMN_RATIO <= n and starts_plainly(reader, n)
+        and (is_contiguous(A, A.column_step) or is_contiguous(A, A.row_step))
+    )
+
+
 cdef bint load_strips(
     float_vector* strips, Reader* reader, Py_ssize_t start, Py_ssize_t n, bint is_first,
 ) noexcept nogil:
     """As `load_block`, for the strips. The block is left with at least the columns from n on."""
-    cdef Py_ssize_t j
-    cdef bint by_rows = n > 0 and has_plain_rows(reader, n)
-    by_rows &= (reader.columns - n) * INSERTED_COLUMN_RATIO <= n
-    for j in range(0 if is_first else n):  # A column of zeros is likely to go on so.
-        by_rows &= reader.seen[j] > 0
-    if by_rows and load_rows_to_strips(strips, reader, start, n):
+    if can_load_directly(reader, n, is_first) and load_directly(strips, reader, start, n):
         return True
     if not load_block(reader, start):
         return False
     move_units(reader)
-    transpose_to_strips(strips, reader)
+    transpose_to_strips(
+        strips, <const double*>reader.block.hi, reader.block.stride * sizeof(vec), reader.columns,
+        reader.block.count * LANES, reader,
+    )
     return True

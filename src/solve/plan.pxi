@@ -229,6 +229,14 @@ cdef inline bint is_stored(const Source* source) noexcept nogil:
     return (source.in_place or source.is_viewed) and not (source.is_sparse or source.has_summary)
 
 
+cdef inline bint has_plain_rows(const Source* source) noexcept nogil:
+    """Whether a pass reads the rows of A where they lie."""
+    return (
+        source.is_viewed and is_stored(source) and not source.weighted
+        and is_contiguous(source.panels, source.panels[0].column_step)
+    )
+
+
 cdef inline bint wants_solutions_alone(const Problem* problem, const Source* source) noexcept nogil:
     """Whether nothing will be read from the factor: no standard error, singular value or edf."""
     return (
@@ -268,9 +276,10 @@ cdef inline double float_gain(const Problem* problem, const Source* source) noex
     cdef double n = source.n, k = source.k + problem.later_responses
     cdef double passes = 2 if problem.constraints or problem.needs_factor else 1
     cdef double saved = FACTOR_COST * n * n * (n / 6 + passes * k)
+    cdef bint is_plain = has_plain_rows(source) and source.m * n * n >= SAMPLED_WORK
     if not (source.has_summary or source.is_sparse):
         saved += (WEIGHTED_FLOAT_SAVING if source.weighted else FLOAT_SAVING) * gram_terms(source)
-        saved -= FLOAT_TILE_WASTE * LANES * LANES * source.m * n
+        saved -= (1 if is_plain else 2) * FLOAT_TILE_WASTE * LANES * LANES * source.m * n
     if passes == 1 and source.in_place:
         return saved - pass_work(source, k) - IN_PLACE_FLOAT_COST
     return saved - (passes if is_stored(source) else 1) * pass_work(source, k) - FLOAT_FIXED_COST
