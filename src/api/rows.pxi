@@ -78,6 +78,8 @@ cdef int view_chunked_rows(rows, Threads threads, Source* out) except -1:
     out.weighted, out.is_viewed, out.is_sparse = rows.is_weighted, rows.is_viewed, rows.sparse
     out.has_summary = rows.has_summary
     out.entries = SPARSE_COST * rows.entries if out.is_sparse else out.n
+    if out.is_viewed and cnp.PyArray_CheckExact(rows.panels[0]):  # The plan looks at its layout.
+        out.panels[0] = describe(rows.panels[0])
     return 0
 
 
