@@ -172,6 +172,7 @@ include "batch/curve_attempts.pxi"
 include "batch/curve_iteration.pxi"
 
 include "features/products.pxi"
+include "features/predictions.pxi"
 include "features/leverage.pxi"
 include "features/scores.pxi"
 include "features/effects.pxi"

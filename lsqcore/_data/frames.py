@@ -78,7 +78,7 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
     if is_instance(value, "pandas", "Series"):
         return value.to_numpy() if _is_numeric(value.dtype) else None
     if is_instance(value, "polars", "DataFrame"):
-        kinds, (m, n) = set(value.dtypes), value.shape
+        kinds, (m, n) = set(map(type, value.dtypes)), value.shape  # Classes are quicker to hash.
         one_type = len(kinds) == 1 and all(kind.is_float() for kind in kinds)
         doubles = all(kind.is_integer() or str(kind) == "Float64" for kind in kinds)
         doubles = doubles and any(kind.is_float() for kind in kinds)

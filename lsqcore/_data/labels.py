@@ -101,7 +101,7 @@ def _compact(values: Array, size: int) -> tuple[int, int] | None:
     """The least and greatest of some integers, if they are at most `size` apart."""
     if values.dtype.kind not in "iu" or not len(values):
         return None
-    least, most = int(values.min()), int(values.max())
+    least, most = int(np.minimum.reduce(values, None)), int(np.maximum.reduce(values, None))
     return (least, most) if most - least <= size and max(-least, most) < 2**62 else None
 
 
@@ -118,7 +118,7 @@ def _mark(values: Array, least: int, most: int) -> tuple[Array, Indices, Array]:
     offsets = np.subtract(values, least, dtype=np.intp, casting="unsafe")
     used = np.zeros(most - least + 1, bool)
     used[offsets] = True
-    return (np.flatnonzero(used) + least).astype(values.dtype), offsets, used
+    return (used.nonzero()[0] + least).astype(values.dtype), offsets, used
 
 
 def _distinct(values: Array) -> Array:

@@ -90,7 +90,8 @@ class Solved:
         if self.dependence != "related":
             return pairs.of(np.eye(self.n, self.n - self.rank))
         N = pairs.zeros(self.n, self.n - self.rank)
-        N[self.order] = np.vstack([-self.relations[0], pairs.identity(self.n - self.rank)])
+        N[self.order[: self.rank]] = -self.relations[0]
+        N[self.order[self.rank :], np.arange(self.n - self.rank), 0] = 1
         return N
 
     @property

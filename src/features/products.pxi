@@ -165,35 +165,6 @@ def multiply_chunk(
             start += rows
 
 
-def multiply_matrix(cnp.ndarray A, cnp.ndarray X, cnp.ndarray out, Py_ssize_t threads):
-    """Set `out`, whose rows are contiguous, to (AX)ᵀ for a matrix of any real type and layout.
-
-    If the pairs X have one row too many, the first holds constants that are added.
-    """
-    cdef Py_ssize_t m = A.shape[0], n = A.shape[1], k = X.shape[1], first = X.shape[0] - n
-    cdef Py_ssize_t ld = out.strides[0] // sizeof(double)
-    cdef char block[STACK_BYTES]
-    cdef Workspace memory = workspace_in(block, STACK_BYTES)
-    cdef dd* given = pairs_in(X, first + n, k)
-    cdef dd* negated
-    cdef Reader* reader
-    cdef Panel panels[2]
-    panels[0] = describe(A)
-    panels[1] = Panel(
-        <char*>given, <char*>(given + k), cnp.NPY_DOUBLE, k, 0, sizeof(dd), sizeof(double)
-    )
-    try:
-        with nogil:
-            negated = <dd*>take_copy(&memory, given + first * k, n * k * sizeof(dd))
-            negate_all(negated, n * k)
-            reader = open_reader(
-                &memory, panels, 1 + first, NULL, NULL, m, n + first * k, residual_depth(n, k)
-            )
-            form_residuals(&memory, reader, threads, negated, n, k, 1, <double*>out.data, ld)
-    finally:
-        close_workspace(&memory)
-
-
 @cython.boundscheck(False)  # There may be no entries.
 def multiply_csr(
     const csr_index[::1] starts, const csr_index[::1] indices, const double[::1] values,

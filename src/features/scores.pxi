@@ -46,9 +46,12 @@ def leverages(cnp.ndarray Q, cnp.ndarray w):
 
 
 def form_scores(cnp.ndarray Q, cnp.ndarray r):
-    """Return the planar scores qᵢ·rᵢ for each response in turn, and the lengths of the columns."""
+    """Return the planar scores qᵢ·rᵢ for each response in turn, and the lengths of the columns.
+
+    With one response they overwrite Q.
+    """
     cdef Py_ssize_t c, i, j, k = r.shape[0], rank = Q.shape[1], m = Q.shape[2]
-    cdef cnp.ndarray scores = new_planar(k * rank, m)
+    cdef cnp.ndarray scores = Q if k == 1 else new_planar(k * rank, m)
     cdef cnp.ndarray lengths = cnp.PyArray_EMPTY(2, [k, rank], cnp.NPY_DOUBLE, False)
     cdef const double* residuals = doubles(r, k * m)
     cdef Planar column, out

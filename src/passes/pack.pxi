@@ -124,6 +124,8 @@ cdef bint copy_columns(
         or element is int64_t
     ):
         first = transpose_rows(data, panel, rows, to, place)
+    if element is double or element is float:
+        first = first or copy_spaced_rows(data, panel, rows, to, place)
     for j in range(panel.columns if first < rows or element is int64_t else 0):
         at = (place[j] if place else j) * to.stride
         if at < 0:
@@ -144,6 +146,30 @@ cdef bint copy_columns(
                 p, panel.row_step, first, rows, <double*>(to.hi + at), <double*>(to.lo + at)
             )
     return low
+
+
+cdef Py_ssize_t copy_spaced_rows(
+    element* data, const Panel* panel, Py_ssize_t rows, Block to, const Py_ssize_t* place,
+) noexcept nogil:
+    """Pack rows whose entries have gaps between them, a few at a time; return how many.
+
+    Memory is thus read in its own order, which the processor can foresee.
+    """
+    cdef Py_ssize_t i, j, r, at, step = panel.row_step, done = rows - rows % MOST_LANES
+    cdef Py_ssize_t lead = max(<Py_ssize_t>MOST_LANES, ROW_LEAD_BYTES // max(step, 1)) * step
+    cdef char* p
+    if not <Py_ssize_t>sizeof(element) < panel.column_step < step:
+        return 0
+    for i from 0 <= i < done by MOST_LANES:
+        for j in range(panel.columns):
+            p, at = <char*>data + i * step + j * panel.column_step, place[j] if place else j
+            prefetch(p + lead + j % MOST_LANES * step)
+            prefetch(p + lead + (j + MOST_LANES // 2) % MOST_LANES * step)
+            if at < 0:
+                continue
+            for r in range(MOST_LANES):
+                (<double*>(to.hi + at * to.stride))[i + r] = convert(<element*>(p + r * step)).hi
+    return done
 
 
 cdef inline void transpose_strip(

@@ -139,3 +139,27 @@ class Geometry:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
         limit = self.null_share * native.kernels.row_lengths(whitened)
         return np.logical_or.reduce(abs(along_null) > limit[:, None], axis=1)
+
+    def determined(self, whitened: Pairs, along_null: Pairs, lengths: Floats) -> Pairs:
+        """Whitened contrasts, or NaN for those that the data does not determine.
+
+        Without a gap in the singular values, only the angle shows what rests on a null vector. So
+        this takes the `lengths` of the contrasts for unit columns.
+        """
+        own = self.null_share * pairs.row_lengths(whitened)
+        limit = np.minimum(own, limits.NULL_COSINE * lengths)[:, None]
+        return blanked(whitened, np.logical_or.reduce(abs(along_null[..., 0]) > limit, axis=1))
+
+    @cached_property
+    def determined_root(self) -> Pairs:
+        """`root`, with NaN for the coefficients that the data does not determine."""
+        if not self.is_deficient:
+            return self.root
+        return self.determined(self.root, self.null, 1 / self.norms)
+
+
+def blanked(whitened: Floats, lost: Array) -> Floats:
+    """NaN in the rows that are lost. At rank zero, that takes a column to hold it."""
+    if not whitened.shape[1]:
+        whitened = np.zeros((len(whitened), 1, whitened.shape[2]))
+    return np.where(lost[:, None, None], np.nan, whitened)

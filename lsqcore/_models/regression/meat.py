@@ -10,7 +10,7 @@ from ..._core import limits, native, pairs
 from ..._core.types import Array, Floats, Pairs
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Meat:
     """The covariance of one response's whitened coefficients, in double-double.
 

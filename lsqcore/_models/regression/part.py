@@ -16,9 +16,11 @@ from ..._core.types import Array, Floats, Indices, Pairs
 from ..._data.arrays import is_sparse
 from ..._data.table import Table
 from ..._rows.products import multiply_rows
-from .geometry import Geometry
+from .geometry import Geometry, blanked
 from .meat import Meat
 from .sample import Sample, Size
+
+ZERO = np.array(0.0)  # Adding it clears the sign of a zero. NumPy is slower to take a float.
 
 
 @dataclass(eq=False)
@@ -93,7 +95,7 @@ class Part:
         if self.is_scaled:
             X = pairs.ldexp(X, self.shift - self.exponents[: len(X), None])
         elif C is None:
-            return X[..., 0] + 0.0
+            return X[:, :, 0] + ZERO
         values = (X if C is None else pairs.matmul(C, X))[..., 0] + 0.0
         if math.isnan(native.kernels.extremes(values.ravel())[0]):
             raise ValueError("the coefficients overflow float64; rescale X or y")
@@ -206,7 +208,7 @@ class Part:
             values, lost = self.predict(table), self.undetermined(table)
         else:
             products = self.multiply(table, np.concatenate([self.X, self._probes], axis=1))
-            values = self._unscaled(products[:, :k].copy("K"))
+            values = self._unscaled(products[:, :k])
             lost = self._undetermined(table, products[:, k:])
         values[lost] = np.nan
         return values
@@ -274,24 +276,20 @@ class Part:
         if not self.geometry.is_deficient:
             return whitened
         along_null = self.multiply(table, self.geometry.null)
-        return _blanked(whitened, self.geometry.undetermined(whitened[..., 0], along_null))
+        return blanked(whitened, self.geometry.undetermined(whitened[..., 0], along_null))
 
     def whiten_contrasts(self, C: Pairs | None) -> tuple[Pairs, Indices]:
         """The same for combinations of the reported coefficients, each divided by a power of 2."""
         C, exponents, geometry = self._internal(C), self.exponents[: self.design.n], self.geometry
-        root, shift = geometry.root, -exponents
-        if C is not None:
-            columns, shift = pairs.normalized(C.swapaxes(0, 1), shift)
-            C = pairs.transpose(columns)
-            root = pairs.matmul(C, root)
+        if C is None:
+            return geometry.determined_root, -exponents
+        columns, shift = pairs.normalized(C.swapaxes(0, 1), -exponents)
+        C = pairs.transpose(columns)
+        root = pairs.matmul(C, geometry.root)
         if not geometry.is_deficient:
             return root, shift
-        null, lengths = geometry.null, 1 / geometry.norms
-        if C is not None:
-            null, lengths = pairs.matmul(C, null), pairs.row_lengths(C * lengths[:, None])
-        # Without a gap in the singular values, only the angle shows what rests on a null vector.
-        steep = (abs(null[..., 0]) > limits.NULL_COSINE * lengths[:, None]).any(axis=1)
-        return _blanked(root, steep | geometry.undetermined(root[..., 0], null[..., 0])), shift
+        lengths = pairs.row_lengths(C / geometry.norms[:, None])
+        return geometry.determined(root, pairs.matmul(C, geometry.null), lengths), shift
 
     def lost_coefficients(self) -> Array:
         """Which of the reported coefficients the data does not determine."""
@@ -331,10 +329,3 @@ class Part:
             matrices = product(Q if S is None or not S.size else product(Q, S), Q.T)[..., None]
         symmetric = (matrices + matrices.swapaxes(0, 1)) / 2
         return pairs.scale(symmetric * factors, np.add.outer(shift, shift)[..., None] + 2 * powers)
-
-
-def _blanked(whitened: Floats, lost: Array) -> Floats:
-    """NaN in the rows that are lost. At rank zero, that takes a column to hold it."""
-    if not whitened.shape[1]:
-        whitened = np.zeros((len(whitened), 1, whitened.shape[2]))
-    return np.where(lost[:, None, None], np.nan, whitened)

@@ -213,7 +213,7 @@ def _estimate_without_gaps(design: Design, X: Array, Y: Array, settings: Setting
     """Fit each response on the rows that it has, unless those are too few."""
     m, constant, parts = len(X), ones(len(X)), []
     known = (Y == Y).T
-    for pattern, columns in group_patterns(known).items():
+    for pattern, columns in group_patterns([known]).items():
         count, c = pattern.count(1), columns[0]
         if settings.has_enough_rows(design, size := Size(count, count)):
             own = Y if len(columns) == len(known) else Y[:, columns if columns[1:] else c]
@@ -284,8 +284,13 @@ def note_dropped(parts: Sequence[Part], m: int) -> list[Part]:
     """Say how many of the m rows that were given do not count, if any."""
     for part in parts:
         if dropped := m - part.size.n:
-            part.notes = f"Dropped {dropped:,} of {m:,} rows.", *part.notes
+            part.notes = _describe_dropped(dropped, m), *part.notes
     return list(parts)
+
+
+@lru_cache(maxsize=256)  # Each of many responses may have its own part.
+def _describe_dropped(dropped: int, m: int) -> str:
+    return f"Dropped {dropped:,} of {m:,} rows."
 
 
 def finish(

@@ -32,7 +32,8 @@ from .part import Part
 from .sample import Sample
 
 P = TypeVar("P", bound=Part)
-# For some rows: their whitened columns, their residuals, and the leverage of absorbed effects.
+# For some rows: their whitened columns, which may be overwritten, their residuals, and the leverage
+# of absorbed effects.
 Reader = Callable[[slice], tuple[Pairs, Floats, Pairs]]
 
 
@@ -332,8 +333,11 @@ def one_less(h: Pairs) -> Floats:
 
 def _cluster_meat(
     part: Part, terms: list[ClusterProducts], is_absorbed: bool
-) -> tuple[Pairs, dict[str, int]]:
-    """The sum over the ways with their corrections G/(G − 1), and the clusters in each grouping."""
+) -> tuple[Pairs, float, dict[str, int]]:
+    """The sum over the ways with their corrections G/(G − 1), as a matrix and a factor.
+
+    It comes with the number of clusters in each grouping.
+    """
     counts = {term.names[0]: term.clusters for term in terms if len(term.names) == 1}
     fewest, least = min(counts.values()), 2 if part.geometry.rank < 2 else 3
     if fewest < least:
@@ -341,12 +345,14 @@ def _cluster_meat(
             f"Cluster needs at least {least} clusters for this model, but there are {fewest}; "
             "errors come from how the clusters differ, which so few cannot show"
         )
+    if len(terms) == 1:  # Nothing cancels, so the correction may be rounded.
+        return terms[0].products, fewest / (fewest - 1), counts
     total = pairs.ZERO
     for term in terms:
         count, sign = fewest if is_absorbed else term.clusters, 1 if len(term.names) % 2 else -1
         factor = pairs.divide(pairs.of(float(sign * count)), pairs.of(count - 1.0))
         total = pairs.multiply_add(term.products, factor, total)
-    return total, counts
+    return total, 1.0, counts
 
 
 def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None = None) -> P:
@@ -363,8 +369,8 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
         terms = scores.sums
         if isinstance(terms, Clustered):
             terms = [ClusterProducts(("ids",), len(terms.ids), _products(terms.sums))]
-        products, counts = _cluster_meat(part, terms, nested is not None)
-        freedom, factor = min(counts.values()) - 1, (n - 1) / (spare + (nested or 0))
+        products, factor, counts = _cluster_meat(part, terms, nested is not None)
+        freedom, factor = min(counts.values()) - 1, factor * (n - 1) / (spare + (nested or 0))
         part.notes, part.clusters = (*part.notes, describe_clusters(counts)), tuple(counts)
     meats = []
     for c, rss in enumerate(part.rss.tolist()):

@@ -160,7 +160,7 @@ class Sample:
             absent |= unlabelled(self.clusters, self.m)
         complete, used = ~absent, np.zeros(self.m, bool)
         parts = slices(self.k, 1 + limits.BUILT_CHUNK_BYTES // (self.m + 1))
-        patterns = group_patterns(row for p in parts for row in self.y.known_entries(p) & complete)
+        patterns = group_patterns(self.y.known_entries(part) & complete for part in parts)
         groups = []
         for pattern, columns in patterns.items():
             present = np.frombuffer(pattern, bool)
@@ -173,11 +173,15 @@ class Sample:
         return Explaining(self, design)
 
 
-def group_patterns(masks: Iterable[Array]) -> dict[bytes, list[int]]:
-    """The bytes of each distinct mask, with the positions at which it occurs."""
+def group_patterns(blocks: Iterable[Array]) -> dict[bytes, list[int]]:
+    """The bytes of each distinct row of some blocks of masks, with the rows in which it occurs."""
     patterns: dict[bytes, list[int]] = {}
-    for c, mask in enumerate(masks):
-        patterns.setdefault(mask.tobytes(), []).append(c)
+    first = 0
+    for block in blocks:
+        (count, m), entries = block.shape, block.tobytes()
+        for c in range(count):
+            patterns.setdefault(entries[c * m : c * m + m], []).append(first + c)
+        first += count
     return patterns
 
 

@@ -100,4 +100,11 @@ def test_one_response_is_rounded_once(kernels, rng, kind, shape):
     X = (rng.integers(2, size=(200, shape[1])) * rng.uniform(1, 9, (200, shape[1]))).astype(kind)
     fit = lsq.regress(X, rng.standard_normal(200) + 1e6)
     new = X[rng.integers(200, size=shape[0])]
-    np.testing.assert_allclose(fit.predict(new), -fit.residuals(new, np.zeros(len(new))), 3e-16)
+    expected = -fit.residuals(new, np.zeros(len(new)))
+    for stored in (
+        new,
+        np.asfortranarray(new),
+        new.repeat(3, axis=1)[:, ::3],
+        new[::-1].copy()[::-1],
+    ):
+        np.testing.assert_allclose(fit.predict(stored), expected, 3e-16)
