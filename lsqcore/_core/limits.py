@@ -29,6 +29,7 @@ LONE_ENTRIES: int = kernels.LIMITS["LONE_ENTRIES"]
 LEAST_CHUNK_WORK: float = kernels.LIMITS["LEAST_TASK_WORK"]
 CHUNKS: int = kernels.LIMITS["TASKS"]
 MOST_COLUMNS: int = kernels.LIMITS["MOST_COLUMNS"]
+MOST_LANES: int = kernels.LIMITS["MOST_LANES"]
 
 # Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
 # The factor of a complex matrix has a higher fixed cost.
@@ -129,6 +130,9 @@ FAN_IN = 8
 # for the threads to finish together.
 WINDOW_BLOCK = 256
 WINDOW_CHUNK_ROWS = 1 << 14
+# Windows of rows take a run to a lane if the summaries of a run fit in so many entries, which is
+# 8 MB, and a window is shorter than so many runs.
+WINDOW_LANE_ENTRIES, WINDOW_LANE_RUNS = 1 << 16, 3
 
 # From this many columns on, threads share one summary instead of holding one each.
 SHARED_SUMMARY_COLUMNS = 320
@@ -192,12 +196,6 @@ FOLD_ERROR = 1e-11
 # Up to this many folds, or this many bytes of their summaries, all are kept and one pass is enough.
 FEW_FOLDS = 16
 FOLD_BYTES = 1 << 24
-# The rss of a window or a group is taken from its rows again if its error bound is above this.
-LOCAL_RSS_ERROR = 1e-10
-# So are its coefficients, if their relative error is likely to be above this.
-LOCAL_PARAMS_ERROR = 1e-14
-# Subtracting a fit in float64 lowers the noise of an exact fit to about u times what it was.
-EXACT_FIT_NOISE = 1e-13
 # Leaving a row out divides by 1 − leverage, which below this has lost too many digits.
 LEAST_ROOM = 1e-5
 # How far a ridge path reaches from its anchor, as the growth of the normal matrix.

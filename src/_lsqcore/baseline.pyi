@@ -76,27 +76,32 @@ class SpanSums:
     def join_blocks(self) -> None: ...
     def fit(self, batch: Batch, begins: _Array, ends: _Array, targets: _Array) -> None: ...
 
-def fit_windows(
-    batch: Batch,
+class RowWindows:
+    def __init__(self, batch: Batch, chunk: _Chunk, length: int, longest_run: int) -> None: ...
+    def fit(self, starts: _Array, first: int, targets: _Array) -> None: ...
+
+def reduce_runs(
     chunk: _Chunk,
-    first: int,
-    last: int,
-    window: int,
-    block: int,
-    middles: _Floats | None,
+    starts: _Array,
+    fits: _Floats,
+    whitens: _Array,
+    columns: _Floats,
+    factors: _Floats,
+) -> None: ...
+def adopt_second_fits(
+    estimates: Any,
+    second_estimates: Any,
+    chosen: _Array,
+    runs: _Array,
+    fits: _Floats,
+    factors: _Floats,
+    start: int,
+    stop: int,
 ) -> None: ...
 
 class Batch:
     def __init__(
-        self,
-        options: Any,
-        penalty: _Floats | None,
-        least: int,
-        counts: _Array,
-        params: _Floats,
-        stderr: _Floats,
-        statistics: _Floats,
-        ranks: _Array,
+        self, options: Any, penalty: _Floats | None, least: int, estimates: Any
     ) -> None: ...
     def fit_segments(self, chunk: _Chunk, starts: _Array, first: int) -> None: ...
     def fit_item(self, item: _Floats, target: int) -> None: ...

@@ -8,6 +8,8 @@ cdef enum:
     DEPTH = 32
     # Vectors handled together to hide latency; packed columns are padded to a multiple of it.
     UNROLL = 4
+    # Runs of windows whose lengths differ by less than this leave few lanes idle.
+    LIKE_RUNS = 8
     # Bytes of packed data that stay in the level-2 and the level-1 cache during a sweep.
     CACHE = 1 << 19
     NEAR_CACHE = 1 << 15

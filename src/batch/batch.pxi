@@ -1,10 +1,22 @@
 # Regressions from a stream of items, one in each vector lane.
 
 cdef enum:
-    # The rows of a table of statistics for k responses. NOISE is the σ that rounding could mimic,
-    # and ERROR estimates the relative error of the scaled coefficients.
-    SIGMA, R_SQUARED, NOISE, ERROR, STATISTICS
+    # The rows of a table of statistics. Those from NOISE on serve a second pass, and are set only
+    # for a suspect fit. NOISE is the σ that rounding could mimic. With unit columns, SIZE is ‖x‖,
+    # SCALE is ‖b‖ + ‖x‖, and SMALLEST is a lower bound on σ_min.
+    SIGMA, R_SQUARED, NOISE, SIZE, SCALE, SMALLEST, STATISTICS
 
+cdef enum:
+    # The bits that say why a fit is suspect: for its rss, or for its coefficients.
+    DOUBTFUL = 1
+    INEXACT = 2
+
+# The rss of a window or a group is taken from its rows again if its error bound is above the first
+# of these. So are its coefficients, if their relative error is likely to be above the second.
+cdef const double LOCAL_RSS_ERROR = 1e-10
+cdef const double LOCAL_PARAMS_ERROR = 1e-14
+# Subtracting a fit in float64 lowers the noise of an exact fit to about u times what it was.
+cdef const double EXACT_FIT_NOISE = 1e-13
 # A variance under ridge keeps eleven digits in float64 while it is this share of its terms.
 cdef const double RIDGE_VARIANCE_SHARE = 1e-4
 # Coefficients from a summary are off by about 3e-32·(‖b‖ + ‖x‖)/σ_min². This leaves a margin, but
@@ -56,6 +68,13 @@ cdef inline vec nan_unless(vec positive) noexcept nogil:
     return vkeep(splat(NAN), splat(1) - is_positive(positive))
 
 
+cdef inline vec lacks_digits(const vec* statistics) noexcept nogil:
+    """1 where the coefficients are likely to miss digits that are promised, and otherwise 0."""
+    cdef vec growth = statistics[SCALE] / (statistics[SIZE] * statistics[SMALLEST])
+    cdef vec allowed = splat(LOCAL_PARAMS_ERROR / LIKELY_SUMMARY_ERROR) * statistics[SMALLEST]
+    return is_positive(growth - allowed) * is_positive(splat(GREATEST_SENSITIVITY) - growth)
+
+
 cdef bint has_faint_terms(const Solved* solved) noexcept nogil:
     """Whether a relation has a term so near the noise of a summary that the rows should decide."""
     cdef const Relations* relations = &solved.relations
@@ -69,18 +88,49 @@ cdef bint has_faint_terms(const Solved* solved) noexcept nogil:
     return False
 
 
+ctypedef struct EstimatesView:
+    # The arrays of an `Estimates` object, for `size` sets of rows.
+    Py_ssize_t size, n, k
+    const Py_ssize_t* counts
+    double* params
+    double* stderr
+    double* statistics  # STATISTICS × size × k
+    Py_ssize_t* ranks
+    uint8_t* doubts
+    double* corrections  # to `params`. A batch that is given these treats every fit as suspect.
+
+
+cdef EstimatesView view_estimates(estimates) except *:
+    cdef cnp.ndarray params = estimates.params
+    return EstimatesView(
+        params.shape[0], params.shape[1], params.shape[2],
+        <Py_ssize_t*>entries_of(estimates.counts, cnp.NPY_INTP), <double*>entries_of(params),
+        <double*>entries_of(estimates.stderr), <double*>entries_of(estimates.statistics),
+        <Py_ssize_t*>entries_of(estimates.rank, cnp.NPY_INTP),
+        <uint8_t*>entries_of(estimates.doubts, cnp.NPY_UINT8),
+        <double*>entries_of(estimates.corrections),
+    )
+
+
+cdef inline double* statistic(
+    const EstimatesView* results, Py_ssize_t name, Py_ssize_t target,
+) noexcept nogil:
+    """One statistic of a set, for each response."""
+    return results.statistics + (name * results.size + target) * results.k
+
+
 @cython.final
 cdef class Batch(Scratch):
     """Fits items as they are pushed, LANES at a time. A rank of −1 leaves one to its rows."""
 
     cdef Py_ssize_t n, k, free, size, least, waiting
-    cdef Py_ssize_t targets[LANES]
+    cdef Py_ssize_t targets[LANES]  # −1 for a lane that is idle
     cdef double rows[LANES]
     cdef Problem problem
-    cdef const Py_ssize_t[::1] counts
-    cdef double[:, :, ::1] params, stderr, statistics
-    cdef Py_ssize_t[::1] ranks
+    cdef EstimatesView results
     cdef dd* items
+    cdef ddv* gathered  # the same, each in its lane
+    cdef vec* statistics  # k × STATISTICS
     cdef LaneSolver* solver
     cdef dd* penalty  # ridge·LᵀL as an n × n matrix, or null
     cdef bint is_penalized  # by that or by a ridge
@@ -89,16 +139,14 @@ cdef class Batch(Scratch):
     cdef vec* freedom  # the trace of the hat matrix
     cdef Workspace spare  # for an item that is solved by itself
 
-    def __init__(
-        self, options, penalty, Py_ssize_t least, counts, params, stderr, statistics, ranks,
-    ):
-        """Items with fewer than `least` rows, by `counts`, get NaN and rank 0.
+    def __init__(self, options, penalty, Py_ssize_t least, estimates):
+        """Items with fewer than `least` rows, by the counts of the `estimates`, get NaN and rank 0.
 
         `penalty` is None, or a matrix of pairs to add to each normal matrix in place of a ridge.
         """
-        self.counts, self.ranks, self.least = counts, ranks, least
-        self.params, self.stderr, self.statistics = params, stderr, statistics
-        cdef Py_ssize_t n = self.params.shape[1], k = self.params.shape[2]
+        hold(&self.memory, estimates)
+        self.results, self.least = view_estimates(estimates), least
+        cdef Py_ssize_t n = self.results.n, k = self.results.k
         read_options(&self.memory, options, n, &self.problem)
         self.problem.needs_factor, self.problem.slowest = True, 0
         self.n, self.k, self.free, self.size = n, k, self.problem.free, (n + 1) * (n + k)
@@ -109,6 +157,8 @@ cdef class Batch(Scratch):
         if self.is_penalized:
             self.sandwich = <ddv*>self.take(2 * n * n * sizeof(ddv))
         self.items = <dd*>self.zeros((LANES * self.size + LANES) * sizeof(dd))
+        self.gathered = <ddv*>self.take((self.size + LANES) * sizeof(ddv))
+        self.statistics = take_vectors(&self.memory, k * STATISTICS)
         self.solver = <LaneSolver*>self.take(sizeof(LaneSolver))
         open_lane_solver(&self.memory, n, k, self.problem.ridge, self.solver)
         self.errors, self.freedom = take_vectors(&self.memory, n), take_vectors(&self.memory, 1)
@@ -117,26 +167,48 @@ cdef class Batch(Scratch):
     cdef inline dd* next_item(self) noexcept nogil:
         return self.items + self.waiting * self.size
 
+    cdef inline bint skips(self, Py_ssize_t target) noexcept nogil:
+        """Whether a set has too few rows. If so, its results are written here."""
+        cdef Py_ssize_t j, entries = self.n * self.k
+        cdef EstimatesView* out = &self.results
+        if out.counts[target] >= self.least:
+            return False
+        for j in range(self.k):
+            statistic(out, SIGMA, target)[j] = statistic(out, R_SQUARED, target)[j] = NAN
+        for j in range(target * entries, (target + 1) * entries):
+            out.params[j] = out.stderr[j] = NAN
+        return True
+
+    cdef inline void assign(self, Py_ssize_t at, Py_ssize_t target) noexcept nogil:
+        """Send the results of a lane to row `target`, or nowhere if that is −1."""
+        self.targets[at], self.rows[at] = target, self.results.counts[target] if target >= 0 else 0
+
     cdef int push(self, Py_ssize_t target) except -1 nogil:
         """Take the item at `next_item`, whose results go to row `target`."""
-        cdef Py_ssize_t j, c
-        if self.counts[target] < self.least:
-            self.ranks[target] = 0
-            for c in range(self.k):
-                for j in range(STATISTICS):
-                    self.statistics[j, target, c] = NAN
-                for j in range(self.n):
-                    self.params[target, j, c] = self.stderr[target, j, c] = NAN
+        if self.skips(target):
             return 0
-        self.targets[self.waiting], self.rows[self.waiting] = target, self.counts[target]
+        self.assign(self.waiting, target)
         self.waiting += 1
         return self.flush() if self.waiting == LANES else 0
 
     cdef int flush(self) except -1 nogil:
-        cdef Py_ssize_t i, j, rank, n = self.n, k = self.k
+        cdef Py_ssize_t at
+        if not self.waiting:
+            return 0
+        for at in range(self.waiting, LANES):
+            self.assign(at, -1)
+        self.gather()
+        self.waiting = 0
+        return self.solve(self.gathered)
+
+    cdef int solve(self, const ddv* sums) except -1 nogil:
+        """Fit the lanes that are assigned, from an item in each."""
+        cdef Py_ssize_t i, j, rank, n = self.n, k = self.k, ld = n + k
         cdef const ddv* squares = self.solver.squares
         cdef Tolerance tolerance = self.problem.tolerance
-        self.gather()
+        for i in range(n + 1):
+            for j in range(i * ld + (i if i < n else 0), (i + 1) * ld):
+                self.solver.G[j] = sums[j]
         cdef vec absent = self.fill_absent_columns()
         if self.penalty:
             self.add_penalty()
@@ -148,26 +220,26 @@ cdef class Batch(Scratch):
         assess_lanes(self.solver)
         if self.penalty:
             self.remove_penalty()
-            self.sandwich_errors()
+            self.sandwich_errors(sums)
         elif self.problem.ridge and self.has_cancelled():
-            self.sandwich_errors()
-        cdef vec square, in_range = splat(1)
+            self.sandwich_errors(sums)
+        cdef vec square, in_range = is_positive(splat(LARGEST_SQUARE) - sums[0].hi)
         cdef vec clear = self.solver.smallest - splat(greatest_tolerance(tolerance, sqrt(n)))
         for j in range(n + k):
             square = squares[j].hi + is_zero_lane(squares[j].hi)
             square = lesser(square - splat(SMALLEST_SQUARE), splat(LARGEST_SQUARE) - square)
             in_range = vkeep(in_range, is_positive(square))
-        for i in range(self.waiting):
-            if not (lane(in_range, i) and isfinite(self.items[i * self.size].hi)):
+        for i in range(LANES):
+            if self.targets[i] < 0:
+                continue
+            if not in_lane(&in_range, i):
                 rank = -1
-            elif lane(clear, i) > 0:
-                rank = n - <Py_ssize_t>lane(absent, i)
+            elif in_lane(&clear, i) > 0:
+                rank = n - <Py_ssize_t>in_lane(&absent, i)
             else:
-                rank = -1 if self.is_penalized else self.fit_deficient(i)
-            self.ranks[self.targets[i]] = rank
-        for j in range(k):
-            self.report(j, is_positive(clear))
-        self.waiting = 0
+                rank = -1 if self.is_penalized else self.fit_deficient(sums, i)
+            self.results.ranks[self.targets[i]] = rank
+        self.report(is_positive(clear))
         return 0
 
     cdef inline vec fill_absent_columns(self) noexcept nogil:
@@ -209,25 +281,22 @@ cdef class Batch(Scratch):
     cdef bint has_cancelled(self) noexcept nogil:
         cdef Py_ssize_t i, j
         for j in range(self.n):
-            for i in range(self.waiting):
-                if lane(self.errors[j], i) == 0:
+            for i in range(LANES):
+                if self.targets[i] >= 0 and lane(self.errors[j], i) == 0:
                     return True
         return False
 
-    cdef int sandwich_errors(self) except -1 nogil:
+    cdef int sandwich_errors(self, const ddv* sums) except -1 nogil:
         """Set the errors for σ = 1 from HGH, and the freedom from HG, for H = (G + penalty)⁻¹.
 
         This takes 2n³ operations in double-double, but loses nothing when the ridge dwarfs G.
         """
-        cdef Py_ssize_t i, j, at, n = self.n, ld = self.n + self.k
-        cdef dd entry
+        cdef Py_ssize_t i, j, n = self.n, ld = self.n + self.k
         cdef ddv* left = self.sandwich
         cdef ddv* right = self.sandwich + n * n
         for i in range(n):
             for j in range(n):
-                for at in range(LANES):
-                    entry = self.items[at * self.size + min(i, j) * ld + max(i, j)]
-                    set_lane(left + i * n + j, at, entry)
+                left[i * n + j] = sums[min(i, j) * ld + max(i, j)]
         substitute(self.solver.G, n, ld, left, n, n, True)
         substitute(self.solver.G, n, ld, left, n, n, False)
         self.freedom[0] = splat(0)
@@ -242,7 +311,7 @@ cdef class Batch(Scratch):
         return 0
 
     cdef inline void gather(self) noexcept nogil:
-        """Put the items in the lanes of G, leaving out most of what is below the diagonal."""
+        """Put the items in their lanes, leaving out most of what is below the diagonal."""
         cdef Py_ssize_t i, j, c, ld = self.n + self.k
         cdef vec square[LANES]
         for i in range(self.n + 1):
@@ -251,23 +320,46 @@ cdef class Batch(Scratch):
                     square[c] = vload(&self.items[c * self.size].hi + j)
                 vtranspose(square)
                 for c in range(LANES):
-                    (<vec*>self.solver.G)[j + c] = square[c]
+                    (<vec*>self.gathered)[j + c] = square[c]
 
-    cdef inline vec likely_error(self, Py_ssize_t c) noexcept nogil:
-        cdef vec size = self.solver.quality[c].size, smallest = self.solver.smallest
-        cdef vec growth = (vsqrt(self.solver.squares[self.n + c].hi) + size) / (size * smallest)
-        cdef vec is_promised = is_positive(splat(GREATEST_SENSITIVITY) - growth)
-        return vkeep(splat(LIKELY_SUMMARY_ERROR) * growth / smallest, is_promised)
+    cdef inline void report(self, vec is_regular) noexcept nogil:
+        cdef Py_ssize_t i, j, c, name, entries = self.n * self.k
+        cdef double low
+        cdef vec is_doubtful = splat(0), is_inexact = splat(0)
+        cdef vec* own
+        for c in range(self.k):
+            own = self.statistics + c * STATISTICS
+            self.find_statistics(c, own)
+            self.write_estimates(c, own)
+            is_doubtful = greater(
+                is_doubtful, is_positive(own[NOISE] - splat(sqrt(LOCAL_RSS_ERROR)) * own[SIGMA])
+            )
+            is_inexact = greater(is_inexact, vkeep(lacks_digits(own), is_regular))
+        cdef vec doubts = splat(DOUBTFUL) * is_doubtful + splat(INEXACT) * is_inexact
+        if not (self.results.corrections or vsum(doubts)):
+            return
+        for i in range(LANES):
+            if self.targets[i] < 0:
+                continue
+            self.results.doubts[self.targets[i]] = <uint8_t>in_lane(&doubts, i)
+            for name in range(NOISE, STATISTICS):
+                for c in range(self.k):
+                    own = self.statistics + c * STATISTICS + name
+                    statistic(&self.results, name, self.targets[i])[c] = in_lane(own, i)
+            if self.results.corrections:
+                for j in range(entries):
+                    low = in_lane(&self.solver.X[j].lo, i)
+                    self.results.corrections[self.targets[i] * entries + j] = low
 
-    cdef inline void report(self, Py_ssize_t c, vec is_regular) noexcept nogil:
-        cdef Py_ssize_t i, j, n = self.n, k = self.k
+    cdef inline void find_statistics(self, Py_ssize_t c, vec* out) noexcept nogil:
+        cdef Py_ssize_t j, n = self.n, k = self.k
         cdef ddv total = self.solver.G[n * (n + k) + n + c], mean = self.solver.G[n + c]
         cdef vec noise = splat(TWO_WORD_ERROR) * total.hi, rss = self.solver.quality[c].rss
         cdef vec left = vload(self.rows) - self.freedom[0]
         if self.free:
             total = multiply_add(negate(mean), mean, total)
-        cdef vec sigma = vsqrt(rss / left) + nan_unless(left)
-        cdef vec r_squared = splat(1) - rss / total.hi + nan_unless(total.hi - noise)
+        out[SIGMA] = vsqrt(rss / left) + nan_unless(left)
+        out[R_SQUARED] = splat(1) - rss / total.hi + nan_unless(total.hi - noise)
         # The summary's rss is off by its error times (‖b‖ + Σ|xⱼ|·‖aⱼ‖)², which is at most this.
         cdef vec terms = self.solver.G[n * (n + k) + n + c].hi
         cdef vec entry
@@ -276,29 +368,35 @@ cdef class Batch(Scratch):
             terms = vfma(entry * self.solver.G[n * (n + k) + j].hi, entry, terms)
             if self.penalty:
                 terms = vfma(entry * splat(self.penalty[j * n + j].hi), entry, terms)
-        noise = vsqrt(splat(TWO_WORD_ERROR * (n + 1)) * terms / left)
-        cdef vec scale = greater(sigma, noise) + nan_unless(left)
-        cdef vec error = vkeep(self.likely_error(c), is_regular)
-        cdef const double* x = <double*>(self.solver.X + c)
-        cdef const double* errors = <double*>self.errors
-        cdef double* params
-        cdef double* stderr
-        for i in range(self.waiting):
-            self.statistics[SIGMA, self.targets[i], c] = lane(sigma, i)
-            self.statistics[R_SQUARED, self.targets[i], c] = lane(r_squared, i)
-            self.statistics[NOISE, self.targets[i], c] = lane(noise, i)
-            self.statistics[ERROR, self.targets[i], c] = lane(error, i)
-            params = &self.params[self.targets[i], 0, c]
-            stderr = &self.stderr[self.targets[i], 0, c]
-            for j in range(n):
-                params[j * k] = x[2 * j * k * LANES + i]
-                stderr[j * k] = lane(scale, i) * errors[j * LANES + i]
+        out[NOISE] = vsqrt(splat(TWO_WORD_ERROR * (n + 1)) * terms / left) + nan_unless(left)
+        out[SIZE], out[SMALLEST] = self.solver.quality[c].size, self.solver.smallest
+        out[SCALE] = vsqrt(self.solver.squares[n + c].hi) + out[SIZE]
 
-    cdef Py_ssize_t fit_deficient(self, Py_ssize_t at) except -2 nogil:
+    cdef inline void write_estimates(self, Py_ssize_t c, const vec* statistics) noexcept nogil:
+        """The standard errors are for σ or for the noise, whichever is greater."""
+        cdef Py_ssize_t i, j, target, n = self.n, k = self.k
+        cdef EstimatesView out = self.results
+        cdef vec scale = greater(statistics[SIGMA], statistics[NOISE])
+        cdef const ddv* x = self.solver.X + c
+        cdef const vec* errors = self.errors
+        for i in range(LANES):
+            target = self.targets[i]
+            if target < 0:
+                continue
+            statistic(&out, SIGMA, target)[c] = in_lane(statistics + SIGMA, i)
+            statistic(&out, R_SQUARED, target)[c] = in_lane(statistics + R_SQUARED, i)
+            for j in range(n):
+                out.params[(target * n + j) * k + c] = in_lane(&x[j * k].hi, i)
+                out.stderr[(target * n + j) * k + c] = in_lane(&scale, i) * in_lane(errors + j, i)
+
+    cdef Py_ssize_t fit_deficient(self, const ddv* sums, Py_ssize_t at) except -2 nogil:
         """Replace the results in a lane, and return the rank or −1."""
         cdef Workspace memory = self.spare
-        cdef Py_ssize_t n = self.n, ld = n + self.k
-        cdef dd* item = self.items + at * self.size
+        cdef Py_ssize_t i, j, n = self.n, ld = n + self.k
+        cdef dd* item = self.items
+        for i in range(n + 1):
+            for j in range(i * ld + (i if i < n else 0), (i + 1) * ld):
+                item[j] = dd(in_lane(&sums[j].hi, at), in_lane(&sums[j].lo, at))
         cdef Summary summary = Summary(
             Gram(&item.hi, n, ld, 2, 0, 1), item + n * ld,
             <int*>take_zeros(&memory, ld * sizeof(int)), summary_error(n),

@@ -1,6 +1,6 @@
 # Windows of any lengths, whose ends never move back, with or without exponential weights.
 #
-# As in windows.pxi nothing is subtracted. Windows that have a row in common are fitted as a run.
+# As in row_windows.pxi nothing is subtracted. Windows that have a row in common are one run.
 # Each is a suffix of the rows at the far end, plus whole blocks, plus a prefix of the rows at the
 # near end. The blocks come from a binary tree of sums, so no cost grows with a window's length but
 # its logarithm. Under decay each sum has a power, which is that of its newest row (decay.pxi).
@@ -87,11 +87,11 @@ cdef class SpanSums(Scratch):
         return self.powers[i] if self.decays else 0
 
     cdef inline void restart(self, int64_t power) noexcept nogil:
-        self.sums.restart(NULL)
+        self.sums.restart()
         self.power = power
 
     cdef inline void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        self.sums.load(start, stop)
+        read_pairs(self.sums.reader, start, stop, self.sums.rows, self.sums.columns, 1)
         self.loaded, self.loaded_end = start, stop
 
     cdef inline void add_row(self, Py_ssize_t i, ddv* suffix, dd* item) noexcept nogil:
@@ -164,6 +164,12 @@ cdef class SpanSums(Scratch):
         cdef Py_ssize_t j, i
         with nogil:
             for j in range(first, last):
+                if not self.decays:
+                    summarize_item(
+                        self.sums.reader, j * self.block, (j + 1) * self.block, self.sums.n,
+                        <dd*>&self.nodes[self.blocks + j, 0, 0, 0],
+                    )
+                    continue
                 self.load(j * self.block, (j + 1) * self.block)
                 self.restart(self.power_at(self.loaded_end - 1))
                 for i in range(self.loaded, self.loaded_end):

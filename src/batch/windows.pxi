@@ -1,7 +1,11 @@
-# Moving windows without subtraction, so that a row leaves no trace (after van Herk 1992).
-#
-# The windows that end in one block of rows are each a suffix of the rows at their far end, plus the
-# whole blocks in the middle, plus a prefix of that block.
+# The running total of the products of rows, with adjacent columns in the lanes.
+
+cdef inline ddv add_visible_square(ddv total, ddv a) noexcept nogil:
+    """total + a², not normalized. A square that underflows must not pass for a zero."""
+    total = loose_multiply_add(a, a, total)
+    total.hi = total.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
+    return total
+
 
 @cython.final
 cdef class Windows(Scratch):
@@ -23,30 +27,9 @@ cdef class Windows(Scratch):
         self.total = <ddv*>self.take((n + 1) * self.width * sizeof(ddv))
         return 0
 
-    cdef void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Copy rows, times √w, to `rows`."""
-        cdef Py_ssize_t i, j, count
-        cdef dd* out = self.rows
-        cdef Block block
-        self.reader.rows = stop
-        while start < stop:
-            count = load_weighted(self.reader, start)
-            block = self.reader.block
-            for j in range(self.columns):
-                for i in range(count):
-                    out[i * self.columns + j] = entry_of(block, j, i, block.low)
-            start += count
-            out += count * self.columns
-
-    cdef void restart(self, const dd* item) noexcept nogil:
-        cdef Py_ssize_t i, v
+    cdef void restart(self) noexcept nogil:
         self.added = 0
         memset(self.total, 0, (self.n + 1) * self.width * sizeof(ddv))
-        for i in range(self.n + 1 if item else 0):
-            for v in range(self.width):
-                self.total[i * self.width + v] = load_pairs(
-                    item + i * self.columns + v * LANES, self.columns - v * LANES
-                )
 
     cdef inline void add_row(self, const dd* row, ddv* suffix, dd* item) noexcept nogil:
         """Add a row's products. Set `item` to the total plus `suffix`, or else that to the total.
@@ -67,48 +50,10 @@ cdef class Windows(Scratch):
                     if i >= (v + 1) * LANES:
                         continue
                     sum = loose_multiply_add(spread(row[i]), a, total[at])
-                else:  # A square that underflows must not pass for a zero.
-                    sum = loose_multiply_add(a, a, total[at])
-                    sum.hi = sum.hi + vkeep(splat(SMALLEST_SQUARE ** 3), a.hi)
+                else:
+                    sum = add_visible_square(total[at], a)
                 total[at] = sum
                 if item:
                     store_pairs(item + i * columns + v * LANES, loose_add(sum, suffix[at]), LANES)
                 else:
                     suffix[at] = sum
-
-
-def fit_windows(
-    Batch batch, chunk, Py_ssize_t first, Py_ssize_t last, Py_ssize_t window, Py_ssize_t block,
-    const double[:, :, :, ::1] middles,
-):
-    """Fit the windows that end at rows first to last, where `first` is a multiple of `block`.
-
-    middles[i] is the item for the window // block − 1 blocks before block i, if there are any.
-    """
-    cdef Windows sums = Windows.__new__(Windows)
-    cdef Py_ssize_t columns = batch.n + batch.k
-    sums.open(chunk, batch.n, columns, 2 * block)
-    cdef Py_ssize_t size = (batch.n + 1) * sums.width, start = first, far, near, t
-    cdef ddv* suffixes = <ddv*>sums.zeros(block * size * sizeof(ddv))
-    with nogil:
-        while start < last:
-            # Suffix i runs from row far + i to row `near`; those before row 0 equal the first.
-            far, near = start - window + 1, start - (window // block - 1) * block
-            sums.load(max(far, 0), max(near, 0))
-            sums.restart(NULL)
-            memset(suffixes + (block - 1) * size, 0, size * sizeof(ddv))
-            for t in range(near - 1, max(far, 0) - 1, -1):
-                sums.add_row(
-                    sums.rows + (t - max(far, 0)) * columns,
-                    suffixes + min(t - far, block - 1) * size, NULL,
-                )
-            sums.load(start, min(start + block, last))
-            sums.restart(NULL if middles is None else <dd*>&middles[start // block, 0, 0, 0])
-            for t in range(min(block, last - start)):
-                sums.add_row(
-                    sums.rows + t * columns, suffixes + min(max(t, -far), block - 1) * size,
-                    batch.next_item(),
-                )
-                batch.push(start + t)
-            start += block
-        batch.flush()

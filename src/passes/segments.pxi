@@ -43,6 +43,24 @@ def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
     return out
 
 
+cdef void read_pairs(
+    Reader* reader, Py_ssize_t start, Py_ssize_t stop, dd* out, Py_ssize_t row_step,
+    Py_ssize_t column_step,
+) noexcept nogil:
+    """Copy some rows, times √w, to pairs that lie so far apart."""
+    cdef Py_ssize_t i, j, count
+    cdef Block block
+    reader.rows = stop
+    while start < stop:
+        count = load_weighted(reader, start)
+        block = reader.block
+        for j in range(reader.columns):
+            for i in range(count):
+                out[i * row_step + j * column_step] = entry_of(block, j, i, block.low)
+        start += count
+        out += count * row_step
+
+
 cdef void summarize_item(
     Reader* reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n, dd* item,
 ) noexcept nogil:

@@ -1,10 +1,10 @@
 """Fitting every window or group from its summary, and from its rows where that falls short.
 
 A summary gives rss only to about 1e-29·‖y‖². Where the noise is smaller than that allows, as in
-timestamps with a little jitter, a second pass fits what a nearby fit leaves of y, to inputs that
-are shifted towards zero. That changes no residual, but removes what dwarfed them.
-The same pass restores the digits of coefficients whose columns are far from zero. What is still
-ill-conditioned after the shift is left to the general solver.
+timestamps with a little jitter, a second pass fits what a nearby fit leaves of y. That changes no
+residual, but removes what dwarfed them. Where the columns are too close for the coefficients to
+keep their digits, the same pass whitens them by the factor of nearby rows. What is still in doubt
+after that is left to the general solver.
 """
 
 from __future__ import annotations
@@ -18,15 +18,18 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
+from ..._core.threads import run
 from ..._core.types import Array, Floats, Indices, Pairs
-from ..._rows.rows import Rows
-from ..._solve.options import Options
+from ..._rows.rows import Rows, cut
 from ..regression.estimation import Settings
 from ..regression.regress import fit_sample
 from ..regression.sample import Sample
 
 # The rank of a fit that the kernel leaves to the general solver.
 UNSOLVED = -1
+# The bits by which it says that a fit's rss, or its coefficients, may lack digits.
+DOUBTFUL: int = native.kernels.LIMITS["DOUBTFUL"]
+INEXACT: int = native.kernels.LIMITS["INEXACT"]
 
 
 class Subsets(Protocol):
@@ -38,6 +41,9 @@ class Subsets(Protocol):
     def members(self, sample: Sample, i: int, /) -> Sample: ...
 
     def counts(self, present: Array | None) -> Indices: ...
+
+    def covers_rows(self, least: int) -> bool:
+        """Whether each row is sure to be in some set of at least so many."""
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
         """Give batches the summary of each set. `read` takes some rows, or None for all."""
@@ -53,8 +59,7 @@ class Revisit(NamedTuple):
     starts: Indices  # of each run in `rows`, and then their end
     references: Indices  # for each run, one of its sets
     runs: Indices  # for each chosen set, its run
-    subsets: Subsets  # of `rows`
-    positions: Indices  # of the chosen sets among those
+    subsets: Subsets  # the chosen ones, of `rows`
 
 
 def join_ranges(begins: Indices, ends: Indices) -> tuple[Indices, Indices]:
@@ -67,20 +72,38 @@ class Estimates(NamedTuple):
     """The fits of all the sets, with a last axis of responses but for `counts` and `rank`."""
 
     params: Floats
-    stderr: Floats  # The kernel's are for σ or for `noise`, whichever is greater.
-    sigma: Floats
-    r2: Floats
-    noise: Floats  # the σ that the rounding of a summary could mimic
-    error: Floats  # an estimate of the relative error of the kernel's `params`
+    stderr: Floats  # The kernel's are for σ or for its rounding, whichever is greater.
+    statistics: Floats  # σ, R², and then those that the kernels keep for a second pass
     counts: Indices
     rank: Indices
+    doubts: Array
     corrections: Floats | None = None  # to `params`, where their rounding would show in residuals
 
-    def is_doubtful(self) -> Array:
-        return self.noise > limits.LOCAL_RSS_ERROR**0.5 * self.sigma
+    @staticmethod
+    def empty(counts: Indices, n: int, k: int) -> Estimates:
+        size = len(counts)
+        require_output(2, size, n, k)
+        return Estimates(
+            np.empty((size, n, k)),
+            np.empty((size, n, k)),
+            np.empty((native.kernels.LIMITS["STATISTICS"], size, k)),
+            counts,
+            np.zeros(size, np.intp),
+            np.zeros(size, np.uint8),
+        )
 
-    def is_inexact(self) -> Array:
-        return np.asarray((self.error > limits.LOCAL_PARAMS_ERROR).any(axis=1))
+    def with_corrections(self) -> Estimates:
+        if self.corrections is not None:
+            return self
+        return self._replace(corrections=np.zeros(self.params.shape))
+
+    @property
+    def sigma(self) -> Floats:
+        return self.statistics[0]
+
+    @property
+    def r2(self) -> Floats:
+        return self.statistics[1]
 
 
 def require_finite(sample: Sample, design: Design) -> None:
@@ -100,38 +123,34 @@ def fit_subsets(
 ) -> Estimates:
     """Fit each set that has at least `least` rows. R² is about the mean if it is `centred`.
 
-    Unless the rows `are_checked`, the sets must hold them all and be summarized each by itself.
+    Unless the rows `are_checked`, each must be in some set.
     """
 
     def read(rows: Any) -> Rows:
         return (sample if rows is None else sample[rows]).rows(design)
 
-    counts, shape = subsets.counts(sample.present), (design.n, sample.k)
+    found = Estimates.empty(subsets.counts(sample.present), design.n, sample.k)
     penalty, needs_rows = _penalty_for_kernel(settings, design.n)
-    found = _from_summaries(subsets, read, settings.options, shape, counts, least, penalty)
+    subsets.feed(read, partial(native.kernels.Batch, settings.options, penalty, least, found))
+    lowest_rank = found.rank.min(initial=1)
     # The kernel solves no set with a bad entry, but it does not judge those that are too small.
-    if not are_checked and np.count_nonzero(found.rank <= 0):
-        require_finite(sample, design)
-    suspect = found.is_doubtful().any(axis=1)
-    if np.count_nonzero(inexact := found.is_inexact()):
-        # A second pass refines only a fit that is unique and has residuals.
-        found.rank[inexact & ((found.rank < design.n) | (counts <= design.n))] = UNSOLVED
-        suspect |= inexact
-    (doubtful,) = (suspect & (found.rank > 0)).nonzero()
+    if not are_checked and lowest_rank <= 0:
+        if lowest_rank or sample.weights is not None or not subsets.covers_rows(least):
+            require_finite(sample, design)
+    needs_centring = not design.intercept
     if needs_rows:
-        found.rank[counts >= least] = UNSOLVED
-    elif not settings.ordinary:  # A shift of y would change what the penalty does.
-        found.rank[doubtful] = UNSOLVED
-    elif len(doubtful):
-        found = _measure_again(found, doubtful, subsets.revisit(doubtful), read, settings.options)
-    unsolved = (found.rank == UNSOLVED).nonzero()[0].tolist()
-    if unsolved and found.corrections is None:
-        found = found._replace(corrections=np.zeros(found.params.shape))
-    # A constant that the columns span only in one set must not change the meaning of R².
-    alone = settings._replace(reported=False) if unsolved and settings.ordinary else settings
-    for i in unsolved:
-        _fit_alone(found, i, subsets.members(sample, i), design, alone)
-    if centred and settings.ordinary and (len(doubtful) or not design.intercept):
+        found.rank[found.counts >= least] = lowest_rank = UNSOLVED
+    elif np.count_nonzero(found.doubts):
+        needs_centring |= bool(np.count_nonzero(found.doubts & DOUBTFUL))
+        found = _settle_doubts(found, subsets, read, settings)
+        lowest_rank = found.rank.min()
+    if lowest_rank == UNSOLVED:
+        found = found.with_corrections()
+        # A constant that the columns span only in one set must not change the meaning of R².
+        alone = settings._replace(reported=False) if settings.ordinary else settings
+        for i in np.flatnonzero(found.rank == UNSOLVED).tolist():
+            _fit_alone(found, i, subsets.members(sample, i), design, alone)
+    if needs_centring and centred and settings.ordinary:
         _centre_r2(found, sample, subsets, least)
     return found
 
@@ -148,72 +167,57 @@ def _penalty_for_kernel(settings: Settings, n: int) -> tuple[Pairs | None, bool]
     return settings.penalty.normal_matrix(np.zeros(n, np.intc)), False
 
 
-def _from_summaries(
-    subsets: Subsets,
-    read: Callable[[Any], Rows],
-    options: Options,
-    shape: tuple[int, int],
-    counts: Indices,
-    least: int,
-    penalty: Pairs | None = None,
+def _settle_doubts(
+    found: Estimates, subsets: Subsets, read: Callable[[Any], Rows], settings: Settings
 ) -> Estimates:
-    require_output(2, subsets.size, *shape)
-    params, stderr = np.empty((2, subsets.size, *shape))
-    statistics, rank = np.empty((4, subsets.size, shape[1])), np.zeros(subsets.size, np.intp)
-    outputs = least, counts, params, stderr, statistics, rank
-    subsets.feed(read, partial(native.kernels.Batch, options, penalty, *outputs))
-    sigma, r2, noise, error = statistics
-    return Estimates(params, stderr, sigma, r2, noise, error, counts, rank)
+    """Refine the suspect fits by a second pass, or else mark them as unsolved."""
+    (suspects,) = found.doubts.nonzero()
+    suspects = suspects[found.rank[suspects] > 0]
+    is_inexact = found.doubts[suspects] >= INEXACT
+    # Only a unique fit can gain digits, and a shift of y would change what a penalty does.
+    is_fit = ~is_inexact | (found.rank[suspects] == found.params.shape[1])
+    is_fit &= settings.ordinary
+    found.rank[suspects[~is_fit]] = UNSOLVED
+    if not len(chosen := suspects[is_fit]):
+        return found
+    revisit = subsets.revisit(chosen)
+    fits, whitens = found.params[revisit.references], np.zeros(len(revisit.references), np.uint8)
+    whitens[revisit.runs[is_inexact[is_fit]]] = True
+    reduced, factors = _reduce_runs(read(revisit.rows), revisit.starts, fits, whitens)
+    again = Estimates.empty(found.counts[chosen], reduced.n, reduced.k).with_corrections()
 
+    def read_reduced(rows: Any) -> Rows:
+        if rows is None:
+            return reduced
+        weights = None if reduced.weights is None else reduced.weights[rows]
+        return Rows([reduced.panels[0][rows]], reduced.n, weights)
 
-def _measure_again(
-    found: Estimates, chosen: Indices, revisit: Revisit, read: Any, options: Options
-) -> Estimates:
-    """Refine the chosen fits by a second pass, or else mark them as unsolved."""
-    source, lengths = read(revisit.rows), np.diff(revisit.starts)
-    n, k, free = source.n, source.k, options.free
-    data, weights = source.as_pairs(slice(0, source.m)), source.weights
-    references = found.params[revisit.references]
-    data[:, n:] = subtract_fitted(data, references, np.repeat(np.arange(len(lengths)), lengths))
-    origins = np.zeros((len(lengths), n))
-    if free:  # Any row of the run that is present will do as its origin.
-        inputs = data[:, 1:n, 0]
-        inputs = inputs if weights is None else np.where(weights[:, None], inputs, np.nan)
-        origins[:, 1:] = np.fmin.reduceat(inputs, revisit.starts[:-1])
-        data[:, :n] = pairs.add(data[:, :n], pairs.of(-np.repeat(origins, lengths, axis=0)))
-
-    def read_shifted(rows: Any) -> Rows:
-        rows = slice(None) if rows is None else rows
-        return Rows([data[rows]], n, None if weights is None else weights[rows])
-
-    counts = np.zeros(revisit.subsets.size, np.intp)
-    counts[revisit.positions] = found.counts[chosen]
-    again = _from_summaries(revisit.subsets, read_shifted, options, (n, k), counts, 1)
-    at = revisit.positions
-    noise, before = again.noise[at], found.noise[chosen]
-    # If the noise has fallen this far and still hides σ, the fit is exact.
-    exact = noise <= limits.EXACT_FIT_NOISE * before
-    settled = (exact | ~again.is_doubtful()[at]).all(axis=1) & (
-        again.rank[at] == found.rank[chosen]
+    batch = partial(native.kernels.Batch, settings.options, None, 1, again)
+    revisit.subsets.feed(read_reduced, batch)
+    found = found.with_corrections()
+    run(
+        lambda part: native.kernels.adopt_second_fits(
+            found, again, chosen, revisit.runs, fits, factors, part.start, part.stop
+        ),
+        cut(len(chosen), limits.MEMBER_COST * reduced.k),
     )
-    settled &= ~(found.is_inexact()[chosen] & again.is_inexact()[at])
-    sigma = np.where(again.sigma[at] > np.maximum(noise, limits.U * before), again.sigma[at], 0)
-    used = np.maximum(found.sigma[chosen], before)
-    found.stderr[chosen] *= (sigma / np.where(used, used, 1))[:, None]
-    found.sigma[chosen] = sigma
-    found.rank[chosen[~settled]] = UNSOLVED
+    return found
 
-    steps = pairs.of(again.params[at])
-    for j in range(1, n if free else 0):
-        origin = pairs.of(-origins[revisit.runs, j, None])
-        steps[:, 0] = pairs.multiply_add(origin, steps[:, j], steps[:, 0])
-    precise = pairs.add(steps, pairs.of(references[revisit.runs]))
-    unique = settled & (found.rank[chosen] == n)
-    found.params[chosen[unique]] = precise[unique, ..., 0]
-    corrections = np.zeros(found.params.shape)
-    low = pairs.add(precise, pairs.of(-found.params[chosen]))[..., 0]
-    corrections[chosen[settled]] = low[settled]
-    return found._replace(corrections=corrections)
+
+def _reduce_runs(
+    source: Rows, starts: Indices, fits: Floats, whitens: Array
+) -> tuple[Rows, Pairs]:
+    """The rows less the fits of their runs, and divided by factors, which are returned too."""
+    n, k = source.n, source.k
+    chunk, columns = source.chunk(slice(0, source.m)), np.empty((n + k, source.m, 2))
+    factors = np.empty((len(fits), n + 1, n + k, 2))
+    run(
+        lambda part: native.kernels.reduce_runs(
+            chunk, starts[part.start :], fits[part], whitens[part], columns, factors[part]
+        ),
+        cut(len(fits), limits.MEMBER_COST + 8 * n * (n + k) * source.m / len(fits), unit=1),
+    )
+    return Rows([columns.swapaxes(0, 1)], n, source.weights), factors
 
 
 def subtract_fitted(

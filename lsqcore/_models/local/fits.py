@@ -156,18 +156,17 @@ def fit_all(
     subsets: Subsets,
     least: int,
     decays: bool = False,
-    are_groups: bool = False,
 ) -> dict[str, Any]:
     """The fields of `Fits`, for the sets that have at least `least` rows.
 
-    If they `are_groups`, their summaries show any bad entry, which spares a pass over the rows.
+    Their summaries show any bad entry, which spares a pass over the rows.
     """
     if not design.n:
         raise ValueError("there is nothing to fit: X has no columns, and there is no intercept")
     settings = Settings.of(design, whole.X.precision(), ridge, penalty=penalty)
     if decays:  # Rows that have faded below the rank tolerance are meant to be forgotten.
         settings = settings._replace(options=settings.options._replace(trusts_weights=True))
-    columns, pieces, checks_first = [], [], not (are_groups and design.intercept)
+    columns, pieces, checks_first = [], [], not design.intercept
     for own, sample in whole.complete(None, missing)[1]:
         if checks_first:
             require_finite(sample, design)

@@ -64,7 +64,7 @@ def grouped(
     keys, order, starts = sort_groups(table, labelled)
     design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
     subsets = Groups(order, starts)
-    fields = fit_all(whole, design, ridge, penalty, missing, subsets, least, are_groups=True)
+    fields = fit_all(whole, design, ridge, penalty, missing, subsets, least)
     fits = GroupedFit(**fields, groups=keys.labels, _keys=keys)
     warn_of_rank(fits, "the groups", fits.groups)
     return fits
@@ -88,6 +88,9 @@ class Groups:
         if present is None:
             return self.starts[1:] - self.starts[:-1]
         return np.add.reduceat(present[self.order], self.starts[:-1], dtype=np.intp)
+
+    def covers_rows(self, least: int) -> bool:
+        return False
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
         order, starts, whole = self.order, self.starts, read(None)
@@ -124,4 +127,4 @@ class Groups:
         """Each group is a run of its own."""
         places, starts = join_ranges(self.starts[chosen], self.starts[chosen + 1])
         each, again = np.arange(len(chosen)), Groups(np.arange(len(places)), starts)
-        return Revisit(self.order[places], starts, chosen, each, again, each)
+        return Revisit(self.order[places], starts, chosen, each, again)

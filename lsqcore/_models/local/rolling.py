@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._core import limits
 from ..._core.types import Array, Data, Indices
 from ..._data.checks import as_count
 from ..._data.dates import Dates
@@ -168,10 +167,10 @@ def _sort_rows(
 
 
 def _windows(timeline: Timeline, length: Length | None, half: Length | None) -> Subsets:
-    m, order = timeline.size, timeline.order
-    if len(timeline.starts) == 2 and not half and (length is None or length.in_rows):
-        longest = m + limits.WINDOW_BLOCK
-        return Windows(m, min(int(length.amount), longest) if length else longest)
+    order, starts = timeline.order, timeline.starts
+    if not half and (length is None or length.in_rows):
+        longest = int((starts[1:] - starts[:-1]).max(initial=1))
+        return Windows(timeline, min(int(length.amount), longest) if length else longest)
     begins, ends = timeline.spans(length)
     if half is None:
         return Spans(begins, ends, order, order)

@@ -1,9 +1,10 @@
-"""The sets of rows of a rolling fit: windows of one length, or spans of any lengths."""
+"""The sets of rows of a rolling fit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,61 +12,74 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.record import cached_property
-from ..._core.threads import run
+from ..._core.threads import run, thread_count
 from ..._core.types import Array, Indices, Pairs
 from ..._data.arrays import pick
 from ..._rows.rows import Chunk, Rows, cut
 from ..regression.sample import Sample
 from .batches import Revisit, join_ranges
-from .timeline import Growth
+from .timeline import Growth, Length, Timeline
 
 
 @dataclass(frozen=True)
 class Windows:
-    """The runs of `length` rows that end at each of `size` rows; shorter at the start."""
+    """The last `length` rows of its group that each place has, or all if it has fewer."""
 
-    size: int
+    timeline: Timeline
     length: int
 
+    @property
+    def size(self) -> int:
+        return self.timeline.size
+
+    @cached_property
+    def _spans(self) -> Spans:
+        order = self.timeline.order
+        return Spans(*self.timeline.spans(Length(Fraction(self.length), True)), order, order)
+
     def members(self, sample: Sample, t: int) -> Sample:
-        return sample[max(0, t - self.length + 1) : t + 1]
-
-    def counts(self, present: Array | None) -> Indices:
-        m, length = self.size, self.length
-        total = np.arange(1, m + 1) if present is None else np.cumsum(present)
-        total[length:] = length if present is None else total[length:] - total[: max(m - length, 0)]
-        return total
-
-    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        m, length, block = self.size, self.length, min(self.length, limits.WINDOW_BLOCK)
-        source, middles = read(None), None
-        chunk, n, k = source.chunk(slice(0, m)), source.n, source.k
-        if length >= 2 * block:
-            starts = np.append(np.arange(0, m, block), m)
-            items = np.zeros((len(starts), n + 1, n + k, 2))
-            run(
-                lambda p: native.kernels.summarize_segments(
-                    chunk, n, starts[p.start :], items[1:][p]
-                ),
-                cut(len(starts) - 1, block * n * (n + k), unit=1),
-            )
-            middles = pairs.window_sums(items, length // block - 1)
-        run(
-            lambda p: native.kernels.fit_windows(
-                new_batch(), chunk, p.start, p.stop, length, block, middles
-            ),
-            _tasks(m, n, k, block),
-        )
+        return self._spans.members(sample, t)
 
     def revisit(self, chosen: Indices) -> Revisit:
-        """A run holds the windows that end within half a length, or all the short ones."""
-        keys = np.where(chosen < self.length, 0, chosen // max(self.length // 2, 1))
-        _, firsts, runs = np.unique(keys, return_index=True, return_inverse=True)
-        lasts = chosen[np.append(firsts[1:], len(chosen)) - 1]
-        begins = np.maximum(chosen[firsts] - self.length + 1, 0)
-        rows, starts = join_ranges(begins, lasts + 1)
-        positions = chosen - begins[runs] + starts[runs]
-        return Revisit(rows, starts, lasts, runs, Windows(len(rows), self.length), positions)
+        return self._spans.revisit(chosen)
+
+    def counts(self, present: Array | None) -> Indices:
+        if present is not None:
+            return self._spans.counts(present)
+        order, starts = self.timeline.order, self.timeline.starts
+        if len(starts) == 2:
+            return np.minimum(counts := np.arange(1, self.size + 1), self.length, out=counts)
+        short = np.minimum(starts[1:] - starts[:-1], self.length - 1)
+        earlier, _ = join_ranges(np.zeros_like(short), short)
+        places, counts = earlier + starts[:-1].repeat(short), np.full(self.size, self.length)
+        counts[places if order is None else order[places]] = earlier + 1
+        return counts
+
+    def covers_rows(self, least: int) -> bool:
+        starts = self.timeline.starts
+        return bool((starts[1:] - starts[:-1]).min(initial=self.length) >= least)
+
+    def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
+        order, starts, source = self.timeline.order, self.timeline.starts, read(None)
+        whole, n, k = source.chunk(slice(0, source.m)), source.n, source.k
+        longest_run = min(limits.WINDOW_BLOCK, limits.WINDOW_LANE_ENTRIES // ((n + 1) * (n + k)))
+        if self.length >= limits.WINDOW_LANE_RUNS * longest_run:
+            self._spans.feed(read, new_batch)
+            return
+
+        def task(part: slice) -> None:
+            """Only the rows that these windows reach are put in order."""
+            first, last = starts.searchsorted((part.start + 1, part.stop))
+            places = slice(max(part.start + 1 - self.length, starts[first - 1]), part.stop)
+            chunk = _take(whole, places if order is None else order[places])
+            share = min(longest_run, -((part.start - part.stop) // limits.MOST_LANES))
+            native.kernels.RowWindows(new_batch(), chunk, self.length, share).fit(
+                starts[first - 1 : last + 1] - places.start,
+                part.start - places.start,
+                _rows_at(order, part),
+            )
+
+        run(task, _tasks(self.size, n, k, limits.WINDOW_BLOCK))
 
 
 @dataclass(frozen=True)
@@ -95,9 +109,6 @@ class Spans:
         result[self.targets] = values
         return result
 
-    def _targets_of(self, part: slice) -> Indices:
-        return np.arange(part.start, part.stop) if self.targets is None else self.targets[part]
-
     def members(self, sample: Sample, t: int) -> Sample:
         places = slice(self.begins[self._windows[t]], self.ends[self._windows[t]])
         sample = sample[places if self.order is None else self.order[places]]
@@ -110,6 +121,9 @@ class Spans:
         before = np.append(0, np.cumsum(present if self.order is None else present[self.order]))
         total = before[self.ends]
         return self._as_results(np.where(total > before[self.begins], total - before[oldest], 0))
+
+    def covers_rows(self, least: int) -> bool:
+        return False
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
         if not self.size:
@@ -125,7 +139,9 @@ class Spans:
             chunk = _take(whole, places if self.order is None else self.order[places])
             growth = self.growth and self.growth.take(places)
             sums = native.kernels.SpanSums(chunk, n, k, block, growth, None)
-            sums.fit(new_batch(), begins - begins[0], ends - begins[0], self._targets_of(part))
+            sums.fit(
+                new_batch(), begins - begins[0], ends - begins[0], _rows_at(self.targets, part)
+            )
 
         if all((self.ends[p] - self.begins[p]).max() < 2 * block for p in parts):
             run(fit_short, parts)
@@ -146,7 +162,7 @@ class Spans:
         new_sums().join_blocks()
         run(
             lambda p: new_sums().fit(
-                new_batch(), self.begins[p], self.ends[p], self._targets_of(p)
+                new_batch(), self.begins[p], self.ends[p], _rows_at(self.targets, p)
             ),
             parts,
         )
@@ -166,8 +182,7 @@ class Spans:
         shifts, growth = (starts[:-1] - begins[firsts])[runs], self.growth
         again = Spans(begins + shifts, ends + shifts, None, ranks, growth and growth.take(places))
         rows = places if self.order is None else self.order[places]
-        references, positions = chosen[ranks[lasts]], np.arange(len(chosen))
-        return Revisit(rows, starts, references, again._as_results(runs), again, positions)
+        return Revisit(rows, starts, chosen[ranks[lasts]], again._as_results(runs), again)
 
 
 class DecayedSample(Sample):
@@ -182,9 +197,21 @@ class DecayedSample(Sample):
         return design.rows(self.X, self.y.panels(), self._weight_pairs)
 
 
+def _rows_at(order: Indices | None, places: slice) -> Indices:
+    return np.arange(places.start, places.stop) if order is None else order[places]
+
+
 def _tasks(count: int, n: int, k: int, block: int) -> list[slice]:
+    """Chunks of windows, in an order that keeps the threads far apart.
+
+    Two that touched a fresh huge page of the results at the same time would both clear it.
+    """
     cost = limits.MEMBER_COST + 3 * n * (n + k) * (n + 30)
-    return cut(count, cost, unit=block, most=limits.WINDOW_CHUNK_ROWS)
+    parts = cut(count, cost, unit=block, most=limits.WINDOW_CHUNK_ROWS)
+    if len(parts) <= limits.CHUNKS:
+        return parts
+    share = -(-len(parts) // thread_count())
+    return [part for first in range(share) for part in parts[first::share]]
 
 
 def _take(chunk: Chunk, rows: slice | Indices) -> Chunk:
