@@ -274,7 +274,13 @@ EFFECTS_ERROR = 1e-22
 # second share of its length: it is then still right to 14 digits.
 EFFECTS_FIRST_ERROR, EFFECTS_SEPARATION = 1e-17, 1e-3
 # A correction in float64 aims at this gain, well above the rounding of sums over long levels.
-EFFECTS_STEP = 1e-9
+EFFECTS_STEP = 1e-10
+# The last one aims this far below the goal, as its residual may understate its error.
+EFFECTS_MARGIN = 100
+# Products from before that correction are kept if their relative error is below this.
+EARLY_SUMMARY_ERROR = 1e-18
+# Up to so many columns, their products are summed as the effects are removed.
+SWEPT_COLUMNS = 64
 # After so many corrections, the exact dummies take the place of their Schur complement.
 EFFECTS_ROUNDS = 7
 # Conjugate gradients give way to a factor unless so many steps gain so much: 70 for a correction.
@@ -284,8 +290,15 @@ SAMPLED_DIFFERENCES = 12
 # A step is shared out in at most so many pieces. Each has at least the second number of rows, and
 # the third for every sum that it keeps.
 EFFECTS_PIECES, EFFECTS_PIECE_ROWS, EFFECTS_ROWS_PER_SUM = 16, 1 << 16, 40
-# The Schur complement is formed only if that takes at most so many products for each label.
-SCHUR_PRODUCTS = 100
+# The Schur complement is formed only if that takes at most so many products for each label. Up to
+# the second number, it costs less than the iterations that would show that it is needed.
+SCHUR_PRODUCTS, THIN_SCHUR_PRODUCTS = 100, 0.5
+# So many of its columns take less time as a dense table than entry by entry.
+NARROW_LEVELS = 32
+# From this order on, a solve with its factor is long enough to share the columns among threads.
+THREADED_LEVELS = 2000
+# Removing the effects from a row takes as long as so many terms for each column.
+SWEEP_COST = 25
 # With so many rows for each level, a second table of sums pays for a second thread.
 ROWS_PER_SUM = 6
 # A lighter level, beside the heaviest row, would have squares that underflow.

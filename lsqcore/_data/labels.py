@@ -106,7 +106,10 @@ def _compact(values: Array, size: int) -> tuple[int, int] | None:
 
 
 def number_compact(values: Array) -> tuple[Array, Indices] | None:
-    """`factorize` for integers that a table of their own length can number, or else None."""
+    """`factorize` for integers that a table of their own length can number, or else None.
+
+    Labels that are their own codes are not copied.
+    """
     if not (ends := _compact(values, len(values))):
         return None
     levels, offsets, used = _mark(values, *ends)
@@ -115,7 +118,9 @@ def number_compact(values: Array) -> tuple[Array, Indices] | None:
 
 def _mark(values: Array, least: int, most: int) -> tuple[Array, Indices, Array]:
     """The distinct values, each value less the least, and which of those offsets occur."""
-    offsets = np.subtract(values, least, dtype=np.intp, casting="unsafe")
+    offsets = values
+    if least or values.dtype != np.intp:
+        offsets = np.subtract(values, least, dtype=np.intp, casting="unsafe")
     used = np.zeros(most - least + 1, bool)
     used[offsets] = True
     return (used.nonzero()[0] + least).astype(values.dtype), offsets, used

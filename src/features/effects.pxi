@@ -1,191 +1,39 @@
-# Passes over the rows of a panel whose factors are absorbed. The columns of the data lie side by
-# side in the lanes of vectors, so one pass serves them all.
-#
-# `codes` holds the levels of each row, a column for each factor, numbered through all the factors.
-# A table has a row for each level, padded to whole vectors; in double-double its shape is
-# levels × 2 × width.
+# The levels of a panel's factors, and the normal equations of their dummies. Codes and tables are
+# as in sweeps.pxi.
 
-cdef enum:
-    SWEPT_ROWS = 128  # These are turned from columns into rows within the first-level cache.
-    SWEEP_AHEAD = 16  # So many rows take as long as a load from the last-level cache.
+def copy_codes(const Py_ssize_t[:] codes, Py_ssize_t levels, Py_ssize_t first, int[::1] out):
+    """Set `out` to codes + first, for codes from −1 up to so many levels.
 
-
-def new_table(*shape):
-    """Return zeros whose last axis is padded to whole vectors, each within one cache line."""
-    shape = *shape[: len(shape) - 1], (shape[len(shape) - 1] + LANES - 1) // LANES * LANES
-    size = np.prod(shape)
-    memory = np.zeros(size + LANES)
-    first = -memory.ctypes.data // 8 % LANES
-    return memory[first : first + size].reshape(shape)
-
-
-ctypedef struct SweptColumn:
-    char* data
-    Py_ssize_t step  # the bytes from one row to the next
-    Py_ssize_t low  # the bytes from a high word to its low one, or 0 if there is none
-    double scale
-
-
-cdef inline ddv load_pair(const double* high, Py_ssize_t width) noexcept nogil:
-    return ddv(vload(high), vload(high + width))
-
-
-cdef inline void store_pair(double* high, Py_ssize_t width, ddv value) noexcept nogil:
-    vstore(high, value.hi)
-    vstore(high + width, value.lo)
-
-
-cdef inline vec load_column(const char* first, Py_ssize_t step, Py_ssize_t rows) noexcept nogil:
-    """Up to LANES entries that lie `step` bytes apart."""
-    cdef double entries[LANES]
-    cdef Py_ssize_t i
-    if step == sizeof(double):
-        return vload_first(<double*>first, rows)
-    for i in range(LANES):
-        entries[i] = (<double*>(first + i * step))[0] if i < rows else 0
-    return vload(entries)
-
-
-cdef void read_swept_rows(
-    const SweptColumn* columns, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t width, int part,
-    double* tile,
-) noexcept nogil:
-    """Turn one word of some columns into rows of the tile. A column without data is zero."""
-    cdef Py_ssize_t i, j, c
-    cdef const SweptColumn* column
-    cdef vec square[LANES]
-    for j from 0 <= j < width by LANES:
-        for i from 0 <= i < rows by LANES:
-            for c in range(LANES):
-                column, square[c] = columns + j + c, splat(0)
-                if column.data and (column.low or not part):
-                    square[c] = splat(column.scale) * load_column(
-                        column.data + (first + i) * column.step + part * column.low, column.step,
-                        rows - i,
-                    )
-            vtranspose(square)
-            for c in range(LANES):
-                vstore(tile + (2 * (i + c) + part) * width + j, square[c])
-
-
-cdef void write_swept_rows(
-    const double* swept, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t count, double* out,
-    Py_ssize_t ld,
-) noexcept nogil:
-    """The reverse, for one word of `count` columns that lie `ld` apart."""
-    cdef Py_ssize_t i, j, c
-    cdef vec square[LANES]
-    for j from 0 <= j < count by LANES:
-        for i from 0 <= i < rows by LANES:
-            for c in range(LANES):
-                square[c] = vload(swept + 2 * (i + c) * width + j)
-            vtranspose(square)
-            for c in range(LANES):
-                if j + c < count:
-                    vstore_first(out + (j + c) * ld + i, square[c], rows - i)
-
-
-ctypedef struct Sweep:
-    const SweptColumn* columns
-    Py_ssize_t next_row  # the first of the next tile
-    const int* codes
-    Py_ssize_t ahead  # Up to this row, there are codes for the rows that are prefetched.
-    const double* weights  # or null
-    const double* tile
-    const double* effects
-    double* sums  # or null, if the residuals are to go to `swept`
-    double* other_sums  # those of the later factors, indexed as `sums` is
-    double* swept
-
-
-cdef inline void sweep_tile(
-    Sweep job, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t factors,
-) noexcept nogil:
-    cdef Py_ssize_t i, j, f, at
-    cdef const int* levels
-    cdef double* total
-    cdef ddv r
-    for i in range(rows):
-        levels = job.codes + i * factors
-        for j from i % 8 <= j < width by 8:  # Each column of the next tile gets a line in turn.
-            if job.columns[j].data:
-                prefetch(job.columns[j].data + (job.next_row + i) * job.columns[j].step)
-        for f in range(min(factors, 2) if i < job.ahead else 0):  # These are the largest tables.
-            at = 2 * width * levels[SWEEP_AHEAD * factors + f]
-            prefetch(<char*>(job.effects + at))
-            prefetch(<char*>(job.effects + at + width))
-            if job.sums:
-                total = (job.other_sums if f else job.sums) + at
-                prefetch(<char*>total)
-                prefetch(<char*>(total + width))
-        if levels[0] < 0:
-            memset(job.swept + 2 * i * width, 0, 2 * width * sizeof(double))
-            continue
-        for j from 0 <= j < width by LANES:
-            r = load_pair(job.tile + 2 * i * width + j, width)
-            for f in range(factors):
-                r = loose_add(r, negate(load_pair(job.effects + 2 * width * levels[f] + j, width)))
-            r.hi = two_sum(r.hi, r.lo, &r.lo)
-            if not job.sums:
-                store_pair(job.swept + 2 * i * width + j, width, r)
-                continue
-            if job.weights:
-                r = loose_multiply(r, spread(dd(job.weights[i], 0)))
-            for f in range(factors):
-                total = (job.other_sums if f else job.sums) + 2 * width * levels[f] + j
-                store_pair(total, width, loose_add(load_pair(total, width), r))
-
-
-def sweep_effects(
-    list columns, const double[::1] scales, const int[:, ::1] codes, const double[::1] weights,
-    const double[:, :, ::1] effects, double[:, :, ::1] sums, double[:, :, ::1] other_sums,
-    double[:, :, ::1] out,
-):
-    """Find r = v·scale − D·effects in double-double, for columns v of shape rows × words.
-
-    DᵀWr is added to the tables `sums`, for the first factor, and `other_sums`. If those are None,
-    r goes to `out`, 2 × columns × rows.
-    A row whose first code is negative is absent, and has r = 0.
+    Returns the count of each level, and the number of codes that are less than the one before.
     """
-    cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Py_ssize_t count = len(columns), m = codes.shape[0], factors = codes.shape[1]
-    cdef Py_ssize_t first, rows, j, width = effects.shape[2]
-    cdef SweptColumn* sources = <SweptColumn*>scratch.zeros(width * sizeof(SweptColumn))
-    cdef double* tile = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
-    cdef double* swept = take_doubles(&scratch.memory, 2 * SWEPT_ROWS * width)
-    cdef double* totals = NULL if sums is None else &sums[0, 0, 0]
-    cdef bint is_weighted = weights is not None
-    cdef const double[:, :] column
-    cdef bint has_low = False
-    cdef int part
-    cdef Sweep job = Sweep(sources, 0, NULL, 0, NULL, tile, &effects[0, 0, 0], totals, NULL, swept)
-    if totals and factors > 1:
-        job.other_sums = &other_sums[0, 0, 0] - 2 * width * sums.shape[0]
-    for j in range(count):
-        column = columns[j]
-        sources[j] = SweptColumn(
-            <char*>&column[0, 0], column.strides[0], column.strides[1] * (column.shape[1] - 1),
-            scales[j],
-        )
-        has_low |= sources[j].low != 0
-    memset(swept, 0, 2 * SWEPT_ROWS * width * sizeof(double))
-    memset(tile, 0, 2 * SWEPT_ROWS * width * sizeof(double))
+    cdef Py_ssize_t[::1] counts = np.zeros(1 + levels, np.intp)
+    cdef Py_ssize_t i, code, previous = 0, falls = 0
     with nogil:
-        for first from 0 <= first < m by SWEPT_ROWS:
-            rows = min(<Py_ssize_t>SWEPT_ROWS, m - first)
-            for part in range(1 + has_low):
-                read_swept_rows(sources, first, rows, width, part, tile)
-            job.codes, job.ahead = &codes[first, 0], m - first - SWEEP_AHEAD
-            job.next_row = first + SWEPT_ROWS
-            job.weights = &weights[first] if is_weighted else NULL
-            if width == LANES and factors == 2:  # Constants let the compiler unroll the loops.
-                sweep_tile(job, rows, LANES, 2)
-            elif width == LANES and factors == 3:
-                sweep_tile(job, rows, LANES, 3)
-            else:
-                sweep_tile(job, rows, width, factors)
-            for part in range(0 if totals else 2):
-                write_swept_rows(swept + part * width, rows, width, count, &out[part, 0, first], m)
+        for i in range(codes.shape[0]):
+            code = codes[i]
+            counts[1 + code] += 1
+            out[i], falls, previous = code + first, falls + (code < previous), code
+    return counts.base[1:], falls
+
+
+def round_tables(tables):
+    """Return the sum of some tables of pairs, in float64."""
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t i, j, t, levels = tables[0].shape[0], width = tables[0].shape[2]
+    cdef Py_ssize_t count = len(tables)
+    cdef cnp.ndarray out = new_table(levels, width, is_cleared=False)
+    cdef const double** terms = <const double**>scratch.take(count * sizeof(double*))
+    cdef ddv total
+    for t in range(count):
+        terms[t] = doubles(tables[t], 2 * levels * width)
+    with nogil:
+        for i in range(levels):
+            for j from 0 <= j < width by LANES:
+                total = spread(dd(0, 0))
+                for t in range(count):
+                    total = loose_add(total, load_pair(terms[t] + 2 * i * width + j, width))
+                vstore(<double*>out.data + i * width + j, total.hi + total.lo)
+    return out
 
 
 def correct_effects(double[:, :, ::1] effects, const double[:, ::1] correction):
@@ -200,19 +48,20 @@ def correct_effects(double[:, :, ::1] effects, const double[:, ::1] correction):
                 store_pair(&effects[i, 0, j], width, total)
 
 
-def drop_singletons(int[:, ::1] codes, Py_ssize_t[::1] counts):
+def drop_singletons(int[:, ::1] codes, Py_ssize_t groups, Py_ssize_t[::1] counts):
     """Mark as absent each row that is alone in a level, until none is; keep `counts` up to date.
 
-    A level remembers the exclusive or of its rows, which is the row itself when one is left.
+    Those are for the `groups` levels of the first factor, and then for the others. A level
+    remembers the exclusive or of its rows, which is the row itself when one is left.
     """
     cdef Py_ssize_t[::1] rows = np.zeros(counts.shape[0], np.intp)
     cdef Py_ssize_t[::1] lone = np.empty(counts.shape[0], np.intp)
     cdef Py_ssize_t i, f, level, waiting = 0
     with nogil:
-        for i in range(codes.shape[0]):
-            if codes[i, 0] >= 0:
-                for f in range(codes.shape[1]):
-                    rows[codes[i, f]] ^= i
+        for i in range(codes.shape[1]):
+            if codes[0, i] >= 0:
+                for f in range(codes.shape[0]):
+                    rows[codes[f, i] + (groups if f else 0)] ^= i
         for level in range(counts.shape[0]):
             if counts[level] == 1:
                 lone[waiting] = level
@@ -222,8 +71,8 @@ def drop_singletons(int[:, ::1] codes, Py_ssize_t[::1] counts):
             if counts[lone[waiting]] != 1:
                 continue
             i = rows[lone[waiting]]
-            for f in range(codes.shape[1]):
-                level, codes[i, f] = codes[i, f], -1
+            for f in range(codes.shape[0]):
+                level, codes[f, i] = codes[f, i] + (groups if f else 0), -1
                 rows[level] ^= i
                 counts[level] -= 1
                 if counts[level] == 1:
@@ -232,128 +81,180 @@ def drop_singletons(int[:, ::1] codes, Py_ssize_t[::1] counts):
 
 
 # In the kernels below the rows are sorted into groups, which are the levels of the largest factor,
-# D₁. `starts` says where each begins, and `others` holds the levels of the other factors, D₂.
+# D₁. `starts` says where each begins, and `others` holds the codes of the other factors, D₂.
 
 ctypedef struct GroupElimination:
-    Py_ssize_t groups
+    Py_ssize_t groups, piece_groups, rows, factors, levels, width
     const Py_ssize_t* starts
     const int* others
-    const double* weights
+    const double* weights  # or null, as each of the tables may be
     const double* group_weights
     const double* given
     const double* x
-    double* solved
-    double* out
+    double* effects
+    double* sums  # for each piece, a table of `levels` rows
+    double* squares  # for each piece, one row
 
 
 def eliminate_groups(
-    const Py_ssize_t[::1] starts, const int[:, ::1] others, const double[::1] weights,
-    const double[::1] group_weights, const double[:, ::1] given, const double[:, ::1] x,
-    double[:, ::1] solved, double[:, ::1] out,
+    cnp.ndarray starts, cnp.ndarray others, cnp.ndarray weights, const double[::1] group_weights,
+    Py_ssize_t piece_groups, cnp.ndarray given, cnp.ndarray x, cnp.ndarray effects,
+    cnp.ndarray out, Py_ssize_t threads,
 ):
-    """Solve D₁ᵀW(D₁a + D₂x) = given for a, and add D₂ᵀW(D₁a + D₂x) to `out`.
+    """Solve D₁ᵀW(D₁a + D₂x) = given for a, in float64; return the products aᵀ·given.
 
-    Without `given`, which is then zero, that is the product of x with the Schur complement.
-    `solved` gets a. Either of the results may be None.
+    `given` and `effects` are tables of pairs, and a is added to the latter. `out` is set to
+    D₂ᵀW(D₁a + D₂x), which without `given` is the product of x with the Schur complement. Any table
+    may be None. Pieces of so many groups have sums of their own, which are added in order.
     """
-    cdef Py_ssize_t factors = others.shape[1], width = x.shape[1]
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef cnp.ndarray sized = x if given is None else given
+    cdef Py_ssize_t i, piece, width = sized.shape[sized.ndim - 1]
+    cdef Py_ssize_t pieces = count_tasks(group_weights.shape[0], piece_groups)
+    cdef Py_ssize_t levels = 0 if out is None else out.shape[0], size = levels * width
+    cdef double[:, ::1] squares = np.zeros((pieces, width))
+    cdef double* total = <double*>entries_of(out)
     cdef GroupElimination job = GroupElimination(
-        group_weights.shape[0], &starts[0], &others[0, 0], NULL, &group_weights[0], NULL, &x[0, 0],
-        NULL, NULL,
+        group_weights.shape[0], piece_groups, others.shape[1], others.shape[0], levels, width,
+        <Py_ssize_t*>entries_of(starts, cnp.NPY_INTP), <int*>entries_of(others, cnp.NPY_INT),
+        <double*>entries_of(weights), &group_weights[0], <double*>entries_of(given),
+        <double*>entries_of(x), <double*>entries_of(effects), NULL, &squares[0, 0],
     )
-    if weights is not None:
-        job.weights = &weights[0]
-    if given is not None:
-        job.given = &given[0, 0]
-    if solved is not None:
-        job.solved = &solved[0, 0]
-    if out is not None:
-        job.out = &out[0, 0]
+    if size:
+        job.sums = take_doubles(&scratch.memory, pieces * size)
     with nogil:
-        if width == LANES and factors == 1:  # Constants let the compiler unroll the loops.
-            eliminate_each_group(job, LANES, 1)
-        elif width == LANES and factors == 2:
-            eliminate_each_group(job, LANES, 2)
-        else:
-            eliminate_each_group(job, width, factors)
+        run_pieces(eliminate_piece, &job, pieces, start_workers(min(threads, pieces)))
+        if size:
+            memcpy(total, job.sums, size * sizeof(double))
+        for piece in range(1, pieces):
+            for i in range(size):
+                total[i] += job.sums[piece * size + i]
+    return squares.base.sum(axis=0)
+
+
+cdef void eliminate_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef GroupElimination job = (<GroupElimination*>context)[0]
+    cdef Py_ssize_t first = piece * job.piece_groups
+    job.groups = min(first + job.piece_groups, job.groups)
+    job.squares += piece * job.width
+    if job.sums:
+        job.sums += piece * job.levels * job.width
+        memset(job.sums, 0, job.levels * job.width * sizeof(double))
+    if job.factors == 1 and not job.weights:  # Constants let the compiler simplify the loops.
+        eliminate_each_group(job, first, 1, NULL)
+    elif job.factors == 2 and not job.weights:
+        eliminate_each_group(job, first, 2, NULL)
+    else:
+        eliminate_each_group(job, first, job.factors, job.weights)
 
 
 cdef inline void eliminate_each_group(
-    GroupElimination job, Py_ssize_t width, Py_ssize_t factors,
+    GroupElimination job, Py_ssize_t first_group, Py_ssize_t factors, const double* weights,
 ) noexcept nogil:
-    cdef Py_ssize_t g, i, j, f, first, stop
+    cdef Py_ssize_t g, i, j, f, at, first = 0, stop = 0, width = job.width
     cdef double* total
-    cdef vec a, fitted
-    for g in range(job.groups):
-        first, stop = job.starts[g], job.starts[g + 1]
-        for j from 0 <= j < width by LANES:
-            a = vload(job.given + g * width + j) if job.given else splat(0)
-            for i in range(first, stop):
-                fitted = sum_of_levels(job.x + j, width, job.others + i * factors, factors)
-                a = a - (fitted * splat(job.weights[i]) if job.weights else fitted)
+    cdef vec a, given = splat(0), fitted, squares
+    for j from 0 <= j < width by LANES:
+        squares = splat(0)
+        for g in range(first_group, job.groups):
+            if factors:
+                first, stop = job.starts[g], job.starts[g + 1]
+            at = 2 * g * width + j
+            if job.given:
+                given = vload(job.given + at) + vload(job.given + at + width)
+            a = given
+            for i in range(first, stop if job.x else first):
+                fitted = sum_of_levels(job, i, j, width, factors)
+                a = a - (fitted * splat(weights[i]) if weights else fitted)
             a = a * splat(1 / job.group_weights[g])
-            if job.solved:
-                vstore(job.solved + g * width + j, a)
-            if not job.out:
-                continue
-            for i in range(first, stop):
-                fitted = a + sum_of_levels(job.x + j, width, job.others + i * factors, factors)
-                if job.weights:
-                    fitted = fitted * splat(job.weights[i])
+            squares = vfma(a, given, squares)
+            if job.effects:
+                total = job.effects + at
+                store_pair(total, width, add(load_pair(total, width), ddv(a, splat(0))))
+            for i in range(first, stop if job.sums else first):
+                fitted = a + sum_of_levels(job, i, j, width, factors) if job.x else a
+                if weights:
+                    fitted = fitted * splat(weights[i])
                 for f in range(factors):
-                    total = job.out + job.others[i * factors + f] * width + j
+                    total = job.sums + job.others[f * job.rows + i] * width + j
                     vstore(total, vload(total) + fitted)
+        vstore(job.squares + j, squares)
 
 
 cdef inline vec sum_of_levels(
-    const double* table, Py_ssize_t width, const int* levels, Py_ssize_t factors,
+    GroupElimination job, Py_ssize_t i, Py_ssize_t j, Py_ssize_t width, Py_ssize_t factors,
 ) noexcept nogil:
-    cdef vec total = vload(table + width * levels[0])
+    """Some entries of row i of D₂x."""
+    cdef vec total = vload(job.x + width * job.others[i] + j)
     cdef Py_ssize_t f
     for f in range(1, factors):
-        total = total + vload(table + width * levels[f])
+        total = total + vload(job.x + width * job.others[f * job.rows + i] + j)
     return total
 
 
-def merge_equal_levels(const Py_ssize_t[::1] starts, const int[:, ::1] others, Py_ssize_t count):
+ctypedef struct Classes:
+    # Sets of levels, as trees. A factor is open until all its levels are in one.
+    int* parents
+    Py_ssize_t factors  # the number that are open, each with an entry in the next two
+    const int** codes
+    Py_ssize_t* counts  # of their classes
+    Py_ssize_t merges
+
+
+def merge_equal_levels(const Py_ssize_t[::1] starts, const int[:, ::1] others, level_counts):
     """Return for each level the first that is sure to have the same entry in every null vector.
 
     If two rows of a group differ in one factor only, a null vector of [D₁ D₂] is equal at those two
     levels, which from then on count as one (Weeks and Williams 1964). For two factors this finds
     the connected components. Also returns the rows that still differ from the row before them.
     """
-    cdef int[::1] classes = np.arange(count, dtype=np.intc)
-    cdef Py_ssize_t[::1] last_rows = np.empty(count, np.intp)
-    cdef uint8_t[::1] differs = np.zeros(others.shape[0], np.uint8)
-    cdef Py_ssize_t g, i, key, before, factors = others.shape[1], turn = 0, idle = 0, left = 1
-    cdef Py_ssize_t unmerged = count - factors
-    cdef int* parents = &classes[0]
-    cdef int outcome
-    while left and unmerged and idle < factors:
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t f, level, merges, turn = 0, idle = 0, left = 1, factors = others.shape[0]
+    cdef int[::1] parents = np.arange(sum(level_counts), dtype=np.intc)
+    cdef Py_ssize_t[::1] last_rows = np.empty(parents.shape[0], np.intp)
+    cdef uint8_t[::1] differs = np.zeros(others.shape[1], np.uint8)
+    cdef Classes classes = Classes(
+        &parents[0], 0, <const int**>scratch.take(factors * sizeof(int*)),
+        take_indices(&scratch.memory, factors), 0,
+    )
+    for f in range(factors):
+        classes.codes[classes.factors] = &others[f, 0]
+        classes.counts[classes.factors] = level_counts[f]
+        classes.factors += level_counts[f] > 1
+    while left and idle < classes.factors:
         last_rows[:] = -1
-        idle, left, turn = idle + 1, 0, turn + 1
+        turn, merges = turn + 1, classes.merges
         with nogil:
-            for g in range(starts.shape[0] - 1):
-                if not unmerged:  # Each factor is one class, so no rows differ.
-                    break
-                for i in range(starts[g], starts[g + 1]):
-                    # A row is compared with the one before it, and with the last in its group
-                    # that shared a class in the factor whose turn it is.
-                    key = class_of(parents, others[i, turn % factors])
-                    before, last_rows[key] = last_rows[key], i
-                    if starts[g] <= before < i - 1:
-                        if merge_rows(parents, &others[before, 0], &others[i, 0], factors) == 1:
-                            idle, unmerged = 0, unmerged - 1
-                    if i > starts[g]:
-                        outcome = merge_rows(parents, &others[i - 1, 0], &others[i, 0], factors)
-                        differs[i] = outcome > 1
-                        left += outcome > 1
-                        if outcome == 1:
-                            idle, unmerged = 0, unmerged - 1
+            left = merge_in_groups(&classes, starts, turn, &last_rows[0], &differs[0])
+        idle = 0 if classes.merges > merges else idle + 1
         PyErr_CheckSignals()
-    for i in range(count):
-        classes[i] = class_of(parents, i)
-    return classes.base, np.flatnonzero(differs.base) if unmerged else np.arange(0)
+    for level in range(parents.shape[0]):
+        parents[level] = class_of(&parents[0], level)
+    return parents.base, np.flatnonzero(differs.base) if classes.factors > 1 else np.arange(0)
+
+
+cdef Py_ssize_t merge_in_groups(
+    Classes* classes, const Py_ssize_t[::1] starts, Py_ssize_t turn, Py_ssize_t* last_rows,
+    uint8_t* differs,
+) noexcept nogil:
+    """Compare each row with the one before it, and count those that differ in several factors.
+
+    It is also compared with the last in its group that shared a class in the factor whose turn it
+    is.
+    """
+    cdef Py_ssize_t g, i, key, before, left = 0
+    for g in range(starts.shape[0] - 1):
+        if not classes.factors:
+            break
+        for i in range(starts[g], starts[g + 1]):
+            if classes.factors > 1:
+                key = class_of(classes.parents, classes.codes[turn % classes.factors][i])
+                before, last_rows[key] = last_rows[key], i
+                if starts[g] <= before < i - 1:
+                    merge_rows(classes, before, i)
+            differs[i] = i > starts[g] and merge_rows(classes, i - 1, i) > 1
+            left += differs[i]
+    return left
 
 
 cdef inline int class_of(int* parents, int level) noexcept nogil:
@@ -363,19 +264,25 @@ cdef inline int class_of(int* parents, int level) noexcept nogil:
     return level
 
 
-cdef inline int merge_rows(
-    int* parents, const int* first, const int* second, Py_ssize_t factors,
-) noexcept nogil:
+cdef inline int merge_rows(Classes* classes, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
     """Return the number of factors in which two rows differ; if it is one, merge those classes."""
     cdef int a, b, low = 0, high = 0, differences = 0
-    cdef Py_ssize_t f
-    for f in range(factors):
-        a, b = class_of(parents, first[f]), class_of(parents, second[f])
+    cdef Py_ssize_t f, last = 0
+    for f in range(classes.factors):
+        a, b = classes.codes[f][first], classes.codes[f][second]
         if a != b:
-            low, high = min(a, b), max(a, b)
+            a, b = class_of(classes.parents, a), class_of(classes.parents, b)
+        if a != b:
+            low, high, last = min(a, b), max(a, b), f
             differences += 1
     if differences == 1:
-        parents[high] = low
+        classes.parents[high] = low
+        classes.merges += 1
+        classes.counts[last] -= 1
+        if classes.counts[last] == 1:
+            classes.factors -= 1
+            classes.codes[last] = classes.codes[classes.factors]
+            classes.counts[last] = classes.counts[classes.factors]
     return differences
 
 
@@ -388,7 +295,7 @@ def schur_edges(
     Here N = D₁ᵀWD₂ and M = D₁ᵀWD₁. The result is None if it would take too many products.
     """
     cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Py_ssize_t factors = others.shape[1], groups = group_weights.shape[0]
+    cdef Py_ssize_t factors = others.shape[0], groups = group_weights.shape[0]
     cdef Py_ssize_t g, i, f, at, level, entries = 0, edges = 0, first_edge
     cdef int other
     cdef double share, products = 0
@@ -396,8 +303,8 @@ def schur_edges(
     # N by rows; then for each level, the groups that have it and its entry in their rows.
     cdef Py_ssize_t* row_starts = take_indices(&scratch.memory, groups + 1)
     cdef Py_ssize_t* factor_of = take_indices(&scratch.memory, count)
-    cdef int[::1] columns = np.empty(others.shape[0] * factors, np.intc)
-    cdef double[::1] values = np.empty(others.shape[0] * factors)
+    cdef int[::1] columns = np.empty(others.shape[1] * factors, np.intc)
+    cdef double[::1] values = np.empty(others.shape[1] * factors)
     cdef Py_ssize_t[::1] places = np.full(count, -1, np.intp)
     cdef Py_ssize_t[::1] level_starts = np.zeros(count + 2, np.intp)
     with nogil:
@@ -405,14 +312,16 @@ def schur_edges(
             row_starts[g] = entries
             for i in range(starts[g], starts[g + 1]):
                 for f in range(factors):
-                    level = others[i, f]
+                    level = others[f, i]
                     if places[level] < row_starts[g]:
                         places[level], columns[entries], values[entries] = entries, level, 0
                         level_starts[level + 2] += 1
                         factor_of[level] = f
                         entries += 1
                     values[places[level]] += weights[i] if is_weighted else 1
-            products += (entries - row_starts[g]) ** 2.0
+            products += <double>(entries - row_starts[g]) * (entries - row_starts[g])
+            if products > most_products:
+                break
         row_starts[groups] = entries
     if products > most_products:
         return None
@@ -446,7 +355,7 @@ def schur_edges(
                 if factor_of[level] == factors - 1:
                     continue
                 for i in range(starts[g], starts[g + 1]):  # These are the terms of D₂ᵀWD₂.
-                    if others[i, factor_of[level]] == level:
+                    if others[factor_of[level], i] == level:
                         for f in range(factor_of[level] + 1, factors):
-                            sums[places[others[i, f]]] -= weights[i] if is_weighted else 1
+                            sums[places[others[f, i]]] -= weights[i] if is_weighted else 1
     return ends.base[:edges].copy(), sums.base[:edges].copy()

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core import limits
+from ..._core.threads import gather
 from ..._core.types import Array, Indices
 from ..._data.dates import Clock, require_same_clock
 from ..._data.groupings import number_labels
@@ -101,10 +103,10 @@ class Side:
         return {name for f in self.factors if f.code in codes for name in f.sources}
 
     def evaluate(self, table: Table, learn: bool = False) -> dict[str, Values]:
-        return {
-            f.code: Values.of(f.code, f.learn(table) if learn else f(table), table.m)
-            for f in self.factors
-        }
+        raw = {f.code: f.learn(table) if learn else f(table) for f in self.factors}
+        is_long = table.m > limits.MOST_CHUNK_ROWS
+        values = gather(lambda code: Values.of(code, raw[code], table.m), list(raw), is_long)
+        return dict(zip(raw, values, strict=True))
 
     def learn_levels(self, values: dict[str, Values], present: Array) -> None:
         """Settle which factors are categories, whatever types they have in later data."""

@@ -134,9 +134,10 @@ def fit_subsets(
     subsets.feed(read, partial(native.kernels.Batch, settings.options, penalty, least, found))
     lowest_rank = found.rank.min(initial=1)
     # The kernel solves no set with a bad entry, but it does not judge those that are too small.
-    if not are_checked and lowest_rank <= 0:
-        if lowest_rank or sample.weights is not None or not subsets.covers_rows(least):
-            require_finite(sample, design)
+    if lowest_rank == 0 and sample.weights is None:
+        are_checked = are_checked or subsets.covers_rows(least)
+    if lowest_rank <= 0 and not are_checked:
+        require_finite(sample, design)
     needs_centring = not design.intercept
     if needs_rows:
         found.rank[found.counts >= least] = lowest_rank = UNSOLVED
@@ -204,9 +205,7 @@ def _settle_doubts(
     return found
 
 
-def _reduce_runs(
-    source: Rows, starts: Indices, fits: Floats, whitens: Array
-) -> tuple[Rows, Pairs]:
+def _reduce_runs(source: Rows, starts: Indices, fits: Floats, whitens: Array) -> tuple[Rows, Pairs]:
     """The rows less the fits of their runs, and divided by factors, which are returned too."""
     n, k = source.n, source.k
     chunk, columns = source.chunk(slice(0, source.m)), np.empty((n + k, source.m, 2))

@@ -13,8 +13,9 @@ from ..._data.checks import as_count
 from ..._data.dates import Dates
 from ..._data.distributed import in_memory
 from ..._data.labels import is_missing
-from ..._data.matching import index_dates, require_same_index, require_time_order
+from ..._data.matching import index_dates, is_default_index, require_same_index, require_time_order
 from ..._data.table import Table
+from ..regression.regress import warn
 from ..regression.sample import Sample
 from .batches import Subsets
 from .fits import DecayedFit, RollingFit, fit_all, warn_of_rank
@@ -60,8 +61,8 @@ def rolling(
         (t − window, t], with all the rows at time t. With None, the window expands: in time if
         `halflife` counts time, or if there is none and `times` is given; otherwise row by row.
     times : (m,) array_like, optional
-        Dates or durations; by default, the index of X. If they are numbers, then `window` and
-        `halflife` are in their units, and do not count rows.
+        Dates or durations; by default, those in the index of X. If they are given as numbers, then
+        `window` and `halflife` are in their units, and do not count rows.
     by : (m,) or (m, keys) array_like, data frame, list of columns, or names, optional
         Labels of groups, each with windows of its own. Their rows may be interleaved.
         A name is that of an index level of X, or of a column, which is then no regressor.
@@ -115,6 +116,8 @@ def rolling(
     keys, order, starts = _sort_rows(labels, absent, m)
     used = m - (0 if absent is None else int(absent.sum()))
     timeline = Timeline.of("the index" if given is None else "times", clock, order, starts, used)
+    if clock is None and not is_default_index(index):
+        _warn_of_index_order(index, keys, timeline, used)
 
     design = whole.design(None, intercept)
     rows = int(length.amount) if length and length.in_rows else None
@@ -127,6 +130,23 @@ def rolling(
     fits = (DecayedFit if half else RollingFit)(**fields, _labels=row_labels)
     warn_of_rank(fits, "the windows that end at rows", None)
     return fits
+
+
+def _warn_of_index_order(index: Any, keys: Keys | None, timeline: Timeline, used: int) -> None:
+    """Warn if the one named level of numbers that is no key, such as `year`, goes back.
+
+    It may number something other than time, and so is no ground for an error.
+    """
+    taken = (None, *keys.names) if keys else (None,)
+    levels = [index.get_level_values(j) for j, name in enumerate(index.names) if name not in taken]
+    levels = [level for level in levels if level.dtype.kind in "iuf"]
+    if len(levels) != 1:
+        return
+    name, values = f"the index {levels[0].name!r}", np.asarray(levels[0])
+    try:
+        Timeline.of(name, values, timeline.order, timeline.starts, used)
+    except ValueError as error:
+        warn(f"{error}. If that index does not count time, drop its name", UserWarning)
 
 
 def _read_window(window: Any, times: Dates | Array | None) -> Length | None:

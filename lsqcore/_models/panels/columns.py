@@ -64,29 +64,30 @@ class Columns:
         with sample.explaining(design):
             try:
                 if factors:
-                    self._absorb()
+                    self._absorb(instruments is not None)
                 self.summary = self.rows.summarize()
             except NotFinite:
                 if instruments is not None:
                     instruments.require_finite(range(len(instruments.names)), sample.weights)
                 raise
 
-    def _absorb(self) -> None:
+    def _absorb(self, has_instruments: bool) -> None:
         """Remove the effects. Rank is still judged against the lengths that the columns had."""
         self.within = within = Within(self.given, self.redundancy)
-        self.shifts, weights = within.shifts, self.sample.weights
-        within.refine(limits.EFFECTS_FIRST_ERROR)
-        self.rows = Rows([within], self.n, weights)
+        self.shifts = within.shifts
+        # A second stage is solved from the summary alone, which then needs all its digits.
+        within.refine(limits.EFFECTS_FIRST_ERROR, summarizes=not has_instruments)
+        self.rows = within.as_rows()
         if not _is_well_separated(self.rows.summarize(), within.sizes):
             within.refine(limits.EFFECTS_ERROR)
-            self.rows = Rows([within], self.n, weights)
+            self.rows = within.as_rows()
         with np.errstate(invalid="ignore"):
             left = np.nan_to_num(np.exp2(self.rows.summarize().sizes() - within.sizes))
         least = np.full(len(left), limits.EFFECTS_ERROR)
         least[: self.n] = np.maximum(self.tolerance.relative, self.tolerances)
         within.blank = np.flatnonzero(left <= least)
         if len(within.blank):
-            self.rows = Rows([within], self.n, weights)
+            self.rows = within.as_rows()
         self.swallowed = within.blank[within.blank < self.n]
         self.tolerances = np.divide(least, left, least.copy(), where=left > least)[: self.n]
 
@@ -128,7 +129,11 @@ class Columns:
 
     @cached_property
     def ways(self) -> list[Way]:
-        return cluster_ways(self.sample.clusters or (), self.sample.present)
+        layout, clusters = self.layout, self.sample.clusters or []
+        if layout and layout.is_sorted and clusters == layout.factors[:1]:
+            count = layout.group_count
+            return [Way((clusters[0].name,), layout.codes[0], count, count)]
+        return cluster_ways(clusters, self.sample.present)
 
     @cached_property
     def nested_rank(self) -> int:
@@ -154,7 +159,7 @@ class Columns:
         assert layout is not None
         if layout.weights is None:
             return pairs.of(layout.level_weights)
-        weights, codes = pairs.of(layout.weights)[None], layout.codes[:, 0].astype(np.intp) + 1
+        weights, codes = pairs.of(layout.weights)[None], layout.codes[0].astype(np.intp) + 1
         return native.kernels.sum_by_code(weights, codes, layout.levels + 1)[0, 1:]
 
     def leverage(self, rows: slice) -> Pairs:
@@ -162,7 +167,7 @@ class Columns:
         if (layout := self.layout) is None:
             return pairs.ZERO
         weights = pairs.ONE if layout.weights is None else pairs.of(layout.weights[rows])
-        return pairs.divide(weights, self._level_weights[layout.codes[rows, 0]])
+        return pairs.divide(weights, self._level_weights[layout.codes[0, rows]])
 
     def notes(self) -> list[str]:
         if (layout := self.layout) is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Groups(NamedTuple):
     """The rows that are present, sorted by the largest factor, whose levels are the groups."""
 
     starts: Indices
-    others: Array  # each row's levels in the other factors, numbered through them from zero
+    others: Array  # the codes of the other factors
     weights: Floats | None
 
 
@@ -29,7 +30,9 @@ class Layout:
     Attributes
     ----------
     factors : the groupings, in that order
-    codes : (m, factors); −1 in a row that is absent or a singleton
+    codes : (factors, m); −1 in a row that is absent or a singleton. Those of the later factors
+        count from the first of their levels, and so are less `group_count`.
+    is_sorted : whether all the rows are present, and in the order of their groups
     places : for each factor, the number of each of its sorted labels, or −1 if it is not in use
     bounds : where the numbers of each factor start, and where the last ones end
     weights : those of the rows, divided by ``2**weight_exponent`` so that none exceeds 1
@@ -39,39 +42,52 @@ class Layout:
     def __init__(self, factors: Sequence[Grouping], weights: Array | None) -> None:
         present = None if weights is None or weights.all() else weights != 0
         is_long = len(factors[0].column) > limits.EFFECTS_PIECE_ROWS
-        counted = gather(lambda f: _count(f, present), factors, is_long)
-        codes, counts = map(list, zip(*counted, strict=True))
-        order = np.argsort([-np.count_nonzero(own) for own in counts], kind="stable")
+        codes = gather(lambda f: f.codes(present), factors, is_long)
+        sizes = used = [len(factor.numbered[0]) for factor in factors]
+        if present is not None:
+            counts = [
+                np.bincount(c[present], minlength=n) for c, n in zip(codes, sizes, strict=True)
+            ]
+            used = [int(np.count_nonzero(own)) for own in counts]
+        order = sorted(range(len(factors)), key=lambda f: -used[f])
         self.factors = [factors[f] for f in order]
-        largest = order[0]
-        renumbered, codes[largest], counts[largest] = _by_runs(codes[largest], counts[largest])
-        self.m, bounds = len(codes[0]), np.cumsum([0, *(len(counts[f]) for f in order)])
+        self.m, bounds = len(codes[0]), np.cumsum([0, *(sizes[f] for f in order)])
         if max(bounds[-1], self.m) * len(factors) > limits.MOST_ENTRIES:
             raise ValueError(f"absorb supports at most {limits.MOST_ENTRIES} rows times factors")
-        self.codes = np.empty((self.m, len(factors)), np.intc)
-        for column, f in enumerate(order):
-            np.add(codes[f], bounds[column], out=self.codes[:, column], casting="unsafe")
-        if present is not None:
-            self.codes[~present] = -1
+        self.codes = np.empty((len(factors), self.m), np.intc)
 
-        rows = np.concatenate([counts[f] for f in order])
+        def copy(at: int) -> tuple[Indices, int]:
+            f, first = order[at], bounds[at] - bounds[1] if at else 0
+            found, falls = native.kernels.copy_codes(codes[f], sizes[f], first, self.codes[at])
+            return found if present is None else counts[f], falls
+
+        copied = gather(copy, range(len(factors)), is_long)
+        rows = np.concatenate([found for found, _ in copied])
+        renumbered = _number_runs(self.codes[0], rows[: bounds[1]]) if copied[0][1] else slice(None)
+        if present is not None:
+            self.codes[:, ~present] = -1
+
         before = int(rows[: bounds[1]].sum())
         if (rows == 1).any():
-            native.kernels.drop_singletons(self.codes, rows)
+            native.kernels.drop_singletons(self.codes, bounds[1], rows)
         self.n = int(rows[: bounds[1]].sum())
         self.singletons = before - self.n
         if not self.n:
             reason = f"all {before} are alone in a level" if before else "none counts"
             raise ValueError(f"too few rows: {reason}, so the effects leave nothing to fit")
-        self.present = None if self.n == self.m else self.codes[:, 0] >= 0
+        self.present = None if self.n == self.m else self.codes[0] >= 0
+        self.is_sorted = self.present is None and renumbered is not None
 
         numbers = np.cumsum(rows > 0)
         places = np.where(rows > 0, numbers - 1, -1).astype(np.intc)
-        if numbers[-1] < len(rows):
-            self.codes = np.append(places, np.intc(-1))[self.codes]
-        self.places = np.split(places, bounds[1:-1])
-        self.places[0] = self.places[0][renumbered]
         self.bounds = np.append(0, numbers[bounds[1:] - 1])
+        if numbers[-1] < len(rows):
+            first, later = places[: bounds[1]], places[bounds[1] :] - np.intc(self.group_count)
+            self.codes[0] = np.append(first, np.intc(-1))[self.codes[0]]
+            self.codes[1:] = np.append(later, np.intc(-1))[self.codes[1:]]
+        self.places = [places[start:stop] for start, stop in pairwise(bounds)]
+        if renumbered is not None:
+            self.places[0] = self.places[0][renumbered]
         self._group_rows = rows[rows > 0][: self.group_count]
         self._weigh(weights, rows[rows > 0])
 
@@ -82,8 +98,10 @@ class Layout:
             return
         self.weight_exponent = int(np.frexp(weights.max())[1])
         self.weights = np.ldexp(weights.astype(float, copy=False), -self.weight_exponent)
-        sums = (np.bincount(own + 1, self.weights, 1 + self.levels) for own in self.codes.T)
-        self.level_weights = np.sum(list(sums), axis=0)[1:]
+        first, *later = (np.bincount(own + 1, self.weights)[1:] for own in self.codes)
+        starts = self.bounds[1:-1] - self.group_count
+        later = [sums[start:] for sums, start in zip(later, starts, strict=True)]
+        self.level_weights = np.concatenate([first, *later])
         if not self.level_weights.min() > limits.LEAST_LEVEL_WEIGHT:
             raise ValueError(
                 "with absorb, the weight of each level must be at least "
@@ -99,12 +117,6 @@ class Layout:
         return int(self.bounds[1])
 
     @cached_property
-    def is_sorted(self) -> bool:
-        """Whether all the rows are present, and in the order of their groups."""
-        keys = self.codes[:, 0]
-        return self.present is None and bool((keys[1:] >= keys[:-1]).all())
-
-    @cached_property
     def pieces(self) -> list[slice]:
         """The groups, cut into tasks whose number does not depend on that of the threads."""
         other_levels = self.levels - self.group_count
@@ -114,15 +126,12 @@ class Layout:
 
     @cached_property
     def groups(self) -> Groups:
-        keys, count = self.codes[:, 0], self.group_count
         if self.is_sorted:
-            others = np.empty((self.m, len(self.factors) - 1), np.intc)
-            for f, own in enumerate(others.T, 1):  # NumPy is slow along a short last axis.
-                np.subtract(self.codes[:, f], count, out=own)
-            return Groups(np.append(0, np.cumsum(self._group_rows)), others, self.weights)
-        order, starts = native.kernels.counting_sort(keys.astype(np.intp), count, -1)
+            return Groups(np.append(0, np.cumsum(self._group_rows)), self.codes[1:], self.weights)
+        keys = self.codes[0].astype(np.intp)
+        order, starts = native.kernels.counting_sort(keys, self.group_count, -1)
         order = order[starts[1] :]
-        others = self.codes.take(order, axis=0)[:, 1:] - np.intc(count)
+        others = self.codes[1:].take(order, axis=1)
         weights = None if self.weights is None else self.weights[order]
         return Groups(starts[1:] - starts[1], others, weights)
 
@@ -131,29 +140,22 @@ class Layout:
         if self.bounds[f + 1] - self.bounds[f] < way.clusters:
             return False
         rows = slice(None) if self.present is None else self.present
-        levels, clusters = self.codes[:, f][rows].astype(np.intp), way.codes[rows]
+        levels, clusters = self.codes[f][rows].astype(np.intp), way.codes[rows]
         cluster_of = np.empty(self.levels, np.intc)
         cluster_of[levels] = clusters
         return np.array_equal(cluster_of[levels], clusters)
 
 
-def _by_runs(codes: Indices, counts: Indices) -> tuple[Indices | slice, Indices, Indices]:
+def _number_runs(codes: Array, counts: Indices) -> Indices | None:
     """Number the levels as they come if each is one run of rows, so that none need be sorted.
 
-    Returns the new number of each level, with the new codes and counts.
+    Overwrites the codes and the counts, and returns the new number of each level; or else None.
     """
-    if not np.count_nonzero(codes[1:] < codes[:-1]):
-        return slice(None), codes, counts
     changes = codes[1:] != codes[:-1]
     if np.count_nonzero(changes) + 1 != len(counts):
-        return slice(None), codes, counts
+        return None
     starts = np.append(0, np.flatnonzero(changes) + 1)
     levels, numbers, each = codes[starts], np.empty(len(counts), np.intp), np.arange(len(counts))
-    numbers[levels] = each
-    return numbers, np.repeat(each, np.diff(starts, append=len(codes))), counts[levels]
-
-
-def _count(factor: Grouping, present: Array | None) -> tuple[Indices, Indices]:
-    """The codes of a factor, and the number of rows that are present in each level."""
-    codes, levels = factor.codes(present), len(factor.numbered[0])
-    return codes, np.bincount(codes if present is None else codes[present], minlength=levels)
+    numbers[levels], counts[:] = each, counts[levels]
+    codes[:] = np.repeat(each.astype(np.intc), np.diff(starts, append=len(codes)))
+    return numbers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ class Redundancy:
 
     def _find_references(self) -> None:
         layout, groups = self.layout, self.layout.groups
-        count = layout.levels - layout.group_count
-        leaders, rows = native.kernels.merge_equal_levels(groups.starts, groups.others, count)
+        counts = np.diff(layout.bounds[1:]).tolist()
+        leaders, rows = native.kernels.merge_equal_levels(groups.starts, groups.others, counts)
         leaders, self.classes = np.unique(leaders, return_inverse=True)
         if len(rows) and self._sample_has_full_rank(rows):
             leaders, rows = layout.bounds[1:-1] - layout.group_count, rows[:0]
@@ -46,7 +47,7 @@ class Redundancy:
         """Those of some rows from the rows before them, with a column for each class."""
         from scipy.sparse import csr_array
 
-        others = self.layout.groups.others
+        others = self.layout.groups.others.T
         columns = self.classes.astype(np.intc)[np.hstack([others[rows], others[rows - 1]])]
         signs = np.tile(np.repeat([1.0, -1.0], others.shape[1]), len(rows))
         starts = np.arange(len(rows) + 1) * columns.shape[1]
@@ -97,7 +98,6 @@ class Redundancy:
             found = self.system.solve([self.differences.residuals(None, by_class)], None)
             by_class = pairs.add(by_class, self.system.unscaled(found))
         others, groups = by_class[self.classes], self.layout.groups
-        largest = pairs.ZERO
-        for levels in groups.others[groups.starts[:-1]].T:
-            largest = pairs.add(largest, -others.take(levels, axis=0))
-        return np.vstack([largest, others])
+        firsts, negated = groups.starts[:-1], -others
+        terms = (negated.take(codes.take(firsts), axis=0) for codes in groups.others)
+        return np.vstack([reduce(pairs.add, terms), others])

@@ -3,7 +3,8 @@
 The block of the largest factor is diagonal, and is eliminated exactly. Its Schur complement S has
 rows that sum to zero, like the Laplacian of a graph on the other levels. If that graph is well
 connected, a few conjugate gradients solve it without its being formed. If it is thin, it is sparse
-too, and the sparse solver factors it.
+too, and the sparse solver factors it: at once if few groups span several levels of a large factor,
+and otherwise when the iteration turns out to be slow.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import limits, native, pairs
-from ..._core.threads import gather
+from ..._core.threads import run, spare_threads
 from ..._core.types import Floats
 from ..._solve.options import Options
 from ..._solve.sparse.system import Block, System
@@ -24,49 +25,41 @@ class Schur:
     def __init__(self, redundancy: Redundancy, columns: int) -> None:
         self.layout, self.references = redundancy.layout, redundancy.references
         self.columns = columns  # The rest of a table is padding.
-        self.group_weights, self.diagonal = np.split(
-            self.layout.level_weights, [self.layout.group_count]
-        )
+        weights, count = self.layout.level_weights, self.layout.group_count
+        self.group_weights, self.diagonal = weights[:count], weights[count:]
         self.system: System | None = None
+        is_large = self.layout.n > limits.EFFECTS_PIECE_ROWS
+        is_large &= len(self.diagonal) > limits.NARROW_LEVELS
+        if is_large and (edges := self._edges(limits.THIN_SCHUR_PRODUCTS)):
+            self.factor(edges)
 
-    def solve(self, gradient: Floats, least: Floats) -> Floats:
-        """A solution of DᵀWD·x = gradient. An error of `least` in ‖Dx‖ is never worth removing."""
-        layout, count = self.layout, self.layout.group_count
-        x = native.kernels.new_table(*gradient.shape)
-        np.multiply(gradient, 1 / layout.level_weights[:, None], out=x)
-        if len(layout.factors) == 1:
-            return x
-        goal = np.maximum(limits.EFFECTS_STEP**2 * _dots(x, gradient), least**2)
-        taken, x[count:] = native.kernels.new_table(*x[count:].shape), 0
-        self._eliminate(gradient[:count], x[count:], None, taken)
-        right = gradient[count:] - taken
-        if self.system is not None or not self._iterate(right.copy(), goal, x[count:]):
-            self._solve_by_factor(right, goal, x[count:])
-        self._eliminate(gradient[:count], x[count:], x[:count], None)
-        return x
+    def correct(self, effects: Floats, sums: Floats, gradient: Floats, least: Floats) -> Floats:
+        """Add to the effects a solution of DᵀWD·x = DᵀWr; return ‖Dx‖² for each column.
 
-    def _eliminate(self, given: Any, x: Floats, solved: Any, out: Any) -> None:
-        """`eliminate_groups`, with sums of its own for each piece."""
-        starts, others, weights = self.layout.groups
+        DᵀWr is `sums` in pairs for the groups, and `gradient` for the other levels. An error of
+        `least` in ‖Dx‖ is never worth removing.
+        """
+        count = self.layout.group_count
+        if not len(gradient):
+            return self._eliminate(sums, None, effects[:count], None)
+        x, taken = native.kernels.new_table(2, *gradient.shape)
+        squares = self._eliminate(sums, None, None, taken)
+        squares += _dots(gradient / self.diagonal[:, None], gradient)
+        goal, right = np.maximum(limits.EFFECTS_STEP**2 * squares, least**2), gradient - taken
+        if self.system is not None or not self._iterate(right.copy(), goal, x):
+            self._solve_by_factor(right, goal, x)
+        native.kernels.correct_effects(effects[count:], x)
+        return self._eliminate(sums, x, effects[:count], None) + _dots(gradient, x)
 
-        def task(piece: slice) -> Any:
-            own = out if out is None or not piece.start else native.kernels.new_table(*out.shape)
-            native.kernels.eliminate_groups(
-                starts[piece.start : piece.stop + 1],
-                others,
-                weights,
-                self.group_weights[piece],
-                None if given is None else given[piece],
-                x,
-                None if solved is None else solved[piece],
-                own,
-            )
-            return own
-
-        sums = gather(task, self.layout.pieces)
-        if out is not None:
-            for own in sums[1:]:
-                out += own
+    def _eliminate(self, given: Any, x: Any, effects: Any, out: Any) -> Floats:
+        layout = self.layout
+        starts, others, weights = None, layout.codes[1:], None  # One factor needs no sorting.
+        if len(others):
+            starts, others, weights = layout.groups
+        size, threads = layout.pieces[0].stop, spare_threads()
+        return native.kernels.eliminate_groups(
+            starts, others, weights, self.group_weights, size, given, x, effects, out, threads
+        )
 
     def _iterate(self, r: Floats, goal: Floats, x: Floats) -> bool:
         """Conjugate gradients on all columns at once. Returns False as soon as they are slow."""
@@ -79,7 +72,6 @@ class Schur:
                 wanted = limits.EFFECTS_WINDOW_GAIN**2 * squares[-1 - limits.EFFECTS_WINDOW]
                 if (active & (squares[-1] > wanted)).any():
                     return False
-            product.fill(0)
             self._eliminate(None, direction, None, product)
             curvature = _dots(direction, product)
             if not (curvature[active] > 0).all():
@@ -94,21 +86,25 @@ class Schur:
 
     def _solve_by_factor(self, right: Floats, goal: Floats, x: Floats) -> None:
         if self.system is None:
-            self.factor()
-        assert self.system is not None
-        x[:], linear = 0, pairs.zeros(self.system.n)
-        for j in np.flatnonzero(_dots(right / self.diagonal[:, None], right) > goal):
-            linear[-len(x) :, 0] = right[:, j]
-            found = self.system.solve_linear(linear, limits.EFFECTS_STEP, None)
-            x[:, j] = self.system.unscaled(found)[-len(x) :, 0]
+            self.factor(self._edges(limits.SCHUR_PRODUCTS))
+        system, x[:] = self.system, 0
+        assert system is not None
 
-    def factor(self, whole: bool = False) -> None:
-        """Hand S to the sparse solver; or the dummies, if S is too dear or the `whole` is wanted.
+        def solve_column(j: int) -> None:
+            linear = pairs.zeros(system.n)
+            linear[-len(x) :, 0] = right[:, j]
+            found = system.solve_linear(linear, limits.EFFECTS_STEP, None)
+            x[:, j] = system.unscaled(found)[-len(x) :, 0]
+
+        (active,) = (_dots(right / self.diagonal[:, None], right) > goal).nonzero()
+        run(solve_column, active.tolist(), parallel=system.n > limits.THREADED_LEVELS)
+
+    def factor(self, edges: Block | None) -> None:
+        """Hand the edges of S to the sparse solver, or if there are none, the dummies.
 
         The dummies are exact, where the entries of S are rounded. A row for each reference level
         holds it at zero, which makes either system definite.
         """
-        edges = None if whole else self._edges()
         n = len(self.diagonal) if edges else self.layout.levels
         references = self.references + (n - len(self.diagonal))
         ground = _block(references[:, None], [1.0], self.diagonal[self.references])
@@ -119,17 +115,35 @@ class Schur:
         layout = self.layout
         rows = slice(None) if layout.present is None else layout.present
         weights = 1.0 if layout.weights is None else layout.weights[rows]
-        return _block(layout.codes[rows], [1.0] * len(layout.factors), weights)
+        levels = layout.codes[:, rows].T.copy()
+        levels[:, 1:] += layout.group_count
+        return _block(levels, [1.0] * len(layout.factors), weights)
 
-    def _edges(self) -> Block | None:
+    def _edges(self, products: float) -> Block | None:
         """S as the sum of −Sᵢⱼ·(eᵢ − eⱼ)(eᵢ − eⱼ)ᵀ over i < j, or None if it has too many terms.
 
         Between levels of different factors such a weight may be negative, though S is semidefinite.
+        The last factors, if they have few levels, meet almost all others. Their columns of S come
+        from a product with the identity. The rest may take so many `products` for each label.
         """
-        groups = self.layout.groups
-        most = limits.SCHUR_PRODUCTS * groups.others.size
-        found = native.kernels.schur_edges(*groups, self.group_weights, len(self.diagonal), most)
-        return found and _block(found[0], [1.0, -1.0], found[1])
+        (starts, others, weights), count = self.layout.groups, len(self.diagonal)
+        bounds = self.layout.bounds[1:] - self.layout.group_count
+        wide = np.count_nonzero(count - bounds > limits.NARROW_LEVELS)
+        first, others = bounds[wide], others[:wide]
+        found = native.kernels.schur_edges(
+            starts, others, weights, self.group_weights, first, products * others.size
+        )
+        if found is None:
+            return None
+        ends, values = found
+        if first < count:
+            identity, columns = native.kernels.new_table(2, count, count - first)
+            np.fill_diagonal(identity[first:], 1)
+            self._eliminate(None, identity, None, columns)
+            i, j = np.triu(columns, 1 - first).nonzero()
+            ends = np.vstack([ends, np.column_stack([i, first + j])])
+            values = np.append(values, -columns[i, j])
+        return _block(ends, [1.0, -1.0], values)
 
 
 def _block(columns: Any, values: list[float], weights: Floats | float) -> Block:

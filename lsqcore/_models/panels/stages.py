@@ -12,10 +12,11 @@ from ..._rows.rows import Rows
 from ..._solve.solved import solve_scaled
 from ..regression.estimation import Settings, estimate
 from ..regression.part import Part
-from ..regression.robust import CovType, is_robust, sum_whitened_scores, with_scores
+from ..regression.robust import CovType, Scores, is_robust, sum_whitened_scores, with_scores
 from .columns import Columns
 from .effects import Effects
 from .part import PanelPart
+from .runs import find_runs, sum_scores_of_runs
 
 
 def fit_ordinary(
@@ -96,23 +97,40 @@ def _complete(
         root, own = part.geometry.root, exponents[:n]
         if projection is not None:
             root, own = pairs.matmul(projection[0], root), projection[1]
-        norms = np.sqrt(columns.squares(exogenous, own))
-
-        def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
-            chunk = columns.rows.chunk(rows)
-            piece = Rows(chunk.panels, 0)
-            source = np.arange(piece.k) if chunk.place is None else columns.rows.source
-            assert source is not None
-            Q = multiply_rows(piece.placed(source[exogenous], np.arange(0)), own, root, norms, 2)
-            r = piece.placed(source[inputs], source[responses]).residuals(exponents, part.X)
-            return (
-                Q,
-                r[..., 0],
-                columns.leverage(rows) if cov_type in ("hc2", "hc3") else pairs.ZERO,
-            )
-
-        scores = sum_whitened_scores(whole, cov_type, columns.sample, columns.ways, read)
+        scores = _sum_scores(whole, columns, cov_type, inputs, responses, exogenous, root, own)
         nested = None if layout is None else columns.nested_rank
         whole = with_scores(whole, cov_type, scores, nested)
     whole.exponents = unshifted.astype(np.intc)
     return whole
+
+
+def _sum_scores(
+    part: Part,
+    columns: Columns,
+    cov_type: CovType,
+    inputs: Indices,
+    responses: Indices,
+    exogenous: Indices,
+    root: Pairs,
+    root_exponents: Indices,
+) -> Scores:
+    """The whitened rows are the `exogenous` columns, under some exponents, times `root`."""
+    ways, count = columns.ways, columns.rows.n + columns.rows.k
+    is_scaled = np.count_nonzero(part.exponents) or np.count_nonzero(root_exponents)
+    if columns.layout and root.size and not is_scaled and (starts := find_runs(ways)) is not None:
+        whitening, X = pairs.zeros(count, root.shape[1]), pairs.zeros(count, len(responses))
+        whitening[exogenous], X[inputs], X[responses] = root, part.X, -pairs.identity(X.shape[1])
+        return sum_scores_of_runs(columns.within, ways[0], starts, whitening, X)
+    norms = np.sqrt(columns.squares(exogenous, root_exponents))
+
+    def read(rows: slice) -> tuple[Pairs, Floats, Pairs]:
+        chunk = columns.rows.chunk(rows)
+        piece = Rows(chunk.panels, 0)
+        source = np.arange(piece.k) if chunk.place is None else columns.rows.source
+        assert source is not None
+        exogenous_rows = piece.placed(source[exogenous], np.arange(0))
+        Q = multiply_rows(exogenous_rows, root_exponents, root, norms, 2)
+        r = piece.placed(source[inputs], source[responses]).residuals(part.exponents, part.X)
+        return Q, r[..., 0], columns.leverage(rows) if cov_type in ("hc2", "hc3") else pairs.ZERO
+
+    return sum_whitened_scores(part, cov_type, columns.sample, ways, read)

@@ -100,7 +100,7 @@ def require_order(cov_type: CovType, *tables: Table) -> None:
         require_time_order(table.row_index, "HAC", only_neighbours=True)
 
 
-def _products(U: Pairs) -> Pairs:
+def score_products(U: Pairs) -> Pairs:
     """The matrix of products of the scores, for each response."""
     k, rank = U.shape[:2]
     result = pairs.zeros(k, rank, rank)
@@ -151,7 +151,7 @@ class Moving:
     def of(U: Pairs, lags: int) -> Moving:
         sums = _moving_sums(U, lags + 1) if lags else U
         last = max(0, U.shape[2] - lags)
-        return Moving(lags, _products(sums), U[:, :, :lags].copy(), U[:, :, last:].copy())
+        return Moving(lags, score_products(sums), U[:, :, :lags].copy(), U[:, :, last:].copy())
 
     def __add__(self, other: Moving) -> Moving:
         if not self.lags:
@@ -167,7 +167,7 @@ class Moving:
             return self.inner
         # No window reaches across these zeros, so the two ends can share them.
         ends = _join(self.tail, pairs.zeros(*self.head.shape[:2], self.lags), self.head)
-        return pairs.add(self.inner, _products(_moving_sums(ends, self.lags + 1)))
+        return pairs.add(self.inner, score_products(_moving_sums(ends, self.lags + 1)))
 
 
 @dataclass(frozen=True)
@@ -296,7 +296,7 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     def task(rows: slice) -> tuple[Any, ...]:
         present, U, own, _ = weighted(rows)
         codes = [np.ascontiguousarray(way.codes[rows][present]) for way in ways]
-        return _planar(U), codes, own, _products(U) if has_single_rows else None
+        return _planar(U), codes, own, score_products(U) if has_single_rows else None
 
     def collect(found: tuple[Any, ...]) -> None:
         U, codes, own, products = found
@@ -310,7 +310,7 @@ def _sum_by_way(part: Part, ways: list[Way], weighted: Any, pieces: list[slice])
     run(task, pieces, collect)
     terms = []
     for way, totals in zip(ways, sums, strict=True):
-        products = by_rows if totals is None else _products(_finish_sums(totals, k, rank))
+        products = by_rows if totals is None else score_products(_finish_sums(totals, k, rank))
         terms.append(ClusterProducts(way.names, way.clusters, products))
     return Scores(terms, lengths, pairs.zeros(0, rank))
 
@@ -368,7 +368,7 @@ def with_scores(part: P, cov_type: CovType, scores: Scores, nested: int | None =
     else:
         terms = scores.sums
         if isinstance(terms, Clustered):
-            terms = [ClusterProducts(("ids",), len(terms.ids), _products(terms.sums))]
+            terms = [ClusterProducts(("ids",), len(terms.ids), score_products(terms.sums))]
         products, factor, counts = _cluster_meat(part, terms, nested is not None)
         freedom, factor = min(counts.values()) - 1, factor * (n - 1) / (spare + (nested or 0))
         part.notes, part.clusters = (*part.notes, describe_clusters(counts)), tuple(counts)

@@ -274,3 +274,74 @@ def test_a_night_that_fades_the_day_before_lowers_the_rank(rng, minutes):
         fits = lsq.rolling(X, X.sum(axis=1) + 1, None, times=times, halflife=f"{minutes}min")
     assert np.allclose(fits.params[fits.rank == 4], 1, rtol=0, atol=1e-2)
     assert np.allclose(fits.params[64:], 1, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("window", [9, 60, None, "40D", "groups"])
+@pytest.mark.parametrize("gap", [1e-8, 1e-11])
+def test_ill_conditioned_sets_are_whitened(kernels, no_refits, rng, window, gap):
+    m, ids, days = 240, np.arange(240) % 2, np.arange(240) // 2
+    X, w = rng.standard_normal((m, 1)) + gap * rng.standard_normal((m, 3)), rng.uniform(1, 2, m)
+    Y = np.column_stack([X.sum(axis=1), X[:, 0]]) + [1e-3, 1] * rng.standard_normal((m, 2))
+    if window == "groups":
+        fits, sets = lsq.grouped(X, Y, ids, weights=w), {g: ids == g for g in (0, 1)}
+    else:
+        fits = lsq.rolling(X, Y, window, times=START + days, by=ids, weights=w, min_periods=9)
+        sets = {t: window_of(t, ids, days, window, None)[0] for t in (16, 101, 239)}
+    for i, rows in sets.items():
+        for c in range(2):
+            exact = oracle.regress(X[rows], Y[rows, c], w[rows])
+            assert np.linalg.norm(fits.params[i, :, c] - exact.params) < 1e-15 * np.hypot.reduce(
+                exact.params
+            )
+            assert_allclose([fits.sigma[i, c], fits.r2[i, c]], [exact.sigma, exact.r2], 1e-10)
+            assert_allclose(fits.stderr[i, :, c], exact.stderr, 1e-15 / gap)
+
+
+@pytest.mark.parametrize("outlier", [0, 1e6, 1e18])
+@pytest.mark.parametrize("residual", [1, 2**12])
+def test_whitening_keeps_the_digits_beside_large_residuals(rng, residual, outlier):
+    """Each row comes twice, with opposite residuals, so that the solution is known."""
+    X = rng.integers(2**30, size=(40, 1)) + rng.integers(-2, 3, (40, 3)).astype(float)
+    X[13, 1] += outlier
+    z, x = residual * 2.0**20 * rng.integers(1, 9, 40), [5, 1, -2, 3]
+    y = np.repeat(x[0] + X @ x[1:], 2) + np.c_[z, -z].ravel()
+    fits = lsq.rolling(np.repeat(X, 2, axis=0), y, 20)
+    assert_allclose(fits.params[[19, 25, 47, 49, 79], 1:], [x[1:]] * 5, 1e-14)
+
+
+@pytest.mark.parametrize("window", [1, 7, 300])
+def test_series_of_many_lengths(kernels, rng, monkeypatch, window):
+    monkeypatch.setattr(limits, "WINDOW_CHUNK_ROWS", 256)
+    ids = np.repeat(np.arange(40), np.exp(rng.uniform(0, 6.5, 40)).astype(int))
+    (x, y), rows = rng.standard_normal((2, len(ids))), np.arange(len(ids))
+    options = {"by": ids, "min_periods": min(window, 3), "ridge": 1.0}
+    fits, spans = (
+        lsq.rolling(x, y, window, **options),
+        lsq.rolling(x, y, window, times=rows, **options),
+    )
+    assert_array_equal(fits.n, spans.n)
+    assert_allclose(fits.params, spans.params, 1e-14)
+    assert_allclose(fits.stderr, spans.stderr, 1e-10)
+
+
+@pytest.mark.parametrize("row", [0, 50, 101])
+@pytest.mark.parametrize("window", [5, None])
+def test_windows_name_a_bad_entry(rng, window, row):
+    (x, y), ids = rng.standard_normal((2, 102)), np.arange(102) // 100
+    x[row] = np.nan
+    for by in (None, ids):
+        with pytest.raises(ValueError, match=rf"X\[{row}"):
+            lsq.rolling(x, y, window, by=by, min_periods=5)
+
+
+def test_a_named_index_of_numbers_that_goes_back(rng):
+    data = pd.DataFrame(rng.standard_normal((12, 2)), columns=["x", "y"])
+    data = data.assign(firm=np.repeat([7, 3], 6), year=np.tile(np.arange(2000, 2006), 2))
+    panel = data.set_index(["firm", "year"])
+    lsq.rolling(panel[["x"]], panel.y, 3, by="firm")
+    lsq.rolling(data.x[::-1], data.y[::-1], 3)
+    with pytest.warns(UserWarning, match="the index 'year' goes from 2005"):
+        lsq.rolling(panel[["x"]][::-1], panel.y[::-1], 3, by="firm")
+    stacked = data.set_index("year")
+    with pytest.warns(UserWarning, match="by="):
+        lsq.rolling(stacked.x, stacked.y, 3)

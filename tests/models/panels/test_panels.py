@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import lsqcore as lsq
 from lsqcore._core import limits
+from lsqcore._models.panels import stages
 
 from oracle import cross, rational, solve
 
@@ -104,14 +105,20 @@ def panel(kind, m=60):
 
 
 KINDS = ["one", "two", "three", "nested", "disconnected", "three disconnected", "cohorts"]
+ROUTES = {
+    "iteration": {},
+    "schur": {"EFFECTS_WINDOW": 0, "NARROW_LEVELS": 0},
+    "narrow": {"EFFECTS_WINDOW": 0},
+    "thin": {"EFFECTS_PIECE_ROWS": 9, "NARROW_LEVELS": 4, "THIN_SCHUR_PRODUCTS": 100},
+    "dummies": {"EFFECTS_WINDOW": 0, "NARROW_LEVELS": 0, "SCHUR_PRODUCTS": 0},
+}
 
 
-@pytest.mark.parametrize("route", ["iteration", "schur", "dummies"])
+@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("kind", [*KINDS, "singletons"])
 def test_equals_explicit_dummies(kind, route, monkeypatch):
-    if route != "iteration":
-        monkeypatch.setattr(limits, "EFFECTS_WINDOW", 0)
-        monkeypatch.setattr(limits, "SCHUR_PRODUCTS", 100 if route == "schur" else 0)
+    for name, value in ROUTES[route].items():
+        monkeypatch.setattr(limits, name, value)
     X, y, ids, w = panel(kind)
     kept = without_singletons(ids)
     exact = Exact(X[kept], y[kept], dummies(ids[kept]), w[kept])
@@ -155,6 +162,48 @@ def test_covariances(kind, absorbed, instrumented):
     if instrumented and np.linalg.eigvalsh(V[1:, 1:].astype(float))[0] > 0:
         F = first.slopes[1:] @ solve(V[1:, 1:], first.slopes[1:, None])[0] / 2
         assert_allclose(fit.first_stage.fvalue, float(F[0]), 1e-11)
+
+
+@pytest.mark.parametrize("instrumented", [False, True])
+@pytest.mark.parametrize("kind", ["two", "three", "singletons"])
+def test_clusters_that_are_runs_of_rows(kernels, monkeypatch, kind, instrumented):
+    monkeypatch.setattr(stages, "sum_whitened_scores", None)
+    X, y, ids, w = panel(kind, 150)
+    X, y, ids, w = (a[np.argsort(-ids[:, 0])] for a in (X, y, ids, w))
+    Z, kept = X[:, 1:] + np.arange(len(y))[:, None] % 7, without_singletons(ids)
+    chosen = np.c_[X[:, 0], Z][kept] if instrumented else None
+    exact = Exact(X[kept], y[kept], dummies(ids[kept]), w[kept], chosen)
+    options = {"endog": 1, "instruments": Z} if instrumented else {}
+    fit = lsq.regress(X, y, absorb=ids, weights=w, cov_type=lsq.Cluster("absorb0"), **options)
+    exact.check(fit, exact.clustered(ids[kept, :1], len(set(ids[kept, 0])) - 1))
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(3, float), (11, np.longdouble), (70, np.float32)])
+def test_the_order_of_the_rows_changes_nothing(kernels, rng, monkeypatch, columns, dtype):
+    monkeypatch.setattr(limits, "EFFECTS_PIECE_ROWS", 500)
+    monkeypatch.setattr(limits, "MOST_CHUNK_ROWS", 512)
+    m, shuffle = 3001, rng.permutation(3001)
+    ids = np.c_[np.sort(rng.integers(90, size=m)), rng.integers(9, size=m)]
+    X = np.asfortranarray(rng.standard_normal((m, columns)) + ids[:, 1:]).astype(dtype) / 3
+    X[:, 0] = ids[:, 0] % 5
+    Y, w = X[:, 1:3] + rng.standard_normal((m, 2)), rng.integers(1, 50, m)
+    with pytest.warns(lsq.RankWarning):
+        first, second = (
+            lsq.regress(X[i], Y[i], absorb=ids[i], weights=w[i], cov_type=lsq.Cluster("absorb0"))
+            for i in (slice(None), shuffle)
+        )
+    assert_allclose(first.coef, second.coef, 1e-14)
+    assert_allclose(first.stderr, second.stderr, 1e-13)
+
+
+@pytest.mark.parametrize("noise", [2.0**-30, 1, 2.0**10, 2.0**30])
+def test_last_digits_after_many_iterations(rng, noise):
+    """Residuals that the effects and the inputs cannot explain leave the slopes as they are."""
+    ids = np.repeat(rng.integers([2000, 300, 40], size=(10_000, 3)), 2, axis=0)
+    X = np.repeat(rng.integers(-99, 99, (10_000, 2)), 2, axis=0) + 9.0 * ids[:, 1:]
+    z = noise * rng.integers(99, size=10_000)
+    y = X @ [3, -2] + ids @ [1, 5, 7] + np.c_[z, -z].ravel()
+    assert_allclose(lsq.regress(X, y, absorb=ids).coef, [3, -2], 1e-15)
 
 
 def test_three_ways_and_nested_factors():
