@@ -41,7 +41,7 @@ from pages cimport advise_huge_pages
 from simd cimport (
     LANES, SANITIZED, lane, prefetch, sfma, shold, singles, splat, ssplat, standalone, vabs,
     vbinade, vec, vexchange, vfma, vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow,
-    vsqrt, vstore, vstore_first, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes,
+    vsqrt, vstore, vstore_first, vstream, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes,
     vwiden_first, vwiden_floats, vwiden_ints, vwiden_longs,
 )
 from thread_storage cimport (

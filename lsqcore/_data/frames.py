@@ -33,6 +33,8 @@ def _is_subclass(kind: type, library: str, classes: tuple[str, ...]) -> bool:
 
 def loaded(value: Data) -> Data:
     """A Dask collection as what it computes to, which may be masked or sparse; else the value."""
+    if isinstance(value, PLAIN):
+        return value
     lazy = is_instance(value, "dask.array", "Array")
     lazy = lazy or is_instance(value, "dask.dataframe", "DataFrame", "Series")
     return value.compute() if lazy else value
@@ -75,6 +77,8 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
     This is much quicker than taking the columns one by one. Without leave to `copy`, the result is
     None for a frame of several types, and for a large one that is not one block of memory.
     """
+    if isinstance(value, PLAIN):
+        return None
     if is_instance(value, "pandas", "Series"):
         return value.to_numpy() if _is_numeric(value.dtype) else None
     if is_instance(value, "polars", "DataFrame"):

@@ -161,7 +161,7 @@ def _minimize(curve: Curve, start: Floats, box: Box) -> Minimum:
         theta, reason = minima.params[0], "the iteration did not converge; try another p0."
         if minima.converged.item():
             curve.end_search(model.roundoff)
-            is_factored = options.loss is None and minima.errors.min() > 0
+            is_factored = options.loss is None and minima.least_error() > 0
             return Minimum(theta, minima.sizes.item(), R if is_factored else None, True, reliefs)
         if curve.jac:  # It may be wrong, and then no step goes down.
             curve.jac = None

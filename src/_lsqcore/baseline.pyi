@@ -337,6 +337,7 @@ def correct_solution(known: Any, rows: Any, X: _Floats, threading: _Threading) -
 
 # Curves
 def curve_rank_tol(roundoff: float, has_jacobian: bool) -> float: ...
+def weighted_spread(y: _Floats, weights: _Floats | None) -> float: ...
 def fit_curves(
     evaluate: Any,
     convert: Any,

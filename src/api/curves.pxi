@@ -5,6 +5,20 @@ def curve_rank_tol(double roundoff, bint has_jacobian):
     return RANK_TOL if has_jacobian else DIFFERENCE_MARGIN * roundoff ** (2.0 / 3)
 
 
+def weighted_spread(cnp.ndarray y, cnp.ndarray weights):
+    """The root of Σw(y − ȳ)², for some weights or None."""
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef CurveRows rows = CurveRows(y.shape[0], NULL)
+    cdef const double* entries = doubles(y)
+    cdef double spread
+    if weights is not None:
+        rows.roots = take_doubles(&scratch.memory, round_up(rows.m, LANES))
+        set_roots(rows, doubles(weights, rows.m))
+    with nogil:
+        spread = measure_spread(rows, entries)
+    return spread
+
+
 cdef inline bint is_float_vector(value, Py_ssize_t size) noexcept:
     if not cnp.PyArray_CheckExact(value):
         return False

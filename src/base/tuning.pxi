@@ -19,6 +19,11 @@ cdef enum:
     PIECE_WORK = 400000
     # An idle worker yields this many times, for about 0.2 ms, before it sleeps.
     PATIENCE = 1000
+    # Rows of a curve's Jacobian that are summed at once, from the level-1 cache.
+    CURVE_BLOCK = 256
+    # From this many rows, the vectors of a curve would leave the cache before they are read again.
+    # They are then stored past it, which leaves it to the temporaries of f.
+    STREAMED_CURVE_ROWS = 1 << 19
     # Rows are transposed in groups of about this many bytes, while the next group is prefetched.
     STRIP_BYTES = 1 << 12
     # A matrix is read by rows if it has this many columns for each response. It is then taken in

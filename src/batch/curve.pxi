@@ -114,6 +114,12 @@ cdef int open_curve(Workspace* memory, const CurveSettings* settings, Curve* cur
     return 0
 
 
+cdef void set_roots(CurveRows rows, const double* weights) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows.m by LANES:
+        vstore(rows.roots + i, vsqrt(load_rows(weights, i, rows.m)))
+
+
 cdef inline vec weighted_rows(CurveRows rows, const double* given, Py_ssize_t i) noexcept nogil:
     """A vector of rows from row i on, times √w. A row of weight zero is zero, even if it is NaN."""
     if rows.roots:
@@ -131,13 +137,20 @@ cdef inline vec row_roots(CurveRows rows, Py_ssize_t i) noexcept nogil:
     return splat(1) if i + LANES <= rows.m else vload_first(UNIT_WEIGHTS, rows.m - i)
 
 
+cdef inline void put_rows(CurveRows rows, double* out, vec values) noexcept nogil:
+    if rows.m < STREAMED_CURVE_ROWS:
+        vstore(out, values)
+    else:
+        vstream(out, values)
+
+
 cdef double store_rows(CurveRows rows, const double* given, double* out) noexcept nogil:
     """Store weighted rows, and return their 1-norm."""
     cdef Py_ssize_t i
     cdef vec values, total = splat(0)
     for i from 0 <= i < rows.m by LANES:
         values = weighted_rows(rows, given, i)
-        vstore(out + i, values)
+        put_rows(rows, out + i, values)
         total = total + vabs(values)
     return vsum(total)
 
@@ -153,7 +166,7 @@ cdef double try_values(Curve* curve, const double* given) noexcept nogil:
     cdef vec level = splat(curve.point[curve.offset] if curve.offset >= 0 else 0)
     for i from 0 <= i < rows.m by LANES:
         values = weighted_rows(rows, given, i)
-        vstore(kept + i, values)
+        put_rows(rows, kept + i, values)
         r = weighted_rows(rows, y, i) - values
         cost = vfma(r * scale, r * scale, cost)
         magnitude, misfit = magnitude + vabs(values), misfit + vabs(r)
@@ -174,6 +187,24 @@ cdef inline double scale_for(double norm) noexcept nogil:
     if not isfinite(norm):
         return NAN
     return times_power(1, -binade(norm)) if norm >= DBL_MIN else 1
+
+
+cdef double measure_spread(CurveRows rows, const double* y) noexcept nogil:
+    """The root of Σw(y − ȳ)², for the weighted mean ȳ."""
+    cdef Py_ssize_t i
+    cdef vec values, roots, weight = splat(0), moment = splat(0), size = splat(0)
+    for i from 0 <= i < rows.m by LANES:
+        values, roots = weighted_rows(rows, y, i), row_roots(rows, i)
+        weight, moment = vfma(roots, roots, weight), vfma(roots, values, moment)
+        size = size + vabs(values)
+    cdef double scale = scale_for(vsum(size))
+    cdef vec mean = splat(vsum(moment) / vsum(weight)), squares = splat(0), bias = splat(0)
+    for i from 0 <= i < rows.m by LANES:
+        roots = row_roots(rows, i)
+        values = (weighted_rows(rows, y, i) - mean * roots) * splat(scale)
+        squares, bias = vfma(values, values, squares), vfma(roots, values, bias)
+    # The second term undoes the rounding of the mean, so that a constant has no spread.
+    return sqrt(max(vsum(squares) - vsum(bias) / vsum(weight) * vsum(bias), 0)) / scale
 
 
 cdef inline double curve_gram(const Curve* curve, Py_ssize_t i, Py_ssize_t j) noexcept nogil:

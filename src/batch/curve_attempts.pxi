@@ -7,11 +7,10 @@ cdef void start_curve(
     Curve* curve, const double* y, const double* weights, const double* start, const double* lower,
     const double* upper,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t j
     cdef Parameter* p
     if weights:
-        for i from 0 <= i < curve.rows.m by LANES:
-            vstore(curve.rows.roots + i, vsqrt(load_rows(weights, i, curve.rows.m)))
+        set_roots(curve.rows, weights)
     curve.y, curve.is_blank = y, is_all_zeros(curve.rows, y)
     for j in range(curve.settings.n):
         p = curve.parameters + j
@@ -103,25 +102,19 @@ cdef bint is_doubtful(const Curve* curve) noexcept nogil:
     changed its sign, perhaps across a pole, or the residuals do not look like noise.
     """
     cdef Py_ssize_t i, j
-    cdef double root, r, previous = 0, runs = 0, total = 0, moment = 0, spread = 0
-    cdef double scale = curve.scales[curve.settings.n]
+    cdef double root, r, previous = 0, runs = 0, scale = curve.scales[curve.settings.n]
     if not curve.has_stumbled or sqrt(curve.cost) <= 64 * curve.rounding:
         return False
-    for i in range(curve.settings.m):
-        root = curve.rows.roots[i] if curve.rows.roots else 1
-        if root:
-            total, moment = total + root * root, moment + root * (root * curve.y[i])
+    if curve.cost <= CLOSE_FIT * (scale * measure_spread(curve.rows, curve.y)) ** 2:
+        return False
+    for j in range(curve.settings.n):
+        if curve.parameters[j].value * curve.parameters[j].start < 0:
+            return True
     for i in range(curve.settings.m):
         root = curve.rows.roots[i] if curve.rows.roots else 1
         if root:
             r = (root * curve.y[i] - curve.values[i]) * scale
             runs, previous = runs + r * previous, r
-            spread += (root * (curve.y[i] - moment / total) * scale) ** 2
-    if curve.cost <= CLOSE_FIT * spread:
-        return False
-    for j in range(curve.settings.n):
-        if curve.parameters[j].value * curve.parameters[j].start < 0:
-            return True
     return runs > SERIAL_CORRELATION * curve.cost
 
 

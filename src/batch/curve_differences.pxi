@@ -63,7 +63,7 @@ cdef bint take_forward(Curve* curve, const double* given) noexcept nogil:
     cdef vec slope, total = splat(0), inverse = splat(1 / offset)
     for i from 0 <= i < rows.m by LANES:
         slope = (weighted_rows(rows, given, i) - vload(values + i)) * inverse
-        vstore(column + i, slope)
+        put_rows(rows, column + i, slope)
         total = total + vabs(slope)
     if not usual / FORWARD_RANGE < vsum(total) * fabs(offset) < usual * FORWARD_RANGE:
         curve.central = True
@@ -114,7 +114,7 @@ cdef bint take_second_side(Curve* curve, const double* given) noexcept nogil:
         slope = (vload(first_side + i) - vload(values + i)) * over_first
         change = (weighted_rows(rows, given, i) - vload(values + i)) * over_second - slope
         slope = slope - share * change
-        vstore(column + i, slope)
+        put_rows(rows, column + i, slope)
         slopes, bends = slopes + vabs(slope), bends + vabs(change)
     cdef double rise = vsum(slopes) * fabs(span)
     cdef double bend = vsum(bends) * fabs(d.first / span * d.second)

@@ -36,6 +36,8 @@ cdef void take_values(Curve* curve, const double* given) noexcept nogil:
 
 cdef void start_jacobian(Curve* curve) noexcept nogil:
     cdef Py_ssize_t j
+    # The form of f need not be confirmed again after a step that is too short to matter.
+    cdef bint is_confirmed = curve.central and is_settled(curve)
     for j in range(curve.settings.n):
         curve.parameters[j].column_error = 0
     curve.central, curve.noise, curve.rejections = curve.precise, 0, 0
@@ -44,7 +46,7 @@ cdef void start_jacobian(Curve* curve) noexcept nogil:
     if curve.settings.has_jacobian:
         reset_point(curve)
         curve.stage = WANTS_JACOBIAN
-    elif curve.central and asks_linear_check(curve):
+    elif curve.central and not is_confirmed and asks_linear_check(curve):
         curve.stage = AT_LINEAR_CHECK
     elif start_column(curve, 0):
         linearize(curve)
@@ -66,7 +68,7 @@ cdef void linearize(Curve* curve) noexcept nogil:
     if not curve.central:
         find_linear_parameters(curve)
     curve.scales[n] = scale_for(curve.norms.misfit)
-    curve.is_rough = not (curve.central or curve.is_ill_conditioned)
+    curve.is_rough = n <= ROUGH_PARAMETERS and not (curve.central or curve.is_ill_conditioned)
     sum_curve(curve)
     for j in range(n):
         p = curve.parameters + j
@@ -138,6 +140,7 @@ cdef void judge_point(Curve* curve) noexcept nogil:
         end_attempt(curve, curve.central and is_settled(curve))
     elif curve.step_length <= 1.1 * curve.radius or (is_settled(curve) and not curve.rejections):
         curve.precise |= forecast <= FORWARD_GAIN * size + 64 * curve.rounding
+        allow_for_amplitude(curve)
         extrapolate_step(curve)
         curve.stage = AT_TRIAL
     else:

@@ -78,6 +78,7 @@ cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lan
     cdef Py_ssize_t j, n = solver.n
     cdef Parameter* p = curve.parameters
     cdef double pivot, doubt = max(curve.settings.rank_tol, curve.noise)
+    cdef double least_clear = min(CLEAR_MARGIN * doubt, sqrt(doubt)) if curve.central else INFINITY
     cdef int clear = 0
     for j in range(n):
         if p[j].hold:
@@ -86,14 +87,13 @@ cdef bint holds_dependent(Curve* curve, const LaneSolver* solver, Py_ssize_t lan
         if not pivot > curve.settings.rank_tol:
             p[j].hold, p[j].z, p[j].feasible = HELD_AS_DEPENDENT, 0, 0
             return True
-        clear += pivot > min(CLEAR_MARGIN * doubt, sqrt(doubt))
+        clear += pivot > least_clear
     for j in range(n):
         if not p[j].hold and p[j].column_error:
             if own_share(curve, solver, lane, j) < OWN_RISE * p[j].column_error:
                 p[j].hold, p[j].z, p[j].feasible = HELD_AS_FLAT, 0, 0
                 return True
-    if curve.central:
-        curve.clear_rank = max(curve.clear_rank, clear)
+    curve.clear_rank = max(curve.clear_rank, clear)
     return False
 
 

@@ -1,10 +1,16 @@
-# The Gram matrix of a curve's scaled [J r], summed over blocks of rows that stay in the cache.
+# The Gram matrix of a curve's scaled [J r].
 #
-# The products of LANES pairs of columns are summed side by side, and end in the lanes of a vector.
+# Forward differences of a few parameters are summed in float64, in one sweep that keeps every sum
+# in a register. All others are summed in double-double, over blocks of rows that stay in the cache.
+
+cdef inline Py_ssize_t pair_index(Py_ssize_t j, Py_ssize_t k) noexcept nogil:
+    """The place of the sum for two columns, in a lower triangle that is stored by rows."""
+    return j * (j + 1) // 2 + k if k <= j else k * (k + 1) // 2 + j
+
 
 cdef int open_curve_sums(Workspace* memory, Py_ssize_t n, CurveSums* sums) except -1 nogil:
-    cdef Py_ssize_t j, k, pair = 0
-    sums.pairs = round_up((n + 1) * (n + 2) // 2, LANES)
+    cdef Py_ssize_t j, k
+    sums.pairs = round_up(pair_index(n + 1, 0), LANES)
     sums.block = take_doubles(memory, (n + 1) * CURVE_BLOCK)
     sums.norms = take_doubles(memory, n + 1)
     sums.totals = <ddv*>take(memory, sums.pairs // LANES * sizeof(ddv))
@@ -12,99 +18,119 @@ cdef int open_curve_sums(Workspace* memory, Py_ssize_t n, CurveSums* sums) excep
     sums.right = <Py_ssize_t*>take_zeros(memory, sums.pairs * sizeof(Py_ssize_t))
     for j in range(n + 1):
         for k in range(j + 1):
-            sums.left[pair], sums.right[pair], pair = j, k, pair + 1
+            sums.left[pair_index(j, k)], sums.right[pair_index(j, k)] = j, k
     return 0
 
 
 cdef void sum_curve(Curve* curve) noexcept nogil:
-    """Set G: in float64 if it may be rough, and otherwise in double-double."""
-    cdef CurveSums sums = curve.settings.sums
-    cdef Py_ssize_t start, count, j, k, pair, n = curve.settings.n, padded = curve.settings.padded
-    cdef ddv* total
-    memset(sums.totals, 0, sums.pairs // LANES * sizeof(ddv))
-    for start from 0 <= start < padded by CURVE_BLOCK:
-        count = min(<Py_ssize_t>CURVE_BLOCK, padded - start)
-        fill_curve_block(curve, start, count)
-        if curve.is_rough:
-            for pair from 0 <= pair < sums.pairs by LANES:
-                total = sums.totals + pair // LANES
-                total.hi = total.hi + plain_dots(&sums, pair, count)
-        else:
-            for j in range(n + 1):
-                sums.norms[j] = sqrt(dot(block_column(&sums, j), block_column(&sums, j), count))
-            for pair from 0 <= pair < sums.pairs by LANES:
-                total = sums.totals + pair // LANES
-                total[0] = add(total[0], offset_dots(&sums, pair, count))
-    for pair in range((n + 1) * (n + 2) // 2):
-        j, k, total = sums.left[pair], sums.right[pair], sums.totals + pair // LANES
-        curve.G[j * (n + 1) + k] = curve.G[k * (n + 1) + j] = dd(
-            in_lane(&total.hi, pair % LANES), in_lane(&total.lo, pair % LANES)
-        )
+    cdef Py_ssize_t n = curve.settings.n
+    if not curve.is_rough:
+        sum_precisely(curve)
+    elif n == 1:  # The compiler unrolls the loops for each of these constants.
+        sum_roughly(curve, 1)
+    elif n == 2:
+        sum_roughly(curve, 2)
+    elif n == 3:
+        sum_roughly(curve, 3)
+    elif n == 4:
+        sum_roughly(curve, 4)
+    else:
+        sum_roughly(curve, ROUGH_PARAMETERS)
     curve.cost = curve_gram(curve, n, n)
 
 
-cdef inline double* block_column(const CurveSums* sums, Py_ssize_t j) noexcept nogil:
-    return sums.block + j * CURVE_BLOCK
-
-
-cdef inline void fill_curve_block(
-    const Curve* curve, Py_ssize_t start, Py_ssize_t count,
-) noexcept nogil:
-    cdef Py_ssize_t i, j, n = curve.settings.n
+cdef inline void sum_roughly(Curve* curve, Py_ssize_t n) noexcept nogil:
+    cdef CurveColumn columns[ROUGH_PARAMETERS]
+    cdef vec entries[ROUGH_PARAMETERS + 1]
+    cdef vec sums[ROUGH_PAIRS]
+    cdef double totals[ROUGH_PAIRS]
     cdef CurveRows rows = curve.rows
-    cdef const double* values = curve.values
-    cdef const double* column
-    cdef InferredColumn inferred
-    cdef double* out
-    cdef double scale
-    cdef vec r
+    cdef dd* G = curve.G
+    cdef Py_ssize_t i, j, k, pairs = round_up(pair_index(n + 1, 0), LANES)
+    cdef vec roots
+    for j in range(n):
+        columns[j] = scaled_column(curve, j)
+    for k in range(pairs):
+        sums[k] = splat(0)
+    for i from 0 <= i < rows.m by LANES:
+        roots = row_roots(rows, i)
+        for j in range(n):
+            entries[j] = column_rows(columns[j], roots, i)
+        entries[n] = scaled_residuals(curve, rows, i)
+        for j in range(n + 1):
+            add_row_of_products(sums + pair_index(j, 0), entries, j)
+    for k from 0 <= k < pairs by LANES:
+        vstore(totals + k, vsums(sums + k))
     for j in range(n + 1):
-        out, scale = block_column(&curve.settings.sums, j), curve.scales[j]
-        if j == n:
-            column = curve.y
-            for i from 0 <= i < count by LANES:
-                r = weighted_rows(rows, column, start + i) - vload(values + start + i)
-                vstore(out + i, r * splat(scale))
-        elif is_inferred(curve, j):
-            inferred = inferred_column(curve, j, scale)
-            for i from 0 <= i < count by LANES:
-                vstore(out + i, inferred_rows(inferred, rows, values, start + i))
-        else:
-            column = curve.J + j * curve.settings.padded + start
-            for i from 0 <= i < count by LANES:
-                vstore(out + i, vload(column + i) * splat(scale))
+        for k in range(n + 1):
+            G[j * (n + 1) + k] = dd(totals[pair_index(j, k)], 0)
 
 
-cdef inline vec plain_dots(const CurveSums* sums, Py_ssize_t pair, Py_ssize_t count) noexcept nogil:
-    cdef vec totals[LANES]
-    cdef const double* a
-    cdef const double* b
-    cdef Py_ssize_t i, k
-    for k in range(LANES):
-        totals[k] = splat(0)
-    for i from 0 <= i < count by LANES:
-        for k in range(LANES):
-            a, b = block_column(sums, sums.left[pair + k]), block_column(sums, sums.right[pair + k])
-            totals[k] = vfma(vload(a + i), vload(b + i), totals[k])
-    return vsums(totals)
+cdef inline void add_row_of_products(vec* sums, const vec* entries, Py_ssize_t j) noexcept nogil:
+    """Add entry j times each one up to it. A loop that ended at j would not be unrolled."""
+    cdef Py_ssize_t k
+    for k in range(ROUGH_PARAMETERS + 1):
+        if k <= j:
+            sums[k] = vfma(entries[j], entries[k], sums[k])
 
 
-cdef ddv offset_dots(const CurveSums* sums, Py_ssize_t pair, Py_ssize_t count) noexcept nogil:
-    """Offset sums from 3‖a‖‖b‖. The lanes' high words share its grid, so they add exactly."""
+cdef inline vec scaled_residuals(const Curve* curve, CurveRows rows, Py_ssize_t i) noexcept nogil:
+    cdef vec r = weighted_rows(rows, curve.y, i) - vload(curve.values + i)
+    return r * splat(curve.scales[curve.settings.n])
+
+
+cdef void sum_precisely(Curve* curve) noexcept nogil:
+    cdef CurveSums sums = curve.settings.sums
+    cdef CurveRows rows = curve.rows
+    cdef CurveColumn column
+    cdef Py_ssize_t start, count, i, j, k, n = curve.settings.n, padded = curve.settings.padded
+    cdef double* out
+    cdef const ddv* total
+    memset(sums.totals, 0, sums.pairs // LANES * sizeof(ddv))
+    for start from 0 <= start < padded by CURVE_BLOCK:
+        count = min(<Py_ssize_t>CURVE_BLOCK, padded - start)
+        for j in range(n + 1):
+            out = sums.block + j * CURVE_BLOCK
+            if j < n:
+                column = scaled_column(curve, j)
+                for i from 0 <= i < count by LANES:
+                    vstore(out + i, column_rows(column, row_roots(rows, start + i), start + i))
+                    prefetch(column.source + start + CURVE_BLOCK + i)
+            else:
+                for i from 0 <= i < count by LANES:
+                    vstore(out + i, scaled_residuals(curve, rows, start + i))
+                    prefetch(curve.y + start + CURVE_BLOCK + i)
+            sums.norms[j] = sqrt(dot(out, out, count))
+        for k in range(sums.pairs // LANES):
+            sums.totals[k] = add(sums.totals[k], offset_dots(&sums, k * LANES, count))
+    for i in range(pair_index(n + 1, 0)):
+        j, k, total = sums.left[i], sums.right[i], sums.totals + i // LANES
+        curve.G[j * (n + 1) + k] = curve.G[k * (n + 1) + j] = dd(
+            in_lane(&total.hi, i % LANES), in_lane(&total.lo, i % LANES)
+        )
+
+
+cdef ddv offset_dots(const CurveSums* sums, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """aᵀb for LANES pairs of columns, by offset sums from 3‖a‖‖b‖.
+
+    The high words of a sum's lanes share the grid of its offset, so they add exactly.
+    """
+    cdef const Py_ssize_t* left = sums.left + first
+    cdef const Py_ssize_t* right = sums.right + first
     cdef ddv totals[LANES]
     cdef vec highs[LANES]
     cdef vec lows[LANES]
     cdef double offsets[LANES]
-    cdef const double* a
-    cdef const double* b
     cdef Py_ssize_t i, k
     for k in range(LANES):
-        offsets[k] = 3 * sums.norms[sums.left[pair + k]] * sums.norms[sums.right[pair + k]]
+        offsets[k] = 3 * sums.norms[left[k]] * sums.norms[right[k]]
         totals[k] = ddv(splat(offsets[k]), splat(0))
     for i from 0 <= i < count by LANES:
         for k in range(LANES):
-            a, b = block_column(sums, sums.left[pair + k]), block_column(sums, sums.right[pair + k])
-            add_product(totals + k, vload(a + i), vload(b + i))
+            add_product(
+                totals + k, vload(sums.block + left[k] * CURVE_BLOCK + i),
+                vload(sums.block + right[k] * CURVE_BLOCK + i),
+            )
     for k in range(LANES):
         highs[k], lows[k] = totals[k].hi - splat(offsets[k]), totals[k].lo
     return ddv(vsums(highs), vsums(lows))

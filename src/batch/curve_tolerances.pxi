@@ -64,5 +64,7 @@ cdef enum:
     DAMPING_TRIES = 30
     # Looks at the rank, at a tenth, ten times, a hundredth and a hundred times the start.
     RANK_PROBES = 4
-    # Rows of a Jacobian that are summed at once, from the first-level cache.
-    CURVE_BLOCK = 256
+    # Float64 sums are for at most this many parameters, whose 21 products fit in the registers of
+    # AVX-512. The second is that number in whole vectors.
+    ROUGH_PARAMETERS = 5
+    ROUGH_PAIRS = 24

@@ -27,24 +27,21 @@ class Broadcast:
     def __call__(self, points: Floats) -> Floats:
         model, count = self.model, len(points)
         self.calls += 1
-        checked = []
+        alone = None
         if self.calls <= CHECKED_CALLS or self.calls % CHECK_INTERVAL == 0:
-            # A large prime makes the check wander over the problems. f may overwrite the points.
+            # A large prime makes the check wander over the problems. The single call comes first,
+            # since f may overwrite the points, or its own last result.
             row = self.calls * 7919 % count
-            checked = [(row, points[row].copy())]
+            alone = model.values(self.u, self.m, points[row].copy())
         try:
             result = as_real("f", model.call(model.f, self.u, points.T[..., None]))
         except Exception as error:  # If the fault is f's own, a single call raises it again.
             raise DoesNotBroadcast from error
         if result.shape != (count, self.m):
             raise DoesNotBroadcast
-        # The single call may write to the same buffer.
-        values = (
-            np.array(result, float, order="C") if checked else np.ascontiguousarray(result, float)
-        )
-        for row, theta in checked:
-            if not self._agrees(values[row], model.values(self.u, self.m, theta)):
-                raise DoesNotBroadcast
+        values = np.ascontiguousarray(result, float)
+        if alone is not None and not self._agrees(values[row], alone):
+            raise DoesNotBroadcast
         return values
 
     def _agrees(self, together: Floats, alone: Floats) -> bool:

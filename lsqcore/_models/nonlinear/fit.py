@@ -16,7 +16,7 @@ from ..._data.constraints import as_constraints
 from ..._data.distributed import in_memory
 from ..._data.labels import is_missing
 from ..._data.matching import by_name
-from ..._data.table import Table, as_labels, as_real_column
+from ..._data.table import Table, as_labels, as_real_column, is_plain
 from ..regression.fit import Fit
 from ..regression.losses import Loss
 from ..regression.regress import warn
@@ -158,7 +158,8 @@ def nonlinear(
     model = Model(f, jac, names, True)
     inputs, first = model.first_call(u, start, m)
     checks.require_finite({"f(u, theta0)": first}, w)
-    count, free = m if w is None else np.count_nonzero(w), np.count_nonzero(lower < upper)
+    count = m if w is None else np.count_nonzero(w)
+    free = n if bounds is None else np.count_nonzero(lower < upper)
     if count < max(1, int(free)):
         raise ValueError(f"too few rows: {count} for {free} parameters")
 
@@ -181,8 +182,8 @@ def nonlinear(
 
     estimate = Estimate(theta, names, model.rank_tol, observed, w, chosen, used)
     parts: Any
-    is_plain = converged and not robust and cov_type != "known" and count > n
-    if is_plain and minima.errors.min() > 0:
+    is_classical = converged and not robust and cov_type != "known" and count > n
+    if is_classical and minima.least_error() > 0:
         parts = PartsFromTriangle(estimate, R, size)
         stderr = minima.errors[0] * (size / (count - n) ** 0.5)
     else:
@@ -206,8 +207,8 @@ def _read_observations(
 ) -> tuple[Floats, Floats | None]:
     """The observations and their weights, which are zero in the rows that are dropped."""
     checks.require_choice("missing", missing, ("raise", "drop"))
-    is_clean = type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64
-    observed = np.require(y if is_clean else as_real_column("y", y), float, ["C", "A"])
+    column = y if is_plain(y) and y.ndim == 1 else as_real_column("y", y)
+    observed = np.ascontiguousarray(column, float)
     m = len(observed)
     w = checks.as_weights(weights, (m,))
     if missing == "drop":

@@ -39,10 +39,10 @@ def minimize_relieved(
         return minima, factors
 
     minima = model.minimize(u, problems, many, **options)
-    is_regular = minima.converged[:, None] & (minima.errors >= 0)
-    if np.count_nonzero(is_regular) == is_regular.size:
+    if minima.all_converged() and minima.least_error() >= 0:
         return minima, None
-    members = np.flatnonzero(~is_regular.all(axis=1) & np.isfinite(minima.sizes))
+    is_regular = minima.converged & (minima.errors >= 0).all(axis=1)
+    members = np.flatnonzero(~is_regular & np.isfinite(minima.sizes))
     found = _reliefs_in_f(model, u, problems.take(members), minima.params[members], many)
     if found is None:
         return minima, None

@@ -43,6 +43,13 @@ class Minima(NamedTuple):
     sizes: Floats  # the lengths of the weighted residuals
     converged: Array
 
+    def least_error(self) -> float:
+        """It is NaN if any columns are dependent, and zero if a parameter is on a bound."""
+        return native.kernels.extremes(self.errors.ravel())[0]
+
+    def all_converged(self) -> bool:
+        return np.count_nonzero(self.converged) == len(self.converged)
+
     def take(self, rows: Array) -> Minima:
         return Minima(*(field[rows] for field in self))
 
@@ -118,7 +125,7 @@ class Model:
         Where it fails, f may be noisier than its type shows. That is measured and allowed for.
         """
         minima = self._iterate(u, problems, many, self.roundoff, options)
-        if np.count_nonzero(minima.converged) == len(minima.converged) or "jacobians" in options:
+        if minima.all_converged() or "jacobians" in options:
             return minima
         iterates = options.get("iterates", True)
         failed = ~minima.converged if iterates else np.isnan(minima.errors).any(axis=1)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
-from ..._core import pairs
+from ..._core import native, pairs
 from ..._core.record import cached_property
 from ..._core.types import Array, Floats
 from ..regression.estimation import Settings
@@ -38,12 +38,12 @@ class Estimate:
     ) -> None:
         self.theta, self.names, self.rank_tol = theta, names, rank_tol
         self.loss, self.scale = loss, scale
+        self.spread = native.kernels.weighted_spread(y, w)
         if w is None:
-            self.size, self.spread = Size(len(y), len(y)), _length(y - y.sum() / len(y))
+            self.size = Size(len(y), len(y))
         else:
-            y, w = y[w != 0], w[w != 0]
-            self.size = Size(len(y), float(w.sum()), float(np.log(w).sum()))
-            self.spread = _length((y - np.average(y, weights=w)) * np.sqrt(w))
+            w = w[w != 0]
+            self.size = Size(len(w), float(w.sum()), float(np.log(w).sum()))
 
     def regress(self, sample: Sample, held: Array | None, precise: bool) -> Part:
         n = len(self.theta)
@@ -109,9 +109,5 @@ def parts_from_rows(
             part, cov_type, sum_scores(part, cov_type, sample, sample.cluster_codes())
         )
     r, w = sample.y.numbers(0), sample.weights
-    length = _length(r if w is None else r[w != 0] * np.sqrt(w[w != 0]))
+    length = float(dnrm2(r if w is None else r[w != 0] * np.sqrt(w[w != 0])))
     return finish([estimate.describe(part, length, on_bound)], ["y"], True, cov_type)._parts
-
-
-def _length(v: Floats) -> float:
-    return float(dnrm2(v))

@@ -193,24 +193,26 @@ def _fit_part(
         sigma = minima.sizes / np.sqrt(np.where(freedom > 0, freedom, np.nan))
         found = {"params": minima.params, "stderr": minima.errors * sigma[:, None], "sigma": sigma}
         found |= {"rss": minima.sizes**2, "scale": scale, "converged": minima.converged}
+    good = np.flatnonzero(minima.converged)
     for name, values in found.items():
-        out[name][members[minima.converged]] = values[minima.converged]
+        out[name][members[good]] = values.take(good, axis=0)
 
 
 def _read_problems(given: tuple[Any, ...], part: slice, absent: Array | None) -> Problems:
-    """Copy some problems out of arrays of any layout. `absent` is None unless gaps are dropped."""
+    """Take some problems out of arrays of any layout. `absent` is None unless gaps are dropped."""
     shape = given[0].shape[:-1]
-    index = np.unravel_index(np.arange(part.start, part.stop), shape) if shape else (None,)
+    places = np.unravel_index(np.arange(part.start, part.stop), shape) if shape else (None,)
+    index = part if len(shape) == 1 else places  # A slice needs no copy.
     Y, w, *rest = (None if a is None else np.ascontiguousarray(a[index], float) for a in given)
     assert Y is not None
     if absent is not None:
         gaps = absent | np.isnan(Y) | (False if w is None else np.isnan(w))
         w = np.where(gaps, 0.0, 1.0 if w is None else w) if gaps.any() else w
     if w is not None and not ((w >= 0) & (w < np.inf)).all():
-        _refuse("weights", w, ~((w >= 0) & (w < np.inf)), index, "finite and not negative")
+        _refuse("weights", w, ~((w >= 0) & (w < np.inf)), places, "finite and not negative")
     bad = ~np.isfinite(Y) if w is None else ~np.isfinite(Y) & (w != 0)
     if bad.any():
-        _refuse("Y", Y, bad, index, 'finite; missing="drop" leaves out NaN')
+        _refuse("Y", Y, bad, places, 'finite; missing="drop" leaves out NaN')
     return Problems(Y, w, *rest)  # type: ignore[arg-type]
 
 

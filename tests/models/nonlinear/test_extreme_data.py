@@ -112,3 +112,9 @@ def test_a_heavy_row_does_not_stall_the_fit():
         exact = lsq.nonlinear(lambda s, p: np.exp(-p[0] * s), t - t[row], y / y[row], [1])
         fit = lsq.nonlinear(f, t, y, [1, 1], weights=weights)
         assert_allclose([fit.params[1], params[1]], exact.params[0], 1e-7)
+
+
+@pytest.mark.parametrize("level", [0.1, 1 / 3, 1e200])
+def test_a_constant_response_has_no_r2(level):
+    fit = lsq.nonlinear(lambda t, p: p[0] * (1 + t / 100), T, np.full(len(T), level), [level])
+    assert np.isnan(fit.r2)

@@ -64,3 +64,17 @@ def test_linear_parameters_and_a_shared_start_save_values_of_f(rng):
     assert_allclose(lsq.nonlinear_stack(counted, T, Y, START).params, singles, 1e-13)
     assert alone < 17 * len(Y)
     assert sum(counts) - alone < alone - 3 * len(Y)
+
+
+@pytest.mark.parametrize(("m", "n"), [(2**19 + 3, 3), *((301, n) for n in range(1, 8))])
+def test_every_width_and_a_long_curve(rng, kernels, m, n):
+    """The sums have a kernel for each small width, and long vectors are stored past the cache."""
+    t, w = np.linspace(-1, 1, m), rng.integers(0, 3, m)
+    powers = np.vander(t, n, increasing=True)
+    y = exp(powers @ rng.uniform(0.2, 0.5, n)) + rng.normal(0, 0.01, m)
+    fit = lsq.nonlinear(lambda t, p: exp(powers @ p), t, y, np.full(n, 0.3), weights=w)
+    fitted = fit.predict(t)
+    step = lsq.regress(powers * fitted[:, None], y - fitted, intercept=False, weights=w)
+    assert np.all(abs(step.params) < 1e-6 * step.stderr)
+    assert_allclose(fit.stderr, step.stderr, 1e-7)
+    assert_allclose(fit.r2, 1 - fit.rss / (w @ (y - np.average(y, weights=w)) ** 2), 0, 1e-14)
