@@ -267,3 +267,21 @@ def test_weights_are_routed_through_a_pipeline(rng, name):
         pipeline = make_pipeline(kind().set_fit_request(sample_weight=True))
         pipeline.fit(X, y, sample_weight=w)
     assert_array_equal(pipeline[-1].coef_, kind().fit(X, y, w).coef_)
+
+
+@pytest.mark.parametrize("last", ["twin", "mean", "sum"])
+@pytest.mark.parametrize("level", [0, 1e9])
+def test_a_wide_fit_with_dependent_rows(rng, last, level):
+    """A constant obeys the relation of a twin or a mean, but adds to the rank beside a sum."""
+    X = rng.integers(-9, 9, (7, 30)).astype(float)
+    X[-1] = {"twin": X[0], "mean": (X[0] + X[1]) / 2, "sum": X[0] + X[1]}[last]
+    y, w = level + rng.standard_normal(7), rng.choice([0.5, 1, 3], 7)
+    fit = ours.LinearRegression().fit(X, y, w)
+    A, b, weights = map(oracle.rational, (X, y, w))
+    means, mean = weights @ A / weights.sum(), weights @ b / weights.sum()
+    K = (A - means) @ (A - means).T + np.diag(oracle.rational(1e-100 * np.ones(7)) / weights)
+    slopes = (A - means).T @ oracle.solve(K, (b - mean)[:, None])[0][:, 0]
+    exact = slopes.astype(float)
+    assert np.linalg.norm(fit.coef_ - exact) < 1e-15 * np.linalg.norm(exact)
+    assert fit.intercept_ == pytest.approx(float(mean - means @ slopes), rel=1e-14)
+    assert fit.rank_ == 5 + (last == "sum")

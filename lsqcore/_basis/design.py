@@ -86,7 +86,7 @@ class Design:
         # A few rows of bands are quicker as a dense array, which the kernels read in place.
         is_small = table.m * self.n * (self.n / 2 + 100) < limits.SMALL_WORK and not shortcut
         dense: list[Panel] = [ones(table.m)] if self.intercept else []
-        if W is shortcut is None and self.is_linear and self.inputs:
+        if W is None and shortcut is None and self.is_linear and self.inputs:
             return Rows([*dense, *table.panels(), *map(_densified, responses)], self.n, weights)
         bands: list[Any] = []
         is_ordered = True  # whether the dense columns all come before the bands

@@ -54,7 +54,7 @@ class Linear(BaseEstimator):
         clean = _is_clean(arrays[0], (2,))
         clean = clean and all(_is_clean(v, (1, 2)) and len(v) == len(X) for v in arrays[1:])
         if clean and type(X) is np.ndarray and options.get("reset", True):
-            vars(self).pop("feature_names_in_", None)  # Asking for names would double a small fit.
+            self.__dict__.pop("feature_names_in_", None)  # Asking for names doubles a small fit.
             self.n_features_in_ = X.shape[1]
             return arrays if y else arrays[0]
         options |= {"accept_sparse": "csr", "ensure_all_finite": False}

@@ -33,10 +33,8 @@ cdef int by_dual(
     system.solved = &result.solved
     system.accuracy = dual_accuracy(&system, &result.lengths) if problem.refine else INFINITY
     result.rank, result.cond = system.n if problem.ridge else result.solved.rank, NAN
-    if problem.fits_constant:
-        if result.solved.dependence != FULL_RANK:
-            return DECLINED
-        remove_constants(memory, &system, result.constants)
+    if problem.fits_constant and not remove_constants(memory, &system, result.constants):
+        return DECLINED
     status = solve_dual_system(memory, &system, result)
     if status != SOLVED or not problem.refine or total_misfit(&result.solved):
         return status

@@ -128,33 +128,48 @@ cdef dd* project_responses(
 cdef int remove_constants(Workspace* memory, DualSystem* system, double* constants) except -1 nogil:
     """Take from each response the constant whose removal leaves the least objective.
 
-    That is where y sums to zero. The rows must be independent.
+    That is where y sums to zero. Returns False if a constant would add to the rank, as it does
+    unless it obeys every relation between the rows.
     """
     cdef Workspace mark = memory[0]
     cdef Py_ssize_t i, c, m = system.m, k = system.k, ld = k + 1
     cdef dd* total = <dd*>take_zeros(memory, k * sizeof(dd))
     cdef dd* B = take_pairs(memory, m * ld)  # the responses less their constants, and ones
-    cdef dd* linear = take_pairs(memory, m * ld)
+    cdef dd* scaled = take_pairs(memory, m * ld)
+    cdef dd* linear = scaled
     cdef dd* Y = take_pairs(memory, m * ld)
     cdef double* errors = take_doubles(memory, ld)
-    cdef Equations equations = equations_of(system.solved, &system.transposed)
+    cdef double* rss = take_doubles(memory, ld)
+    cdef Py_ssize_t r = system.solved.rank
+    cdef DualSystem with_ones = system[0]
+    cdef Equations equations
+    cdef Source kept
     cdef int* shifts
     cdef dd summed, step
+    cdef double lightest = INFINITY
     cdef bint cancelled = True
-    equations.linear, equations.accuracy = linear, system.accuracy
+    with_ones.k = ld
+    for i in range(m):
+        lightest = lesser(lightest, system.weights[i].hi)
+    select_kept(memory, system.solved, &system.transposed, 0, &kept, &equations)
     for _ in range(INTERCEPT_ROUNDS):
         for i in range(m):
             for c in range(k):
                 B[i * ld + c] = add(system.b[i * k + c], negate(total[c]))
             B[i * ld + k] = dd(1, 0)
-        shifts = scale_responses(memory, B, m, ld, equations.exponents, linear)
+        shifts = scale_responses(memory, B, m, ld, system.solved.exponents, scaled)
+        if system.solved.dependence == RELATED:
+            linear = project_responses(memory, &with_ones, scaled, shifts, rss, errors)
+            if not rss[k] / lightest < LEAST_RANK_TOL ** 2:
+                return False
+        equations.linear, equations.accuracy = linear, system.accuracy
         solve_normal_equations(memory, &equations, ld, Y, errors)
         cancelled = False
         for c in range(k):
-            summed = column_dot(linear + k, Y + c, m, ld)
-            step = divide(summed, column_dot(linear + k, Y + k, m, ld))
+            summed = column_dot(linear + k, Y + c, r, ld)
+            step = divide(summed, column_dot(linear + k, Y + k, r, ld))
             total[c] = add(total[c], shifted(step, shifts[c] - shifts[k]))
-            cancelled |= step.hi * summed.hi > 0.99 * column_dot(linear + c, Y + c, m, ld).hi
+            cancelled |= step.hi * summed.hi > 0.99 * column_dot(linear + c, Y + c, r, ld).hi
         if not cancelled:
             break
     for c in range(k):
@@ -162,4 +177,4 @@ cdef int remove_constants(Workspace* memory, DualSystem* system, double* constan
         for i in range(m):
             system.b[i * k + c] = add(system.b[i * k + c], negate(total[c]))
     rewind(memory, mark)
-    return 0
+    return True
