@@ -124,6 +124,7 @@ def multiply_chunk(
     cdef vec sizes[DEPTH]
     cdef vec* results = <vec*>scratch.take(HALF * UNROLL * sizeof(vec))
     cdef vec* lows = <vec*>scratch.take(HALF * UNROLL * sizeof(vec))
+    cdef double* following
     cdef vec low
     cdef Block A
     with nogil:
@@ -142,11 +143,13 @@ def multiply_chunk(
                 bound_products(from_column(reader.block, 0, v), n, shares, sizes + v)
             for c from 0 <= c < k by HALF:
                 count, inner = min(<Py_ssize_t>HALF, k - c), used[c // HALF]
+                following = &out[c, start, 0] + HALF * ld  # where the next tiles write
                 for v from 0 <= v < reader.block.count by UNROLL:
                     A, first = from_column(reader.block, 0, v), v * LANES
                     for i in range(HALF):
                         for u in range(UNROLL):
                             results[i * UNROLL + u] = sizes[v + u] * splat(4 * scales[c + i])
+                            prefetch(following + i * ld + first + u * LANES)
                     for u from 0 <= u < UNROLL by 2:
                         multiply_tile(
                             from_column(A, 0, u), inner, columns + c, results + u, lows + u

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..._basis.design import Design
-from ..._core import limits, pairs
+from ..._core import limits, native, pairs
 from ..._core.capacity import require_room
 from ..._core.types import Data, Floats, Indices, Pairs
 from ..._data.arrays import as_real
@@ -22,7 +22,7 @@ from ..._rows.summary import Summary
 from ..._solve.gcv import choose_ridges, identity_summary
 from ..._solve.options import Options, Tolerance, tolerance_for
 from ..._solve.penalized import require_unconstrained, single_response
-from ..._solve.solved import solve_scaled
+from ..._solve.solved import Solved, solve_scaled
 from ..._solve.solver import solve
 from .geometry import Geometry
 from .part import Part
@@ -201,23 +201,13 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
             tss = total_squares(design.intercept, source, exponents, floor)
             unpenalized = source.summarize(words=1) if isinstance(source, Rows) else source
             unpenalized = unpenalized.rescaled(exponents)
+            is_rough = options.slowest and not unpenalized.precise
+            if is_rough and _variances_may_cancel(solved, scaled, unpenalized):
+                return estimate(design, source, size, settings.precise())
         geometry = Geometry(solved, scaled, unpenalized)
-        return [
-            Part(
-                design,
-                responses,
-                exponents,
-                X,
-                rss,
-                tss,
-                size,
-                geometry,
-                rank,
-                floor,
-                centred,
-                ridge,
-            )
-        ]
+        part = Part(design, responses, exponents, X, rss, tss, size, geometry, rank, floor)
+        part.centred, part.ridge = centred, ridge
+        return [part]
 
     exponents = _summary(penalized).with_penalty(options.ridge)[0].exponents
     summary = _summary(source).rescaled(exponents)
@@ -230,9 +220,8 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
         rss = source.rss(exponents, X)
     tss = total_squares(design.intercept, source, exponents, floor)
     unset: Any = None  # Each pattern of tight constraints has its own geometry.
-    whole = Part(
-        design, responses, exponents, X, rss, tss, size, unset, solution.rank, floor, centred, ridge
-    )
+    whole = Part(design, responses, exponents, X, rss, tss, size, unset, solution.rank, floor)
+    whole.centred, whole.ridge = centred, ridge
     if (given := settings.constraints) and given is not constraints:
         whole.box = given.lower[:n], given.upper[:n]
     rows, parts = np.vstack([np.eye(n), constraints.N]), []
@@ -251,6 +240,23 @@ def estimate(design: Design, source: Rows | Summary, size: Size, settings: Setti
         )
         parts.append(part)
     return parts
+
+
+def _variances_may_cancel(solved: Solved, penalty: Pairs, unpenalized: Summary) -> bool:
+    """Whether the errors of a penalized fit need more than a float64 summary.
+
+    They are those of H⁻¹GH⁻¹, for H = G + penalty. Rounding G costs them up to uκ⁴ with the κ of
+    the fit, and at most uκ² with that of the data alone.
+    """
+    most = limits.INFERENCE_CONTRACTION / unpenalized.error
+    if solved.cond**4 <= most:
+        return False
+    least = (solved.largest / solved.cond) ** 2
+    if penalty.ndim == 2 and (2 * penalty[:, 0] <= least * solved.norms**2).all():
+        return False  # So small a penalty leaves κ as it is.
+    G = unpenalized.take(np.arange(solved.n), np.arange(0)).matrix()
+    _, smallest, largest = native.kernels.factor_pairs(G)
+    return not 0 < largest**2 <= most * smallest**2
 
 
 def _estimate_by_gcv(

@@ -256,3 +256,15 @@ def test_responses_with_their_own_gaps_as_one_by_one(rng, kind):
         alone = lsq.regress(X[known], Y[known, c])
         assert_allclose([fit.params[:, c], fit.stderr[:, c]], [alone.params, alone.stderr], 1e-14)
         assert fit.n[c] == known.sum()
+
+
+@pytest.mark.parametrize("penalty", [None, np.eye(60)])
+def test_errors_of_nearly_equal_columns_under_ridge(rng, penalty):
+    """The ridge brings κ below 100, but the variances are what is left of much larger terms."""
+    X = rng.standard_normal((8000, 1)) + 1e-7 * rng.standard_normal((8000, 60))
+    y, w = rng.standard_normal(8000), rng.uniform(1, 2, 8000)
+    fit = lsq.regress(X, y, weights=w, ridge=100.0, penalty=penalty)
+    robust = lsq.regress(X, y, weights=w, ridge=100.0, cov_type="hc0")  # It has a precise summary.
+    (part,) = robust._parts
+    part.meats = None
+    assert_allclose(fit.stderr, part.stderr()[:, 0], 1e-11)
