@@ -100,6 +100,8 @@ FAINT_ROW = 1e-5
 
 # Up to this mn², a matrix is factored again for each solve.
 REFACTOR_WORK = 2000
+# A stack of up to this many entries is tried before it is checked, and again if that fails.
+UNCHECKED_STACK_ENTRIES = 100_000
 # A sparse matrix up to this size is quicker made dense.
 DENSIFIED_ENTRIES = 1 << 17
 # Up to this many entries, a penalty is quicker appended to a copy of the data than read beside it.

@@ -21,6 +21,7 @@ from .problem import Problem
 from .responses import solve_responses
 from .solution import Solution
 from .solver import solve_unchecked
+from .stack import solve_small_stack
 
 Method: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
 # The types that have no labels to match with those of a frame.
@@ -116,7 +117,12 @@ def lstsq(
         others = b, weights, weight_matrix, ridge, x0
         A = without_names(A) if _UNLABELLED.issuperset(map(type, others)) else A
     options = _plain_options(A, ridge) if plain else None
-    if options and weight_matrix is not None:
+    if options and A.ndim == 3:
+        if weights is weight_matrix is x0 is None and is_box(bounds):
+            box = as_box(A.shape[2], bounds) if constrained else None
+            if sol := solve_small_stack(A, b, options, box):
+                return sol
+    elif options and weight_matrix is not None:
         is_free = not constrained and x0 is None
         if is_free and (
             sol := solve_unchecked(A, b, weights, options, weight_matrix=weight_matrix)
@@ -150,8 +156,8 @@ def lstsq(
 
 
 def _plain_options(A: Data, ridge: Data) -> Options | None:
-    """The options for a matrix and a ridge that need no further checks, or else None."""
-    options = DEFAULT_OPTIONS.get(A.dtype) if _is_matrix(A) else None
+    """The options for an array and a ridge that need no further checks, or else None."""
+    options = DEFAULT_OPTIONS.get(A.dtype) if type(A) is np.ndarray and A.ndim in (2, 3) else None
     if options is None or not (isinstance(ridge, float) or type(ridge) is int):
         return None
     if ridge == 0:

@@ -102,7 +102,10 @@ def tall_pinv(A: Any, options: Options, step: int = 1) -> Array:
     if is_tiny and (columns := solve_unchecked(A, _identity(m, step), None, options)):
         return columns.x.copy()
     rows = Rows([A], n)
-    solved = solve_scaled(rows, options._replace(slowest=0, rough_subspace=True))
+    solved = solve_scaled(
+        rows,
+        Options(options.tolerance, slowest=0, needs_gap=options.needs_gap, rough_subspace=True),
+    )
     return _multiply_out(solved, rows, step)
 
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import native
+from .._core import limits, native
 from .._core.cancellation import THREADING
 from .._core.record import cached_property, frozen
-from .._core.types import Array, Floats, Indices
+from .._core.types import Array, Data, Floats, Indices
 from .._data.constraints import Constraints
+from .._data.table import is_plain
+from .._rows.rows import NotFinite
 from .._rows.sources import make_rows
 from .options import Options
 from .solution import Solution
@@ -60,8 +62,23 @@ class Results(NamedTuple):
     null_rows: Floats | None  # untouched at full rank
 
 
-def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
-    """Solve a stack whose arrays have these leading axes."""
+def solve_small_stack(
+    A: Array, b: Data, options: Options, constraints: Constraints | None
+) -> Solution | None:
+    """`solve_unchecked` for real arrays with one leading axis."""
+    if not (is_plain(A) and is_plain(b) and A.size <= limits.UNCHECKED_STACK_ENTRIES):
+        return None
+    if b.shape[:2] != A.shape[:2] or b.ndim > 3:
+        return None
+    stack = Stack(A, b if b.ndim == 3 else b[..., None], None, None, options, constraints)
+    try:
+        return solve_stack(A.shape[:1], stack, b.ndim == 2)
+    except NotFinite:
+        return None
+
+
+def solve_stack(shape: tuple[int, ...], stack: Stack, as_vector: bool = False) -> Solution:
+    """Solve a stack whose arrays have these leading axes. See `Solution.as_vector`."""
     if len(shape) > 1:
         count, axes = math.prod(shape), len(shape)
         arrays = {name: a for name, a in stack._asdict().items() if isinstance(a, np.ndarray)}
@@ -73,12 +90,13 @@ def solve_stack(shape: tuple[int, ...], stack: Stack) -> Solution:
     fields: dict[str, Any] = {"method": "stack", "_stack_axes": len(shape)}
     for name, array in zip(_FIELDS, results, strict=False):
         if array is not None:
+            array = array[..., 0] if as_vector and array.ndim > 1 else array
             shaped = array.reshape(shape + array.shape[1:]) if shape[1:] else array
             fields[name] = shaped if name == "x" else frozen(shaped)
     fields["_equalities"] = stack.constraints.equalities if stack.constraints else 0
     fields["ridge"] = 0.0 if stack.options.ridge is None else stack.options.ridge
     fields["_matrix"] = StackMatrices(shape, stack, results, members, related, pending)
-    if (members or len(pending)) and math.isnan(results.cond.min()):
+    if (members or len(pending)) and np.count_nonzero(np.isnan(results.cond)):
         fields["_cond"] = None
         fields["_rank"] = None if np.count_nonzero(results.rank < 0) else fields["_rank"]
     return Solution.of(fields)

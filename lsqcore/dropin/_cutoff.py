@@ -44,7 +44,7 @@ def solve_with_cutoff(
     if _factor_pays(A):
         # The singular values come from the factor, so it has to be accurate enough for them.
         slowest = limits.SINGULAR_VALUE_CONTRACTION if cutoff is None else 0
-        options, extra = options._replace(slowest=slowest), "triangle"
+        options, extra = Options(options.tolerance, slowest=slowest), "triangle"
     core, solution = A, _solve(a, b, A, B, options, extra)
     x, rss, rank = solution.x, solution.rss, solution.rank
     needs_all_values = rank < min(m, n) and A.size < limits.LONE_ENTRIES // 4

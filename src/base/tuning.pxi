@@ -146,6 +146,10 @@ cdef const double WIDE_RIDGE_RATIO = 2
 cdef const double LARGE_RIDGE_RATIO = 1.1
 cdef const double LARGE_RIDGE_EXTRA = 100
 
+# If the lengths of the columns span more bits, an ill-conditioned m × m system is unlikely to reach
+# the last digits.
+cdef const double LIKE_BITS = 10
+
 # An active-set method with less work than this is quicker cold than from `x0`.
 cdef const double COLD_START_WORK = 7.5e5
 # Where a sample of the columns has this κ, few variables are likely to leave their bounds.

@@ -352,7 +352,6 @@ cdef Py_ssize_t slot_to_free(ActiveSet* primal, bint bland) noexcept nogil:
     cdef Py_ssize_t j, best = -1
     cdef double slope, score, steepest = 0
     cdef bint better
-    measure_slots(primal)
     for j in range(tableau.n):
         slope = fabs(primal.reduced[j].hi) / primal.lengths[j]
         score = fabs(primal.reduced[j].hi) * primal.priorities[j] if primal.priorities else slope
@@ -384,6 +383,7 @@ cdef int minimize_primal(ActiveSet* primal) except -1 nogil:
         reduce_to_slots(primal, primal.descent, primal.reduced)
         if at_minimum or primal.f == 0:
             primal.truncated = False
+            measure_slots(primal)
             while True:
                 j = slot_to_free(primal, stalls > variables)
                 if j < 0:

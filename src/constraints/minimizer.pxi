@@ -68,15 +68,17 @@ cdef int run_primal_method(
     cdef Py_ssize_t i, j, added = 0, n = tableau.n
     cdef Py_ssize_t violated[MAX_ROUNDS]
     cdef int status = SOLVED
-    cdef bint settled
+    cdef double before = INFINITY
+    cdef bint settled, is_same
     for attempt in range(MAX_ROUNDS):
         memcpy(minimizer.start, tableau.value, n * sizeof(dd))
         select_working_rows(problem, roles)
         for i in range(added):
             if roles[n + violated[i]] != TIGHT:
                 append_working_row(problem, violated[i], BASIC)
-        primal.resuming = primal.resuming and has_few_rows(problem) and is_as_rebuilt(tableau)
-        if primal.resuming:
+        is_same = primal.resuming and has_few_rows(problem) and is_as_rebuilt(tableau)
+        primal.resuming = is_same
+        if is_same:
             tighten_rows(tableau)
         else:
             rebuild_tableau(tableau, guessing and attempt == 0)
@@ -103,6 +105,9 @@ cdef int run_primal_method(
             ROUND_CONTRACTION * minimizer.moved
             <= LAST_DIGIT * length_of_x(primal) + primal.least_gain
         )
+        # On the same tableau, a move that fails to halve is noise, which would only be repeated.
+        settled |= is_same and not tableau.exchanges and minimizer.moved > before / 2
+        before = minimizer.moved
         if settled and not (minimizer.violation or tableau.deferred):
             break
     if status != SOLVED:

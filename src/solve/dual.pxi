@@ -3,7 +3,7 @@
 # The solution of least norm is x = Aᵀy with AAᵀy = b. With a ridge Λ and weights W it is x = Λ⁻¹Aᵀy
 # with (AΛ⁻¹Aᵀ + W⁻¹)y = b. Either is the normal equations of the tall matrix Aᵀ, which the other
 # routes factor and refine. That scales the rows, while rank is a matter of scaled columns, so this
-# route stands only when bounds show that the two agree.
+# route stands only where the two agree.
 
 ctypedef struct DualSystem:
     # The rows of weight zero are left out, so m may be less than the source's.
@@ -124,7 +124,7 @@ cdef int factor_dual(
     if status != SOLVED:
         return status
     result.solved = factored.solved
-    return SOLVED if has_rank_of_columns(memory, problem, system, result) else DECLINED
+    return SOLVED if has_rank_of_columns(memory, problem, source, system, result) else DECLINED
 
 
 cdef int measure_columns(
@@ -194,7 +194,8 @@ cdef inline double log_row_length(
 
 
 cdef int has_rank_of_columns(
-    Workspace* memory, const Problem* problem, const DualSystem* system, const Result* result,
+    Workspace* memory, const Problem* problem, const Source* source, const DualSystem* system,
+    const Result* result,
 ) except -1 nogil:
     """Whether the rank of the scaled rows is also that of the scaled columns."""
     cdef const Solved* solved = &result.solved
@@ -221,7 +222,9 @@ cdef int has_rank_of_columns(
         scaled_copy(memory, solved.factor.triangle, shares, &T)
         estimate_triangle(memory, T, &least, &unused)
         if not has_full_rank(least, 1, limit, 0):
-            return False
+            if kept or not problem.refine or lengths.log_longest - lengths.log_shortest > LIKE_BITS:
+                return False
+            return count_column_rank(memory, source, problem.tolerance) == r
     if not kept:
         return True
 
@@ -235,6 +238,23 @@ cdef int has_rank_of_columns(
         log_dropped = max(log_dropped, log_row_length(system, solved, kept[i]))
     log_dropped += log2(max(total_misfit(solved), U * U))
     return log_dropped - lengths.log_shortest < log2(limit)
+
+
+cdef Py_ssize_t count_column_rank(
+    Workspace* memory, const Source* source, Tolerance tolerance,
+) except -1 nogil:
+    """Apply the rank rule itself, which costs far less than relating the columns would."""
+    cdef Workspace mark = memory[0]
+    cdef Summary scales
+    cdef Pivoted pivoted
+    cdef SVD svd
+    cdef double largest
+    require_room(source, source.m, source.n)
+    measure(memory, source, 0, &scales)
+    pivot_rows(memory, source, &scales, 0, &pivoted)
+    cdef Py_ssize_t rank = count_rank(memory, pivoted.T, pivoted.order, tolerance, &svd, &largest)
+    rewind(memory, mark)
+    return rank
 
 
 cdef double dual_accuracy(const DualSystem* system, const ColumnLengths* lengths) noexcept nogil:

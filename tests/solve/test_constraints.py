@@ -381,3 +381,15 @@ def test_a_far_start_on_dependent_columns(rng, shape, unit):
     assert np.sum((A @ sol.x - b) ** 2) == pytest.approx(cold.rss, rel=1e-10, abs=1e-24)
     assert sol.rss == pytest.approx(cold.rss, rel=1e-10, abs=1e-24)
     np.testing.assert_allclose(lsq.lstsq(A[None], b[None], **options).x[0], sol.x, rtol=1e-14)
+
+
+@pytest.mark.parametrize("shape", [(60, 40), (300, 70), (12, 40)])
+def test_many_equalities_have_the_last_digits(kernels, rng, shape):
+    """The residual is orthogonal to A, so that the minimizer is known exactly."""
+    (m, n), p = shape, 30
+    half, C = rng.integers(-9, 10, (m, n)), rng.integers(-9, 10, (p, n))
+    x, noise = rng.integers(1, 99, n), rng.integers(-99, 100, m)
+    A, C = np.vstack([half, half]), np.vstack([C, C[:1]])
+    sol = lsq.lstsq(A, A @ x + np.r_[noise, -noise], eq=(C, C @ x))
+    assert np.array_equal(sol.x, x)
+    assert sol.rss == pytest.approx(2 * noise @ noise, rel=1e-14)

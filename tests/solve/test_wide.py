@@ -236,3 +236,12 @@ def test_the_pseudoinverse_with_no_gap():
     P, columns = lsq.pinv(A), lsq.lstsq(A, np.eye(60))
     assert columns.method == "truncated-svd"
     assert np.linalg.norm(P - columns.x) <= 1e-13 * np.linalg.norm(P)
+
+
+def test_rows_that_barely_have_full_rank_keep_the_small_system(kernels, rng):
+    """No bound shows the rank of the columns here, so it is counted."""
+    A = np.exp(-np.linspace(10, 320, 15)[:, None] / np.geomspace(10, 2000, 120))
+    b = rng.standard_normal(15)
+    sol = lsq.lstsq(A, b)
+    oracle.check(sol, oracle.lstsq(A, b))
+    assert (sol.rank, sol._route) == (15, "dual")
