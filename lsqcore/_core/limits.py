@@ -29,6 +29,9 @@ LONE_ENTRIES: int = kernels.LIMITS["LONE_ENTRIES"]
 LEAST_CHUNK_WORK: float = kernels.LIMITS["LEAST_TASK_WORK"]
 CHUNKS: int = kernels.LIMITS["TASKS"]
 MOST_COLUMNS: int = kernels.LIMITS["MOST_COLUMNS"]
+LEAST_NULL_SHARE: float = kernels.LIMITS["LEAST_NULL_SHARE"]
+MISFIT_MARGIN: float = kernels.LIMITS["MISFIT_MARGIN"]
+NULL_COSINE: float = kernels.LIMITS["NULL_COSINE"]
 MOST_LANES: int = kernels.LIMITS["MOST_LANES"]
 
 # Up to this size, or this ratio of its sides, a matrix gives its singular values as quickly itself.
@@ -228,11 +231,6 @@ MANY_PENALTIES = 8
 EIGENVALUE_ERROR = 32 * U
 # Leverages lose κu in float64, so up to this κ they keep 13 digits.
 FLOAT_WHITENING_COND = 100
-# A row leaves the row space if its product with a unit null vector exceeds this share of its
-# whitened length, and this many times what the relation's own misfit allows.
-LEAST_NULL_SHARE, MISFIT_MARGIN = 1e-12, 100
-# So does a contrast whose cosine with a null vector exceeds this, whatever the misfit.
-NULL_COSINE = 1e-3
 # A robust variance, or 1 − leverage, that cancels to this share of its terms has seven digits.
 LEAST_VARIANCE_SHARE = 1e-24
 # Two sums of squares of the same rows agree to this share, which leaves room for a float64 factor.

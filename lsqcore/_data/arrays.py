@@ -192,6 +192,7 @@ def entry_name(name: str, index: tuple[object, ...]) -> str:
 
 def pick(array: Array, order: Indices) -> Array:
     """Rows of an array, by positions that are known to be in range."""
-    if array.dtype.kind not in "biuf" or not (array.size and array[:1].flags.c_contiguous):
+    is_native = array.dtype.kind in "biuf" and array.dtype.isnative and array.ndim <= 3
+    if not (is_native and array.size and array[:1].flags.c_contiguous):
         return array[order]
     return native.kernels.gather_rows(array, np.ascontiguousarray(order, np.intp))

@@ -209,15 +209,9 @@ def factorize(name: str, column: Any, present: Array | None = None) -> tuple[Arr
 def sort_labels(name: str, column: Any, present: Array | None) -> tuple[Array, Indices, Indices]:
     """The levels, the present rows in that order, and where each level starts among them."""
     plain = present is None and isinstance(column, np.ndarray) and column.dtype == np.intp
-    if plain and (ends := _compact(column, len(column))):  # Such labels are their own codes.
-        return sort_keys(column, ends[1] + 1, ends[0])
+    if plain and (found := native.kernels.counting_sort(column, len(column))):
+        return found  # Such labels are their own codes.
     levels, codes = factorize(name, column, present)
-    _, order, starts = sort_keys(codes if present is None else codes[present], len(levels))
+    codes = codes if present is None else codes[present]
+    _, order, starts = native.kernels.counting_sort(codes, len(levels))
     return levels, order if present is None else np.flatnonzero(present)[order], starts
-
-
-def sort_keys(keys: Indices, stop: int, first: int = 0) -> tuple[Indices, Indices, Indices]:
-    """The keys in range(first, stop) that occur, the stable order, and where each starts in it."""
-    order, starts = native.kernels.counting_sort(keys, stop, first)
-    (used,) = (starts[1:] != starts[:-1]).nonzero()
-    return used + first, order, np.concatenate([starts[used], starts[-1:]])

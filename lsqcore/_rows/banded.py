@@ -13,7 +13,6 @@ from .._core import limits, native
 from .._core.threads import slices
 from .._core.types import Array, Floats, Indices
 from .._data.arrays import pick
-from .._data.labels import sort_keys
 from .panels import Panel, width
 from .rows import Chunk, NotFinite, Rows, cut, total
 from .summary import Summary
@@ -115,7 +114,7 @@ class Banded:
             joint = located[first][0]
             for i in others:
                 joint = joint * counts[i] + located[i][0]
-            used, order, starts = sort_keys(joint, patterns)
+            used, order, starts = native.kernels.counting_sort(joint, patterns)
             digits = [keys[order[starts[:-1]]] for keys, _ in located]
             values = [
                 band.evaluate(np.repeat(key, np.diff(starts)), pick(x, order))

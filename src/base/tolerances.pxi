@@ -22,6 +22,12 @@ cdef const double SMALLEST_SHARE = 1e-9
 cdef const double FLOAT_MARGIN = 100
 # The relative error bound at which a residual sum of squares is accepted.
 cdef const double RSS_ERROR = 1e-13
+# A row leaves the row space if its product with a unit null vector exceeds this share of its
+# whitened length, and this many times what the relation's own misfit allows.
+cdef const double LEAST_NULL_SHARE = 1e-12
+cdef const double MISFIT_MARGIN = 100
+# So does a contrast whose cosine with a null vector exceeds this, whatever the misfit.
+cdef const double NULL_COSINE = 1e-3
 
 # Up to this contraction, which is κ = 3000, the least singular value of a float64 factor has about
 # ten digits. So has the trace of the hat matrix, which is not refined either.

@@ -10,6 +10,8 @@ cdef enum:
     UNROLL = 4
     # Runs of windows whose lengths differ by less than this leave few lanes idle.
     LIKE_RUNS = 8
+    # So many groups are refined one by one sooner than a second pass is set up.
+    FEW_SETS = 16
     # Bytes of packed data that stay in the level-2 and the level-1 cache during a sweep.
     CACHE = 1 << 19
     NEAR_CACHE = 1 << 15

@@ -75,19 +75,6 @@ cdef inline vec lacks_digits(const vec* statistics) noexcept nogil:
     return is_positive(growth - allowed) * is_positive(splat(GREATEST_SENSITIVITY) - growth)
 
 
-cdef bint has_faint_terms(const Solved* solved) noexcept nogil:
-    """Whether a relation has a term so near the noise of a summary that the rows should decide."""
-    cdef const Relations* relations = &solved.relations
-    cdef Py_ssize_t i, j, r = relations.r, d = relations.d
-    cdef double term, least = RANK_MARGIN * RANK_TOL / solved.factor.smallest
-    for i in range(r):
-        for j in range(d):
-            term = fabs(relations.W[i * d + j].hi) * solved.factor.norms[i]
-            if 0 < term < least * solved.norms[relations.order[r + j]]:
-                return True
-    return False
-
-
 ctypedef struct EstimatesView:
     # The arrays of an `Estimates` object, for `size` sets of rows.
     Py_ssize_t size, n, k
@@ -127,7 +114,8 @@ cdef class Batch(Scratch):
     cdef Py_ssize_t targets[LANES]  # −1 for a lane that is idle
     cdef double rows[LANES]
     cdef Problem problem
-    cdef EstimatesView results
+    cdef object estimates
+    cdef EstimatesView results  # its arrays
     cdef dd* items
     cdef ddv* gathered  # the same, each in its lane
     cdef vec* statistics  # k × STATISTICS
@@ -144,8 +132,7 @@ cdef class Batch(Scratch):
 
         `penalty` is None, or a matrix of pairs to add to each normal matrix in place of a ridge.
         """
-        hold(&self.memory, estimates)
-        self.results, self.least = view_estimates(estimates), least
+        self.estimates, self.results, self.least = estimates, view_estimates(estimates), least
         cdef Py_ssize_t n = self.results.n, k = self.results.k
         read_options(&self.memory, options, n, &self.problem)
         self.problem.needs_factor, self.problem.slowest = True, 0
@@ -238,6 +225,7 @@ cdef class Batch(Scratch):
                 rank = n - <Py_ssize_t>in_lane(&absent, i)
             else:
                 rank = -1 if self.is_penalized else self.fit_deficient(sums, i)
+                (<double*>&clear)[i] = rank == n
             self.results.ranks[self.targets[i]] = rank
         self.report(is_positive(clear))
         return 0
@@ -403,26 +391,26 @@ cdef class Batch(Scratch):
         )
         cdef Source source
         cdef Result fit
+        cdef double* errors
         view_summary(&source, &summary, one_thread())
         clear_result(&fit)
         try:
             if solve_problem(&memory, &self.problem, &source, &fit) != SOLVED:
                 return -1
-            if fit.solved.dependence != RELATED or has_faint_terms(&fit.solved):
+            if fit.solved.dependence == FULL_RANK:  # The lane's bound on σ_min was too cautious.
+                return n if in_lane(&self.solver.smallest, at) * CLEAR_SUMMARY_COND > 1 else -1
+            errors = take_doubles(&memory, n)
+            if not find_deficient_errors(&memory, &fit.solved, errors):
                 return -1
-            self.replace_lane(at, &fit, inverse_row_norms(&memory, &fit.solved.factor))
+            self.replace_lane(at, &fit, errors)
             return fit.rank
         finally:
             close_workspace(&memory)
 
     cdef void replace_lane(self, Py_ssize_t at, Result* fit, const double* errors) noexcept nogil:
-        """Coefficients that take part in a relation cannot be estimated, and get no error."""
-        cdef const Relations* relations = &fit.solved.relations
-        cdef Py_ssize_t i, c, d = relations.d
-        cdef bint is_estimable
+        cdef Py_ssize_t i, c
         for i in range(self.n):
-            is_estimable = i < fit.rank and is_zero(relations.W + i * d, d)
-            (<double*>(self.errors + relations.order[i]))[at] = errors[i] if is_estimable else NAN
+            (<double*>(self.errors + i))[at] = errors[i]
         for i in range(self.n * self.k):
             set_lane(self.solver.X + i, at, fit.X[i])
         for c in range(self.k):
@@ -433,12 +421,53 @@ cdef class Batch(Scratch):
         """Fit rows starts[s] to starts[s + 1] of a chunk as result first + s."""
         cdef Scratch scratch = Scratch.__new__(Scratch)
         cdef Reader* reader = read(&scratch.memory, chunk, np.zeros(self.n + self.k, np.intc))
+        cdef bint is_source = reader.panel_count <= MOST_PANELS and not reader.place
         cdef Py_ssize_t s
         with nogil:
             for s in range(starts.shape[0] - 1):
                 summarize_item(reader, starts[s], starts[s + 1], self.n, self.next_item())
                 self.push(first + s)
             self.flush()
+        if starts.shape[0] - 1 == self.results.size <= FEW_SETS and not self.is_penalized:
+            for s in range(self.results.size if is_source else 0):
+                if self.results.doubts[s] == INEXACT and self.results.ranks[s] == self.n:
+                    self.refine_from_rows(reader, starts[s], starts[s + 1], s)
+
+    cdef int refine_from_rows(
+        self, const Reader* reader, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t target,
+    ) except -1:
+        """Take a set's coefficients from the general solver, and so remove the doubt about them."""
+        cdef Workspace memory = self.spare
+        cdef Py_ssize_t j, entries = self.n * self.k
+        cdef double* corrections = <double*>entries_of(self.estimates.keep_corrections())
+        cdef Source source
+        cdef Result fit
+        cdef dd x
+        cdef int status
+        view_panels(
+            &source, stop - start, self.n, reader.panels, reader.panel_count,
+            &reader.weight_panel if reader.weighted else NULL, one_thread(),
+        )
+        source.weights.data += start * reader.weight_panel.row_step
+        for j in range(reader.panel_count):
+            source.panels[j].data += start * source.panels[j].row_step
+        clear_result(&fit)
+        try:
+            with nogil:
+                status = solve_problem(&memory, &self.problem, &source, &fit)
+            if status != SOLVED or fit.rank < self.n:
+                return 0
+            for j in range(entries):
+                x = shifted(
+                    fit.X[j],
+                    fit.solved.exponents[self.n + j % self.k] - fit.solved.exponents[j // self.k],
+                )
+                self.results.params[target * entries + j] = x.hi
+                corrections[target * entries + j] = x.lo
+            self.results.doubts[target] = 0
+            return 0
+        finally:
+            close_workspace(&memory)
 
     def fit_item(self, item, Py_ssize_t target):
         memcpy(self.next_item(), doubles(item, 2 * self.size), self.size * sizeof(dd))

@@ -1,26 +1,51 @@
 # Summaries of runs of adjacent rows. An *item* is one unscaled summary: (n + 1) × (n + k) pairs,
 # whose last row holds the squares. It starts with NaN if its rows need scaling or are not finite.
 
-def counting_sort(const Py_ssize_t[:] keys, Py_ssize_t stop, Py_ssize_t first):
-    """Return the stable order of keys in range(first, stop), and where each starts in it."""
-    cdef Py_ssize_t[::1] order = np.empty(keys.shape[0], np.intp)
-    cdef Py_ssize_t[::1] starts = np.zeros(stop - first + 2, np.intp)
-    cdef Py_ssize_t i, at, count = stop - first
+def counting_sort(const Py_ssize_t[:] keys, size_t widest):
+    """Return the distinct keys, the stable order of all, and where each starts in it, then its end.
+
+    The result is None if the least and the greatest are more than `widest` apart.
+    """
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    cdef Py_ssize_t i, at, m = keys.shape[0], least = keys[0] if m else 0, most = least, used = 0
     with nogil:
-        for i in range(keys.shape[0]):
-            starts[keys[i] - first + 2] += 1
+        for i in range(m):
+            least, most = min(least, keys[i]), max(most, keys[i])
+    if <size_t>most - <size_t>least > widest:
+        return None
+    cdef Py_ssize_t count = most - least + 1
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, [m], cnp.NPY_INTP, False)
+    cdef Py_ssize_t* order = <Py_ssize_t*>result.data
+    cdef Py_ssize_t* distinct = take_indices(&scratch.memory, count)
+    cdef Py_ssize_t* starts = take_indices(&scratch.memory, count + 1)
+    cdef Py_ssize_t* places = <Py_ssize_t*>scratch.zeros(count * sizeof(Py_ssize_t))
+    with nogil:
+        for i in range(m):
+            places[keys[i] - least] += 1
+        starts[0] = 0
         for i in range(count):
-            starts[i + 2] += starts[i + 1]
-        for i in range(keys.shape[0]):
-            at = starts[keys[i] - first + 1]
-            prefetch(&order[at] + 8)
-            order[at], starts[keys[i] - first + 1] = i, at + 1
-    return order.base, starts.base[:count + 1]
+            if places[i]:
+                distinct[used], starts[used + 1] = least + i, starts[used] + places[i]
+                places[i], used = starts[used], used + 1
+        for i in range(m):
+            at = places[keys[i] - least]
+            prefetch(order + at + 8)
+            order[at], places[keys[i] - least] = i, at + 1
+    return (
+        array_of(distinct, (used,), cnp.NPY_INTP), result,
+        array_of(starts, (used + 1,), cnp.NPY_INTP),
+    )
 
 
 def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
-    """Return source[order] for rows of contiguous numbers. Prefetching triples NumPy's speed."""
-    cdef cnp.ndarray out = np.empty((order.shape[0], *np.shape(source)[1:]), source.dtype)
+    """Return source[order] for rows of contiguous native numbers, with at most two more axes.
+
+    Prefetching triples NumPy's speed.
+    """
+    cdef cnp.npy_intp shape[3]
+    memcpy(shape, source.shape, source.ndim * sizeof(cnp.npy_intp))
+    shape[0] = order.shape[0]
+    cdef cnp.ndarray out = cnp.PyArray_EMPTY(source.ndim, shape, cnp.PyArray_TYPE(source), False)
     cdef Py_ssize_t i, j, count = order.shape[0], size = out.strides[0], step = source.strides[0]
     cdef const char* row
     cdef Py_ssize_t span = source.shape[0] * step

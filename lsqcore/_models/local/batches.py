@@ -20,7 +20,8 @@ from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
 from ..._core.threads import run
 from ..._core.types import Array, Floats, Indices, Pairs
-from ..._rows.rows import Rows, cut
+from ..._data.arrays import pick
+from ..._rows.rows import Chunk, Rows, cut
 from ..regression.estimation import Settings
 from ..regression.regress import fit_sample
 from ..regression.sample import Sample
@@ -30,6 +31,7 @@ UNSOLVED = -1
 # The bits by which it says that a fit's rss, or its coefficients, may lack digits.
 DOUBTFUL: int = native.kernels.LIMITS["DOUBTFUL"]
 INEXACT: int = native.kernels.LIMITS["INEXACT"]
+STATISTICS: int = native.kernels.LIMITS["STATISTICS"]
 
 
 class Subsets(Protocol):
@@ -68,42 +70,44 @@ def join_ranges(begins: Indices, ends: Indices) -> tuple[Indices, Indices]:
     return np.arange(starts[-1]) + np.repeat(begins - starts[:-1], ends - begins), starts
 
 
-class Estimates(NamedTuple):
-    """The fits of all the sets, with a last axis of responses but for `counts` and `rank`."""
+def take_chunk(chunk: Chunk, rows: slice | Indices) -> Chunk:
+    """Some rows of a dense chunk."""
 
-    params: Floats
-    stderr: Floats  # The kernel's are for σ or for its rounding, whichever is greater.
-    statistics: Floats  # σ, R², and then those that the kernels keep for a second pass
-    counts: Indices
-    rank: Indices
-    doubts: Array
-    corrections: Floats | None = None  # to `params`, where their rounding would show in residuals
+    def take(array: Array) -> Array:
+        if isinstance(rows, slice):
+            return array[rows]
+        return pick(array, rows) if array.strides[0] else array[: len(rows)]
 
-    @staticmethod
-    def empty(counts: Indices, n: int, k: int) -> Estimates:
+    panels = list(map(take, chunk.panels))
+    weights = None if chunk.weights is None else take(chunk.weights)
+    return Chunk(len(panels[0]), panels, None, weights, chunk.place)
+
+
+class Estimates:
+    """The fits of all the sets. All but `counts`, `rank` and `doubts` have an axis of responses.
+
+    Attributes
+    ----------
+    stderr : the kernel's are for σ or for its rounding, whichever is greater
+    statistics : σ, R², and then those that the kernels keep for a second pass
+    corrections : to `params`, where their rounding would show in the residuals
+    """
+
+    corrections: Floats | None = None
+
+    def __init__(self, counts: Indices, n: int, k: int) -> None:
         size = len(counts)
         require_output(2, size, n, k)
-        return Estimates(
-            np.empty((size, n, k)),
-            np.empty((size, n, k)),
-            np.empty((native.kernels.LIMITS["STATISTICS"], size, k)),
-            counts,
-            np.zeros(size, np.intp),
-            np.zeros(size, np.uint8),
-        )
+        self.params, self.stderr = np.empty((size, n, k)), np.empty((size, n, k))
+        self.statistics = np.empty((STATISTICS, size, k))
+        self.sigma, self.r2 = self.statistics[0], self.statistics[1]
+        self.counts = counts
+        self.rank, self.doubts = np.zeros(size, np.intp), np.zeros(size, np.uint8)
 
-    def with_corrections(self) -> Estimates:
-        if self.corrections is not None:
-            return self
-        return self._replace(corrections=np.zeros(self.params.shape))
-
-    @property
-    def sigma(self) -> Floats:
-        return self.statistics[0]
-
-    @property
-    def r2(self) -> Floats:
-        return self.statistics[1]
+    def keep_corrections(self) -> Floats:
+        if self.corrections is None:
+            self.corrections = np.zeros(self.params.shape)
+        return self.corrections
 
 
 def require_finite(sample: Sample, design: Design) -> None:
@@ -129,10 +133,10 @@ def fit_subsets(
     def read(rows: Any) -> Rows:
         return (sample if rows is None else sample[rows]).rows(design)
 
-    found = Estimates.empty(subsets.counts(sample.present), design.n, sample.k)
+    found = Estimates(subsets.counts(sample.present), design.n, sample.k)
     penalty, needs_rows = _penalty_for_kernel(settings, design.n)
     subsets.feed(read, partial(native.kernels.Batch, settings.options, penalty, least, found))
-    lowest_rank = found.rank.min(initial=1)
+    lowest_rank = np.minimum.reduce(found.rank, initial=1)
     # The kernel solves no set with a bad entry, but it does not judge those that are too small.
     if lowest_rank == 0 and sample.weights is None:
         are_checked = are_checked or subsets.covers_rows(least)
@@ -143,10 +147,9 @@ def fit_subsets(
         found.rank[found.counts >= least] = lowest_rank = UNSOLVED
     elif np.count_nonzero(found.doubts):
         needs_centring |= bool(np.count_nonzero(found.doubts & DOUBTFUL))
-        found = _settle_doubts(found, subsets, read, settings)
+        _settle_doubts(found, subsets, read, settings)
         lowest_rank = found.rank.min()
     if lowest_rank == UNSOLVED:
-        found = found.with_corrections()
         # A constant that the columns span only in one set must not change the meaning of R².
         alone = settings._replace(reported=False) if settings.ordinary else settings
         for i in np.flatnonzero(found.rank == UNSOLVED).tolist():
@@ -170,7 +173,7 @@ def _penalty_for_kernel(settings: Settings, n: int) -> tuple[Pairs | None, bool]
 
 def _settle_doubts(
     found: Estimates, subsets: Subsets, read: Callable[[Any], Rows], settings: Settings
-) -> Estimates:
+) -> None:
     """Refine the suspect fits by a second pass, or else mark them as unsolved."""
     (suspects,) = found.doubts.nonzero()
     suspects = suspects[found.rank[suspects] > 0]
@@ -180,12 +183,13 @@ def _settle_doubts(
     is_fit &= settings.ordinary
     found.rank[suspects[~is_fit]] = UNSOLVED
     if not len(chosen := suspects[is_fit]):
-        return found
+        return
     revisit = subsets.revisit(chosen)
     fits, whitens = found.params[revisit.references], np.zeros(len(revisit.references), np.uint8)
     whitens[revisit.runs[is_inexact[is_fit]]] = True
     reduced, factors = _reduce_runs(read(revisit.rows), revisit.starts, fits, whitens)
-    again = Estimates.empty(found.counts[chosen], reduced.n, reduced.k).with_corrections()
+    again = Estimates(found.counts[chosen], reduced.n, reduced.k)
+    again.keep_corrections()
 
     def read_reduced(rows: Any) -> Rows:
         if rows is None:
@@ -195,14 +199,13 @@ def _settle_doubts(
 
     batch = partial(native.kernels.Batch, settings.options, None, 1, again)
     revisit.subsets.feed(read_reduced, batch)
-    found = found.with_corrections()
+    found.keep_corrections()
     run(
         lambda part: native.kernels.adopt_second_fits(
             found, again, chosen, revisit.runs, fits, factors, part.start, part.stop
         ),
         cut(len(chosen), limits.MEMBER_COST * reduced.k),
     )
-    return found
 
 
 def _reduce_runs(source: Rows, starts: Indices, fits: Floats, whitens: Array) -> tuple[Rows, Pairs]:
@@ -236,14 +239,13 @@ def subtract_fitted(
 def _fit_alone(
     found: Estimates, i: int, sample: Sample, design: Design, settings: Settings
 ) -> None:
-    assert found.corrections is not None
     parts = fit_sample(design, sample, settings, wide=True)
     found.rank[i] = min(part.rank for part in parts)
     for part in parts:
         own = slice(None) if len(parts) == 1 else part.responses
         shifts = part.shift - part.exponents[: design.n, None]
         found.params[i][:, own] = part.params
-        found.corrections[i][:, own] = pairs.scale(part.X[..., 1], shifts)
+        found.keep_corrections()[i][:, own] = pairs.scale(part.X[..., 1], shifts)
         with np.errstate(divide="ignore", invalid="ignore"):
             found.stderr[i][:, own] = part.stderr()
             found.sigma[i, own], found.r2[i, own] = part.sigma(), part.r2()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,6 +54,13 @@ class Fits(Record):
     _responses: list[str]
     _lenient: bool  # whether missing values give missing residuals
     _corrections: Floats | None  # to `params`, where their rounding would show in the residuals
+
+    @classmethod
+    def _of(cls, fields: dict[str, Any]) -> Self:
+        """The same as the constructor, in a third of its time."""
+        fits = object.__new__(cls)
+        fits.__setstate__(fields)
+        return fits
 
     def _residuals(self, X: Data, y: Data, rows: Indices) -> Floats:
         """The residuals of observations that belong to the given rows of the result, or to −1."""
@@ -174,29 +181,29 @@ def fit_all(
         columns.append(own)
         pieces.append(fit_subsets(sample, design, settings, subsets, least, centred, checks_first))
 
+    estimated = ("params", "r2") if decays else ESTIMATES
+    fields: dict[str, Any] = {
+        "names": tuple(design.names),
+        "_design": design,
+        "_responses": whole.y.names,
+        "_lenient": missing == "drop",
+    }
+    if whole.y.vector:
+        (only,) = pieces
+        fields |= {name: getattr(only, name)[..., 0] for name in estimated}
+        return fields | {"n": only.counts, "rank": only.rank, "_corrections": only.corrections}
+
     def join(arrays: list[Array]) -> Array:
         if len(arrays) == 1:
             return arrays[0]
         return np.concatenate(arrays, -1)[..., np.argsort(np.concatenate(columns))]
 
-    def shared(counts: Indices, k: int) -> Indices:
-        return counts[:, None] if k == 1 else np.broadcast_to(counts[:, None], (len(counts), k))
-
-    fields = {name: join([getattr(p, name) for p in pieces]) for name in ESTIMATES}
-    fields["n"] = join([shared(p.counts, p.sigma.shape[1]) for p in pieces])
-    fields["rank"] = join([shared(p.rank, p.sigma.shape[1]) for p in pieces])
-    corrections = None
-    if any(p.corrections is not None for p in pieces):
-        corrections = join(
-            [np.zeros(p.params.shape) if p.corrections is None else p.corrections for p in pieces]
-        )
-    return {name: a[..., 0] if whole.y.vector else a for name, a in fields.items()} | {
-        "names": tuple(design.names),
-        "_design": design,
-        "_responses": whole.y.names,
-        "_lenient": missing == "drop",
-        "_corrections": corrections,
-    }
+    fields |= {name: join([getattr(p, name) for p in pieces]) for name in estimated}
+    fields["n"] = join([np.broadcast_to(p.counts[:, None], p.sigma.shape) for p in pieces])
+    fields["rank"] = join([np.broadcast_to(p.rank[:, None], p.sigma.shape) for p in pieces])
+    is_corrected = any(p.corrections is not None for p in pieces)
+    fields["_corrections"] = join([p.keep_corrections() for p in pieces]) if is_corrected else None
+    return fields
 
 
 def _spans_constant(design: Design, sample: Sample, settings: Settings) -> bool:
@@ -212,7 +219,7 @@ def warn_of_rank(fits: Fits, what: str, labels: Array | None) -> None:
     if not np.count_nonzero(short):
         return
     short[short] = ~np.isnan(fits.params[:, 0][short])
-    if short.any():
+    if np.count_nonzero(short):
         found = np.flatnonzero(short.reshape(len(short), -1).any(axis=1))
         first = (found[:5] if labels is None else labels[found[:5]]).tolist()
         more = f" and {len(found) - 5} more" if len(found) > 5 else ""

@@ -16,7 +16,7 @@ from ..._data.table import take_rows
 from .keys import Keys
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowLabels:
     """What names the rows of a rolling fit. Group g has rows order[starts[g]:starts[g + 1]]."""
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from ..._data.checks import as_count
 from ..._data.distributed import in_memory
 from ..._rows.rows import Chunk, Rows
 from ..regression.sample import Sample
-from .batches import Revisit, join_ranges
+from .batches import Revisit, join_ranges, take_chunk
 from .fits import GroupedFit, fit_all, warn_of_rank
 from .keys import sort_groups, split_keys, unlabelled_rows
 
@@ -65,13 +64,12 @@ def grouped(
     design, least = whole.design(None, intercept), as_count("min_periods", min_periods, 1)
     subsets = Groups(order, starts)
     fields = fit_all(whole, design, ridge, penalty, missing, subsets, least)
-    fits = GroupedFit(**fields, groups=keys.labels, _keys=keys)
+    fits = GroupedFit._of(fields | {"groups": keys.labels, "_keys": keys})
     warn_of_rank(fits, "the groups", fits.groups)
     return fits
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(NamedTuple):
     """Group g has the rows order[starts[g]:starts[g + 1]]."""
 
     order: Indices
@@ -96,6 +94,9 @@ class Groups:
         order, starts, whole = self.order, self.starts, read(None)
         n, k = whole.n, whole.k
         height = 1 + limits.BUILT_CHUNK_BYTES // (16 * (n + k))
+        if 0 < len(order) <= whole.m <= height:
+            new_batch().fit_segments(take_chunk(whole.chunk(slice(0, whole.m)), order), starts, 0)
+            return
 
         def chunk(rows: Indices) -> Chunk:
             return read(rows).chunk(slice(0, len(rows)))

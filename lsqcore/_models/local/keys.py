@@ -14,7 +14,7 @@ from ..._data.labels import Codes, Text, encode, factorize, is_missing, sort_lab
 from ..._data.table import Table, as_table
 
 
-@dataclass(frozen=True)
+@dataclass
 class Keys:
     """The groups that occur. In key j, group g has the label levels[j][codes[j][g]]."""
 
@@ -107,8 +107,8 @@ def unlabelled_rows(table: Table) -> Array:
 
 def sort_groups(table: Table, present: Array | None) -> tuple[Keys, Indices, Indices]:
     """The groups, the present rows in their order, and where each group starts among those."""
-    columns = [table.column(j) for j in range(len(table.names))]
-    zones = tuple(getattr(column, "zone", None) for column in columns)
+    columns = list(map(table.column, range(len(table.names))))
+    zones = tuple([getattr(column, "zone", None) for column in columns])
     names = tuple(table.names)
     if table.vector and names == ("x",):
         names = ("group",)

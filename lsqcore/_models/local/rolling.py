@@ -127,7 +127,7 @@ def rolling(
     windows = _windows(timeline, length, half)
     fields = fit_all(whole, design, ridge, penalty, missing, windows, least, bool(half))
     row_labels = RowLabels(index, time_name, given, keys, order, starts)
-    fits = (DecayedFit if half else RollingFit)(**fields, _labels=row_labels)
+    fits = (DecayedFit if half else RollingFit)._of(fields | {"_labels": row_labels})
     warn_of_rank(fits, "the windows that end at rows", None)
     return fits
 

@@ -8,6 +8,7 @@ import numbers
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -61,18 +62,23 @@ def is_duration(value: object) -> bool:
 def nanoseconds(name: str, value: Any) -> Fraction:
     """A duration, exactly."""
     if isinstance(value, str):
-        if not re.fullmatch(f"(?:{DURATION_TERM})+", value):
-            raise ValueError(
-                f"{name} must be a duration such as '90D' or '1h30min', in the units "
-                f"{', '.join(NANOSECONDS)}, not {value!r}; months and years have no fixed length"
-            )
-        terms = re.findall(DURATION_TERM, value)
-        return Fraction(sum(Fraction(a) * NANOSECONDS[SPELLINGS.get(u, u)] for a, u in terms))
+        return _read_duration(name, value)
     if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] == "generic":
         raise ValueError(f"{name} must have a unit, unlike {value!r}")
     duration = as_dates(name, np.array([value]))
     assert duration is not None
     return int(duration.values.view(np.int64)[0]) * _tick(name, duration.values)
+
+
+@lru_cache(maxsize=32)
+def _read_duration(name: str, text: str) -> Fraction:
+    if not re.fullmatch(f"(?:{DURATION_TERM})+", text):
+        raise ValueError(
+            f"{name} must be a duration such as '90D' or '1h30min', in the units "
+            f"{', '.join(NANOSECONDS)}, not {text!r}; months and years have no fixed length"
+        )
+    terms = re.findall(DURATION_TERM, text)
+    return Fraction(sum(Fraction(a) * NANOSECONDS[SPELLINGS.get(u, u)] for a, u in terms))
 
 
 def _tick(name: str, values: Array) -> Fraction:
@@ -97,7 +103,7 @@ def read_times(value: Data, m: int) -> tuple[str, Dates | Array]:
         raise TypeError("times holds text; convert it to dates or numbers first")
     values = table.numbers(0)
     is_whole = values.dtype.kind in "biu" and values.max(initial=0) < 2**63
-    for row in np.flatnonzero(np.isinf(values))[:1]:
+    for row in np.isinf(values).nonzero()[0][:1]:
         raise ValueError(f"times[{row}] is {values[row]}; it must be finite")
     return name, values.astype(np.int64 if is_whole else np.float64)
 
@@ -145,7 +151,7 @@ class Timeline:
         ticks[used:] = 0
         goes_back = ticks[1:] < ticks[:-1]
         goes_back[starts[1:-1] - 1] = False
-        for place in np.flatnonzero(goes_back)[:1]:
+        for place in goes_back.nonzero()[0][:1]:
             a, b = (place, place + 1) if order is None else order[place : place + 2]
             within = " within each group" if len(starts) > 2 else ""
             remedy = "" if within else ", or name the groups of a panel with by="

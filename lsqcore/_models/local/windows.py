@@ -14,10 +14,9 @@ from ..._core import limits, native, pairs
 from ..._core.record import cached_property
 from ..._core.threads import run, thread_count
 from ..._core.types import Array, Indices, Pairs
-from ..._data.arrays import pick
-from ..._rows.rows import Chunk, Rows, cut
+from ..._rows.rows import Rows, cut
 from ..regression.sample import Sample
-from .batches import Revisit, join_ranges
+from .batches import Revisit, join_ranges, take_chunk
 from .timeline import Growth, Length, Timeline
 
 
@@ -71,7 +70,7 @@ class Windows:
             """Only the rows that these windows reach are put in order."""
             first, last = starts.searchsorted((part.start + 1, part.stop))
             places = slice(max(part.start + 1 - self.length, starts[first - 1]), part.stop)
-            chunk = _take(whole, places if order is None else order[places])
+            chunk = take_chunk(whole, places if order is None else order[places])
             share = min(longest_run, -((part.start - part.stop) // limits.MOST_LANES))
             native.kernels.RowWindows(new_batch(), chunk, self.length, share).fit(
                 starts[first - 1 : last + 1] - places.start,
@@ -136,18 +135,20 @@ class Spans:
             """Only the rows that these windows reach are put in order."""
             begins, ends = self.begins[part], self.ends[part]
             places = slice(begins[0], ends[-1])
-            chunk = _take(whole, places if self.order is None else self.order[places])
+            chunk = take_chunk(whole, places if self.order is None else self.order[places])
             growth = self.growth and self.growth.take(places)
             sums = native.kernels.SpanSums(chunk, n, k, block, growth, None)
             sums.fit(
                 new_batch(), begins - begins[0], ends - begins[0], _rows_at(self.targets, part)
             )
 
-        if all((self.ends[p] - self.begins[p]).max() < 2 * block for p in parts):
+        if source.m < 2 * block or all(
+            (self.ends[p] - self.begins[p]).max() < 2 * block for p in parts
+        ):
             run(fit_short, parts)
             return
         ordered, blocks = (
-            whole if self.order is None else _take(whole, self.order),
+            whole if self.order is None else take_chunk(whole, self.order),
             source.m // block,
         )
         tree = pairs.zeros(2 * blocks, n + 1, n + k), np.zeros(2 * blocks, np.int64)
@@ -212,16 +213,3 @@ def _tasks(count: int, n: int, k: int, block: int) -> list[slice]:
         return parts
     share = -(-len(parts) // thread_count())
     return [part for first in range(share) for part in parts[first::share]]
-
-
-def _take(chunk: Chunk, rows: slice | Indices) -> Chunk:
-    """Some rows of a dense chunk."""
-
-    def take(array: Array) -> Array:
-        if isinstance(rows, slice):
-            return array[rows]
-        return pick(array, rows) if array.strides[0] else array[: len(rows)]
-
-    panels = list(map(take, chunk.panels))
-    weights = None if chunk.weights is None else take(chunk.weights)
-    return chunk._replace(rows=len(panels[0]), panels=panels, weights=weights)

@@ -126,14 +126,14 @@ class Layout:
 
     @cached_property
     def groups(self) -> Groups:
+        starts = np.append(0, np.cumsum(self._group_rows))
         if self.is_sorted:
-            return Groups(np.append(0, np.cumsum(self._group_rows)), self.codes[1:], self.weights)
+            return Groups(starts, self.codes[1:], self.weights)
         keys = self.codes[0].astype(np.intp)
-        order, starts = native.kernels.counting_sort(keys, self.group_count, -1)
-        order = order[starts[1] :]
+        order = native.kernels.counting_sort(keys, self.group_count)[1][self.m - self.n :]
         others = self.codes[1:].take(order, axis=1)
         weights = None if self.weights is None else self.weights[order]
-        return Groups(starts[1:] - starts[1], others, weights)
+        return Groups(starts, others, weights)
 
     def is_nested(self, f: int, way: Way) -> bool:
         """Whether each level of a factor lies within one cluster."""

@@ -56,14 +56,14 @@ class Redundancy:
         return A
 
     def _sample_has_full_rank(self, rows: Indices) -> bool:
-        """Whether a few of the differences already leave each factor only a constant.
+        """Whether enough of the differences leave each factor only a constant.
 
         A row for the sum of each factor takes those away, and leaves no small singular value.
         """
         layout, count = self.layout, int(self.classes.max()) + 1
-        step = len(rows) // (limits.SAMPLED_DIFFERENCES * count)
-        if step < 2:
+        if len(rows) < count:
             return False
+        step = max(len(rows) // (limits.SAMPLED_DIFFERENCES * count), 1)
         A = self._differences(rows[::step])
         if not abs(A).sum(axis=0).all():
             return False

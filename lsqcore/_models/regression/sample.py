@@ -17,7 +17,7 @@ from ..._data import checks
 from ..._data.arrays import as_real
 from ..._data.distributed import in_memory
 from ..._data.groupings import as_groupings, unlabelled
-from ..._data.table import as_table
+from ..._data.table import Table, as_table
 from ..._rows.rows import NotFinite, Rows
 from .clusters import Way, cluster_ways
 
@@ -53,7 +53,8 @@ class Sample:
         names: Sequence[str] = "Xy",
         clusters: Data = None,
     ) -> None:
-        if not (type(X) is type(y) is np.ndarray and weights is weight_matrix is clusters is None):
+        is_plain = type(y) is np.ndarray and type(X) in (np.ndarray, Table)
+        if not (is_plain and weights is weight_matrix is clusters is None):
             named = {names[0]: X, names[1]: y, "weights": weights, "weight_matrix": weight_matrix}
             X, y, weights, weight_matrix, clusters = in_memory(**named, ids=clusters)
         self.X, self.y = as_table(names[0], X), as_table(names[1], y)

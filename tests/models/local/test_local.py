@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import lsqcore as lsq
 from lsqcore._core import limits
+from lsqcore._models.local import batches
 
 import oracle
 
@@ -171,3 +172,33 @@ def test_groups_name_a_bad_entry(rng, monkeypatch, options, long, name, value):
     data[name][37] = value
     with pytest.raises(ValueError, match=rf"{name}\[37\]"):
         lsq.grouped(**data, groups=np.arange(50) // 30, **options)
+
+
+@pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
+@pytest.mark.parametrize("n", [3, 8])
+@pytest.mark.parametrize("gap", [3e-6, 1e-6, 5e-7])
+def test_groups_near_the_rank_tolerance_of_float32(rng, monkeypatch, gap, n):
+    """Their singular values have no gap, and few of them need to be fitted from their rows."""
+    A, groups, refits = rng.standard_normal((400, n)), np.arange(400) % 20, []
+    X, y = np.float32(A[:, :1] + gap * A), A[:, 0] + rng.standard_normal(400)
+    alone = batches._fit_alone
+    monkeypatch.setattr(batches, "_fit_alone", lambda *given: refits.append(alone(*given)))
+    fits = lsq.grouped(X, y, groups)
+    assert len(refits) < 3
+    for g in range(20):
+        fit = lsq.regress(X[groups == g], y[groups == g])
+        assert fits.rank[g] == fit.rank
+        assert_allclose(fits.params[g], fit.params, 0, 1e-8 * abs(fit.params).max())
+        assert_allclose(fits.stderr[g], fit.stderr, 1e-7)
+        r2 = 1 - fit.rss / (20 * y[groups == g].var())
+        assert_allclose([fits.sigma[g], fits.r2[g]], [fit.sigma, r2], 1e-8)
+
+
+@pytest.mark.parametrize("count", [2, 20])
+def test_residuals_of_ill_conditioned_groups(rng, count):
+    A, groups = rng.standard_normal((200, 3)), np.arange(200) % count
+    X, y, w = A[:, :1] + 1e-10 * A, rng.standard_normal(200), rng.uniform(1, 2, 200)
+    fits, own = lsq.grouped(X, y, groups, weights=w), groups == 1
+    fit = lsq.regress(X[own], y[own], weights=w[own])
+    assert_allclose(fits.params[1], fit.params, 0, 1e-15 * abs(fit.params).max())
+    assert_allclose(fits.residuals(X, y, groups)[own], fit.residuals(X[own], y[own]), 0, 1e-13)

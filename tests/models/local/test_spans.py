@@ -276,13 +276,14 @@ def test_a_night_that_fades_the_day_before_lowers_the_rank(rng, minutes):
     assert np.allclose(fits.params[64:], 1, rtol=0, atol=1e-13)
 
 
-@pytest.mark.parametrize("window", [9, 60, None, "40D", "groups"])
+@pytest.mark.parametrize("window", [9, 60, None, "40D", "few groups", "groups"])
 @pytest.mark.parametrize("gap", [1e-8, 1e-11])
 def test_ill_conditioned_sets_are_whitened(kernels, no_refits, rng, window, gap):
     m, ids, days = 240, np.arange(240) % 2, np.arange(240) // 2
     X, w = rng.standard_normal((m, 1)) + gap * rng.standard_normal((m, 3)), rng.uniform(1, 2, m)
     Y = np.column_stack([X.sum(axis=1), X[:, 0]]) + [1e-3, 1] * rng.standard_normal((m, 2))
-    if window == "groups":
+    if window in ("few groups", "groups"):
+        ids = np.arange(m) % (20 if window == "groups" else 2)
         fits, sets = lsq.grouped(X, Y, ids, weights=w), {g: ids == g for g in (0, 1)}
     else:
         fits = lsq.rolling(X, Y, window, times=START + days, by=ids, weights=w, min_periods=9)
