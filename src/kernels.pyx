@@ -39,10 +39,11 @@ from atomic cimport compare_and_swap, fetch_and_add, sched_yield
 from lapack_int cimport blas_int
 from pages cimport advise_huge_pages
 from simd cimport (
-    LANES, SANITIZED, lane, prefetch, sfma, shold, singles, splat, ssplat, standalone, vabs,
-    vbinade, vec, vexchange, vfma, vhold, vkeep, vload, vload_first, vload_halves, vmin, vnarrow,
-    vsqrt, vstore, vstore_first, vstream, vsum, vsums, vtranspose, vtranspose_from, vwiden_bytes,
-    vwiden_first, vwiden_floats, vwiden_ints, vwiden_longs,
+    LANES, SANITIZED, duo, duo_add_product, duo_first, duo_of, lane, prefetch, sfma, shold, singles,
+    splat, ssplat, standalone, vabs, vbinade, vec, vexchange, vfma, vhold, vkeep, vload,
+    vload_first, vload_halves, vmin, vnarrow, vsqrt, vstore, vstore_first, vstream, vsum, vsums,
+    vtranspose, vtranspose_from, vwiden_bytes, vwiden_first, vwiden_floats, vwiden_ints,
+    vwiden_longs,
 )
 from thread_storage cimport (
     Py_tss_t, PyGILState_GetThisThreadState, PyThread_tss_alloc, PyThread_tss_create,
@@ -94,7 +95,11 @@ include "passes/arrays.pxi"
 include "passes/gram_source.pxi"
 
 include "sparse/tuning.pxi"
+include "sparse/columns.pxi"
 include "sparse/rows.pxi"
+include "sparse/sorting.pxi"
+include "sparse/passes.pxi"
+include "sparse/measure.pxi"
 include "sparse/pattern.pxi"
 include "sparse/ordering.pxi"
 include "sparse/symbolic.pxi"
@@ -195,6 +200,7 @@ include "api/names.pxi"
 include "api/rows.pxi"
 include "api/factored.pxi"
 include "api/streams.pxi"
+include "api/penalty.pxi"
 include "api/solve.pxi"
 include "api/stack.pxi"
 include "api/curves.pxi"

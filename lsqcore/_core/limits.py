@@ -77,8 +77,13 @@ PYTHON_COST = 2e6
 
 # A sparse factor may take this share of the memory.
 SPARSE_FACTOR_SHARE = 0.5
+# Beside a penalty matrix, the dense routes cost as much as for so many times the columns without.
+PENALIZED_ORDER_RATIO = 1.7
 # The least norm comes from the null vectors if they are few or small, and otherwise from Aᵀ.
 FEW_NULL_VECTORS, NULL_ENTRIES = 16, 1 << 19
+# A wide matrix is solved by its rows alone if up to so many depend on the others, and if its rank
+# tolerance is below this share of the least singular value that any scaling of them could leave.
+FEW_ROW_RELATIONS, CLEAR_ROW_RANK = 40, 1e-3
 # `factor` weighs a sparse factor against an iteration as for this many right-hand sides.
 LATER_RESPONSES = 20
 # Up to this many further passes give a sparse penalized fit the digits of its rss.
@@ -219,6 +224,8 @@ PRECISE_DUAL_ERROR = 1e-15
 PENALIZED_RSS_ERROR = 1e-13
 # GCV chooses several ridges in rounds, until one lowers the score by less than this share.
 MOST_GCV_ROUNDS, LEAST_GCV_GAIN = 50, 1e-9
+# A plain ridge needs only singular values if the columns' lengths differ by no more than this.
+PLAIN_GCV_SPREAD = 1e3
 # The middle of its search must leave room for the ends within the range of float64.
 MOST_RIDGE_BITS = 850
 # After refinement, a sum of squares below this share of bᵀWb is rounding.

@@ -20,14 +20,21 @@ from .._core.types import Floats
 from .._rows.summary import Summary
 
 
-def choose_ridges(data: Summary, m: int, penalties: Sequence[Summary] | None) -> Floats:
-    """For each response, the ridge of each penalty. `data` has m rows, and None is the identity."""
+def choose_ridges(
+    data: Summary, m: int, penalties: Sequence[Summary] | None, has_units: bool = True
+) -> Floats:
+    """For each response, the ridge of each penalty. `data` has m rows, and None is the identity.
+
+    Columns that are rounded combinations of others have no units of their own to be respected.
+    """
     if m < 1:
         raise ValueError("ridge='gcv' needs at least one row")
+    spread = None
     if penalties is None:
         penalties = [identity_summary(np.ones(data.n))]
+        spread = limits.PLAIN_GCV_SPREAD if has_units else math.inf
     terms, balanced = [data, *penalties], [_balance(data, penalty) for penalty in penalties]
-    first = _spectrum(terms, m, balanced, 0)
+    first = _spectrum(terms, m, balanced, 0, spread)
     return np.array([_descend(terms, m, balanced, first, c) for c in range(data.k)])
 
 
@@ -38,8 +45,10 @@ def identity_summary(diagonal: Floats) -> Summary:
     return summary
 
 
-def _spectrum(terms: list[Summary], m: int, ridges: list[float], varied: int) -> Any:
-    return native.kernels.Spectrum(terms, [1.0, *ridges], 1 + varied, m, THREADING)
+def _spectrum(
+    terms: list[Summary], m: int, ridges: list[float], varied: int, spread: float | None = None
+) -> Any:
+    return native.kernels.Spectrum(terms, [1.0, *ridges], 1 + varied, m, spread, THREADING)
 
 
 def _descend(

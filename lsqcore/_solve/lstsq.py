@@ -15,6 +15,7 @@ from .._data.frames import without_names
 from .._data.matching import options_by_name
 from .._data.responses import is_by_response
 from .._rows.panels import aligned_copy
+from .appended import solve_appended
 from .complex import solve_small_complex
 from .options import DEFAULT_OPTIONS, Options
 from .problem import Problem
@@ -111,13 +112,16 @@ def lstsq(
     (array([0.5, 2.5]), 1.5, 2)
     """
     constrained = bounds is not None or eq is not None or ineq is not None
-    plain = penalty is rank_tol is None and refine and method == "auto"
-    plain = plain and eq is None and ineq is None
+    plain = rank_tol is None and refine and method == "auto" and eq is None and ineq is None
     if plain and type(A) is not np.ndarray and is_box(bounds):
-        others = b, weights, weight_matrix, ridge, x0
+        others = b, weights, weight_matrix, ridge, penalty, x0
         A = without_names(A) if _UNLABELLED.issuperset(map(type, others)) else A
     options = _plain_options(A, ridge) if plain else None
-    if options and A.ndim == 3:
+    if options and penalty is not None:
+        is_free = not constrained and x0 is weight_matrix is None
+        if is_free and options.ridge and (sol := solve_appended(A, b, weights, penalty, options)):
+            return sol
+    elif options and A.ndim == 3:
         if weights is weight_matrix is x0 is None and is_box(bounds):
             box = as_box(A.shape[2], bounds) if constrained else None
             if sol := solve_small_stack(A, b, options, box):

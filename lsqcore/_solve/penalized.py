@@ -15,13 +15,13 @@ from .._rows.penalized import Penalty
 from .._rows.rows import Rows
 from .._rows.sources import make_rows
 from .._rows.summary import Summary
-from .freedom import PenalizedFactor
+from .appended import as_penalized, solve_appended, subtract_penalty, without_ridge
 from .gcv import choose_ridges
 from .options import Options
 from .separate import join_solutions
 from .solution import Solution
 from .solved import Solved, solve_scaled
-from .solver import Extra, solve, solve_unchecked
+from .solver import Extra, solve
 from .stack import Stack, solve_stack
 
 
@@ -65,13 +65,12 @@ def solve_with_penalty(
     """`solve` for the penalty options.ridge·‖Lx‖², where None stands for the identity."""
     if L is None:
         return solve(data, options, constraints, start, known, extra)
-    slowest = min(options.slowest, limits.SINGULAR_VALUE_CONTRACTION)  # edf comes from the factor.
-    penalty, options = Penalty(L, options.ridge), options._replace(ridge=None, slowest=slowest)
+    penalty, options = Penalty(L, options.ridge), without_ridge(options)
     whole = penalty.below(data)
     solution = solve(
         whole, options, constraints, start, known, "pairs" if constraints else "factor"
     )
-    rss, is_doubtful = _subtract_penalty(solution, penalty)
+    rss, is_doubtful = subtract_penalty(solution, penalty)
     if is_doubtful.any() and options.refine:
         if constraints:
             exponents = (whole.summarize() if isinstance(whole, Rows) else whole).exponents
@@ -81,7 +80,7 @@ def solve_with_penalty(
             solved = solve_scaled(whole, options, _factor_of(solution, whole))
             exponents, X = solved.exponents, solved.X
         rss = pairs.scale(data.rss(exponents, X), 2 * exponents[data.n :])
-    return _finish(solution, rss, penalty, extra)
+    return as_penalized(solution, frozen(rss), penalty, extra)
 
 
 def _factor_of(solution: Solution, source: Rows | Summary) -> Solved | None:
@@ -98,12 +97,13 @@ def solve_by_gcv(
     if not data.k:
         raise ValueError("ridge='gcv' needs at least one right-hand side")
     if L is None and isinstance(data, Rows) and data.is_viewed and 0 < m <= data.m < data.n:
-        summary = _rotated(data).summarize()
+        ridges = choose_ridges(_rotated(data).summarize(), m, None, data.is_weighted)[:, 0]
     else:
         summary = data.summarize() if isinstance(data, Rows) else data
-    ridges = choose_ridges(summary, m, None if L is None else Penalty(L, 1.0).blocks())[:, 0]
+        ridges = choose_ridges(summary, m, None if L is None else Penalty(L, 1.0).blocks())[:, 0]
+        options = options._replace(slowest=0)  # The precise summary is at hand.
     solutions = [
-        solve_with_penalty(single_response(data, c), L, options._replace(ridge=ridge, slowest=0))
+        solve_with_penalty(single_response(data, c), L, options._replace(ridge=ridge))
         for c, ridge in enumerate(ridges.tolist())
     ]
     return join_solutions([s.as_vector() for s in solutions]) if data.k > 1 else solutions[0]
@@ -137,27 +137,17 @@ def _rotated(wide: Rows) -> Rows:
 
 
 def _solve_small(real: Stack, L: Any, known: Solved | None, extra: Extra | None) -> Solution | None:
-    """Solve a copy with the rows of L appended, in one call of the kernel; or return None."""
-    (m, n), ridge = real.A.shape, real.options.ridge
-    if type(real.A) is not np.ndarray or real.weight_matrix is not None:
+    if real.weight_matrix is not None or L.shape[0] * L.shape[1] > limits.APPENDED_ENTRIES:
         return None
-    # A wide copy would be solved by its transpose, whose factor does not give the edf.
-    if not n <= m + L.shape[0] <= limits.APPENDED_ENTRIES / max(n + real.b.shape[1], 1):
-        return None
-    A, b, weights, _, options, constraints, start = _appended(real, L)
-    penalty, wanted = Penalty(A[m:], ridge), None if constraints else "factor"
-    solution = solve_unchecked(A, b, weights, options, constraints, start, known, wanted)  # type: ignore[arg-type]
-    if solution is None:
-        return None
-    rss, is_doubtful = _subtract_penalty(solution, penalty)
-    return None if np.count_nonzero(is_doubtful) else _finish(solution, rss, penalty, extra)
+    A, b, weights, _, options, constraints, start = real
+    return solve_appended(A, b, weights, _dense(L), options, constraints, start, known, extra)
 
 
 def _solve_stack(real: Stack, L: Any) -> Solution:
-    """The same for a stack, whose doubtful members are solved again for their rss."""
+    """Append L to each member. Doubtful ones are solved again for their rss."""
     shape, ridge = real.A.shape[:-2], real.options.ridge or 1.0
     solution = solve_stack(shape, _appended(real, L))
-    rss, is_doubtful = _subtract_penalty(solution, Penalty(_dense(L), ridge))
+    rss, is_doubtful = subtract_penalty(solution, Penalty(_dense(L), ridge))
     for index in map(tuple, np.argwhere(is_doubtful.any(axis=-1))):
         member = real.member(index)
         rss[index] = solve_with_penalty(make_rows(*member[:4]), L, *member[4:]).rss
@@ -197,23 +187,3 @@ def _is_long(array: Array) -> bool:
 
 def _dense(L: Any) -> Array:
     return L.toarray() if is_sparse(L) else L
-
-
-def _subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Array]:
-    """The objective less the penalty in float64, and where its rounding error is too large."""
-    L, x = penalty.matrix.astype(np.float64, copy=False), solution.x
-    with np.errstate(all="ignore"):
-        root = penalty.ridge**0.5
-        Lx, reach = root * (L @ x), root * (abs(L) @ abs(x))
-        rss = solution.rss - (Lx * Lx).sum(axis=-2)
-        error = limits.U * (solution.rss + (abs(Lx) * reach).sum(axis=-2))
-        return np.maximum(rss, 0), ~(error <= limits.PENALIZED_RSS_ERROR * rss)
-
-
-def _finish(solution: Solution, rss: Floats, penalty: Penalty, extra: Extra | None) -> Solution:
-    """The solution of the appended rows, as that of the penalized problem."""
-    fields: dict[str, Any] = vars(solution) | {"rss": frozen(rss), "ridge": penalty.ridge}
-    fields.pop("pairs", None)
-    if factored := (fields.get if extra == "factor" else fields.pop)("factor", None):
-        fields["_freedom"] = PenalizedFactor(factored, penalty)
-    return Solution.of(fields)

@@ -47,6 +47,7 @@ def solve_unchecked(
     extra: Extra | None = None,
     weight_matrix: Data = None,
     outlives_data: bool = True,
+    data_rows: int = 0,
 ) -> Solution | None:
     """The same for arguments as the user gave them, or None if they have to be checked first.
 
@@ -55,7 +56,7 @@ def solve_unchecked(
     """
     arrays = (A, b, weights) if weight_matrix is None else (A, b, weights, weight_matrix)
     status, fields = native.kernels.solve(
-        arrays, options, constraints, start, known, extra, THREADING
+        arrays, options, constraints, start, known, extra, THREADING, data_rows
     )
     if status == "solved":
         return _as_solution(fields, arrays, options, known, outlives_data)

@@ -234,7 +234,11 @@ def solve(
     known: Any,
     wanted: str | None,
     threading: _Threading,
+    data_rows: int = 0,
 ) -> tuple[str, Any]: ...
+def append_penalty(
+    A: Any, b: Any, weights: Any, L: Any, ridge: float, most_entries: int
+) -> tuple[_Floats, _Floats, _Floats] | None: ...
 def solve_scaled(
     data: Any, options: tuple[Any, ...], known: Any, threading: _Threading
 ) -> tuple[str, Any]: ...
@@ -257,12 +261,14 @@ class SparseSolver:
     is_doubtful: bool
     cond: float
     squares: _Floats
-    is_held: _Array
-    def __init__(self, n: int, blocks: list[Any], operator: Any = None) -> None: ...
+    held: _Array
+    is_bounded: bool
+    def __init__(self, n: int, blocks: list[Any], operator: Any, threading: _Threading) -> None: ...
     def prepare(
         self,
         options: tuple[Any, ...],
         needs_factor: bool,
+        needs_cond: bool,
         room: float,
         progress: Any,
         threading: _Threading,
@@ -271,12 +277,13 @@ class SparseSolver:
     def solve(
         self,
         responses: list[Any],
-        X: _Floats,
+        start: _Floats | None,
         linear: _Floats | None,
         accuracy: float,
         progress: Any,
         threading: _Threading,
-    ) -> tuple[float, float, float, float, float]: ...
+    ) -> tuple[_Floats, float, float, float, float, float]: ...
+    def first_rss(self, b: _Floats | None, X: _Floats, threading: _Threading) -> float: ...
 
 class Spectrum:
     def __init__(
@@ -285,6 +292,7 @@ class Spectrum:
         weights: list[float],
         varied: int,
         m: float,
+        most_spread: float | None,
         threading: _Threading,
     ) -> None: ...
     def span(self, c: int) -> tuple[float, float]: ...
@@ -293,9 +301,7 @@ class Spectrum:
 
 def balanced_ridge_bits(data: Any, penalty: Any) -> float: ...
 def sparse_pays(order: float, k: float, entries: float) -> bool: ...
-def sparse_residuals(
-    block: tuple[Any, ...], b: _Floats | None, X: _Floats, out: _Floats | None = None
-) -> float: ...
+def sparse_residuals(block: Any, b: _Floats | None, X: _Floats) -> _Floats: ...
 def bound_relative_error(error: float, size: float) -> float: ...
 
 # Factored matrices

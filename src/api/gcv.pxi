@@ -30,12 +30,19 @@ cdef class Spectrum(Scratch):
     cdef Matrix along, across  # for each response, Uᵀz and z − UUᵀz
     cdef double* rest  # the squares of b that no x can fit
     cdef double m, least_freedom, lowest, highest
+    cdef bint is_rotated  # whether U has the first rows of the identity
     # At the last t: the share removed from each direction, and the residuals.
     cdef double* removed
     cdef double* residuals
 
-    def __init__(self, list summaries, list weights, Py_ssize_t varied, double m, tuple threading):
-        """The first weighted summary is that of m rows of data, and one of the others is varied."""
+    def __init__(
+        self, list summaries, list weights, Py_ssize_t varied, double m, most_spread,
+        tuple threading,
+    ):
+        """The first weighted summary is that of m rows of data, and one of the others is varied.
+
+        If the only other is the identity, a `most_spread` lets `find_ridge_directions` be tried.
+        """
         cdef Workspace* memory = &self.memory
         cdef Py_ssize_t t, count = len(summaries)
         cdef Term* terms = <Term*>take(memory, count * sizeof(Term))
@@ -44,18 +51,25 @@ cdef class Spectrum(Scratch):
             view_python_summary(memory, summaries[t], &terms[t].summary)
             terms[t].weight = weights[t]
         cdef Threads threads = find_threads(threading, terms.summary.G.n ** 2)
+        cdef double spread = most_spread or 0
         with nogil:
-            for t in range(count):
-                factor_term(memory, terms + t)
-            find_directions(memory, threads, terms, count, varied, &directions)
+            factor_term(memory, terms)
+            self.read_responses(terms)
+            self.is_rotated = spread > 0 and find_ridge_directions(
+                memory, terms, terms[1].weight, spread, &self.across, &directions
+            )
+            if not self.is_rotated:
+                for t in range(1, count):
+                    factor_term(memory, terms + t)
+                find_directions(memory, threads, terms, count, varied, &directions)
         self.m = m
         self.keep_fitted(&directions, &terms.summary)
-        self.project_responses(terms)
+        self.project_responses()
 
     cdef int keep_fitted(self, const Directions* found, const Summary* data) except -1:
         """A term says nothing about a direction in which its columns cancel down to their noise."""
         cdef Py_ssize_t i, kept, r = found.U.rows, n = data.G.n
-        cdef double floor = max(RANK_TOL * RANK_TOL, GCV_NOISE_MARGIN * term_noise(data))
+        cdef double floor = noise_floor(data)
         cdef double c2, s2, lowest = 0, steepest = 0, edf = 0
         cdef bint is_fitted, is_penalized
         self.U = Matrix(take_doubles(&self.memory, r * n), 0, n, n)
@@ -80,18 +94,25 @@ cdef class Spectrum(Scratch):
         self.highest = 1 / (GCV_NOISE_MARGIN * steepest) if steepest else INFINITY
         return 0
 
-    cdef int project_responses(self, const Term* data) except -1:
+    cdef int read_responses(self, const Term* data) except -1 nogil:
+        """Set `rest`, and put each response's z into `across`."""
         cdef Py_ssize_t i, c, n = data.summary.G.n, ld = data.summary.G.columns, k = ld - n
-        cdef double* z
         cdef dd explained
-        new_matrix(&self.memory, k, self.U.rows, &self.along)
         new_matrix(&self.memory, k, n, &self.across)
         self.rest, self.residuals = take_doubles(&self.memory, k), take_doubles(&self.memory, n)
         for c in range(k):
-            z, explained = row_of(self.across, c), column_dot(data.R + n + c, data.R + n + c, n, ld)
+            explained = column_dot(data.R + n + c, data.R + n + c, n, ld)
             self.rest[c] = max(add(data.summary.squares[n + c], negate(explained)).hi, 0)
             for i in range(n):
-                z[i] = data.R[i * ld + n + c].hi
+                row_of(self.across, c)[i] = data.R[i * ld + n + c].hi
+        return 0
+
+    cdef int project_responses(self) except -1:
+        cdef Py_ssize_t i, c, n = self.across.columns
+        cdef double* z
+        new_matrix(&self.memory, self.across.rows, self.U.rows, &self.along)
+        for c in range(self.across.rows):
+            z = row_of(self.across, c)
             for i in range(self.U.rows):
                 row_of(self.along, c)[i] = dot(row_of(self.U, i), z, n)
             for i in range(self.U.rows):
@@ -123,7 +144,10 @@ cdef class Spectrum(Scratch):
         memcpy(self.residuals, row_of(self.across, c), n * sizeof(double))
         for i in range(self.U.rows):
             self.removed[i] = t * self.s2[i] / (self.c2[i] + t * self.s2[i])
-            add_scaled(self.residuals, self.removed[i] * along[i], row_of(self.U, i), n)
+            if self.is_rotated:
+                self.residuals[i] = self.removed[i] * along[i]
+            else:
+                add_scaled(self.residuals, self.removed[i] * along[i], row_of(self.U, i), n)
         freedom[0] = self.least_freedom + dot(self.removed, self.leverages, self.U.rows)
         return self.rest[c] + dot(self.residuals, self.residuals, n)
 

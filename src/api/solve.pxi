@@ -1,6 +1,8 @@
 # The way into the solver from Python. Both calls return the name of a status and some fields.
 
-def solve(data, options, constraints, start, known, str wanted, tuple threading):
+def solve(
+    data, options, constraints, start, known, str wanted, tuple threading, Py_ssize_t data_rows=0,
+):
     """Return the fields of a `Solution`, whose arrays other than x are read-only.
 
     `data` is `Rows`, a `Summary`, a `Stream` (without its constant), or a tuple of A, b, the
@@ -12,6 +14,9 @@ def solve(data, options, constraints, start, known, str wanted, tuple threading)
     - "factor": the fields of a `Solved`, to be `known` later;
     - "pairs": under constraints, x in double-double;
     - "constants": a free intercept, which only the m × m system of a wide problem can give.
+
+    If a penalty follows so many `data_rows` of a tuple, their own rss is added as "data_rss",
+    unless the route has left no scaled solutions.
     """
     cdef char block[STACK_BYTES]
     cdef Workspace memory = workspace_in(block, STACK_BYTES)
@@ -48,6 +53,8 @@ def solve(data, options, constraints, start, known, str wanted, tuple threading)
         describe_solution(&problem, &source, &result, fields)
         if problem.ridge:
             fields["ridge"], fields["_freedom"] = options[1], export_ridge(&result)
+        if data_rows and factors_columns(result.route):
+            fields["data_rss"] = upper_rss(&memory, source, data_rows, &result, is_vector)
         if wanted is not None:
             export_extra(wanted, &source, &result, fields)
         return STATUS_NAMES[SOLVED], fields

@@ -82,6 +82,9 @@ cdef const double HIDDEN_TOLERANCES = 1e6
 # If products with a weight matrix cancel by no more than this, a summary still sees the rank
 # tolerance.
 cdef const double HARMLESS_LOSS = 100
+# Beside a diagonal near 1, smaller entries of a weight matrix are far below the rounding of its
+# products. They are set to zero, since the tails of a decay would otherwise need scaling.
+cdef const double LEAST_CORRELATION = 2.0 ** -145
 
 # A term of a relation between unit columns is a zero if it is below this.
 cdef const double EXACT_ZERO = 1e-25
@@ -136,6 +139,8 @@ cdef enum:
     LONG_ROW_STEPS = 50
     # A sparse column of up to this many entries is summed in two words within TWO_WORD_ERROR.
     TWO_WORD_TERMS = 200
+    # The sum along a sparse row is normalized after so many terms, or its low word would grow.
+    LOOSE_TERMS = 16
     # A ridge penalty whose root is this many bits from its column's scale sets the scale itself.
     RESCALE_BITS = 140
     # A scaled solution whose square overflows is at least this many bits too large. So many steps

@@ -188,8 +188,9 @@ cdef enum:
     FLOAT_PANEL_ROWS = 96
     # From this many responses on, the Gram kernel forms AᵀWb sooner than the gradient kernel.
     LEAST_TILED_RESPONSES = 4
-    # Columns of a weight matrix that the Gram kernel takes at once.
-    PRODUCT_COLUMNS = 192
+    # The rows and columns of a product with a weight matrix that the Gram kernel forms at once.
+    PRODUCT_ROWS = 64
+    PRODUCT_COLUMNS = 256
     # Columns of the inverse of a triangle that are formed at once.
     INVERSE_COLUMNS = 256
 

@@ -26,6 +26,22 @@ ctypedef struct FirstSolutions:
     double epsilon
     Estimate* estimate
 
+ctypedef struct Moved:
+    # What a correction δ does, in one range of unknowns or in all.
+    dd gain  # gᵀδ
+    dd penalty  # the growth of the penalty
+    double size  # the new ‖x‖, for a sparse source
+
+ctypedef struct Correction:
+    # One pass of refinement. Threads share long vectors in ranges.
+    const Equations* equations
+    Estimate* estimate
+    double* sums
+    dd* g
+    dd* delta
+    Moved* moved  # one for each range
+    Py_ssize_t response
+
 
 cdef int new_estimate(
     Workspace* memory, Py_ssize_t n, Py_ssize_t k, const dd* squares, Estimate* out,
@@ -242,8 +258,10 @@ cdef int iterate(Workspace* memory, const Equations* equations, Estimate* estima
     cdef const Source* source = equations.source
     cdef Py_ssize_t c, n = estimate.n, k = estimate.k
     cdef double* sums = take_doubles(memory, (n + 1) * k * 3)
-    cdef dd* g = take_pairs(memory, n * k)
-    cdef dd* delta = take_pairs(memory, n * k)
+    cdef Correction job = Correction(
+        equations, estimate, sums, take_pairs(memory, n * k), take_pairs(memory, n * k),
+        <Moved*>take(memory, count_tasks(n, SUMMED_COLUMNS) * sizeof(Moved)), 0,
+    )
     cdef int words
     cdef bint over
     for c in range(k):
@@ -251,12 +269,11 @@ cdef int iterate(Workspace* memory, const Equations* equations, Estimate* estima
     for passes in range(MAX_PASSES):
         words = gradient_words(equations, estimate, passes == 0)
         source.passes.gradient(memory, source, equations.exponents, estimate.X, k, words, sums)
-        form_gradient(equations, estimate.X, n, k, sums, g)
-        memcpy(delta, g, n * k * sizeof(dd))
-        apply_factor(memory, source.threads, equations.factor, delta, k)
+        run_on_columns(form_gradient_range, &job, n, source.threads.count)
+        apply_factor(memory, source.threads, equations.factor, job.delta, k)
         over = True
         for c in range(k):
-            over &= correct(equations, estimate, c, words, sums, g, delta)
+            over &= correct(&job, c, words)
         if over:
             break
     return 0
@@ -265,13 +282,12 @@ cdef int iterate(Workspace* memory, const Equations* equations, Estimate* estima
 cdef double energy_goal(
     const Equations* equations, Estimate* estimate, Py_ssize_t c,
 ) noexcept nogil:
-    """The energy error at which solution c is final. Also brings its size up to date."""
+    """The energy error at which solution c is final. Also brings a dense one's size up to date."""
     cdef const Factor* factor = equations.factor
     cdef Py_ssize_t n = estimate.n, k = estimate.k
     cdef double* size = &estimate.quality[c].size
     cdef double error
     if equations.source.sparse:  # Some of so many coefficients are tiny, so only the norm counts.
-        size[0] = unit_length(estimate.X + c, n, k, factor.norms)
         error = SPARSE_ERROR * size[0]
     else:
         error = goal(&estimate.X[c].hi, n, 2 * k, factor.norms, size)
@@ -296,12 +312,13 @@ cdef int gradient_words(const Equations* equations, Estimate* estimate, bint fir
 
 
 cdef void form_gradient(
-    const Equations* equations, const dd* X, Py_ssize_t n, Py_ssize_t k, double* sums, dd* g,
+    const Equations* equations, const dd* X, Py_ssize_t first, Py_ssize_t last, Py_ssize_t k,
+    double* sums, dd* g,
 ) noexcept nogil:
-    """g = AᵀWr − penalty·X + linear, from the sums of a pass over the rows."""
+    """Some rows of g = AᵀWr − penalty·X + linear, from the sums of a pass."""
     cdef Py_ssize_t i
     cdef dd term
-    for i in range(n * k):
+    for i in range(first * k, last * k):
         if equations.penalty:
             term = loose_multiply(equations.penalty[i // k], X[i])
             add_words(sums + 3 * i, -term.hi, -term.lo, 0.0)
@@ -310,31 +327,66 @@ cdef void form_gradient(
         g[i] = round_words(sums + 3 * i)
 
 
-cdef bint correct(
-    const Equations* equations, Estimate* estimate, Py_ssize_t c, int words, const double* sums,
-    const dd* g, const dd* delta,
-) noexcept nogil:
+cdef void form_gradient_range(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef Correction job = (<Correction*>context)[0]
+    cdef Py_ssize_t first = piece * SUMMED_COLUMNS, k = job.estimate.k
+    cdef Py_ssize_t count = range_length(piece, job.estimate.n)
+    form_gradient(job.equations, job.estimate.X, first, first + count, k, job.sums, job.g)
+    memcpy(job.delta + first * k, job.g + first * k, count * k * sizeof(dd))
+
+
+cdef void move_range(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef Correction job = (<Correction*>context)[0]
+    cdef Py_ssize_t j, first = piece * SUMMED_COLUMNS, k = job.estimate.k
+    cdef Py_ssize_t start = first * k + job.response, count = range_length(piece, job.estimate.n)
+    cdef dd* x = job.estimate.X + start
+    cdef const dd* delta = job.delta + start
+    cdef Moved moved = Moved(column_dot(job.g + start, delta, count, k), dd(0, 0), 0)
+    cdef dd pull
+    if job.equations.penalty:
+        for j in range(count):
+            pull = multiply(job.equations.penalty[first + j], delta[j * k])
+            moved.penalty = multiply_add(
+                pull, add(add(x[j * k], x[j * k]), delta[j * k]), moved.penalty
+            )
+    if k == 1:  # Contiguous entries are added in vectors.
+        for j in range(count):
+            x[j] = add(x[j], delta[j])
+    else:
+        for j in range(count):
+            x[j * k] = add(x[j * k], delta[j * k])
+    if job.equations.source.sparse:
+        moved.size = unit_length(x, count, k, job.equations.factor.norms + first)
+    job.moved[piece] = moved
+
+
+cdef Moved move_solution(Correction* job, Py_ssize_t c) noexcept nogil:
+    cdef Py_ssize_t i, threads = job.equations.source.threads.count
+    cdef Moved part, total = Moved(dd(0, 0), dd(0, 0), 0)
+    job.response = c
+    for i in range(run_on_columns(move_range, job, job.estimate.n, threads)):
+        part = job.moved[i]
+        total.gain, total.penalty = add(total.gain, part.gain), add(total.penalty, part.penalty)
+        total.size = hypot(total.size, part.size) if i else part.size
+    return total
+
+
+cdef bint correct(Correction* job, Py_ssize_t c, int words) noexcept nogil:
     """Add to solution c the correction that the factor gave for g; return whether it is finished.
 
     It is when x and rss meet their goals, when what is left is rounding, or when corrections no
     longer halve. The error then is not the last correction, which can understate it a hundredfold,
     but follows from the contraction, plus the rounding floor.
     """
+    cdef const Equations* equations = job.equations
     cdef const Factor* factor = equations.factor
-    cdef Py_ssize_t i, j, n = estimate.n, k = estimate.k
-    cdef Quality* quality = estimate.quality + c
-    cdef dd* X = estimate.X
-    cdef dd gain = column_dot(g + c, delta + c, n, k), rss = round_words(sums + 3 * (n * k + c))
-    cdef dd penalized
-    for j in range(n):
-        i = j * k + c
-        if equations.penalty:
-            penalized = multiply(equations.penalty[j], delta[i])
-            rss = multiply_add(negate(penalized), add(add(X[i], X[i]), delta[i]), rss)
-        X[i] = add(X[i], delta[i])
-    quality.rss = max(0, add(rss, negate(gain)).hi)
+    cdef Py_ssize_t n = job.estimate.n, k = job.estimate.k
+    cdef Quality* quality = job.estimate.quality + c
+    cdef Moved moved = move_solution(job, c)
+    cdef dd rss = add(round_words(job.sums + 3 * (n * k + c)), negate(moved.penalty))
+    quality.rss, quality.size = max(0, add(rss, negate(moved.gain)).hi), moved.size
 
-    cdef double wanted = energy_goal(equations, estimate, c), step = sqrt(fabs(gain.hi))
+    cdef double wanted = energy_goal(equations, job.estimate, c), step = sqrt(fabs(moved.gain.hi))
     cdef const Source* source = equations.source
     cdef Py_ssize_t terms = <Py_ssize_t>source.entries if source.sparse else n
     cdef double floor = gradient_error(words, quality.rss, factor.smallest) + residual_error(

@@ -56,7 +56,7 @@ cdef int restrict_precisely(
     cdef Source alone
     select_columns(memory, equations.source, NULL, n, NULL, 0, &alone)
     alone.passes.gradient(memory, &alone, equations.exponents, Z, r, 2, sums)
-    form_gradient(equations, Z, n, r, sums, descent)
+    form_gradient(equations, Z, 0, n, r, sums, descent)
     subtract_product_of(alone.threads, G, truncation.basis, False, descent, r, n, r)
     rewind(memory, mark)
     factor_precisely(memory, Gram(&G.hi, r, r, 2, 0, 1), r, NULL, 0, out)
@@ -104,7 +104,7 @@ cdef int solve_on_subspace(
         out.quality[c].last_step = INFINITY
     while k:
         source.passes.gradient(memory, source, equations.exponents, X, k, 2, sums)
-        form_gradient(equations, X, n, k, sums, g)
+        form_gradient(equations, X, 0, n, k, sums, g)
         for c in range(k):
             out.quality[c].rss = sums[3 * (n * k + c)]
             out.quality[c].size = unit_length(X + c, n, k, norms)

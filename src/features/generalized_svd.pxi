@@ -23,6 +23,11 @@ cdef inline double term_noise(const Summary* summary) noexcept nogil:
     return 4 * summary.G.n * summary.error
 
 
+cdef inline double noise_floor(const Summary* data) noexcept nogil:
+    """The share of its uncancelled square below which a term says nothing about a direction."""
+    return max(RANK_TOL * RANK_TOL, GCV_NOISE_MARGIN * term_noise(data))
+
+
 cdef int factor_term(Workspace* memory, Term* term) except -1 nogil:
     """The diagonal is raised by its own rounding error, so that R exists at any rank."""
     cdef Py_ssize_t j, n = term.summary.G.n, ld = term.summary.G.columns
@@ -156,6 +161,64 @@ cdef int find_directions(
     cosine_sine(memory, C, S, &V, out)
     out.c_uncancelled = product_squares(memory, V, C_lengths)
     out.s_uncancelled = product_squares(memory, V, S_lengths)
+    return 0
+
+
+cdef int find_ridge_directions(
+    Workspace* memory, const Term* data, double ridge, double most_spread, Matrix* responses,
+    Directions* out,
+) except -1 nogil:
+    """The same against the identity, from the singular values alone; return whether they will do.
+
+    They err by u·σ_max, whatever the units. That is harmless if the columns' lengths differ by at
+    most `most_spread`, or if no value is near that error. The `responses` are then replaced by
+    their parts along the singular vectors, so U is the identity.
+    """
+    cdef const Summary* summary = &data.summary
+    cdef Py_ssize_t i, j, filled = 0, n = summary.G.n, k = responses.rows
+    cdef Py_ssize_t size = LAPACK_PANEL * (2 * n + k)
+    cdef double* lengths = take_doubles(memory, n)
+    cdef double total, shortest = INFINITY, longest = 0
+    cdef Matrix columns, rotated
+    for j in range(n):
+        lengths[j] = times_power(sqrt(summary.squares[j].hi), summary.exponents[j])
+        if summary.squares[j].hi:
+            shortest, longest = min(shortest, lengths[j]), max(longest, lengths[j])
+            filled += 1
+    if not (filled and SMALLEST_SQUARE < shortest and longest < LARGEST_SQUARE):
+        return False
+    longest_columns_first(memory, data, lengths, &columns)
+    scaled_copy(memory, responses[0], NULL, &rotated)
+    out.c, out.s = take_doubles(memory, n), take_doubles(memory, n)
+    cdef double* work = take_doubles(memory, 3 * n + size)
+    if lapack.rotate_by_svd(n, k, columns.data, out.c, rotated.data, work, size):
+        return False
+    cdef double floor = GCV_NOISE_MARGIN * sqrt(noise_floor(summary)) * longest
+    if longest > most_spread * shortest and not out.c[filled - 1] > floor:
+        return False
+
+    responses[0] = rotated
+    new_matrix(memory, n, n, &out.U)
+    out.c_uncancelled, out.s_uncancelled = take_doubles(memory, n), take_doubles(memory, n)
+    for i in range(n):
+        total = hypot(out.c[i], sqrt(ridge))
+        row_of(out.U, i)[i], out.c[i], out.s[i] = 1, out.c[i] / total, sqrt(ridge) / total
+        out.c_uncancelled[i], out.s_uncancelled[i] = (longest / total) ** 2, out.s[i] ** 2
+    return True
+
+
+cdef int longest_columns_first(
+    Workspace* memory, const Term* term, const double* lengths, Matrix* out,
+) except -1 nogil:
+    """The columns of a term's triangle in the user's units, in the order that suits reflections."""
+    cdef Py_ssize_t i, j, place, n = term.summary.G.n, ld = term.summary.G.columns
+    new_matrix(memory, n, n, out)
+    for j in range(n):
+        place = 0
+        for i in range(n):
+            place += (lengths[i] > lengths[j]) | ((lengths[i] == lengths[j]) & (i < j))
+        for i in range(j + 1):
+            row_of(out[0], place)[i] = times_power(term.R[i * ld + j].hi, term.summary.exponents[j])
     return 0
 
 

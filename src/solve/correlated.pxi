@@ -61,13 +61,14 @@ cdef int scale_weight_matrix(
     cdef double* low = S + m * m
     cdef double* inverses = take_doubles(memory, m)
     cdef double upper, lower, most = LARGEST_SQUARE if given.kind == cnp.NPY_DOUBLE else 1 / U
-    cdef bint is_skew = False
     cdef Source alone
     if fabs(given.column_step) < fabs(given.row_step):  # Its transpose is then copied in order.
         given.row_step, given.column_step = given.column_step, given.row_step
     view_panels(&alone, m, m, &given, 1, NULL, one_thread())
     copy_arrays(memory, &alone, NULL, 0, Matrix(S, m, m, m))
     out.S = panel_of_doubles(S, m, m)
+    # S is its own transpose, which is quicker to pack.
+    out.S.row_step, out.S.column_step = out.S.column_step, out.S.row_step
     out.powers, out.diagonal = take_doubles(memory, m), take_doubles(memory, m)
     for i in range(m):
         out.diagonal[i] = S[i * m + i]
@@ -78,10 +79,9 @@ cdef int scale_weight_matrix(
     for i in range(m):
         upper = inverses[i]
         for j in range(m):
-            S[i * m + j] *= upper * inverses[j]
-        for j in range(i):
-            is_skew |= S[i * m + j] != S[j * m + i]
-    if not is_skew:
+            lower = S[i * m + j] * (upper * inverses[j])
+            S[i * m + j] = 0 if fabs(lower) < LEAST_CORRELATION else lower
+    if is_symmetric(S, m):
         return True
     out.S.low_step, out.S.end = m * m * sizeof(double), <char*>(low + m * m)
     for i in range(m):
@@ -92,6 +92,17 @@ cdef int scale_weight_matrix(
             S[i * m + j] = S[j * m + i] = two_sum(upper / 2, lower / 2, low + i * m + j)
             low[j * m + i] = low[i * m + j]
     return True
+
+
+cdef bint is_symmetric(const double* S, Py_ssize_t m) noexcept nogil:
+    """The upper triangle is read down strips of columns, so that no cache line is loaded twice."""
+    cdef Py_ssize_t first, i, j
+    cdef bint differs = False
+    for first from 0 <= first < m by MOST_LANES:
+        for i in range(min(m, first + MOST_LANES)):
+            for j in range(first, min(m, first + MOST_LANES)):
+                differs |= S[i * m + j] != S[j * m + i]
+    return not differs
 
 
 cdef double factor_weight_matrix(
@@ -144,8 +155,8 @@ cdef int summarize_correlated(Workspace* memory, Source* source, double spread) 
     array_residuals(memory, &alone, scales.exponents, data, columns, data)
     cdef dd* weighted = times_weight_matrix(memory, source, data, columns)
     multiply_columns(
-        memory, source.threads, panel_of_columns(data, n, m),
-        panel_of_columns(weighted, columns, m), m, <dd*>summary.G.data,
+        memory, source.threads, panel_of_columns(memory, data, n, m)[0],
+        panel_of_columns(memory, weighted, columns, m)[0], m, True, <dd*>summary.G.data,
     )
 
     # Products with W cancel where the data lies along its small eigenvectors.
@@ -163,41 +174,72 @@ cdef int summarize_correlated(Workspace* memory, Source* source, double spread) 
     return status
 
 
-cdef Panel panel_of_columns(const dd* columns, Py_ssize_t count, Py_ssize_t m) noexcept nogil:
-    """The panel of contiguous columns. It has no low words if they are all zero."""
-    cdef Panel panel = panel_of_pairs(columns, count, m)
-    cdef Py_ssize_t i
-    panel.columns, panel.row_step, panel.column_step = count, sizeof(dd), m * sizeof(dd)
-    for i in range(count * m):
-        if columns[i].lo:
-            return panel
-    panel.low_step = 0
+cdef Panel* panel_of_columns(
+    Workspace* memory, const dd* columns, Py_ssize_t count, Py_ssize_t m,
+) except NULL nogil:
+    """A copy of contiguous columns with the words apart, and without low words that are all zero.
+
+    It is packed many times, which is quickest in this form.
+    """
+    cdef Py_ssize_t i, size = count * m
+    cdef double* words = take_doubles(memory, 2 * size)
+    cdef Panel* panel = <Panel*>take(memory, sizeof(Panel))
+    cdef bint has_low = False
+    for i in range(size):
+        words[i] = columns[i].hi
+        has_low |= columns[i].lo != 0
+    if has_low:
+        for i in range(size):
+            words[size + i] = columns[i].lo
+    panel[0] = Panel(
+        <char*>words, <char*>(words + 2 * size), cnp.NPY_DOUBLE, count, sizeof(double),
+        m * sizeof(double), size * sizeof(double) if has_low else 0,
+    )
     return panel
 
 
 cdef int multiply_columns(
-    Workspace* memory, Threads threads, Panel A, Panel B, Py_ssize_t m, dd* out,
+    Workspace* memory, Threads threads, Panel A, Panel B, Py_ssize_t m, bint is_triangle, dd* out,
 ) except -1 nogil:
-    """AᵀB by the Gram kernel, with the columns of B as responses, a batch at a time."""
+    """AᵀB by the Gram kernel, or only its upper triangle, with the columns of B as responses.
+
+    The kernel also forms the triangle of AᵀA, so it is given few columns of A at a time.
+    """
+    cdef Py_ssize_t top, first, k = B.columns
+    cdef Panel rows, batch
+    cdef double work = 0
+    if is_triangle:
+        memset(out, 0, A.columns * k * sizeof(dd))
+    for top from 0 <= top < A.columns by PRODUCT_ROWS:
+        rows = some_columns(A, top, PRODUCT_ROWS)
+        for first from (top if is_triangle else 0) <= first < k by PRODUCT_COLUMNS:
+            batch = some_columns(B, first, PRODUCT_COLUMNS)
+            multiply_batch(memory, threads, rows, batch, m, out + top * k + first, k)
+            poll(&work, <double>m * rows.columns * batch.columns)
+    return 0
+
+
+cdef inline Panel some_columns(Panel panel, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
+    panel.data += first * panel.column_step
+    panel.columns = min(most, panel.columns - first)
+    return panel
+
+
+cdef int multiply_batch(
+    Workspace* memory, Threads threads, Panel A, Panel B, Py_ssize_t m, dd* out, Py_ssize_t ld,
+) except -1 nogil:
     cdef Workspace mark = memory[0]
-    cdef Py_ssize_t first, i, j, n = A.columns, k = B.columns
-    cdef Panel batch = B
+    cdef Py_ssize_t i, j, n = A.columns
     cdef Source source
     cdef Summary summary
-    cdef double work = 0
-    cdef bint is_finite
-    for first from 0 <= first < k by PRODUCT_COLUMNS:
-        batch.data = B.data + first * B.column_step
-        batch.columns = min(<Py_ssize_t>PRODUCT_COLUMNS, k - first)
-        view_arrays(&source, m, A, batch, NULL, threads)
-        is_finite = array_summary(memory, &source, 2, &summary) == SOLVED
-        for i in range(n):
-            for j in range(n, n + batch.columns):
-                out[i * k + first + j - n] = shifted(
-                    gram_entry(summary.G, i, j), summary.exponents[i] + summary.exponents[j]
-                ) if is_finite else dd(NAN, NAN)
-        rewind(memory, mark)
-        poll(&work, <double>m * n * batch.columns)
+    view_arrays(&source, m, A, B, NULL, threads)
+    cdef bint is_finite = array_summary(memory, &source, 2, &summary) == SOLVED
+    for i in range(n):
+        for j in range(n, n + B.columns):
+            out[i * ld + j - n] = shifted(
+                gram_entry(summary.G, i, j), summary.exponents[i] + summary.exponents[j]
+            ) if is_finite else dd(NAN, NAN)
+    rewind(memory, mark)
     return 0
 
 
@@ -207,9 +249,12 @@ cdef dd* times_weight_matrix(
     cdef const Correlation* W = <Correlation*>source.correlation
     cdef Py_ssize_t m = source.m
     cdef dd* product = take_pairs(memory, count * m)
+    cdef Workspace mark = memory[0]
     cdef dd* scaled = <dd*>take_copy(memory, rows, count * m * sizeof(dd))
     times_powers(scaled, count, W.powers, m)
-    multiply_columns(memory, source.threads, panel_of_columns(scaled, count, m), W.S, m, product)
+    cdef Panel panel = panel_of_columns(memory, scaled, count, m)[0]
+    multiply_columns(memory, source.threads, panel, W.S, m, False, product)
+    rewind(memory, mark)
     times_powers(product, count, W.powers, m)
     return product
 

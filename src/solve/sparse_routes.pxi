@@ -1,28 +1,68 @@
 # The routes for large sparse matrices and operators. Each leaves a factor, and solves nothing yet.
 
+ctypedef struct Scaling:
+    const SparseSystem* system
+    double* norms
+    double* least_shares  # for each range, of a column's square that the diagonal block has
+
+
 cdef inline SparseSystem* system_of(const Source* source) noexcept nogil:
     return <SparseSystem*>(<SparseSolve*>source.sparse).system
 
 
-cdef int begin_sparse_route(Workspace* memory, SparseSystem* system, Solved* out) except -1 nogil:
-    cdef Py_ssize_t j, n = system.matrix.n
-    cdef const double* squares = system.matrix.squares
-    cdef double* norms = take_doubles(memory, n)
+cdef int begin_sparse_route(
+    Workspace* memory, SparseSystem* system, Threads threads, Solved* out,
+) except -1 nogil:
+    cdef Py_ssize_t i, n = system.matrix.n
+    cdef double least = 1
     memset(out, 0, sizeof(Solved))
     system.scales = take_doubles(memory, n)
-    for j in range(n):
-        norms[j], system.scales[j] = sqrt(squares[j]) or 1, 1 / squares[j] if squares[j] else 0
+    cdef Scaling job = Scaling(
+        system, take_doubles(memory, n), take_doubles(memory, count_tasks(n, SUMMED_COLUMNS))
+    )
+    for i in range(run_on_columns(scale_range, &job, n, threads.count)):
+        least = min(least, job.least_shares[i])
+    system.cond_bound = sqrt(system.matrix.longest_row / least) if least else INFINITY
     out.n = out.rank = out.factor.n = n
-    out.norms = out.factor.norms = norms
+    out.norms = out.factor.norms = job.norms
     out.factor.smallest = out.factor.largest = 1
-    system.iterates = system.is_singular = system.is_doubtful = False
+    system.iterates = system.is_singular = system.is_doubtful = system.is_bounded = False
     system.iteration = Iteration(
         n, &system.matrix, NULL, system.operator, NULL, 1, system.scales, NULL, system.progress,
-        MOST_ITERATIONS, INFINITY, 0, 0, 0,
+        MOST_ITERATIONS, INFINITY, 0, 0, 0, 0,
     )
     if system.operator:
         system.iteration.matrix = NULL
     return 0
+
+
+cdef void scale_range(void* context, Py_ssize_t piece, Py_ssize_t worker) noexcept nogil:
+    cdef Scaling job = (<Scaling*>context)[0]
+    cdef const SparseMatrix* A = &job.system.matrix
+    cdef Py_ssize_t j, first = piece * SUMMED_COLUMNS, last = first + range_length(piece, A.n)
+    cdef double* scales = job.system.scales
+    cdef vec square, entry
+    cdef double least = 0
+    for j from first <= j < last by LANES:
+        square = vload_first(A.squares + j, last - j)
+        entry = square + is_zero_lane(square)
+        vstore_first(job.norms + j, vsqrt(entry), last - j)
+        vstore_first(scales + j, vkeep(splat(1) / entry, square), last - j)
+    if A.diagonal and A.block_count > 1 and not job.system.needs_cond:
+        least = 1
+        for j in range(first, last):
+            least = min(least, weight_of(A.diagonal, j) * A.diagonal.values[j] ** 2 * scales[j])
+    job.least_shares[piece] = least
+
+
+cdef void adopt_bound(SparseSystem* system, double* smallest, double* largest) noexcept nogil:
+    """Take bounds for the extreme singular values of the unit columns.
+
+    Further rows lower none, so the least entry of a diagonal block, such as a ridge, is below them
+    all. By Cauchy's inequality none is above the root of the number of entries in a row.
+    """
+    system.is_bounded, largest[0] = True, sqrt(system.matrix.longest_row)
+    smallest[0] = largest[0] / system.cond_bound
 
 
 cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal goal) except -1 nogil:
@@ -45,15 +85,26 @@ cdef int probe(Workspace* memory, SparseSystem* system, Threads threads, Goal go
     return status
 
 
+cdef inline bint has_few_sparse_rows(const SparseMatrix* A) noexcept nogil:
+    """Whether its shape alone shows that the columns are dependent."""
+    return A.m < A.filled_columns
+
+
 cdef int probe_against_factor(
     Workspace* memory, const Problem* problem, const Source* source, bint is_last, double singular,
 ) except -1 nogil:
     """Probe; unless this is the last route, leave it unfinished once a factor looks quicker."""
     cdef SparseSystem* system = system_of(source)
     cdef Goal goal = Goal(0, PROBE_RESIDUAL, singular, INFINITY, 0)
+    cdef double likely = INFINITY if is_last else affordable_steps(problem, system, False)
+    cdef double smallest, largest
+    if system.cond_bound < min(ITERATION_BOUNDED_COND, likely / STEPS_PER_COND, singular ** -0.5):
+        adopt_bound(system, &smallest, &largest)
+        system.iteration.least, system.iteration.greatest = smallest ** 2, largest ** 2
+        return SOLVED
+    cdef bint is_wide = has_few_sparse_rows(&system.matrix)
     if is_last:
-        return probe(memory, system, source.threads, goal)
-    cdef double likely = affordable_steps(problem, system, False)
+        return RANK_DEFICIENT if is_wide else probe(memory, system, source.threads, goal)
     cdef int status = UNFINISHED
     goal.most_cond = likely / STEPS_PER_COND
     system.iteration.most_steps = <Py_ssize_t>min(likely / 2, MOST_ITERATIONS)
@@ -66,6 +117,8 @@ cdef int probe_against_factor(
     cdef double steps = affordable_steps(problem, system, True)
     if not system.fits or steps < PROBE_SHARE * likely:
         return UNFINISHED
+    if is_wide and steps > MOST_ITERATIONS:  # A probe could show no more than the shape.
+        return RANK_DEFICIENT
     goal.most_cond = INFINITY
     system.iteration.most_steps = <Py_ssize_t>min(steps / PROBE_SHARE, MOST_ITERATIONS)
     return probe(memory, system, source.threads, goal)
@@ -82,7 +135,7 @@ cdef int probe_cheaply(
     cdef double singular = greatest_tolerance(problem.tolerance, 1) ** 2
     cdef double most = min(SHORT_ROW_ENTRIES * system.matrix.entries, 2.0 ** 30, system.room / 16)
     cdef int status = RANK_DEFICIENT
-    if not pattern.long_count and pattern.products <= most:
+    if pattern.products <= most and not (pattern.long_count or has_few_sparse_rows(&system.matrix)):
         system.iteration.normal = form_normal_matrix(memory, &system.matrix)
         status = probe_against_factor(
             memory, problem, source, is_last, max(singular, NORMAL_MATRIX_COND ** -2)
@@ -91,6 +144,7 @@ cdef int probe_cheaply(
         return status
     rewind(memory, mark)
     system.iteration = before
+    system.iteration.matrix = with_sorted_rows(memory, &system.matrix)
     return probe_against_factor(memory, problem, source, is_last, singular)
 
 
@@ -99,7 +153,7 @@ cdef int by_iteration(
 ) except -1 nogil:
     """Iterate with scaling alone. Unless this is the last route, decline if a factor is quicker."""
     cdef SparseSystem* system = system_of(source)
-    begin_sparse_route(memory, system, out)
+    begin_sparse_route(memory, system, source.threads, out)
     system.iterates = True
     if system.operator:  # Products in float64 could not tell a small singular value from zero.
         return SOLVED
@@ -214,22 +268,38 @@ cdef int try_sparse_factor(
     cdef SparseSystem* system = system_of(source)
     cdef Factor* factor = &out.factor
     cdef double epsilon, tolerance = greatest_tolerance(problem.tolerance, 1)
-    begin_sparse_route(memory, system, out)
+    begin_sparse_route(memory, system, source.threads, out)
     factor_sparse(
         memory, &system.matrix, &system.pattern, NULL if banded else &system.tree, source.threads,
         precise, max(floor, tolerance * tolerance), &system.pins, &system.cholesky,
     )
+    epsilon = summary_error(system.cholesky.width) if precise else FLOAT_SUMMARY_ERROR
+    if bound_suffices(problem, system, epsilon):
+        adopt_bound(system, &factor.smallest, &factor.largest)
+        factor.contraction = epsilon * system.cond_bound ** 2
+        return True
     cdef bint is_sure = hold_dropped_columns(memory, system, source.threads, tolerance)
     estimate_sparse_extremes(memory, system, source.threads, factor)
     if system.iterates:
         factor.contraction = iteration_goal(factor) + QR_ERROR * condition_of(factor)
     else:
-        epsilon = summary_error(system.cholesky.width) if precise else FLOAT_SUMMARY_ERROR
         factor.contraction = epsilon * condition_of(factor) ** 2
     if not (precise or factor.contraction < problem.slowest):
         return False
     is_sure &= factor.smallest > 2 * greatest_tolerance(problem.tolerance, factor.largest)
     return is_sure and held_columns_depend(memory, system, source.threads, factor[0], tolerance)
+
+
+cdef bint bound_suffices(
+    const Problem* problem, const SparseSystem* system, double epsilon,
+) noexcept nogil:
+    """Whether the bound on κ shows that a factor has dropped no column, and refines quickly."""
+    cdef double cond = system.cond_bound
+    return (
+        cond < FACTOR_BOUNDED_COND and not system.pattern.long_count
+        and epsilon * cond * cond < problem.slowest
+        and 2 * greatest_tolerance(problem.tolerance, 1) * cond < 1
+    )
 
 
 cdef int hold_dropped_columns(
@@ -399,6 +469,10 @@ cdef double affordable_steps(
         step = normal_step_cost(system.iteration.normal)
         # A grid has up to two products for each entry. More come from repeats, which add no fill.
         work = min(work, ANALYSIS_COST * 2 * count_normal_entries(system.iteration.normal))
+    cdef double dense = DENSE_PRODUCT_COST * system.pattern.products
+    dense += A.n ** 2.0 * (DENSE_ENTRY_COST + DENSE_FRONT_COST * A.n / 6)
+    if not has_few_sparse_rows(A):  # A factor may need many tries to drop so many columns.
+        work = min(work, dense)
     if is_analysed:
         work = FRONT_COST * system.tree.work
     return work / (step + STEP_FIXED_COST) / max(1, problem.later_responses)

@@ -11,6 +11,7 @@ ctypedef struct SparseSystem:
     bint is_analysed, fits  # whether the fronts have been sought, and found within that room
     Tree tree
     Pins pins
+    bint needs_cond  # whether κ has to be estimated, even where a bound would do
 
     # What the last route has made.
     SparseCholesky cholesky
@@ -18,6 +19,8 @@ ctypedef struct SparseSystem:
     Iteration iteration
     bint iterates
     double* scales  # 1/‖column‖², or 0 for a column that is held at zero
+    double cond_bound  # from a diagonal block, or ∞
+    bint is_bounded  # whether the factor has that in place of an estimate
     Py_ssize_t weakest_column  # where the last singular vector of the others is largest
     bint is_singular  # whether an iteration has found that, without finding the rank
     bint is_doubtful  # whether the rank is unclear, or an iteration has not converged
@@ -28,8 +31,10 @@ ctypedef struct SparseSolve:
     Response responses[MOST_BLOCKS]
     Iteration iteration
     Factor* factor
+    const Quality* quality  # of x so far, if its goal is the last digit
     double noise  # the length of the rounding in the last gradient
     bint has_failed
+    bint is_at_zero  # whether x is zero, until the first gradient
     # For an operator: how many rows b has, b − Ax at the last gradient, and the length of that x.
     Py_ssize_t response_rows
     double* residual
@@ -56,6 +61,8 @@ cdef int sparse_gradient(
     cdef SparseSolve* solve = <SparseSolve*>source.sparse
     cdef const SparseSystem* system = solve.system
     cdef double work = 0, error = TWO_WORD_ERROR if words == 2 else THREE_WORD_ERROR
+    if solve.is_at_zero:
+        X, solve.is_at_zero = NULL, False
     if system.operator:
         operator_gradient(memory, solve, X, sums)
         error = U * sqrt(solve.iteration.greatest)
@@ -74,10 +81,13 @@ cdef int operator_gradient(
     cdef const Operator* A = solve.system.operator
     cdef Py_ssize_t j
     cdef double* x = take_doubles(memory, A.n)
-    for j in range(A.n):
-        x[j] = -X[j].hi
-    solve.size = length_of(x, A.n)
-    multiply_forward(A, x, solve.residual)
+    if X:
+        for j in range(A.n):
+            x[j] = -X[j].hi
+        solve.size = length_of(x, A.n)
+        multiply_forward(A, x, solve.residual)
+    else:
+        memset(solve.residual, 0, A.m * sizeof(double))
     add_scaled(solve.residual, 1, solve.responses[0].data, solve.response_rows)
     multiply_backward(A, solve.residual, x)
     memset(sums, 0, 3 * (A.n + 1) * sizeof(double))
@@ -112,6 +122,8 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
     if solve.system.operator:  # One run goes all the way, and the next only measures what it left.
         goal.reduction = OPERATOR_ERROR / 4
         goal.error = OPERATOR_ERROR / 2 * sqrt(before.greatest) * solve.size
+    elif solve.quality:
+        goal.error = sufficient_error(solve)
     for _ in range(2):
         if status == RANK_DEFICIENT and not solve.has_failed:
             solve.iteration = before
@@ -121,10 +133,20 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
     solve.has_failed = status != SOLVED
     if not solve.iteration.factor and solve.iteration.greatest:
         describe_iteration(&solve.iteration, solve.factor)
+        solve.factor.contraction += max(solve.iteration.reduction - goal.reduction, 0)
     for j in range(n):
         X[j] = dd(x[j], 0)
     rewind(memory, mark)
     return 0
+
+
+cdef double sufficient_error(const SparseSolve* solve) noexcept nogil:
+    """The energy error at which a later pass has done enough for both x and rss, or else zero."""
+    cdef const Quality* quality = solve.quality
+    cdef double wanted = SPARSE_ERROR * solve.factor.smallest * quality.size / 4
+    if solve.iteration.factor or not wanted * quality.last_step < RSS_ERROR * quality.rss:
+        return 0
+    return wanted
 
 
 cdef inline double iteration_goal(const Factor* factor) noexcept nogil:
@@ -156,13 +178,19 @@ cdef int refine_sparse(
     Workspace* memory, SparseSolve* solve, Threads threads, const dd* linear, double accuracy,
     dd* X, Quality* quality,
 ) except -1 nogil:
-    """Refine X from where it is. Its entries for the columns that are held do not move."""
+    """Refine X from where it is, or from zero. Its entries for held columns do not move."""
     cdef Workspace mark = memory[0]
     cdef Source source
     view_sparse(&source, solve, threads)
     cdef Equations equations = Equations(&source, NULL, solve.factor, NULL, linear, accuracy)
     cdef Estimate estimate = Estimate(source.n, 1, X, quality, False)
     memset(quality, 0, sizeof(Quality))
+    if not linear:
+        solve.quality = quality
+    if solve.is_at_zero:
+        clear_columns(X, sizeof(dd), source.n, threads.count)
+    else:
+        quality.size = unit_length(X, source.n, 1, solve.factor.norms)
     reserve(memory, 56 * source.n + 16 * max(solve.system.matrix.span, source.n) + STACK_BYTES)
     if solve.system.operator:
         solve.iteration.residual = solve.residual = take_doubles(memory, source.m)

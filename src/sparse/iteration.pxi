@@ -20,7 +20,7 @@ ctypedef struct Iteration:
 
     Py_ssize_t most_steps
     double least, greatest  # the extreme eigenvalues that have been seen
-    double least_residual  # in the last run
+    double least_residual, reduction  # in the last run; the latter is what its goals came to
     double drift  # a bound on what the runs have put into a null space, over u·σ_max
 
 ctypedef struct Goal:
@@ -90,7 +90,7 @@ cdef int run_conjugate_gradients(
             # A few isolated singular values show up as a steep rise, and cost only a few steps.
             if status != UNFINISHED or goal.most_cond < cond < min(2 * earlier_cond, 4 * T.count):
                 break
-        if product <= wanted * method.least or square <= goal.residual ** 2:
+        if T.count and product <= wanted * method.least or square <= goal.residual ** 2:
             status = SOLVED
         if status == SOLVED or T.count == method.most_steps:
             estimate_spectrum(T, method)
@@ -118,6 +118,7 @@ cdef int run_conjugate_gradients(
         poll(&work, 5e7 if method.factor else 4.0 * (method.matrix.entries if method.matrix else n))
         if method.progress and T.count % PROGRESS_STEPS == 0:
             show_progress(method.progress)
+    method.reduction = sqrt(wanted / energy) if energy else 0
     rewind(memory, mark)
     return status
 

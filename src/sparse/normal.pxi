@@ -11,6 +11,7 @@ ctypedef struct NormalMatrix:
     Py_ssize_t offsets[MOST_DIAGONALS]
     double* diagonals  # Entry (j, j + offsets[d]) is at d·n + j.
     SparseBlock rest  # the other entries, by rows. It has no rows if there are none.
+    int* order  # Row i of those is row order[i] of the matrix, which lies in the same strip.
 
 ctypedef struct NormalProduct:
     const NormalMatrix* G
@@ -28,7 +29,7 @@ cdef NormalMatrix* form_normal_matrix(Workspace* memory, const SparseMatrix* A) 
         G.diagonals = <double*>take_zeros(memory, G.diagonal_count * A.n * sizeof(double))
         sum_diagonals(A, diagonal_at, G.diagonals)
     if room:
-        sum_other_entries(memory, A, diagonal_at, room, &G.rest)
+        sum_other_entries(memory, A, diagonal_at, room, G)
     return G
 
 
@@ -72,20 +73,23 @@ cdef void sum_diagonals(const SparseMatrix* A, const int* diagonal_at, double* o
 
 cdef int sum_other_entries(
     Workspace* memory, const SparseMatrix* A, const int* diagonal_at, Py_ssize_t room,
-    SparseBlock* out,
+    NormalMatrix* out,
 ) except -1 nogil:
     cdef int* starts = take_ints(memory, A.n + 1)
     cdef int* columns = take_ints(memory, room)
     cdef double* values = take_doubles(memory, room)
+    cdef int* order = take_ints(memory, A.n)
     cdef Workspace mark = memory[0]
     cdef int* places = <int*>memset(take_ints(memory, A.n), 255, A.n * sizeof(int))
     cdef const SparseBlock* block
     cdef Incidence incidence
-    cdef Py_ssize_t j, p, i, at, other, count = 0
+    cdef Py_ssize_t j, k, p, i, at, other, count = 0
     cdef double own = 0
     find_incidence(memory, A, A.n, &incidence)
-    for j in range(A.n):
-        starts[j] = count
+    for j from 0 <= j < A.n by DIAGONAL_STRIP:
+        sort_by_length(incidence.starts, j, min(A.n, j + DIAGONAL_STRIP), order + j)
+    for k in range(A.n):
+        starts[k], j = count, order[k]
         for p in range(incidence.starts[j], incidence.starts[j + 1]):
             block, i = &A.blocks[incidence.rows[p].block], incidence.rows[p].row
             for at in range(block.starts[i], block.starts[i + 1]):
@@ -95,12 +99,12 @@ cdef int sum_other_entries(
                 other = block.columns[at]
                 if other == j or diagonal_at[max(other - j, j - other)] >= 0:
                     continue
-                if places[other] < starts[j]:
+                if places[other] < starts[k]:
                     places[other], columns[count], values[count] = count, other, 0
                     count += 1
                 values[places[other]] += own * block.values[at]
     starts[A.n] = count
-    out[0] = SparseBlock(A.n, starts, columns, values, NULL, 1)
+    out.rest, out.order = SparseBlock(A.n, starts, columns, values, NULL, 1, NULL), order
     rewind(memory, mark)
     return 0
 
@@ -134,7 +138,7 @@ cdef void normal_rows_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) 
         last = min(end, first + DIAGONAL_STRIP)
         multiply_diagonals(job.G, first, last, job.p, job.q)
         if job.G.rest.m:
-            multiply_other_entries(job.G.rest, first, last, job.p, job.q)
+            multiply_other_entries(job.G.rest, job.G.order, first, last, job.p, job.q)
         total += dot(job.p + first, job.q + first, last - first)
     job.sums[piece] = total
 
@@ -155,12 +159,13 @@ cdef inline void multiply_diagonals(
 
 
 cdef inline void multiply_other_entries(
-    SparseBlock rows, Py_ssize_t first, Py_ssize_t last, const double* p, double* q,
+    SparseBlock rows, const int* order, Py_ssize_t first, Py_ssize_t last, const double* p,
+    double* q,
 ) noexcept nogil:
     cdef Py_ssize_t j, at
     cdef double total
     for j in range(first, last):
-        total = q[j]
+        total = 0
         for at in range(rows.starts[j], rows.starts[j + 1]):
-            total = fma(rows.values[at], p[rows.columns[at]], total)
-        q[j] = total
+            total += rows.values[at] * p[rows.columns[at]]
+        q[order[j]] += total

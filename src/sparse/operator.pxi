@@ -1,36 +1,59 @@
 # A matrix that is known only by its products, which Python forms in float64.
 
 ctypedef struct Operator:
-    PyObject* products  # It has the methods `forward`, `backward` and `refuse`.
-    Py_ssize_t m, n
+    # Python's `OperatorRows`: the products of the user's operator, and below them of a penalty.
+    PyObject* products
+    Py_ssize_t m, n, own_rows
     const double* weights  # or null
+    bint has_matrix  # If not, the rows below are those of the identity.
 
 
 cdef double multiply_forward(
     const Operator* A, const double* x, double* out,
 ) except? -1 with gil:
     """Set out = Ax, and return its weighted square."""
-    product = (<object>A.products).forward(array_of(x, (A.n,)))
-    return weighted_square(A, copy_product(A, product, A.m, out))
+    cdef Py_ssize_t below = A.m - A.own_rows
+    rows = <object>A.products
+    product = rows.forward(array_of(x, (A.n,)))
+    memcpy(out, doubles(product, A.own_rows), A.own_rows * sizeof(double))
+    if A.has_matrix:
+        penalized = rows.penalty_forward(array_of(x, (A.n,)))
+        x = doubles(penalized, below)
+    memcpy(out + A.own_rows, x, below * sizeof(double))
+    cdef double square = weighted_square(A, out)
+    if not isfinite(square):
+        rows.refuse(product)
+    return square
 
 
 cdef int multiply_backward(const Operator* A, const double* r, double* out) except -1 with gil:
     """Set out = AᵀWr."""
-    cdef cnp.ndarray weighted = array_of(r, (A.m,))
-    cdef double* entries = <double*>weighted.data
-    cdef Py_ssize_t i
-    if A.weights:
-        for i in range(A.m):
-            entries[i] *= A.weights[i]
-    copy_product(A, (<object>A.products).backward(weighted), A.n, out)
+    cdef Py_ssize_t j
+    rows = <object>A.products
+    product = rows.backward(weighted_entries(A, r, 0, A.own_rows))
+    memcpy(out, doubles(product, A.n), A.n * sizeof(double))
+    if not isfinite(dot(out, out, A.n)):
+        rows.refuse(product)
+    if A.has_matrix:
+        product = rows.penalty_backward(weighted_entries(A, r, A.own_rows, A.m))
+        add_scaled(out, 1, doubles(product, A.n), A.n)
+    else:
+        for j in range(A.m - A.own_rows):
+            out[j] += A.weights[A.own_rows + j] * r[A.own_rows + j]
     return 0
 
 
-cdef double* copy_product(const Operator* A, product, Py_ssize_t size, double* out) except NULL:
-    memcpy(out, doubles(product, size), size * sizeof(double))
-    if not isfinite(dot(out, out, size)):
-        (<object>A.products).refuse(product)
-    return out
+cdef cnp.ndarray weighted_entries(
+    const Operator* A, const double* r, Py_ssize_t first, Py_ssize_t last,
+):
+    cdef cnp.ndarray array = array_of(r + first, (last - first,))
+    cdef double* entries = <double*>array.data
+    cdef const double* weights = A.weights
+    cdef Py_ssize_t i
+    if weights:
+        for i in range(last - first):
+            entries[i] *= weights[first + i]
+    return array
 
 
 cdef double weighted_square(const Operator* A, const double* r) noexcept nogil:

@@ -11,7 +11,7 @@ ctypedef struct Pattern:
     Py_ssize_t long_count
     RowRef* long_rows
     Py_ssize_t band_width
-    double products  # Σp² over the other rows
+    double long_products, products  # Σp² over those, and over the other rows
 
 ctypedef struct Incidence:
     # For each column, the rows that touch it and have another entry.
@@ -24,9 +24,20 @@ ctypedef struct Graph:
     int* neighbours
 
 
-cdef int survey_rows(Workspace* memory, const SparseMatrix* A, Pattern* out) except -1 nogil:
+cdef int survey_rows(
+    Workspace* memory, const SparseMatrix* A, bint is_optional, Pattern* out,
+) except -1 nogil:
+    """Choose the rows to leave out: those that would fill the factor.
+
+    If a factor of them all `is_optional`, so are shorter ones that would take most of its time.
+    """
+    cdef double root = sqrt(A.n)
     out.long_rows = <RowRef*>take(memory, MOST_LONG_ROWS * sizeof(RowRef))
-    out.longest = <Py_ssize_t>max(LEAST_LONG_ROW, LONG_ROW_RATIO * sqrt(A.n))
+    out.longest = <Py_ssize_t>max(LEAST_LONG_ROW, COSTLY_ROW_RATIO * root)
+    if is_optional and A.longest_row > out.longest and list_long_rows(A, out):
+        if out.long_products > max(COSTLY_ROWS_SHARE * out.products, COSTLY_ROWS_PRODUCTS * A.n):
+            return 0
+    out.longest = <Py_ssize_t>max(LEAST_LONG_ROW, LONG_ROW_RATIO * root)
     if not list_long_rows(A, out):
         out.longest = A.n
         list_long_rows(A, out)
@@ -36,20 +47,24 @@ cdef int survey_rows(Workspace* memory, const SparseMatrix* A, Pattern* out) exc
 cdef bint list_long_rows(const SparseMatrix* A, Pattern* out) noexcept nogil:
     """Also measure the other rows. Return False if the long ones are too many."""
     cdef const SparseBlock* block
-    cdef Py_ssize_t b, i, length, first, width = 1, products = 0
-    out.long_count = 0
+    cdef Py_ssize_t b, i, length, first, count, width = 1, products = 0
+    out.long_count, out.long_products = 0, 0
     for b in range(A.block_count):
         block = &A.blocks[b]
-        for i in range(block.m):
-            length, first = row_length(block, i), block.starts[i]
+        i = 0
+        while i < block.m:
+            length, first, count = row_length(block, i), block.starts[i], 1
             if length > out.longest:
                 if out.long_count == MOST_LONG_ROWS:
                     return False
                 out.long_rows[out.long_count] = RowRef(b, i)
                 out.long_count += 1
+                out.long_products += <double>length * length
             elif length:
                 width = max(width, block.columns[first + length - 1] - block.columns[first] + 1)
-                products += length * length
+                count = stencil_rows(block, i, block.m)
+                products += count * length * length
+            i += count
     out.band_width, out.products = width, products
     return True
 

@@ -3,9 +3,15 @@
 cdef enum:
     # A piece of a pass has at least so many entries, and if it can so many for each of its sums.
     SPARSE_PIECE_ENTRIES = 1 << 15
-    ENTRIES_PER_SUM = 12
+    ENTRIES_PER_SUM = 24
     # The sums of the pieces are added up in ranges of this many columns.
     SUMMED_COLUMNS = 1 << 13
+    # Stencils are made of aligned groups of so many rows. They are cut where their sums would leave
+    # the first cache. Both numbers are powers of two.
+    STENCIL_GROUP = 16
+    STENCIL_ROWS = 256
+    # A row of up to this many entries fits in the registers.
+    REGISTER_ENTRIES = 12
     # A row is left out of the factor if it is longer than LONG_ROW_RATIO·√n and than the first of
     # these, and if there are no more of them than the second. A column with so many neighbours is
     # ordered last.
@@ -23,11 +29,22 @@ cdef enum:
     # whose results stay in the first cache.
     MOST_DIAGONALS = 32
     DIAGONAL_STRIP = 512
+    # Rows are sorted by length up to the first of these, in strips that keep their locality.
+    SORTED_LENGTHS = 32
+    SORTED_ROWS = 1024
     # Beside scattered reads, the processor does not fetch a stream of rows early enough by itself.
-    # It is asked for the entries this far ahead.
+    # It is asked for the entries and the rows this far ahead.
     ENTRIES_AHEAD = 512
+    ROWS_AHEAD = 128
 
 cdef const double LONG_ROW_RATIO = 10
+# From the first ratio on, a row costs as much inside the factor as the solve that puts it back.
+# Such rows are left out if their products are so many times the others', and so many a column.
+cdef const double COSTLY_ROW_RATIO = 1.5
+cdef const double COSTLY_ROWS_SHARE = 3
+cdef const double COSTLY_ROWS_PRODUCTS = 100
+# Rows are sorted for an iteration if this share of them differ in length from the one before.
+cdef const double UNEVEN_SHARE = 0.15
 
 # A merged front may store a share of zeros between these, which is SMALL_FRONT_PIVOTS over its
 # pivots: a small front costs more to assemble than to factor.
@@ -41,6 +58,15 @@ cdef const double FRONT_COST = 0.7
 # What ordering, factoring and solving are likely to cost for each product of two entries in a row,
 # if the pattern is as kind as a plane grid's.
 cdef const double ANALYSIS_COST = 1500
+# At worst the factor is dense. It then costs this for each such product and for each entry,
+# besides its multiply-adds.
+cdef const double DENSE_PRODUCT_COST = 60
+cdef const double DENSE_ENTRY_COST = 70
+cdef const double DENSE_FRONT_COST = 0.4
+# A bound on κ takes the place of an estimate up to these values, for a factor and for an iteration.
+# However loose it is, it then costs fewer steps than it saves.
+cdef const double FACTOR_BOUNDED_COND = 2000
+cdef const double ITERATION_BOUNDED_COND = 30
 # The cost of a step of the iteration for each entry, row and column, and its fixed cost.
 cdef const double ITERATION_COST = 8
 cdef const double STEP_FIXED_COST = 2e4

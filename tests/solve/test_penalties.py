@@ -271,3 +271,24 @@ def test_other_refusals(small):
             lsq.lstsq(A, b, ridge=ridge, penalty=L)
         with pytest.raises(ValueError, match=r"A\[1, 3\]"):
             lsq.lstsq(A.T, b[:6], ridge=ridge)
+
+
+@pytest.mark.parametrize("spread", [1, 1e2, 1e6, 1e14])
+@pytest.mark.parametrize("kind", ["random", "blur", "deficient"])
+def test_gcv_of_a_plain_ridge_agrees_with_that_of_the_identity(rng, kind, spread):
+    A = blur(70, 30, 0.1) if kind == "blur" else rng.normal(size=(70, 30))
+    if kind == "deficient":
+        A[:, 3], A[:, 7] = A[:, 0], 0
+    B = A @ np.ones((30, 2)) + [0.01, 1] * rng.normal(size=(70, 2))
+    A = A * rng.permutation(np.geomspace(1, spread, 30))
+    plain, general = (lsq.lstsq(A, B, ridge="gcv", penalty=L) for L in (None, np.eye(30)))
+    scores = [sol.rss / (70 - sol.edf) ** 2 for sol in (plain, general)]
+    assert_allclose(*scores, 1e-7)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int8, np.int64, np.longdouble])
+def test_the_rss_of_a_nearly_exact_fit_in_any_type(rng, kind):
+    A, L = rng.integers(-9, 9, (5, 10)).astype(kind), lsq.difference(10, 2).toarray().astype(kind)
+    b = rng.integers(-99, 99, 5).astype(kind)
+    found = exact(*(M.astype(float) for M in (A, b, L)), 1e-9)
+    oracle.check(lsq.lstsq(A, b, ridge=1e-9, penalty=L), found)

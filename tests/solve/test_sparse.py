@@ -462,3 +462,83 @@ def test_block_sums_alone_fix_a_long_smooth_curve(rng):
     r = rng.integers(-9, 10, n - 2)
     sol = lsq.lstsq(sp.vstack([L, L]), np.r_[L @ x + r, L @ x - r], eq=(C, C @ x))
     assert norm(sol.x - x) <= min(sol.rel_error, 1e-14) * norm(x)
+
+
+def stencil_rows(rng, n, offsets):
+    """Runs of shifted rows, some broken by another value, a missing entry or a missing row."""
+    entries = rng.integers(1, 9, len(offsets)) * 1.0
+    B = sp.diags_array(entries, offsets=offsets, shape=(n - offsets[-1], n), format="csr")
+    B.data[rng.integers(B.nnz, size=6)] = [0, 0, 0, 11, 12, 13]
+    B.eliminate_zeros()
+    return B[np.delete(np.arange(B.shape[0]), rng.integers(B.shape[0], size=3))]
+
+
+@pytest.mark.parametrize("route", SPARSE_ROUTES)
+@pytest.mark.parametrize("offsets", [[0, 1], [0, 1, 2], [0, 2, 5, 6], list(range(19))])
+def test_broken_stencils_with_weights(kernels, force, rng, route, offsets):
+    force(route)
+    n = 1500
+    B = sp.vstack([stencil_rows(rng, n, offsets), 9 * sp.eye_array(n)])
+    x, r = rng.integers(-99, 100, n), rng.integers(-9, 10, B.shape[0]) * 2.0**30
+    A, w = sp.vstack([B, B], "csr"), rng.uniform(1, 9, B.shape[0])
+    sol = lsq.lstsq(A, A @ x + np.r_[r, -r], weights=np.r_[w, w])
+    assert norm(sol.x - x) < 1e-15 * norm(x)
+    assert sol.rss == pytest.approx(2 * w @ (r * r), rel=1e-13)
+
+
+def test_rows_of_every_short_length(kernels, force, rng):
+    force("iteration")
+    lengths, n = rng.integers(0, 16, 5000), 700
+    places = np.repeat(np.arange(5000), lengths), rng.integers(n, size=lengths.sum())
+    B, w = sp.csr_array((rng.integers(1, 9, lengths.sum()), places)), rng.uniform(1, 9, 5000)
+    x, r, A = rng.integers(-99, 100, n), rng.integers(-9, 10, 5000), sp.vstack([B, B], "csr")
+    sol = lsq.lstsq(A, A @ x + np.r_[r, -r], weights=np.r_[w, w])
+    assert norm(sol.x - x) < 1e-15 * norm(x)
+
+
+@pytest.mark.parametrize("pattern", ["band", "grid", "scattered"])
+@pytest.mark.parametrize("ridge", [1e-9, 1e-3, 30.0])
+def test_a_ridge_bounds_the_condition_but_is_not_reported_as_it(rng, pattern, ridge):
+    A = sp.csr_array(PATTERNS[pattern](rng, 900))
+    (m, n), b = A.shape, rng.standard_normal(A.shape[0])
+    whole = sp.vstack([A, sp.eye_array(n)]), np.r_[b, np.zeros(n)]
+    expected = lsq.lstsq(*whole, weights=np.repeat([1, ridge], [m, n]))
+    sol = lsq.lstsq(A, b, ridge=ridge)
+    assert norm(sol.x - expected.x) < 1e-15 * norm(sol.x)
+    assert sol.cond == pytest.approx(expected.cond, rel=0.5)
+    assert (sol.rank, sol.null_space.shape) == (n, (n, 0))
+
+
+@pytest.mark.parametrize("residual", [0, 1, 2.0**20])
+def test_a_wide_matrix_with_a_few_dependent_rows(force, rng, residual):
+    force("float fronts")
+    B = sp.csr_array(grid(rng, 900).T)
+    A = sp.vstack([B, B[:3] + 2 * B[10:13], sp.csr_array((1, B.shape[1]))], "csr")
+    x, r = A.T @ rng.integers(-9, 10, 904), np.zeros(904)
+    r[[0, 10, 900, 903]] = np.array([1, 2, -1, 3]) * residual
+    sol = lsq.lstsq(A, A @ x + r)
+    assert norm(sol.x - x) <= min(sol.rel_error, 1e-15) * norm(x)
+    assert (sol.rank, sol.rss) == (900, pytest.approx(r @ r, rel=1e-13, abs=0))
+
+
+def test_a_quick_iteration_that_fails_gives_way_to_a_factor(rng, monkeypatch):
+    solve = system.System.solve
+
+    def fail_to_converge(self, *arguments):
+        found = solve(self, *arguments)
+        return found._replace(error=np.inf) if "iteration" in self.solver.route else found
+
+    monkeypatch.setattr(system.System, "solve", fail_to_converge)
+    assert check(rng, scattered(rng, 1000))._route == "float fronts"
+
+
+@pytest.mark.parametrize("count", [7, 20])
+def test_many_block_sums_stay_out_of_the_band(rng, count):
+    n = 4000
+    x, B = rng.integers(-99, 100, n) * 1.0, sp.vstack([sp.eye_array(n), lsq.difference(n)], "csr")
+    C = sp.csr_array((np.ones(n), (np.arange(n) * count // n, np.arange(n))))
+    multipliers = rng.integers(-9, 10, count)
+    b = B @ x + np.r_[C.T @ multipliers, np.zeros(n - 1)]
+    sol = lsq.lstsq(B, b, eq=(C, C @ x))
+    assert norm(sol.x - x) <= min(sol.rel_error, 1e-14) * norm(x)
+    assert sol._route == "float band"

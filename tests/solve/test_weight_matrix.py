@@ -37,9 +37,10 @@ def test_last_digits(rng, kind, shape):
     oracle.check(sol, oracle.lstsq(A, b, **options | {"weight_matrix": mean}))
 
 
-def test_a_large_one_gives_one_answer(rng, force):
+@pytest.mark.parametrize("n", [30, 270])
+def test_a_large_one_gives_one_answer(rng, force, n):
     """The products take the columns of W in several batches."""
-    A, B = rng.standard_normal((450, 30)), rng.standard_normal((450, 3))
+    A, B = rng.standard_normal((450, n)), rng.standard_normal((450, 3))
     W = weight_matrix(rng, 450, "inverse")
     sol, later = lsq.lstsq(A, B, weight_matrix=W), lsq.factor(A, weight_matrix=W).solve(B[:, 1])
     force(None, chunks=True)

@@ -43,7 +43,8 @@ def sparse_problem(real: Stack, penalty: Any, gcv: bool) -> SparseProblem | None
     is_thin = order > limits.DENSE_GCV_COLUMNS and entries * k <= limits.SPARSE_GCV_ENTRIES * order
     if gcv and order <= limits.QUICK_DENSE_COLUMNS and not is_thin:
         return None
-    if has_room(order) and not native.kernels.sparse_pays(order, k, entries):
+    dearer = order if penalty is None else order * limits.PENALIZED_ORDER_RATIO
+    if has_room(order) and not native.kernels.sparse_pays(dearer, k, entries):
         return None
     return SparseProblem(_as_csr(A), real.weights, real.options, _as_csr(penalty))
 

@@ -28,6 +28,11 @@ class Estimate(NamedTuple):
     is_zero: bool = False  # to rounding, so that no relative error can be small
 
 
+class NullVectors(NamedTuple):
+    columns: Pairs  # in the user's units, with a largest entry near 1
+    error: float  # the greatest relative one, or misfit, with the unit columns of their system
+
+
 def length(vector: Floats) -> np.float64:
     """The 2-norm, free of overflow and underflow."""
     return np.float64(scipy.linalg.norm(vector, check_finite=False))
@@ -42,30 +47,48 @@ def transposed(n: int, blocks: Sequence[Block], options: Options) -> System:
     return System(T.shape[1], [Block.of(T)], options._replace(tolerance=tolerance))
 
 
-def solve_dual(primal: System, dual: System, b: Floats, progress: Progress) -> Estimate:
-    """x = Aᵀy with AAᵀy = b, for independent rows. The rows of a penalty have b = 0."""
+def solve_dual(
+    primal: System, dual: System, b: Floats, relations: NullVectors | None, progress: Progress
+) -> Estimate:
+    """x = Aᵀy with AAᵀy = b, for independent rows. The rows of a penalty have b = 0.
+
+    Unweighted rows may have a few `relations`. What no x can fit is then taken from b first.
+    """
     sizes = primal.sizes
-    accuracy = limits.NORMWISE_ERROR / _spread(sizes)
-    given = b if b.ndim == 2 else pairs.of(b)
-    found = dual.solve_linear(np.pad(given, ((0, dual.n - len(b)), (0, 0))), accuracy, progress)
+    accuracy = limits.NORMWISE_ERROR / spread(sizes)
+    given = target = b if b.ndim == 2 else pairs.of(b)
+    rss, log_lost = 0.0, -np.inf
+    if relations is not None and given.any():
+        target, log_lost = without_null_part(given, relations.columns)
+        log_turn = np.log2(relations.error * spread(dual.sizes)) + np.log2(length(given[:, 0]))
+        log_lost = np.logaddexp2(log_lost, log_turn + 1)
+        misfit = length(pairs.add(given, -target)[:, 0])
+        with np.errstate(over="ignore"):
+            rss = float(misfit**2) if misfit > np.exp2(log_lost) else 0.0
+    found = dual.solve_linear(np.pad(target, ((0, dual.n - len(b)), (0, 0))), accuracy, progress)
     x, empty = dual.fitted(found), np.flatnonzero(np.diff(primal.blocks[0].starts) == 0)
     error = found.error + limits.U**2 * dual.blocks[0].m ** 0.5 * found.size
     with np.errstate(over="ignore"):
         weights = np.ldexp(primal.blocks[0].weights, 2 * primal.row_exponents[0])
-        rss = float(np.sum(given[empty, 0] ** 2 * np.broadcast_to(weights, len(b))[empty]))
-    return Estimate(x, rss, _relative(np.log2(error or 1e-300) + found.shift, x, sizes), np.nan)
+        rss += float(np.sum(given[empty, 0] ** 2 * np.broadcast_to(weights, len(b))[empty]))
+    log_error = np.log2(error or 1e-300) + found.shift
+    if relations is not None:
+        log_least = np.log2(found.smallest) + _shortest(dual.sizes)
+        log_error = np.logaddexp2(log_error, log_lost - log_least)
+    return Estimate(x, rss, _relative(log_error, x, sizes), np.nan)
 
 
-def null_vectors(system: System, progress: Progress) -> Pairs:
-    """One for each dependent column, as columns in the user's units with a largest entry near 1."""
+def null_vectors(system: System, progress: Progress) -> NullVectors:
+    """One for each dependent column."""
     require_output(4, system.n, len(system.dependent))
-    N = np.empty((system.n, len(system.dependent), 2))
+    N, error = np.empty((system.n, len(system.dependent), 2)), limits.U**2
     for c, j in enumerate(system.dependent.tolist()):
         found = system.null_vector(j, progress)
         # An entry at the level of the error is a zero, which a change of units would magnify.
         is_noise = abs(found.X[:, 0]) * system.solver.squares**0.5 <= found.error / found.smallest
         N[:, c] = np.where(is_noise[:, None], 0, found.X)
-    return pairs.normalized(N, np.broadcast_to(-system.exponents, system.n))[0]
+        error = max(error, (found.error + found.objective**0.5) / found.smallest / found.size)
+    return NullVectors(pairs.normalized(N, np.broadcast_to(-system.exponents, system.n))[0], error)
 
 
 def without_null_part(x: Pairs, N: Pairs) -> tuple[Pairs, float]:
@@ -91,8 +114,11 @@ def relative_error(log_unit_error: float, log_user_error: float, x: Pairs, sizes
 
     A projection lengthens nothing in the user's units, so the first error is taken there and back.
     """
-    shortest = sizes.min(where=sizes > -np.inf, initial=np.inf)
-    return _relative(np.logaddexp2(log_unit_error - shortest, log_user_error), x, sizes)
+    return _relative(np.logaddexp2(log_unit_error - _shortest(sizes), log_user_error), x, sizes)
+
+
+def _shortest(sizes: Floats) -> float:
+    return sizes.min(where=sizes > -np.inf, initial=np.inf)
 
 
 def _relative(log_error: float, x: Pairs, sizes: Floats) -> float:
@@ -105,7 +131,7 @@ def _relative(log_error: float, x: Pairs, sizes: Floats) -> float:
         return native.kernels.bound_relative_error(np.exp2(log_error - np.log2(size)), 1.0)
 
 
-def _spread(sizes: Floats) -> float:
+def spread(sizes: Floats) -> float:
     """The ratio of the longest column to the shortest that is not empty."""
     present = sizes[sizes > -np.inf]
     return 2.0 ** min(float(np.ptp(present)), 200) if len(present) else 1.0

@@ -17,11 +17,11 @@ class OperatorRows:
     """
 
     def __init__(self, A: Any, weights: Floats | None, penalty: Any, ridge: Any) -> None:
-        self.A, self.penalty, self.is_penalized = A, penalty, ridge is not None
+        self.A, self.penalty = A, penalty
         self.transposed_penalty: Any = None if penalty is None else penalty.T
         self.own_rows = self.m = A.shape[0]
         self.weights = weights
-        if self.is_penalized:
+        if ridge is not None:
             self.m += A.shape[1] if penalty is None else penalty.shape[0]
             self.weights = np.empty(self.m)
             self.weights[: self.own_rows] = 1 if weights is None else weights
@@ -29,21 +29,17 @@ class OperatorRows:
         self._require_adjoint()
 
     def forward(self, x: Floats) -> Floats:
-        """The product with all the rows. The operator may overwrite x."""
-        if not self.is_penalized:
-            return self._matvec(x)
-        product = np.empty(self.m)
-        product[self.own_rows :] = x if self.penalty is None else self.penalty @ x
-        product[: self.own_rows] = self._matvec(x)
-        return product
+        """The operator may overwrite x."""
+        return _as_floats("matvec", self.A.matvec(x))
 
     def backward(self, r: Floats) -> Floats:
-        product = self._rmatvec(r[: self.own_rows])
-        if not self.is_penalized:
-            return product
-        below = r[self.own_rows :]
-        below = below if self.penalty is None else self.transposed_penalty @ below
-        return np.add(product, below, dtype=np.float64)
+        return _as_floats("rmatvec", self.A.rmatvec(r))
+
+    def penalty_forward(self, x: Floats) -> Floats:
+        return np.ascontiguousarray(self.penalty @ x, np.float64)
+
+    def penalty_backward(self, r: Floats) -> Floats:
+        return np.ascontiguousarray(self.transposed_penalty @ r, np.float64)
 
     def refuse(self, product: Floats) -> None:
         """Raise for a product whose square is not finite, unless only the square overflows."""
@@ -51,21 +47,15 @@ class OperatorRows:
             raise ValueError("the matvec or rmatvec of A gives NaN or inf")
 
     def rss(self, b: Floats, X: Pairs) -> float:
-        r = b - self._matvec(X[:, 0].copy())
+        r = b - self.forward(X[:, 0].copy())
         return float(np.einsum("i,i", r, r if self.weights is None else r * self.weights[: len(r)]))
-
-    def _matvec(self, x: Floats) -> Floats:
-        return _as_floats("matvec", self.A.matvec(x))
-
-    def _rmatvec(self, r: Floats) -> Floats:
-        return _as_floats("rmatvec", self.A.rmatvec(r))
 
     def _require_adjoint(self) -> None:
         """Refuse an operator whose two products disagree, as an iteration would not notice."""
         x, y = np.split(np.random.default_rng(0).random(sum(self.A.shape)) - 0.5, [self.A.shape[1]])
-        forward = self._matvec(x.copy()) * y
+        forward = self.forward(x.copy()) * y
         try:
-            terms = np.concatenate([forward, self._rmatvec(y) * -x])
+            terms = np.concatenate([forward, self.backward(y) * -x])
         except NotImplementedError:
             raise TypeError(
                 "a LinearOperator needs rmatvec, the product with its adjoint"

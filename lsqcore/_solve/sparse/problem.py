@@ -32,6 +32,7 @@ class SparseProblem:
     """A real CSR array or operator with its weights and penalty. It keeps the factors it makes."""
 
     is_private = False  # whether its matrices are copies that nobody will change
+    needs_factor = False  # whether an iteration has been tried, and has failed
 
     def __init__(self, A: Any, weights: Array | None, options: Options, penalty: Any) -> None:
         """The `penalty` is a CSR array, or None for the identity. The options have its ridge."""
@@ -79,20 +80,34 @@ class SparseProblem:
 
     @cached_property
     def null_vectors(self) -> Pairs:
-        return least_norm.null_vectors(self.primal, None)
+        return least_norm.null_vectors(self.primal, None).columns
+
+    @cached_property
+    def row_relations(self) -> least_norm.NullVectors | None:
+        """Those of unweighted rows, if they are few and exact, and no scaling could add to them."""
+        dual, is_plain = self.dual, len(self.blocks) == 1 and self.given[1] is None
+        if not (is_plain and dual.rank and 0 < len(dual.dependent) <= limits.FEW_ROW_RELATIONS):
+            return None
+        spread = least_norm.spread(dual.sizes) * least_norm.spread(self.primal.sizes)
+        cond, tolerance = dual.solver.cond * spread, self.options.tolerance
+        if not cond * max(tolerance.relative, tolerance.most) < limits.CLEAR_ROW_RANK:
+            return None
+        relations = least_norm.null_vectors(dual, None)
+        return relations if relations.error * cond < limits.NORMWISE_ERROR else None
 
     def prepare(self, progress: Progress) -> System:
-        """Factor the rows of a wide matrix if they are independent, and otherwise the columns."""
+        """Factor the rows of a wide matrix if nearly all are independent, or else the columns."""
         if self.blocks and sum(block.m for block in self.blocks) < self.n:
-            dual = self.dual.prepare(progress)
-            if dual.is_unique and not dual.solver.is_doubtful:
+            dual = self.dual.prepare(progress, self.needs_factor)
+            if not dual.solver.is_doubtful and (dual.is_unique or self.row_relations):
                 return dual
         is_new = not self.primal.is_prepared
-        if is_new and self.primal.prepare(progress).solver.is_singular and self._has_faint_rows:
+        self.primal.prepare(progress, self.needs_factor)
+        if is_new and self.primal.solver.is_singular and self._has_faint_rows:
             system = System(self.n, self.blocks, self.options)
             self.primal = system.prepare(progress, needs_factor=True)
         if self._projects_by_dual:
-            self.row_space.prepare(progress)
+            self.row_space.prepare(progress, self.needs_factor)
         elif not self.primal.is_unique:
             self.null_vectors  # noqa: B018  (Threads then share them.)
         return self.primal
@@ -103,6 +118,11 @@ class SparseProblem:
         return bool(
             np.any((lengths > self.options.tolerance.relative) & (lengths < limits.FAINT_ROW))
         )
+
+    @property
+    def _has_passed_over_factor(self) -> bool:
+        systems = [vars(self).get(name) for name in ("primal", "dual", "row_space")]
+        return any(s and s.is_prepared and s.solver.route == "quick iteration" for s in systems)
 
     @property
     def _projects_by_dual(self) -> bool:
@@ -136,6 +156,10 @@ class SparseProblem:
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
         solution = self._report(estimates, system, eq is not None)
         if system.solver.is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
+            if eq is None and self._has_passed_over_factor:
+                again = SparseProblem(*self.given)
+                again.needs_factor = True
+                return again.solve(B, eq, shows_progress)
             advice = _ADVICE[system.solver.route.endswith("iteration")]
             return solution.replace(rel_error=np.full(B.shape[1], np.inf), _failure=advice)
         return solution
@@ -157,7 +181,7 @@ class SparseProblem:
 
     def _solve_one(self, system: System, b: Floats, progress: Progress) -> Estimate:
         if system is not self.primal:
-            return least_norm.solve_dual(self.primal, system, b, progress)
+            return least_norm.solve_dual(self.primal, system, b, self.row_relations, progress)
         found = system.solve([b], progress)
         rss = system.rss(found)
         for _ in range(limits.RSS_PASSES if self.given[2].ridge is not None else 0):
@@ -188,7 +212,8 @@ class SparseProblem:
             raise ValueError("the solution overflows float64; rescale A or b")
         rss, rel_error, cond = np.array([estimate[1:4] for estimate in estimates]).T
         rank, route = None if constrained else system.rank, system.solver.route
-        known = None if constrained or system is not self.primal else float(cond.max())
+        is_known = system is self.primal and not system.solver.is_bounded
+        known = float(cond.max()) if is_known and not constrained else None
         ridge = self.given[2].ridge
         matrix: Any = None
         if not self.blocks:  # An operator cannot be copied, and must not be kept.
@@ -198,7 +223,7 @@ class SparseProblem:
                 self.description if self.is_private else SparseMatrix(copy.deepcopy(self.given))
             )
         solution = Solution(x, rss.copy(), rank, rel_error.copy(), f"sparse {route}", known)
-        changes = {"_matrix": None if rank == self.n else matrix, "_route": route}
+        changes = {"_matrix": matrix, "_route": route}
         if ridge is not None:
             changes |= {"ridge": ridge, "_freedom": matrix}
         if constrained:
@@ -249,7 +274,9 @@ class SparseMatrix:
 
     @cached_property
     def problem(self) -> SparseProblem:
-        return SparseProblem(*self.given)
+        problem = SparseProblem(*self.given)
+        problem.primal.needs_cond = True
+        return problem
 
     @property
     def rank(self) -> int | None:
@@ -266,6 +293,8 @@ class SparseMatrix:
 
     @property
     def null_space(self) -> Floats:
+        if self.given[2].ridge is not None and self.rank == self.problem.n:
+            return np.zeros((self.problem.n, 0))
         problem = SparseProblem(*self.given)
         system = problem.primal.prepare(None, needs_factor=True)
         if system.rank is None:

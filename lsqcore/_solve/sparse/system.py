@@ -48,9 +48,7 @@ class Block(NamedTuple):
 
     def residuals(self, b: Floats | None, X: Pairs) -> Pairs:
         """b − AX, without the weights."""
-        out = np.empty((self.m, 2))
-        native.kernels.sparse_residuals(self, b, np.ascontiguousarray(X), out)
-        return out
+        return native.kernels.sparse_residuals(self, b, np.ascontiguousarray(X))
 
 
 class Found(NamedTuple):
@@ -69,11 +67,13 @@ class Found(NamedTuple):
 class System:
     """Blocks of rows above each other, or an operator, which is factored when first solved with."""
 
+    needs_cond = False  # whether its condition number is to be estimated, where a bound would do
+
     def __init__(self, n: int, blocks: Sequence[Block], options: Options, operator: Any = None):
         self.n, self.blocks, self.options, self.operator = n, list(blocks), options, operator
         self.exponents: Any = 0  # Column j is divided by 2**exponents[j].
         self.row_exponents: list[Any] = [0] * max(1, len(blocks))
-        self.solver = native.kernels.SparseSolver(n, self.blocks, operator)
+        self.solver = native.kernels.SparseSolver(n, self.blocks, operator, THREADING)
         if not self.solver.in_range:
             self._scale()
         self.is_prepared = False
@@ -92,12 +92,14 @@ class System:
             values = pairs.scale(block.values, shifts[i] - self.exponents[block.columns])
             weights = np.ldexp(block.weights, -2 * rows)
             self.blocks[i] = block._replace(values=values, weights=weights)
-        self.solver = native.kernels.SparseSolver(self.n, self.blocks)
+        self.solver = native.kernels.SparseSolver(self.n, self.blocks, None, THREADING)
 
     def prepare(self, progress: Progress = None, needs_factor: bool = False) -> System:
         if not self.is_prepared:
             room = limits.SPARSE_FACTOR_SHARE * physical_memory()
-            self.solver.prepare(self.options, needs_factor, room, progress, THREADING)
+            self.solver.prepare(
+                self.options, needs_factor, self.needs_cond, room, progress, THREADING
+            )
             self.is_prepared = True
         return self
 
@@ -117,7 +119,7 @@ class System:
     @cached_property
     def held(self) -> Indices:
         """The columns that solutions leave at zero."""
-        return np.flatnonzero(self.solver.is_held)
+        return self.solver.held
 
     @cached_property
     def dependent(self) -> Indices:
@@ -146,8 +148,8 @@ class System:
         shift = shift if shift > _LOWEST // 2 and abs(shift) > limits.RESCALE_BITS // 2 else 0
         shift = shift if start is None else start.shift
         scaled = [None if b is None else _times_power(b, rows - shift) for b, rows in given]
-        X = pairs.zeros(self.n) if start is None else start.X.copy()
-        return Found(X, shift, scaled, *self.solver.solve(scaled, X, None, 0, progress, THREADING))
+        X, *found = self.solver.solve(scaled, start and start.X, None, 0, progress, THREADING)
+        return Found(X, shift, scaled, *found)
 
     def solve_linear(self, linear: Pairs, accuracy: float, progress: Progress) -> Found:
         """Solve AᵀWA·x = linear, to a relative `accuracy` in the energy norm."""
@@ -155,19 +157,19 @@ class System:
             raise NotFinite
         exponents = np.broadcast_to(-self.exponents, self.n)
         scaled, (shift,) = pairs.normalized(linear[:, None], exponents)
-        X = pairs.zeros(self.n)
-        found = self.solver.solve([], X, scaled[:, 0], accuracy, progress, THREADING)
+        X, *found = self.solver.solve([], None, scaled[:, 0], accuracy, progress, THREADING)
         return Found(X, int(shift), [None], *found)
 
     def null_vector(self, j: int, progress: Progress) -> Found:
         """The one that is 1 in a dependent column, and 0 in the others."""
         X = pairs.zeros(self.n)
         X[j, 0] = self.solver.squares[j] ** -0.5
-        return Found(X, 0, [], *self.solver.solve([], X, None, 0, progress, THREADING))
+        X, *found = self.solver.solve([], X, None, 0, progress, THREADING)
+        return Found(X, 0, [], *found)
 
     def log_determinant(self) -> float:
         """That of the normal matrix of the columns that count, or NaN without its factor."""
-        exponents = np.sum(self.exponents * ~self.solver.is_held) if np.ndim(self.exponents) else 0
+        exponents = np.delete(self.exponents, self.held).sum() if np.ndim(self.exponents) else 0
         return self.solver.log_determinant() + float(np.log(4) * exponents)
 
     def unscaled(self, found: Found) -> Pairs:
@@ -185,7 +187,7 @@ class System:
         elif len(self.blocks) == 1 and found.error < np.inf:
             rss = found.objective
         else:
-            rss = native.kernels.sparse_residuals(self.blocks[0], found.responses[0], found.X)
+            rss = self.solver.first_rss(found.responses[0], found.X, THREADING)
         is_exact = rss**0.5 <= found.error < np.inf
         return 0.0 if is_exact else float(pairs.scale(np.array(rss), np.array(2 * found.shift)))
 
