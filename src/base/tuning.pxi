@@ -154,8 +154,10 @@ cdef const double LIKE_BITS = 10
 
 # An active-set method with less work than this is quicker cold than from `x0`.
 cdef const double COLD_START_WORK = 7.5e5
-# Where a sample of the columns has this κ, few variables are likely to leave their bounds.
+# Where a sample of the columns has this κ, few variables are likely to leave their bounds. So it is
+# if this share of them starts out pressed against a bound.
 cdef const double FEW_COLUMNS_COND = 7
+cdef const double HELD_SHARE = 0.8
 # Without bounds, a basis of the columns is chosen first if n > ratio·(m + constraints) + extra.
 cdef const double BASIS_RATIO = 1.2
 cdef const double BASIS_EXTRA = 8

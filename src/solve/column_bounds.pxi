@@ -32,8 +32,7 @@ cdef int by_column_bounds(
     cdef double cond = 1
     if not takes(COLUMN_BOUNDS, columns_pay(problem, source)):
         job.most_steps = source.n // COLUMNS_PER_STEP
-        cond = sample_parallel_columns(memory, problem, source)
-        if cond < FEW_COLUMNS_COND:
+        if not few_columns_may_move(memory, problem, source, &cond):
             return DECLINED
     if not load_unit_columns(memory, source, &job):
         return DECLINED

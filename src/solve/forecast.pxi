@@ -129,24 +129,34 @@ cdef double fall_of_pivots(const Sample* sample) noexcept nogil:
     return max(1, exp(total / max(quarter, 1)))
 
 
-cdef double sample_parallel_columns(
-    Workspace* memory, const Problem* problem, const Source* source,
+cdef int few_columns_may_move(
+    Workspace* memory, const Problem* problem, const Source* source, double* cond,
 ) except -1 nogil:
-    """The κ of a few evenly spaced columns if they have much in common, and otherwise 1."""
-    cdef Py_ssize_t count = BOUNDED_SAMPLE_COLUMNS
+    """Whether few variables are likely to leave their bounds, judging by evenly spaced columns.
+
+    Those must have much in common. They must also be ill-conditioned, or mostly be pressed against
+    bounds at zero by the one response. `cond` gets their κ.
+    """
+    cdef Py_ssize_t j, held = 0, count = BOUNDED_SAMPLE_COLUMNS, step = source.n // count
+    cdef const Constraints* bounds = problem.constraints
+    cdef double slope
     cdef Sample sample
-    if not factor_sample(memory, problem, source, 0, source.n // count, count, 2 * count, &sample):
-        return 1
+    if not factor_sample(memory, problem, source, 0, step, count, 2 * count, &sample, 1):
+        return False
     if 2 * sample.nonzero <= count or 4 * sample.factor.largest ** 2 < sample.factor.n:
-        return 1
-    return sample.cond if sample.factor.n == sample.nonzero else INFINITY
+        return False
+    cond[0] = sample.cond if sample.factor.n == sample.nonzero else INFINITY
+    for j in range(count):
+        slope = gram_entry(sample.summary.G, j, count).hi
+        held += bounds.upper[j * step] <= 0 if slope > 0 else bounds.lower[j * step] >= 0
+    return cond[0] >= FEW_COLUMNS_COND or held >= HELD_SHARE * count
 
 
 cdef int factor_sample(
     Workspace* memory, const Problem* problem, const Source* source, Py_ssize_t first,
-    Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows, Sample* out,
+    Py_ssize_t step, Py_ssize_t count, Py_ssize_t rows, Sample* out, Py_ssize_t k=0,
 ) except -1 nogil:
-    """Factor some columns on at least so many rows; return whether that could be done."""
+    """Factor some columns on at least so many rows, with k responses; return whether it worked."""
     cdef Py_ssize_t* columns = take_indices(memory, count)
     cdef Py_ssize_t j, spacing = max(1, source.m // max(rows, 1))
     cdef Source thinned
@@ -159,7 +169,7 @@ cdef int factor_sample(
         columns[j] = first + j * step
         if ridge:
             ridge[j] = dd(problem.ridge[columns[j]].hi / spacing, 0)
-    select_columns(memory, &thinned, columns, count, NULL, 0, &out.source)
+    select_columns(memory, &thinned, columns, count, NULL, k, &out.source)
     if out.source.passes.summarize(memory, &out.source, 1, &out.summary) != SOLVED:
         return False
     scale_penalty(memory, &out.summary, ridge, count, &penalty)
