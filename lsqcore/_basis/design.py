@@ -15,11 +15,11 @@ from .._core.threads import slices
 from .._core.types import Array, Data, Floats, Indices, Pairs
 from .._data.arrays import is_sparse
 from .._data.dates import Clock, describe_days, require_same_clock
-from .._data.table import Table, as_row, as_table, is_frame_row, is_plain
+from .._data.table import Table, as_row, as_table, is_frame_row
 from .._rows.banded import Banded
 from .._rows.correlated import CorrelatedRows
 from .._rows.panels import Panel, ones
-from .._rows.products import multiply_csr, multiply_matrix, multiply_rows
+from .._rows.products import multiply_arrays, multiply_csr, multiply_rows
 from .._rows.rows import Rows
 from .._rows.summary import Summary
 from .basis import Basis, Built, Context, Term
@@ -128,8 +128,9 @@ class Design:
             X, norms = pairs.ldexp(X, -exponents[:, None]), np.ldexp(norms, exponents)
             exponents, is_scaled = np.zeros_like(exponents), 0
         if self.is_linear and self.inputs and table.m and not is_scaled:
-            if is_plain(A) and (k < limits.TILED_PRODUCTS or A.size * k < limits.LONE_ENTRIES):
-                return multiply_matrix(A, X)
+            is_few = k < limits.TILED_PRODUCTS or table.m * self.n * k < limits.LONE_ENTRIES
+            if is_few and (arrays := table.arrays()):
+                return multiply_arrays(arrays, X)
             if is_sparse(A):
                 constants = X[0] if self.intercept else np.zeros_like(X[0])
                 return multiply_csr(table.panels()[0], X[self.intercept :], constants)

@@ -131,6 +131,8 @@ FEW_OBJECTS = 500
 SMALL_FRAME_BYTES = 1 << 24
 # Up to this many rows, separate columns are quicker to copy into one matrix than to view.
 COPIED_ROWS = 2048
+# The columns of a Polars frame are viewed one by one beyond so many rows, and so many for each.
+VIEWED_ROWS, VIEWED_ROWS_PER_COLUMN = 1 << 14, 500
 # A data frame's library encodes text quicker than Python once each label occurs this often, and
 # there are this many more to make up for its overhead.
 REPEATS, FEW_LABELS = 8, 10_000

@@ -218,7 +218,12 @@ class Table:
     @property
     def has_only_numbers(self) -> bool:
         """Whether every column is known to hold real numbers, without converting any."""
-        return self._is_real() if self.matrix is not None else all(map(is_plain, self._columns))
+        return self._is_real() or self.arrays() is not None
+
+    def arrays(self) -> list[Array] | None:
+        """The matrix or else each column, if they are stored as arrays of real numbers."""
+        arrays = self._columns if self.matrix is None else [self.matrix]
+        return arrays if all(map(is_plain, arrays)) else None
 
     def _is_real(self) -> bool:
         return self.matrix is not None and self.matrix.dtype in REAL

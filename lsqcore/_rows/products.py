@@ -43,16 +43,20 @@ def _new_products(X: Pairs, m: int, words: int) -> Floats:
     return np.empty((words, X.shape[1], m)).transpose(1, 2, 0)
 
 
-def multiply_matrix(A: Array, X: Pairs) -> Floats:
-    """AX for an array. If X has one row too many, the first holds constants that are added."""
-    (m, n), k = A.shape, X.shape[1]
+def multiply_arrays(arrays: list[Array], X: Pairs) -> Floats:
+    """AX for arrays that stand side by side.
+
+    If X has one row too many, the first holds constants that are added.
+    """
+    m, (n, k, _) = len(arrays[0]), X.shape
     result, X = np.empty((k, m)), np.ascontiguousarray(X)
     if m * n * k < limits.LONE_ENTRIES:
-        native.kernels.multiply_matrix(A, X, result, 1)
+        native.kernels.multiply_arrays(arrays, X, result, 1)
         return result.T
     cost = n * (limits.GRADIENT_COST * k + limits.PACK_COST)
     for part in slices(m, min(1 + int(limits.SHORT_PASS_WORK / cost), limits.SHORT_PASS_ROWS)):
-        native.kernels.multiply_matrix(A[part], X, result[:, part], spare_threads())
+        own = [array[part] for array in arrays]
+        native.kernels.multiply_arrays(own, X, result[:, part], spare_threads())
     return result.T
 
 

@@ -108,3 +108,5 @@ def test_one_response_is_rounded_once(kernels, rng, kind, shape):
         new[::-1].copy()[::-1],
     ):
         np.testing.assert_allclose(fit.predict(stored), expected, 3e-16)
+    columns = {f"x{j}": column.copy() for j, column in enumerate(new.T)}
+    np.testing.assert_allclose(fit.predict(columns), expected, 3e-16)
