@@ -123,10 +123,10 @@ class Design:
 
     def multiply(self, table: Table, exponents: Indices, X: Pairs, norms: Floats) -> Floats:
         """A table's scaled design matrix times X. `norms` are about the lengths of its columns."""
-        A, k, is_scaled = table.matrix, X.shape[1], np.count_nonzero(exponents)
+        A, k, is_scaled = table.matrix, X.shape[1], bool(np.count_nonzero(exponents))
         if is_scaled and abs(exponents).max() < limits.RESCALE_BITS:  # X can take these itself.
             X, norms = pairs.ldexp(X, -exponents[:, None]), np.ldexp(norms, exponents)
-            exponents, is_scaled = np.zeros_like(exponents), 0
+            exponents, is_scaled = np.zeros_like(exponents), False
         if self.is_linear and self.inputs and table.m and not is_scaled:
             is_few = k < limits.TILED_PRODUCTS or table.m * self.n * k < limits.LONE_ENTRIES
             if is_few and (arrays := table.arrays()):

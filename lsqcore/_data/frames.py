@@ -82,7 +82,8 @@ def whole_matrix(value: Data, copy: bool = False) -> Array | None:
     if is_instance(value, "pandas", "Series"):
         return value.to_numpy() if _is_numeric(value.dtype) else None
     if is_instance(value, "polars", "DataFrame"):
-        kinds, (m, n) = set(map(type, value.dtypes)), value.shape  # Classes are quicker to hash.
+        kinds: set[Any] = set(map(type, value.dtypes))  # Classes are quicker to hash.
+        m, n = value.shape
         if not copy and m > max(limits.VIEWED_ROWS, limits.VIEWED_ROWS_PER_COLUMN * n):
             return None
         one_type = len(kinds) == 1 and all(kind.is_float() for kind in kinds)

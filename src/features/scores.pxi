@@ -72,19 +72,6 @@ def form_scores(cnp.ndarray Q, cnp.ndarray r):
     return scores, lengths
 
 
-def sum_by_code(const double[:, :, ::1] scores, const Py_ssize_t[::1] codes, Py_ssize_t count):
-    """Return the sum of the rows that have each code in range(count): columns × count × 2."""
-    cdef double[:, :, ::1] sums = np.zeros((scores.shape[0], count, 2))
-    cdef Py_ssize_t i, j
-    cdef dd* total
-    with nogil:
-        for j in range(scores.shape[0]):
-            for i in range(codes.shape[0]):
-                total = <dd*>&sums[j, codes[i], 0]
-                total[0] = add(total[0], dd(scores[j, i, 0], scores[j, i, 1]))
-    return sums.base
-
-
 cdef inline void add_shifted(
     Planar out, Planar a, Planar b, Py_ssize_t shift, Py_ssize_t count,
 ) noexcept nogil:

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from ..._basis.design import Design
-from ..._core import limits, native, pairs
+from ..._core import limits, pairs
 from ..._core.record import cached_property
 from ..._core.types import Floats, Indices, Pairs
 from ..._data.groupings import Grouping
@@ -20,6 +20,7 @@ from ..._rows.summary import Summary
 from ..._solve.options import Options, Tolerance
 from ..regression.clusters import Way, cluster_ways
 from ..regression.estimation import total_squares
+from ..regression.robust import sum_by_code
 from ..regression.sample import Sample
 from .layout import Layout
 from .redundancy import Redundancy
@@ -159,8 +160,8 @@ class Columns:
         assert layout is not None
         if layout.weights is None:
             return pairs.of(layout.level_weights)
-        weights, codes = pairs.of(layout.weights)[None], layout.codes[0].astype(np.intp) + 1
-        return native.kernels.sum_by_code(weights, codes, layout.levels + 1)[0, 1:]
+        weights, codes = pairs.of(layout.weights)[None, None], layout.codes[0].astype(np.intp) + 1
+        return sum_by_code(weights, codes, layout.levels + 1)[0, 0, 1:]
 
     def leverage(self, rows: slice) -> Pairs:
         """The diagonal of the hat matrix of the dummies of one factor."""

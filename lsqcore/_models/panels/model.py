@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,8 @@ class PanelModel:
 
     def _find_endog(self, endog: Data) -> Indices:
         """The positions in the design of columns that are given by name or by number."""
-        design, found = self.design, []
+        design = self.design
+        found: list[Any] = []
         names = design.names[design.intercept :]
         for own in [endog] if isinstance(endog, str | Integral) else endog:
             if isinstance(own, bool) or not isinstance(own, str | Integral):
@@ -80,7 +82,7 @@ class PanelModel:
                 raise ValueError(f"endog names {own!r}, which is not one of the columns {names}")
             found.append(design.intercept + (names.index(own) if isinstance(own, str) else own))
         assert self.instruments is not None
-        given, chosen = self.instruments.names, np.array(sorted(set(map(int, found))), np.intp)
+        given, chosen = self.instruments.names, np.array(sorted(set(found)), np.intp)
         if not found:
             raise ValueError("endog names no column")
         if len(given) < len(chosen):

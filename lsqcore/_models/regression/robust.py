@@ -132,6 +132,13 @@ def _join(*scores: Pairs) -> Pairs:
     return np.concatenate(scores, axis=2)
 
 
+def sum_by_code(U: Pairs, codes: Array, count: int) -> Pairs:
+    """The sums of the scores of the rows that have each code in range(count)."""
+    sums = pairs.zeros(count, U.shape[0] * U.shape[1])
+    native.kernels.add_scores(_planar(U), codes.astype(np.intc), sums)
+    return _finish_sums(sums, *U.shape[:2])
+
+
 def _finish_sums(sums: Pairs, k: int, rank: int) -> Pairs:
     """The sums that `add_scores` has formed, as scores with a row for each cluster."""
     native.kernels.normalize_sums(sums.reshape(-1, 2))
@@ -180,9 +187,7 @@ class Clustered:
     @staticmethod
     def of(U: Pairs, ids: Array) -> Clustered:
         levels, codes = factorize("ids", ids)
-        sums = pairs.zeros(len(levels), U.shape[0] * U.shape[1])
-        native.kernels.add_scores(_planar(U), codes.astype(np.intc), sums)
-        return Clustered(levels, _finish_sums(sums, *U.shape[:2]))
+        return Clustered(levels, sum_by_code(U, codes, len(levels)))
 
     def __add__(self, other: Clustered) -> Clustered:
         if not (len(self.ids) and len(other.ids)):
