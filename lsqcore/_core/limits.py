@@ -142,9 +142,9 @@ FAN_IN = 8
 # for the threads to finish together.
 WINDOW_BLOCK = 256
 WINDOW_CHUNK_ROWS = 1 << 14
-# Windows of rows take a run to a lane if the summaries of a run fit in so many entries, which is
-# 8 MB, and a window is shorter than so many runs.
-WINDOW_LANE_ENTRIES, WINDOW_LANE_RUNS = 1 << 16, 3
+# Windows of rows take a run to a lane if the summaries of a run fit in so many entries, about what
+# the second-level cache holds, and a window is shorter than so many runs.
+WINDOW_LANE_ENTRIES, WINDOW_LANE_RUNS = 13_000, 3
 
 # From this many columns on, threads share one summary instead of holding one each.
 SHARED_SUMMARY_COLUMNS = 320

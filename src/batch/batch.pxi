@@ -117,7 +117,8 @@ cdef class Batch(Scratch):
     cdef object estimates
     cdef EstimatesView results  # its arrays
     cdef dd* items
-    cdef ddv* gathered  # the same, each in its lane
+    cdef const ddv* sums  # the items in hand, each in its lane, or null until they are gathered
+    cdef ddv* gathered  # room for those
     cdef vec* statistics  # k × STATISTICS
     cdef LaneSolver* solver
     cdef dd* penalty  # ridge·LᵀL as an n × n matrix, or null
@@ -184,18 +185,34 @@ cdef class Batch(Scratch):
             return 0
         for at in range(self.waiting, LANES):
             self.assign(at, -1)
-        self.gather()
-        self.waiting = 0
-        return self.solve(self.gathered)
+        self.gather(self.solver.G)
+        self.waiting, self.sums = 0, NULL
+        return self.solve()
 
-    cdef int solve(self, const ddv* sums) except -1 nogil:
-        """Fit the lanes that are assigned, from an item in each."""
-        cdef Py_ssize_t i, j, rank, n = self.n, k = self.k, ld = n + k
+    cdef int fit_lanes(self, ddv* sums) except -1 nogil:
+        """Fit the lanes that are assigned, from an item in each. Its squares fill its diagonal."""
+        cdef Py_ssize_t i, j, n = self.n, ld = n + self.k
+        cdef ddv* G = self.solver.G
+        for i in range(n + 1):
+            for j in range(i * ld + (i + 1 if i < n else 0), (i + 1) * ld):
+                G[j] = sums[j]
+        for i in range(n):
+            sums[i * ld + i] = G[i * ld + i] = sums[n * ld + i]
+        self.sums = sums
+        return self.solve()
+
+    cdef const ddv* sums_in_lanes(self) noexcept nogil:
+        """The items in hand, for use once the solver has overwritten its own copy."""
+        if not self.sums:
+            self.gather(self.gathered)
+            self.sums = self.gathered
+        return self.sums
+
+    cdef int solve(self) except -1 nogil:
+        cdef Py_ssize_t i, j, rank, n = self.n, k = self.k
         cdef const ddv* squares = self.solver.squares
         cdef Tolerance tolerance = self.problem.tolerance
-        for i in range(n + 1):
-            for j in range(i * ld + (i if i < n else 0), (i + 1) * ld):
-                self.solver.G[j] = sums[j]
+        cdef vec square, in_range = is_positive(splat(LARGEST_SQUARE) - self.solver.G.hi)
         cdef vec absent = self.fill_absent_columns()
         if self.penalty:
             self.add_penalty()
@@ -207,10 +224,9 @@ cdef class Batch(Scratch):
         assess_lanes(self.solver)
         if self.penalty:
             self.remove_penalty()
-            self.sandwich_errors(sums)
+            self.sandwich_errors()
         elif self.problem.ridge and self.has_cancelled():
-            self.sandwich_errors(sums)
-        cdef vec square, in_range = is_positive(splat(LARGEST_SQUARE) - sums[0].hi)
+            self.sandwich_errors()
         cdef vec clear = self.solver.smallest - splat(greatest_tolerance(tolerance, sqrt(n)))
         for j in range(n + k):
             square = squares[j].hi + is_zero_lane(squares[j].hi)
@@ -224,7 +240,7 @@ cdef class Batch(Scratch):
             elif in_lane(&clear, i) > 0:
                 rank = n - <Py_ssize_t>in_lane(&absent, i)
             else:
-                rank = -1 if self.is_penalized else self.fit_deficient(sums, i)
+                rank = -1 if self.is_penalized else self.fit_deficient(i)
                 (<double*>&clear)[i] = rank == n
             self.results.ranks[self.targets[i]] = rank
         self.report(is_positive(clear))
@@ -274,12 +290,13 @@ cdef class Batch(Scratch):
                     return True
         return False
 
-    cdef int sandwich_errors(self, const ddv* sums) except -1 nogil:
+    cdef int sandwich_errors(self) except -1 nogil:
         """Set the errors for σ = 1 from HGH, and the freedom from HG, for H = (G + penalty)⁻¹.
 
         This takes 2n³ operations in double-double, but loses nothing when the ridge dwarfs G.
         """
         cdef Py_ssize_t i, j, n = self.n, ld = self.n + self.k
+        cdef const ddv* sums = self.sums_in_lanes()
         cdef ddv* left = self.sandwich
         cdef ddv* right = self.sandwich + n * n
         for i in range(n):
@@ -298,7 +315,7 @@ cdef class Batch(Scratch):
             self.errors[j] = vsqrt(greater(right[j * n + j].hi, splat(0)))
         return 0
 
-    cdef inline void gather(self) noexcept nogil:
+    cdef inline void gather(self, ddv* out) noexcept nogil:
         """Put the items in their lanes, leaving out most of what is below the diagonal."""
         cdef Py_ssize_t i, j, c, ld = self.n + self.k
         cdef vec square[LANES]
@@ -308,7 +325,7 @@ cdef class Batch(Scratch):
                     square[c] = vload(&self.items[c * self.size].hi + j)
                 vtranspose(square)
                 for c in range(LANES):
-                    (<vec*>self.gathered)[j + c] = square[c]
+                    (<vec*>out)[j + c] = square[c]
 
     cdef inline void report(self, vec is_regular) noexcept nogil:
         cdef Py_ssize_t i, j, c, name, entries = self.n * self.k
@@ -377,10 +394,11 @@ cdef class Batch(Scratch):
                 out.params[(target * n + j) * k + c] = in_lane(&x[j * k].hi, i)
                 out.stderr[(target * n + j) * k + c] = in_lane(&scale, i) * in_lane(errors + j, i)
 
-    cdef Py_ssize_t fit_deficient(self, const ddv* sums, Py_ssize_t at) except -2 nogil:
+    cdef Py_ssize_t fit_deficient(self, Py_ssize_t at) except -2 nogil:
         """Replace the results in a lane, and return the rank or −1."""
         cdef Workspace memory = self.spare
         cdef Py_ssize_t i, j, n = self.n, ld = n + self.k
+        cdef const ddv* sums = self.sums_in_lanes()
         cdef dd* item = self.items
         for i in range(n + 1):
             for j in range(i * ld + (i if i < n else 0), (i + 1) * ld):

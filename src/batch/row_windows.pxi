@@ -9,6 +9,12 @@ ctypedef struct Run:
     # The first window has rows `oldest` to `pivot`, inclusive.
     Py_ssize_t oldest, pivot, windows
 
+ctypedef struct WindowSum:
+    # An entry of an item: the columns whose products it sums, and its place in the first window.
+    const ddv* a
+    const ddv* b
+    ddv* out
+
 ctypedef struct Slide:
     # Window t has rows max(oldest + t, 0) to pivot + t, inclusive. Its sums are at t·stride.
     Py_ssize_t oldest, pivot, windows, stride
@@ -36,9 +42,11 @@ cdef class RowWindows(Scratch):
     cdef double* staged  # words × columns × LANES × height
     cdef ddv* rows  # columns × height
     cdef ddv* sums
+    cdef WindowSum* entries  # the squares, and then the products above the diagonal
+    cdef Py_ssize_t entry_count
 
     def __init__(self, Batch batch, chunk, Py_ssize_t length, Py_ssize_t longest_run):
-        cdef Py_ssize_t columns = batch.n + batch.k
+        cdef Py_ssize_t i, j, columns = batch.n + batch.k
         self.batch, self.length, self.longest_run = batch, length, min(longest_run, length)
         self.reader = read(&self.memory, chunk, np.zeros(columns, np.intc))
         self.words = 2 if self.reader.long_entries or self.reader.weighted else 1
@@ -47,6 +55,20 @@ cdef class RowWindows(Scratch):
         self.staged = <double*>self.zeros(self.words * columns * self.height * sizeof(vec))
         self.rows = <ddv*>self.zeros(columns * self.height * sizeof(ddv))
         self.sums = <ddv*>self.take(self.longest_run * self.stride * sizeof(ddv))
+        self.entries = <WindowSum*>self.take(batch.size * sizeof(WindowSum))
+        for j in range(columns):
+            self.list_entry(j, j, batch.n)
+        for j in range(columns):
+            for i in range(min(j, batch.n)):
+                self.list_entry(i, j, i)
+
+    cdef void list_entry(self, Py_ssize_t i, Py_ssize_t j, Py_ssize_t row) noexcept:
+        """Have the products of columns i and j summed in a row of column j."""
+        self.entries[self.entry_count] = WindowSum(
+            self.rows + i * self.height, self.rows + j * self.height,
+            self.sums + row * self.reader.columns + j,
+        )
+        self.entry_count += 1
 
     def fit(self, const Py_ssize_t[::1] starts, Py_ssize_t first, targets):
         """Fit the window that ends at row first + w as result targets[w].
@@ -94,7 +116,7 @@ cdef class RowWindows(Scratch):
                 if i < count and t < runs[i].windows:
                     target = self.targets[runs[i].pivot + t - self.first]
                 self.batch.assign(i, -1 if target < 0 or self.batch.skips(target) else target)
-            self.batch.solve(self.sums + t * self.stride)
+            self.batch.fit_lanes(self.sums + t * self.stride)
         return 0
 
     cdef void stage_run(self, Run run, Py_ssize_t at, Py_ssize_t before) noexcept nogil:
@@ -131,40 +153,39 @@ cdef class RowWindows(Scratch):
                         (<vec*>(self.rows + j * self.height + i + c))[part] = square[c]
 
     cdef void sum_windows(self, Py_ssize_t before, Py_ssize_t steps) noexcept nogil:
-        """Set the summary of each of so many windows, whose pivots are in row `before`."""
-        cdef Py_ssize_t i, j, t, n = self.batch.n, ld = self.reader.columns
+        """Set the items of so many windows, whose pivots are in row `before`."""
+        cdef Py_ssize_t e, ld = self.reader.columns
+        cdef Py_ssize_t last = self.entry_count - 1
         cdef Slide slide = Slide(before + 1 - self.length, before, steps, self.stride)
-        cdef const ddv* column
-        cdef ddv* squares
-        for j in range(ld):
-            column, squares = self.rows + j * self.height, self.sums + n * ld + j
-            slide_products(column, column, True, slide, squares)
-            if j < n:
-                for t in range(steps):
-                    self.sums[t * self.stride + j * ld + j] = squares[t * self.stride]
-            for i in range(min(j, n)):
-                slide_products(
-                    self.rows + i * self.height, column, False, slide, self.sums + i * ld + j
-                )
+        for e from 0 <= e < ld by 2:
+            slide_products(self.entries[e], self.entries[min(e + 1, ld - 1)], True, slide)
+        for e from ld <= e <= last by 2:
+            slide_products(self.entries[e], self.entries[min(e + 1, last)], False, slide)
 
 
 cdef inline void slide_products(
-    const ddv* a, const ddv* b, bint are_squares, Slide slide, ddv* out,
+    WindowSum one, WindowSum other, bint are_squares, Slide slide,
 ) noexcept nogil:
-    """Sum a[i]·b[i] over each window."""
-    cdef Py_ssize_t i, t, last = slide.windows - 1
-    cdef ddv total = spread(dd(0, 0))
-    out[last * slide.stride] = total
+    """Sum two entries, which may be the same, over each window. One alone would wait for itself."""
+    cdef Py_ssize_t i, t, at, last = slide.windows - 1
+    cdef ddv first = spread(dd(0, 0)), second = first, sum
+    one.out[last * slide.stride] = other.out[last * slide.stride] = first
     for i in range(slide.pivot - 1, -1, -1):
-        total = add_term(total, a[i], b[i], are_squares, i)
+        first = add_term(first, one.a[i], one.b[i], are_squares, i)
+        second = add_term(second, other.a[i], other.b[i], are_squares, i)
         if i - slide.oldest <= last:
-            out[(i - slide.oldest) * slide.stride] = total
+            at = (i - slide.oldest) * slide.stride
+            one.out[at], other.out[at] = first, second
     for t in range(min(-slide.oldest, slide.windows)):
-        out[t * slide.stride] = total
-    total = spread(dd(0, 0))
+        one.out[t * slide.stride], other.out[t * slide.stride] = first, second
+    first = second = spread(dd(0, 0))
     for t in range(slide.windows):
-        total = add_term(total, a[slide.pivot + t], b[slide.pivot + t], are_squares, t)
-        out[t * slide.stride] = loose_add(total, out[t * slide.stride])
+        i, at = slide.pivot + t, t * slide.stride
+        first = add_term(first, one.a[i], one.b[i], are_squares, t)
+        second = add_term(second, other.a[i], other.b[i], are_squares, t)
+        sum = loose_add(first, one.out[at])
+        other.out[at] = loose_add(second, other.out[at])
+        one.out[at] = sum
 
 
 cdef inline ddv add_term(ddv total, ddv a, ddv b, bint is_square, size_t place) noexcept nogil:

@@ -61,7 +61,8 @@ cdef class SpanSums(Scratch):
     cdef int64_t power  # of the total
     cdef double[:, :, :, ::1] nodes  # Node i sums nodes 2i and 2i + 1; block j is node blocks + j.
     cdef int64_t[::1] node_powers
-    cdef ddv* suffixes  # one for each window of a run
+    cdef ddv* suffixes  # room for one for each window of a run
+    cdef ddv** suffix_of  # Without decay, windows that begin together share one.
     cdef ddv* spare  # a total for passing use
     cdef dd* row  # one row times its weight
 
@@ -74,6 +75,7 @@ cdef class SpanSums(Scratch):
         self.sums.open(chunk, n, n + k, block)
         self.block, self.size = block, (n + 1) * self.sums.width
         self.suffixes = <ddv*>self.zeros((block + 1) * self.size * sizeof(ddv))
+        self.suffix_of = <ddv**>self.take(block * sizeof(ddv*))
         self.spare = self.suffixes + block * self.size
         self.row = <dd*>self.zeros((n + k + LANES) * sizeof(dd))
         self.decays = growth is not None
@@ -215,7 +217,10 @@ cdef class SpanSums(Scratch):
         self.restart(self.power_at(far))
         self.loaded = far
         for w in range(count - 1, -1, -1):
-            suffix = self.suffixes + w * self.size
+            if w + 1 < count and i == begins[w] and not self.decays:
+                self.suffix_of[w] = self.suffix_of[w + 1]
+                continue
+            suffix = self.suffix_of[w] = self.suffixes + w * self.size
             if i == begins[w]:
                 memcpy(suffix, self.sums.total, self.size * sizeof(ddv))
             while i > begins[w]:
@@ -238,7 +243,7 @@ cdef class SpanSums(Scratch):
             self.add_blocks(far // self.block, near // self.block)
         self.loaded_end = near
         for w in range(count):
-            suffix, is_written = self.suffixes + w * self.size, False
+            suffix, is_written = self.suffix_of[w], False
             while i < ends[w]:
                 if i == self.loaded_end:
                     self.load(i, min(i + self.block, ends[count - 1]))

@@ -68,7 +68,7 @@ def gather_rows(cnp.ndarray source, const Py_ssize_t[::1] order):
     return out
 
 
-cdef void read_pairs(
+cdef inline void read_pairs(
     Reader* reader, Py_ssize_t start, Py_ssize_t stop, dd* out, Py_ssize_t row_step,
     Py_ssize_t column_step,
 ) noexcept nogil:

@@ -98,7 +98,8 @@ class Estimates:
     def __init__(self, counts: Indices, n: int, k: int) -> None:
         size = len(counts)
         require_output(2, size, n, k)
-        self.params, self.stderr = np.empty((size, n, k)), np.empty((size, n, k))
+        both = np.empty((2, size, n, k))
+        self.params, self.stderr = both[0], both[1]
         self.statistics = np.empty((STATISTICS, size, k))
         self.sigma, self.r2 = self.statistics[0], self.statistics[1]
         self.counts = counts

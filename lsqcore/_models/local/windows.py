@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ import numpy as np
 from ..._basis.design import Design
 from ..._core import limits, native, pairs
 from ..._core.record import cached_property
-from ..._core.threads import run, thread_count
+from ..._core.threads import run, slices, thread_count
 from ..._core.types import Array, Indices, Pairs
 from ..._rows.rows import Rows, cut
 from ..regression.sample import Sample
 from .batches import Revisit, join_ranges, take_chunk
-from .timeline import Growth, Length, Timeline
+from .timeline import Growth, Timeline
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Windows:
     @cached_property
     def _spans(self) -> Spans:
         order = self.timeline.order
-        return Spans(*self.timeline.spans(Length(Fraction(self.length), True)), order, order)
+        return Spans(*self._ends(slice(0, self.size)), order, order)
 
     def members(self, sample: Sample, t: int) -> Sample:
         return self._spans.members(sample, t)
@@ -59,26 +58,38 @@ class Windows:
         return bool((starts[1:] - starts[:-1]).min(initial=self.length) >= least)
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        order, starts, source = self.timeline.order, self.timeline.starts, read(None)
-        whole, n, k = source.chunk(slice(0, source.m)), source.n, source.k
+        order, source = self.timeline.order, read(None)
+        n, k = source.n, source.k
         longest_run = min(limits.WINDOW_BLOCK, limits.WINDOW_LANE_ENTRIES // ((n + 1) * (n + k)))
         if self.length >= limits.WINDOW_LANE_RUNS * longest_run:
-            self._spans.feed(read, new_batch)
+            _fit_spans(source, new_batch, self.size, self._ends, self.length, order, order, None)
             return
 
         def task(part: slice) -> None:
             """Only the rows that these windows reach are put in order."""
-            first, last = starts.searchsorted((part.start + 1, part.stop))
-            places = slice(max(part.start + 1 - self.length, starts[first - 1]), part.stop)
+            starts = self._starts_around(part)
+            places = slice(max(part.start + 1 - self.length, starts[0]), part.stop)
             chunk = take_chunk(whole, places if order is None else order[places])
             share = min(longest_run, -((part.start - part.stop) // limits.MOST_LANES))
             native.kernels.RowWindows(new_batch(), chunk, self.length, share).fit(
-                starts[first - 1 : last + 1] - places.start,
-                part.start - places.start,
-                _rows_at(order, part),
+                starts - places.start, part.start - places.start, _rows_at(order, part)
             )
 
+        whole = source.chunk(slice(0, source.m))
         run(task, _tasks(self.size, n, k, limits.WINDOW_BLOCK))
+
+    def _starts_around(self, places: slice) -> Indices:
+        """Where the groups that hold some places start, and where the last of them ends."""
+        first, last = self.timeline.starts.searchsorted((places.start + 1, places.stop))
+        return self.timeline.starts[first - 1 : last + 1]
+
+    def _ends(self, places: slice) -> tuple[Indices, Indices]:
+        """Where the windows of some places begin and end."""
+        starts, ends = self._starts_around(places), np.arange(places.start + 1, places.stop + 1)
+        oldest: Any = starts[0]
+        if len(starts) > 2:
+            oldest = starts[:-1].repeat(np.diff(starts.clip(places.start, places.stop)))
+        return np.maximum(ends - self.length, oldest), ends
 
 
 @dataclass(frozen=True)
@@ -125,48 +136,13 @@ class Spans:
         return False
 
     def feed(self, read: Callable[[Any], Rows], new_batch: Callable[[], Any]) -> None:
-        if not self.size:
-            return
-        source, block = read(None), limits.WINDOW_BLOCK
-        whole, n, k = source.chunk(slice(0, source.m)), source.n, source.k
-        parts = _tasks(self.size, n, k, block)
+        def ends_of(part: slice) -> tuple[Indices, Indices]:
+            return self.begins[part], self.ends[part]
 
-        def fit_short(part: slice) -> None:
-            """Only the rows that these windows reach are put in order."""
-            begins, ends = self.begins[part], self.ends[part]
-            places = slice(begins[0], ends[-1])
-            chunk = take_chunk(whole, places if self.order is None else self.order[places])
-            growth = self.growth and self.growth.take(places)
-            sums = native.kernels.SpanSums(chunk, n, k, block, growth, None)
-            sums.fit(
-                new_batch(), begins - begins[0], ends - begins[0], _rows_at(self.targets, part)
-            )
-
-        if source.m < 2 * block or all(
-            (self.ends[p] - self.begins[p]).max() < 2 * block for p in parts
-        ):
-            run(fit_short, parts)
-            return
-        ordered, blocks = (
-            whole if self.order is None else take_chunk(whole, self.order),
-            source.m // block,
-        )
-        tree = pairs.zeros(2 * blocks, n + 1, n + k), np.zeros(2 * blocks, np.int64)
-
-        def new_sums() -> Any:
-            return native.kernels.SpanSums(ordered, n, k, block, self.growth, tree)
-
-        run(
-            lambda p: new_sums().sum_blocks(p.start, p.stop),
-            cut(blocks, block * n * (n + k), unit=1),
-        )
-        new_sums().join_blocks()
-        run(
-            lambda p: new_sums().fit(
-                new_batch(), self.begins[p], self.ends[p], _rows_at(self.targets, p)
-            ),
-            parts,
-        )
+        parts = slices(self.size, limits.WINDOW_CHUNK_ROWS)
+        longest = max([np.maximum.reduce(self.ends[p] - self.begins[p]) for p in parts], default=0)
+        arrangement = self.order, self.targets, self.growth
+        _fit_spans(read(None), new_batch, self.size, ends_of, longest, *arrangement)
 
     def revisit(self, chosen: Indices) -> Revisit:
         """A run holds the windows that share their roundest place, in binary.
@@ -196,6 +172,42 @@ class DecayedSample(Sample):
 
     def rows(self, design: Design) -> Rows:
         return design.rows(self.X, self.y.panels(), self._weight_pairs)
+
+
+def _fit_spans(
+    source: Rows,
+    new_batch: Callable[[], Any],
+    count: int,
+    ends_of: Callable[[slice], tuple[Indices, Indices]],
+    longest: int,
+    order: Indices | None,
+    targets: Indices | None,
+    growth: Growth | None,
+) -> None:
+    """Fit so many windows, as `Spans` describes them. Long ones add whole blocks from a tree."""
+    whole, n, k, block = source.chunk(slice(0, source.m)), source.n, source.k, limits.WINDOW_BLOCK
+    parts = _tasks(count, n, k, block)
+
+    def fit_short(part: slice) -> None:
+        """Only the rows that these windows reach are put in order."""
+        begins, ends = ends_of(part)
+        places = slice(begins[0], ends[-1])
+        chunk = take_chunk(whole, places if order is None else order[places])
+        sums = native.kernels.SpanSums(chunk, n, k, block, growth and growth.take(places), None)
+        sums.fit(new_batch(), begins - begins[0], ends - begins[0], _rows_at(targets, part))
+
+    if longest < 2 * block:
+        run(fit_short, parts)
+        return
+    ordered, blocks = whole if order is None else take_chunk(whole, order), source.m // block
+    tree = pairs.zeros(2 * blocks, n + 1, n + k), np.zeros(2 * blocks, np.int64)
+
+    def new_sums() -> Any:
+        return native.kernels.SpanSums(ordered, n, k, block, growth, tree)
+
+    run(lambda p: new_sums().sum_blocks(p.start, p.stop), cut(blocks, block * n * (n + k), unit=1))
+    new_sums().join_blocks()
+    run(lambda p: new_sums().fit(new_batch(), *ends_of(p), _rows_at(targets, p)), parts)
 
 
 def _rows_at(order: Indices | None, places: slice) -> Indices:

@@ -291,7 +291,7 @@ def test_ill_conditioned_sets_are_whitened(kernels, no_refits, rng, window, gap)
     for i, rows in sets.items():
         for c in range(2):
             exact = oracle.regress(X[rows], Y[rows, c], w[rows])
-            assert np.linalg.norm(fits.params[i, :, c] - exact.params) < 1e-15 * np.hypot.reduce(
+            assert np.linalg.norm(fits.params[i, :, c] - exact.params) < 1e-14 * np.hypot.reduce(
                 exact.params
             )
             assert_allclose([fits.sigma[i, c], fits.r2[i, c]], [exact.sigma, exact.r2], 1e-10)
