@@ -176,6 +176,7 @@ include "batch/curve_linear.pxi"
 include "batch/curve_sums.pxi"
 include "batch/curve_differences.pxi"
 include "batch/curve_steps.pxi"
+include "batch/curve_secant.pxi"
 include "batch/curve_attempts.pxi"
 include "batch/curve_iteration.pxi"
 

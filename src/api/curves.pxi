@@ -83,8 +83,9 @@ def fit_curves(
     cdef CurveResults out = CurveResults(
         <double*>entries_of(results[0]), <double*>entries_of(results[1]),
         <double*>entries_of(results[2]), <char*>entries_of(results[3], cnp.NPY_BOOL),
-        <double*>entries_of(triangles), <double*>entries_of(jacobians),
+        <double*>entries_of(jacobians),
     )
+    cdef double* R = <double*>entries_of(triangles)
     cdef const double* y = doubles(Y)
     cdef const double* w = NULL if weights is None else doubles(weights, count * m)
     cdef const double* start = doubles(starts, count * n)
@@ -99,6 +100,7 @@ def fit_curves(
     slots = 1 if evaluate_many is None else min(slots, count)
     cdef Curve* curves = <Curve*>take_zeros(memory, slots * sizeof(Curve))
     cdef Py_ssize_t* asking = take_indices(memory, slots)
+    cdef double* asked = take_doubles(memory, slots * n)  # their points, by parameters
     for i in range(slots):
         open_curve(memory, &settings, curves + i)
         curves[i].member = -1
@@ -118,20 +120,22 @@ def fit_curves(
             waiting = 0
             for i in range(slots):
                 if curves[i].stage == CURVE_ENDED and curves[i].member >= 0:
-                    report_curve(memory, curves + i, &out)
+                    report_curve(curves + i, &out)
                     curves[i].member, busy = -1, busy - 1
                 may_start = opening.count == opening.room or not busy
                 if curves[i].member < 0 and following < count and may_start:
                     k, following, busy = following, following + 1, busy + 1
-                    curves[i].member = k
+                    curves[i].member, curves[i].triangle = k, R + k * n * n if R else NULL
                     start_curve(
                         curves + i, y + k * m, w + k * m if w else NULL, start + k * n, low + k * n,
                         high + k * n,
                     )
                     replay_opening(&opening, curves + i)
-                if curves[i].stage <= AT_LAST_TRIAL:
-                    asking[waiting] = i
-                    waiting += 1
+                asking[waiting] = i
+                waiting += curves[i].stage <= AT_LAST_TRIAL
+            for i in range(waiting):
+                for j in range(n):
+                    asked[j * waiting + i] = curves[asking[i]].point[j]
         if not busy:
             return results
         answer = result = None  # f can then use the memory of its last values again.
@@ -147,12 +151,10 @@ def fit_curves(
         if first is not None:
             answer, first = first, None
         elif waiting == 1:
-            result = evaluate(array_of(curves[asking[0]].point, shape))
+            result = evaluate(array_of(asked, shape))
             answer = result if is_float_vector(result, m) else convert(result)
         else:
             points = np.empty((waiting, n), order="F")
-            for i in range(waiting):
-                for j in range(n):
-                    (<double*>points.data)[j * waiting + i] = curves[asking[i]].point[j]
+            memcpy(points.data, asked, waiting * n * sizeof(double))
             answer = evaluate_many(points)
         values = doubles(answer, waiting * m)

@@ -9,7 +9,7 @@ cdef enum CurveStage:
     AT_START, AT_FORWARD, AT_FIRST_SIDE, AT_SECOND_SIDE, AT_LINEAR_CHECK, AT_LONE_TRIAL, AT_TRIAL
     AT_LAST_TRIAL
     # These wait for the lane solver.
-    FULL_STEP, DAMPING_SEARCH, DAMPED_STEP
+    FULL_STEP, DAMPING_SEARCH, DAMPED_STEP, LAST_FACTOR
     WANTS_JACOBIAN, CURVE_ENDED
 
 cdef enum CurveAttempt:
@@ -54,8 +54,10 @@ ctypedef struct Parameter:
     double length, unit  # the 2-norm of its column, and the step for z = 1
     double metric  # The trust region is ‖metric·step‖ ≤ radius.
     double z, feasible  # the scaled step, and a point on the way to it that is within the limits
-    double last_step, last_move  # the previous Gauss–Newton step, and the step taken in its place
+    double last_move, last_descent  # the last step, and J₀ᵀr/‖r‖ for the Jacobian from before it
+    double secant_scale  # the scale of its column when S was last updated
     double limit  # the value at which it is held, if HELD_AT_LIMIT
+    double error  # its standard error for σ = 1, once the curve has ended
     Hold hold
     int cuts  # the steps in a row that have stopped short of a bound
     bint tried_alone
@@ -84,6 +86,8 @@ ctypedef struct Curve:
     Py_ssize_t amplitude, offset  # the parameters whose columns are inferred, or −1
     double* scales  # of the columns of [J r]
     dd* G  # the Gram matrix of the scaled [J r], both triangles
+    double* secant  # S, n × n
+    double* triangle  # where R with RᵀR = JᵀJ is to go at the end, or null
     Difference difference
     ValueNorms norms, trial_norms
     double cost, rounding  # ‖r‖² and the rounding error of r, both scaled
@@ -91,13 +95,14 @@ ctypedef struct Curve:
     double gain, last_gain, best_size  # The last two are not scaled.
     double radius, damping, least_damping, most_damping, predicted, step_length
     int probes  # that are still to be made
+    int secant_steps  # those in a row that S has served
     int searches, rejections, rank, clear_rank
     bint precise, central  # whether differences are central from now on, and for this Jacobian
     bint is_rough, is_ill_conditioned  # whether G is in float64, and whether that has failed
     bint has_stumbled  # whether this attempt has taken a step back
     bint has_minimum  # whether the best point so far is one
     bint is_blank  # whether y is all zeros
-    bint has_secant  # whether the parameters have a last step
+    bint has_secant  # whether the last step was of the kind that S can follow
     bint is_damped, was_blind, has_moved, converged
 
 
@@ -106,6 +111,7 @@ cdef int open_curve(Workspace* memory, const CurveSettings* settings, Curve* cur
     curve.settings, curve.stage = settings, CURVE_ENDED
     curve.parameters = <Parameter*>take(memory, n * sizeof(Parameter))
     curve.point, curve.scales = take_doubles(memory, n), take_doubles(memory, n + 1)
+    curve.secant = take_doubles(memory, n * n)
     curve.G = take_pairs(memory, (n + 1) * (n + 1))
     curve.J = take_doubles(memory, n * rows)
     curve.values, curve.other = take_doubles(memory, rows), take_doubles(memory, rows)

@@ -42,7 +42,6 @@ cdef void start_attempt(Curve* curve, CurveAttempt attempt) noexcept nogil:
             p.stretch = min(p.stretch, 1)
             p.value = within_bounds(p, p.value + 1e-3 * (j + 1) / n * natural_length(p))
         p.metric, p.cuts, p.hold, p.tried_alone = 0, 0, NOT_HELD, attempt >= BY_SHORT_STEPS
-        p.last_step, p.last_move = 0, 0
     reset_point(curve)
     curve.attempt, curve.stage, curve.steps = attempt, AT_START, 0
     curve.radius, curve.damping, curve.last_gain, curve.rank = 0, 0, 0, 0
@@ -64,12 +63,14 @@ cdef void end_attempt(Curve* curve, bint is_stationary) noexcept nogil:
         has_flat |= curve.parameters[j].hold == HELD_AS_FLAT
     cdef bint has_usual_rank = not has_flat and curve.rank >= curve.clear_rank
     if curve.attempt == FROM_BEST:
-        curve.converged, curve.stage = is_stationary and has_usual_rank, CURVE_ENDED
+        curve.converged = is_stationary and has_usual_rank
+        end_curve(curve)
     elif curve.attempt == PROBING_RANK:
         curve.probes -= 1
         start_attempt(curve, PROBING_RANK if curve.probes else FROM_BEST)
     elif keeps_as_best(curve, is_minimum) and is_minimum and not is_doubtful(curve):
-        curve.converged, curve.stage = True, CURVE_ENDED
+        curve.converged = True
+        end_curve(curve)
     else:
         if has_usual_rank and curve.rank < n:
             curve.probes = RANK_PROBES

@@ -77,7 +77,7 @@ cdef void linearize(Curve* curve) noexcept nogil:
         reach += p.length * fabs(p.value) * U
     curve.rounding = reach * curve.scales[n]
     if not curve.settings.iterates:
-        curve.stage = CURVE_ENDED
+        end_curve(curve)
     elif not isfinite(reach):
         end_attempt(curve, False)
     else:
@@ -93,11 +93,13 @@ cdef inline void start_full_step(Curve* curve) noexcept nogil:
 
 cdef void take_solution(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
     """Go on from the solution in a lane. A curve that keeps its stage is solved again."""
-    if curve.stage == FULL_STEP:
+    if curve.stage == LAST_FACTOR:
+        find_errors(curve, solver, lane)
+    elif curve.stage == FULL_STEP:
         if sums_again(curve, solver, lane):
             release_parameters(curve)
         elif not (holds_dependent(curve, solver, lane) or holds_at_limit(curve)):
-            judge_point(curve)
+            judge_point(curve, solver, lane)
     elif curve.stage == DAMPED_STEP or not adjusts_damping(curve, solver, lane):
         curve.stage = DAMPED_STEP
         if not holds_at_limit(curve):
@@ -114,7 +116,7 @@ cdef inline bint is_settled(const Curve* curve) noexcept nogil:
     return curve.gain <= share * sqrt(curve.cost) + 64 * curve.rounding
 
 
-cdef void judge_point(Curve* curve) noexcept nogil:
+cdef void judge_point(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
     """Decide, from the Gauss–Newton step, whether to end or which step to try."""
     cdef Py_ssize_t j, n = curve.settings.n
     cdef const Parameter* p = curve.parameters
@@ -134,14 +136,14 @@ cdef void judge_point(Curve* curve) noexcept nogil:
     if curve.attempt == PROBING_RANK or is_hopeless(curve):
         end_attempt(curve, False)
     elif curve.central and is_last and not stops_short:
-        extrapolate_step(curve)
+        correct_by_secant(curve, solver, lane)
         take_last_step(curve)
     elif curve.steps >= CURVE_STEPS * (n + 1):
         end_attempt(curve, curve.central and is_settled(curve))
     elif curve.step_length <= 1.1 * curve.radius or (is_settled(curve) and not curve.rejections):
         curve.precise |= forecast <= FORWARD_GAIN * size + 64 * curve.rounding
         allow_for_amplitude(curve)
-        extrapolate_step(curve)
+        correct_by_secant(curve, solver, lane)
         curve.stage = AT_TRIAL
     else:
         start_damping(curve)
@@ -173,7 +175,7 @@ cdef void try_damped_step(Curve* curve) noexcept nogil:
 cdef void stall(Curve* curve) noexcept nogil:
     """No step helps. That is the end, unless forward differences may be to blame."""
     if not curve.central:
-        curve.precise, curve.radius, curve.last_gain = True, 0, 0
+        curve.precise, curve.radius, curve.last_gain, curve.has_secant = True, 0, 0, False
         start_jacobian(curve)
         return
     end_attempt(curve, is_settled(curve))
@@ -189,8 +191,6 @@ cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
     cdef double fall = curve.cost - cost, ratio = fall / curve.predicted
     cdef bint is_blind = curve.predicted <= cost_rounding(curve) and -fall <= cost_rounding(curve)
     curve.steps += 1
-    if not (is_blind or ratio >= 0.75):
-        forget_linear_parameters(curve)
     if not (is_blind or ratio >= 0.25):
         curve.radius = min(curve.radius, curve.step_length) * (0.5 if ratio > -1 else 0.25)
     elif ratio >= 0.75 or not curve.is_damped:
@@ -201,16 +201,20 @@ cdef void judge_trial(Curve* curve, double cost) noexcept nogil:
                 p[j].cuts += 1
             elif not p[j].hold:
                 p[j].cuts = 0
-        move_to_trial(curve)
+        note_step(curve, cost)
+        if not (is_blind or ratio >= 0.75):
+            forget_linear_parameters(curve)
         curve.last_gain = curve.gain / curve.scales[curve.settings.n]
         curve.was_blind, curve.has_moved = is_blind and curve.central, True
         curve.precise |= is_blind
         if curve.settings.resumes and (is_blind or ratio >= 0.75) and is_plain_step(curve):
-            curve.converged, curve.stage = True, CURVE_ENDED
+            curve.converged = True
+            end_curve(curve)
         else:
             start_jacobian(curve)
     elif curve.radius > 0 and curve.steps < CURVE_STEPS * (curve.settings.n + 1):
         curve.rejections, curve.has_stumbled = curve.rejections + 1, True
+        forget_linear_parameters(curve)
         start_damping(curve)
     else:
         stall(curve)
@@ -232,6 +236,10 @@ cdef void judge_last_trial(Curve* curve, double cost) noexcept nogil:
     end_attempt(curve, True)
 
 
+cdef inline bint waits_for_solver(const Curve* curve) noexcept nogil:
+    return (curve.stage >= FULL_STEP) & (curve.stage <= LAST_FACTOR)
+
+
 cdef int solve_curves(Curve* curves, Py_ssize_t count, LaneSolver* solver) except -1 nogil:
     """Solve systems, LANES at a time, until no curve waits for one."""
     cdef Curve* seated[LANES]
@@ -239,9 +247,8 @@ cdef int solve_curves(Curve* curves, Py_ssize_t count, LaneSolver* solver) excep
     cdef bint searches
     while True:
         while filled < LANES and following < count:
-            if FULL_STEP <= curves[following].stage <= DAMPED_STEP:
-                seated[filled] = curves + following
-                filled += 1
+            seated[filled] = curves + following
+            filled += waits_for_solver(curves + following)
             following += 1
         if not filled:
             return 0
@@ -258,35 +265,30 @@ cdef int solve_curves(Curve* curves, Py_ssize_t count, LaneSolver* solver) excep
         kept = 0
         for i in range(filled):
             take_solution(seated[i], solver, i)
-            if FULL_STEP <= seated[i].stage <= DAMPED_STEP:
+            if waits_for_solver(seated[i]):
                 seated[kept] = seated[i]
                 kept += 1
         filled = kept
 
 
 ctypedef struct CurveResults:
-    # Each has an entry, or a row, for every member. The last two may be null.
+    # Each has an entry, or a row, for every member. The last may be null.
     double* params
     double* errors
     double* sizes
     char* converged
-    double* triangles
     double* jacobians
 
 
-cdef int report_curve(Workspace* memory, const Curve* curve, CurveResults* out) except -1 nogil:
+cdef void report_curve(const Curve* curve, CurveResults* out) noexcept nogil:
     cdef Py_ssize_t j, k = curve.member, n = curve.settings.n, m = curve.settings.m
+    cdef const Parameter* p = curve.parameters
     out.sizes[k], out.converged[k] = sqrt(curve.cost) / curve.scales[n], curve.converged
     for j in range(n):
-        out.params[k * n + j], out.errors[k * n + j] = curve.parameters[j].value, NAN
-    if not isfinite(curve.norms.misfit):  # There is no Jacobian.
-        return 0
-    if out.jacobians:
+        out.params[k * n + j], out.errors[k * n + j] = p[j].value, p[j].error
+    if out.jacobians and isfinite(curve.norms.misfit):  # Otherwise there is no Jacobian.
         for j in range(n):
             memcpy(
                 out.jacobians + (k * n + j) * m, curve.J + j * curve.settings.padded,
                 m * sizeof(double),
             )
-    return find_errors(
-        memory, curve, out.errors + k * n, out.triangles + k * n * n if out.triangles else NULL
-    )

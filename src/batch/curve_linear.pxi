@@ -69,7 +69,7 @@ cdef bint matches_column(const Curve* curve, Py_ssize_t j, CurveColumn guess) no
         entries = vload(column + i) * scale
         total = total + vabs(entries)
         misses = misses + vabs(entries - column_rows(guess, row_roots(curve.rows, i), i))
-        if not vsum(misses) <= LINEAR_MISMATCH:
+        if i % CURVE_BLOCK == 0 and not vsum(misses) <= LINEAR_MISMATCH:
             return False
     return vsum(misses) < LINEAR_MISMATCH * vsum(total)  # A column of zeros has no such scale.
 

@@ -29,21 +29,26 @@ cdef void load_system(const Curve* curve, LaneSolver* solver, Py_ssize_t lane) n
     """Fill a lane. A parameter that is held gets a row of the identity."""
     cdef Py_ssize_t i, j, n = solver.n, ld = n + 1
     cdef const Parameter* p = curve.parameters
-    cdef double damping = 0 if curve.stage == FULL_STEP else curve.damping
-    cdef dd entry, right
+    cdef double damping = curve.damping if DAMPING_SEARCH <= curve.stage <= DAMPED_STEP else 0
+    cdef const dd* G = curve.G
+    cdef ddv* system = solver.G
+    cdef dd entry
     for i in range(n):
-        right = curve.G[i * ld + n]
-        for j in range(n):
-            if p[j].hold == HELD_AT_LIMIT:
-                right = multiply_add(curve.G[i * ld + j], dd(-p[j].z, 0), right)
-        for j in range(i, n):
-            entry = curve.G[i * ld + j]
-            if p[i].hold or p[j].hold:
-                entry = dd(i == j, 0)
-            elif i == j and damping:
-                entry = add(entry, dd(damping * scaled_metric(curve, i) ** 2, 0))
-            set_lane(solver.G + i * ld + j, lane, entry)
-        set_lane(solver.G + i * ld + n, lane, dd(0, 0) if p[i].hold else right)
+        for j in range(i, ld):
+            set_lane(system + i * ld + j, lane, G[i * ld + j])
+        if damping:
+            entry = add(G[i * ld + i], dd(damping * scaled_metric(curve, i) ** 2, 0))
+            set_lane(system + i * ld + i, lane, entry)
+    for j in range(n):
+        if p[j].hold == HELD_AT_LIMIT:
+            for i in range(n):
+                entry = pair_in_lane(system + i * ld + n, lane)
+                entry = multiply_add(G[i * ld + j], dd(-p[j].z, 0), entry)
+                set_lane(system + i * ld + n, lane, entry)
+    for j in range(n):
+        if p[j].hold:
+            for i in range(ld):
+                set_lane(system + min(i, j) * ld + max(i, j), lane, dd(i == j, 0))
 
 
 cdef void read_step(Curve* curve, LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
@@ -184,8 +189,12 @@ cdef double predict_reduction(Curve* curve) noexcept nogil:
     cdef dd row
     for i in range(n):
         row = times(curve.G[i * (n + 1) + n], 2)
-        for j in range(n):
-            row = loose_multiply_add(curve.G[i * (n + 1) + j], dd(-p[j].z, 0), row)
+        if curve.is_rough:
+            for j in range(n):
+                row.hi = fma(curve_gram(curve, i, j), -p[j].z, row.hi)
+        else:
+            for j in range(n):
+                row = loose_multiply_add(curve.G[i * (n + 1) + j], dd(-p[j].z, 0), row)
         fall += (row.hi + row.lo) * p[i].z
         if p[i].hold == HELD_AT_LIMIT:
             curve.point[i] = p[i].limit
@@ -201,72 +210,32 @@ cdef inline double stepped(const Curve* curve, Py_ssize_t j) noexcept nogil:
     return 0 if curve.is_blank and fabs(value) < VANISHING_SHARE * fabs(p.value) else value
 
 
-cdef void extrapolate_step(Curve* curve) noexcept nogil:
-    """Correct the point by the secant through the last two Gauss–Newton steps.
+cdef void end_curve(Curve* curve) noexcept nogil:
+    """Ask for the factor that gives the errors, without the parameters that are on a bound."""
+    cdef Py_ssize_t j
+    cdef Parameter* p
+    for j in range(curve.settings.n):
+        p = curve.parameters + j
+        p.hold = HELD_BY_BOUND if p.value == p.lower or p.value == p.upper else NOT_HELD
+        p.error = NAN
+    curve.stage = LAST_FACTOR if isfinite(curve.norms.misfit) else CURVE_ENDED
 
-    With residuals that are not small, those steps shrink only by a steady factor. This is
-    Anderson's acceleration of depth one, in the norm ‖J·step‖.
-    """
-    cdef Py_ssize_t i, j, n = curve.settings.n
+
+cdef void find_errors(Curve* curve, const LaneSolver* solver, Py_ssize_t lane) noexcept nogil:
+    """Set the roots of the diagonal of (JᵀJ)⁻¹: zero on a bound, but NaN below full rank."""
+    cdef Py_ssize_t i, j, n = solver.n
     cdef Parameter* p = curve.parameters
-    cdef double* change = curve.settings.sums.norms
-    cdef double row, step, along = 0, squares = 0, share = 0
-    for j in range(n):
-        change[j] = p[j].z - p[j].last_step / p[j].unit
-    for i in range(n):
-        row = 0
-        for j in range(n):
-            row += curve_gram(curve, i, j) * change[j]
-        along, squares = along + row * p[i].z, squares + row * change[i]
-    cdef double last = curve.last_gain * curve.scales[n], size = sqrt(curve.cost)
-    cdef bint is_steady = max(curve.gain, FORWARD_GAIN * size) < last < SECANT_GAIN * size
-    if curve.has_secant and is_steady and fabs(along) < LONGEST_SECANT * squares:
-        share = along / squares
-    for j in range(n):
-        step = p[j].z * p[j].unit
-        if share and not p[j].hold:
-            curve.point[j] = within_bounds(
-                p + j, curve.point[j] - share * (step - p[j].last_step + p[j].last_move)
-            )
-        p[j].last_step, p[j].last_move = step, curve.point[j] - p[j].value
-    curve.has_secant = True
-
-
-cdef int find_errors(
-    Workspace* memory, const Curve* curve, double* errors, double* R,
-) except -1 nogil:
-    """Set the roots of the diagonal of (JᵀJ)⁻¹, and R with RᵀR = JᵀJ unless it is null.
-
-    Parameters on a bound are left out, and get zero. Below full rank the others get NaN.
-    """
-    cdef Workspace mark = memory[0]
-    cdef Py_ssize_t i, j, n = curve.settings.n, ld = 2 * n
-    cdef dd* G = <dd*>take_zeros(memory, n * ld * sizeof(dd))
-    cdef double* norms = take_doubles(memory, n)
-    cdef double* T = <double*>take_zeros(memory, n * n * sizeof(double))
-    cdef const Parameter* p = curve.parameters
-    cdef double squares
+    cdef double length
     cdef bint is_regular = True
-    for i in range(n):
-        for j in range(i, n):
-            if is_on_bound(p + i) or is_on_bound(p + j):
-                G[i * ld + j] = dd(i == j, 0)
-            else:
-                G[i * ld + j] = curve.G[i * (n + 1) + j]
-        G[i * ld + n + i].hi = not is_on_bound(p + i)
-    factor_gram(G, n, ld, ld, NULL, norms, T)
     for j in range(n):
-        is_regular &= T[j * n + j] > curve.settings.rank_tol
+        is_regular &= in_lane(solver.triangle + j * n + j, lane) > curve.settings.rank_tol
     for j in range(n):
-        squares = 0
-        for i in range(n):
-            squares += G[i * ld + n + j].hi ** 2
-            if R:
-                R[i * n + j] = T[i * n + j] * norms[j] / curve.scales[j]
-        errors[j] = sqrt(squares) * curve.scales[j] if is_regular else NAN
-    rewind(memory, mark)
-    return 0
-
-
-cdef inline bint is_on_bound(const Parameter* p) noexcept nogil:
-    return p.value == p.lower or p.value == p.upper
+        length = in_lane(solver.norms + j, lane) / curve.scales[j]
+        if is_regular:
+            p[j].error = 0 if p[j].hold else 1 / (length * own_share(curve, solver, lane, j))
+        if curve.triangle:
+            for i in range(n):
+                curve.triangle[i * n + j] = (
+                    length * in_lane(solver.triangle + i * n + j, lane) if i <= j else 0
+                )
+    curve.stage = CURVE_ENDED

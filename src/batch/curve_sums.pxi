@@ -85,7 +85,6 @@ cdef void sum_precisely(Curve* curve) noexcept nogil:
     cdef CurveColumn column
     cdef Py_ssize_t start, count, i, j, k, n = curve.settings.n, padded = curve.settings.padded
     cdef double* out
-    cdef const ddv* total
     memset(sums.totals, 0, sums.pairs // LANES * sizeof(ddv))
     for start from 0 <= start < padded by CURVE_BLOCK:
         count = min(<Py_ssize_t>CURVE_BLOCK, padded - start)
@@ -104,10 +103,9 @@ cdef void sum_precisely(Curve* curve) noexcept nogil:
         for k in range(sums.pairs // LANES):
             sums.totals[k] = add(sums.totals[k], offset_dots(&sums, k * LANES, count))
     for i in range(pair_index(n + 1, 0)):
-        j, k, total = sums.left[i], sums.right[i], sums.totals + i // LANES
-        curve.G[j * (n + 1) + k] = curve.G[k * (n + 1) + j] = dd(
-            in_lane(&total.hi, i % LANES), in_lane(&total.lo, i % LANES)
-        )
+        j, k = sums.left[i], sums.right[i]
+        curve.G[j * (n + 1) + k] = pair_in_lane(sums.totals + i // LANES, i % LANES)
+        curve.G[k * (n + 1) + j] = curve.G[j * (n + 1) + k]
 
 
 cdef ddv offset_dots(const CurveSums* sums, Py_ssize_t first, Py_ssize_t count) noexcept nogil:

@@ -35,8 +35,10 @@ cdef double SETTLED_GAIN = 1e-5
 cdef double LAST_GAIN = 3e-7, REMAINING_GAIN = 1e-9
 # Central differences take over when the gain that is forecast is below this share of ‖r‖.
 cdef double FORWARD_GAIN = 1e-6
-# Steps are extrapolated once the gain is below this share of ‖r‖, by at most this many steps.
+# Steps are corrected once the gain is below this share of ‖r‖, by at most this many steps.
 cdef double SECANT_GAIN = 0.1, LONGEST_SECANT = 10
+# The correction learns from steps of at most this many standard errors.
+cdef double SECANT_REACH = 20
 # A parameter that would move by this many times its size, if it moved alone, is first tried alone.
 cdef double WILD_STEP = 10
 # If y is all zeros, a step that leaves less than this share of a parameter takes all of it.

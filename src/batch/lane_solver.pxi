@@ -18,6 +18,10 @@ cdef inline double in_lane(const vec* a, Py_ssize_t i) noexcept nogil:
     return (<double*>a)[i]
 
 
+cdef inline dd pair_in_lane(const ddv* a, Py_ssize_t i) noexcept nogil:
+    return dd(in_lane(&a.hi, i), in_lane(&a.lo, i))
+
+
 cdef int open_lane_solver(
     Workspace* memory, Py_ssize_t n, Py_ssize_t k, const dd* ridge, LaneSolver* out,
 ) except -1 nogil:

@@ -23,11 +23,11 @@ from .model import Function, Minima, Model, Problems
 from .robust import minimize_loss
 
 # One call of f gives about this many values, so that its temporaries stay in the cache.
-CALL_VALUES = 1 << 14
+CALL_VALUES = 1 << 15
 # On threads the calls are this many times longer, so that less time goes to handing over the GIL.
 PARALLEL_CALLS = 4
 # A task has the problems of this many calls on one thread, so that slow ones seldom run alone.
-TASK_CALLS = 16
+TASK_CALLS = 8
 
 
 class NonlinearFits(Record):

@@ -169,3 +169,20 @@ def test_names_and_missing_rows(rng):
     assert capped.active.tolist() == [0, 1, 0]
     with pytest.raises(ValueError, match=r"y\[7\] is NaN"):
         lsq.nonlinear(by_name, t, y, start)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-120])
+def test_large_residuals_do_not_slow_the_last_steps(kernels, unit):
+    """The model is wrong, and Gauss–Newton steps alone would gain a digit in several rounds."""
+    y, calls = 1 + np.sin(1.5 * T) + 0.8 * np.sin(4 * T), []
+
+    def counted(t, p):
+        calls.append(p)
+        return peak(t, p)
+
+    fit = lsq.nonlinear(counted, T, unit * y, [2 * unit, 0.9, 0.8])
+    theta = fit.params / [unit, 1, 1]
+    J = np.array([peak(T, theta + 1e-100j * e).imag * 1e100 for e in np.eye(3)])
+    r = y - peak(T, theta)
+    assert np.all(abs(J @ r) < 1e-8 * np.linalg.norm(J, axis=1) * np.linalg.norm(r))
+    assert len(calls) < 50
