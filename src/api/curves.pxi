@@ -58,7 +58,7 @@ def fit_curves(
     bint iterates=True, cnp.ndarray triangles=None, cnp.ndarray jacobians=None,
     cnp.ndarray first=None, bint resumes=False,
 ):
-    """Fit each row of Y; return the parameters, their errors for σ = 1, ‖r‖ and `converged`.
+    """Fit each row of Y; return the fields of `Minima`.
 
     Every array is contiguous, with a row a problem. `evaluate(theta)` gives m values,
     `evaluate_many(points)` a row of them for each row of points, and `differentiate(theta)` the
@@ -79,11 +79,14 @@ def fit_curves(
         resumes, roundoff, roundoff ** (1.0 / 3), sqrt(roundoff),
         curve_rank_tol(roundoff, differentiate is not None), sums,
     )
-    results = np.empty((count, n)), np.empty((count, n)), np.empty(count), np.empty(count, bool)
+    results = (
+        np.empty((count, n)), np.empty((count, n)), np.empty(count), np.empty(count, bool),
+        np.empty(count, bool),
+    )
     cdef CurveResults out = CurveResults(
         <double*>entries_of(results[0]), <double*>entries_of(results[1]),
         <double*>entries_of(results[2]), <char*>entries_of(results[3], cnp.NPY_BOOL),
-        <double*>entries_of(jacobians),
+        <char*>entries_of(results[4], cnp.NPY_BOOL), <double*>entries_of(jacobians),
     )
     cdef double* R = <double*>entries_of(triangles)
     cdef const double* y = doubles(Y)

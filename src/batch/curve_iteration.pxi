@@ -277,6 +277,7 @@ ctypedef struct CurveResults:
     double* errors
     double* sizes
     char* converged
+    char* noisy
     double* jacobians
 
 
@@ -284,6 +285,7 @@ cdef void report_curve(const Curve* curve, CurveResults* out) noexcept nogil:
     cdef Py_ssize_t j, k = curve.member, n = curve.settings.n, m = curve.settings.m
     cdef const Parameter* p = curve.parameters
     out.sizes[k], out.converged[k] = sqrt(curve.cost) / curve.scales[n], curve.converged
+    out.noisy[k] = curve.converged and curve.noise > 0 and not curve.settings.resumes
     for j in range(n):
         out.params[k * n + j], out.errors[k * n + j] = p[j].value, p[j].error
     if out.jacobians and isfinite(curve.norms.misfit):  # Otherwise there is no Jacobian.

@@ -42,6 +42,7 @@ class Minima(NamedTuple):
     errors: Floats  # the standard errors for σ = 1
     sizes: Floats  # the lengths of the weighted residuals
     converged: Array
+    noisy: Array  # whether it converged although noise in f spoilt the last differences
 
     def least_error(self) -> float:
         """It is NaN if any columns are dependent, and zero if a parameter is on a bound."""
@@ -122,14 +123,16 @@ class Model:
     def minimize(self, u: Data, problems: Problems, many: Any = None, **options: Any) -> Minima:
         """Run the iteration. `many` evaluates several points at once, if f can do that.
 
-        Where it fails, f may be noisier than its type shows. That is measured and allowed for.
+        Where it fails or meets noise, f may be coarser than its type shows. That is measured and
+        allowed for.
         """
         minima = self._iterate(u, problems, many, self.roundoff, options)
-        if minima.all_converged() or "jacobians" in options:
+        is_clean = minima.all_converged() and not np.count_nonzero(minima.noisy)
+        if is_clean or "jacobians" in options:
             return minima
         iterates = options.get("iterates", True)
         failed = ~minima.converged if iterates else np.isnan(minima.errors).any(axis=1)
-        members = np.flatnonzero(failed & np.isfinite(minima.sizes))
+        members = np.flatnonzero((failed | minima.noisy) & np.isfinite(minima.sizes))
         if not len(members):
             return minima
         own, evaluate = problems.take(members), partial(self.rows, u, problems.Y.shape[1], many)
@@ -139,10 +142,17 @@ class Model:
             )
         for level in np.unique(levels[levels > 4 * self.roundoff]).tolist():
             group = members[levels == level]
-            again = self._iterate(u, problems.take(group), many, level, options | {"first": None})
+            own = problems.take(group)
+            own = own._replace(
+                starts=np.where(minima.noisy[group, None], minima.params[group], own.starts)
+            )
+            R = np.empty_like(options["triangles"]) if "triangles" in options else None
+            again = self._iterate(u, own, many, level, options | {"first": None, "triangles": R})
             # Dependent columns could be an effect of the coarser differences, so they do not count.
             mended = (again.converged | (not iterates)) & np.isfinite(again.errors).all(axis=1)
             minima.put(group[mended], again.take(mended))
+            if R is not None and mended.all():  # Only a single problem has a triangle.
+                options["triangles"][:] = R
             if self.learns and mended.all():
                 self.roundoff = level
         return minima

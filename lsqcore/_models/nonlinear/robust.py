@@ -30,7 +30,8 @@ def minimize_loss(
 
     def refit(members: Array, weights: Floats, resumes: bool = True) -> Floats:
         own = problems.take(members)._replace(weights=weights, starts=params[members])
-        ends, _, _, reached[members] = model.minimize(u, own, many, resumes=resumes, **options)
+        minima = model.minimize(u, own, many, resumes=resumes, **options)
+        ends, reached[members] = minima.params, minima.converged
         params[members] = np.where(np.isfinite(ends), ends, own.starts)
         return np.where(reached[members, None], fitted(members), np.nan)
 

@@ -185,4 +185,4 @@ def test_large_residuals_do_not_slow_the_last_steps(kernels, unit):
     J = np.array([peak(T, theta + 1e-100j * e).imag * 1e100 for e in np.eye(3)])
     r = y - peak(T, theta)
     assert np.all(abs(J @ r) < 1e-8 * np.linalg.norm(J, axis=1) * np.linalg.norm(r))
-    assert len(calls) < 50
+    assert len(calls) < 30

@@ -61,6 +61,15 @@ def test_intervals_allow_for_noise(name):
     assert_allclose(fit.interval(T, kind="mean"), clean.interval(T, kind="mean"), 0, 2e-4)
 
 
+@pytest.mark.parametrize("name", ["widened", "narrow result", "narrow argument"])
+def test_noise_is_measured_even_where_a_fit_converges_without(name):
+    fits, clean = (lsq.nonlinear_stack(f, T, Y, [1, 1, 0]) for f in (NOISY[name], decay))
+    assert_allclose(fits.stderr, clean.stderr, 1e-4)
+    for y in Y:
+        fit, exact = (lsq.nonlinear(f, T, y, [1, 1, 0]) for f in (NOISY[name], decay))
+        assert_allclose(fit.cov, exact.cov, 1e-3)
+
+
 @pytest.mark.filterwarnings("ignore::lsqcore.RankWarning")
 @pytest.mark.parametrize("f", [decay, NOISY["float32"], NOISY["widened"]])
 @pytest.mark.parametrize("bounds", [None, (0, None)])
