@@ -26,40 +26,42 @@ cdef const double LIKELY_SUMMARY_ERROR = 5e-31
 cdef const double GREATEST_SENSITIVITY = 1e19
 
 
-cdef void invert_triangle(vec* T, Py_ssize_t n) noexcept nogil:
+cdef inline void invert_triangle(const ddv* R, Py_ssize_t n, Py_ssize_t ld, vec* T) noexcept nogil:
+    """Set T to R⁻¹ in float64, for a factor that holds the reciprocals of its diagonal."""
     cdef Py_ssize_t i, j, p
     cdef vec total
     for j in range(n):
-        T[j * n + j] = splat(1) / T[j * n + j]
+        T[j * n + j] = R[j * ld + j].hi
         for i in range(j):
             total = splat(0)
             for p in range(i, j):
-                total = total - T[i * n + p] * T[p * n + j]
-            T[i * n + j] = total * T[j * n + j]
+                total = vfma(T[i * n + p], R[p * ld + j].hi, total)
+            T[i * n + j] = -total * R[j * ld + j].hi
 
 
-cdef vec unit_errors(LaneSolver* solver, vec* errors) noexcept nogil:
+cdef vec unit_errors(LaneSolver* solver, vec* T, vec* errors) noexcept nogil:
     """Set the standard errors for σ = 1, and return the trace of the hat matrix.
 
-    This inverts the solver's triangle, and sets bounds on σ_min and σ_max. Under ridge, an error
-    whose square has cancelled to less than RIDGE_VARIANCE_SHARE of its terms is left as zero.
+    This puts R⁻¹ in T, and sets bounds on σ_min and σ_max. Under ridge, an error whose square has
+    cancelled to less than RIDGE_VARIANCE_SHARE of its terms is left as zero.
     """
     cdef Py_ssize_t i, j, last, n = solver.n
-    cdef const vec* norms = solver.norms
-    cdef vec* T = solver.triangle
-    cdef vec entry, variance, least, total = splat(0), freedom = splat(n)
-    invert_triangle(T, n)
+    cdef vec entry, pulled, variance, least, total = splat(0), freedom = splat(n)
+    invert_triangle(solver.G, n, n + solver.k, T)
     for i in range(n):
         variance = dot(T + i * n + i, T + i * n + i, n - i)
-        total, least = total + variance, splat(RIDGE_VARIANCE_SHARE) * variance
+        total = vfma(variance * solver.norms[i], solver.norms[i], total)
         if solver.ridge:
+            least = splat(RIDGE_VARIANCE_SHARE) * variance
             for j in range(n):  # H − H·ridge·H, for H = (G + ridge)⁻¹
                 last = max(i, j)
-                entry = dot(T + i * n + last, T + j * n + last, n - last) / norms[j]
-                variance = variance - splat(solver.ridge[j].hi) * entry * entry
+                entry = dot(T + i * n + last, T + j * n + last, n - last)
+                pulled = splat(solver.ridge[j].hi) * entry
+                variance = variance - pulled * entry
                 if i == j:
-                    freedom = freedom - splat(solver.ridge[j].hi) * entry / norms[j]
-        errors[i] = vsqrt(vkeep(variance, is_positive(variance - least))) / norms[i]
+                    freedom = freedom - pulled
+            variance = vkeep(variance, is_positive(variance - least))
+        errors[i] = vsqrt(variance)
     solver.smallest, solver.largest = splat(1) / vsqrt(total), splat(sqrt(n))
     return freedom
 
@@ -124,6 +126,7 @@ cdef class Batch(Scratch):
     cdef dd* penalty  # ridge·LᵀL as an n × n matrix, or null
     cdef bint is_penalized  # by that or by a ridge
     cdef ddv* sandwich  # if so, room for two n × n matrices
+    cdef vec* inverse  # R⁻¹
     cdef vec* errors  # for σ = 1
     cdef vec* freedom  # the trace of the hat matrix
     cdef Workspace spare  # for an item that is solved by itself
@@ -149,6 +152,7 @@ cdef class Batch(Scratch):
         self.statistics = take_vectors(&self.memory, k * STATISTICS)
         self.solver = <LaneSolver*>self.take(sizeof(LaneSolver))
         open_lane_solver(&self.memory, n, k, self.problem.ridge, self.solver)
+        self.inverse, self.solver.triangle = self.solver.triangle, NULL
         self.errors, self.freedom = take_vectors(&self.memory, n), take_vectors(&self.memory, 1)
         self.spare = workspace_in(self.take(STACK_BYTES), STACK_BYTES)
 
@@ -217,7 +221,7 @@ cdef class Batch(Scratch):
         if self.penalty:
             self.add_penalty()
         solve_lanes(self.solver)
-        self.freedom[0] = unit_errors(self.solver, self.errors) - absent
+        self.freedom[0] = unit_errors(self.solver, self.inverse, self.errors) - absent
         if vsum(absent):
             for j in range(n):
                 self.errors[j] = self.errors[j] + nan_unless(squares[j].hi)
@@ -383,16 +387,20 @@ cdef class Batch(Scratch):
         cdef EstimatesView out = self.results
         cdef vec scale = greater(statistics[SIGMA], statistics[NOISE])
         cdef const ddv* x = self.solver.X + c
-        cdef const vec* errors = self.errors
+        cdef vec* errors = self.solver.work
+        cdef double* params
+        cdef double* stderr
+        for j in range(n):
+            errors[j] = scale * self.errors[j]
         for i in range(LANES):
             target = self.targets[i]
             if target < 0:
                 continue
             statistic(&out, SIGMA, target)[c] = in_lane(statistics + SIGMA, i)
             statistic(&out, R_SQUARED, target)[c] = in_lane(statistics + R_SQUARED, i)
+            params, stderr = out.params + target * n * k + c, out.stderr + target * n * k + c
             for j in range(n):
-                out.params[(target * n + j) * k + c] = in_lane(&x[j * k].hi, i)
-                out.stderr[(target * n + j) * k + c] = in_lane(&scale, i) * in_lane(errors + j, i)
+                params[j * k], stderr[j * k] = in_lane(&x[j * k].hi, i), in_lane(errors + j, i)
 
     cdef Py_ssize_t fit_deficient(self, Py_ssize_t at) except -2 nogil:
         """Replace the results in a lane, and return the rank or −1."""

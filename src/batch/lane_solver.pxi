@@ -9,7 +9,7 @@ ctypedef struct LaneSolver:
     ddv* squares  # of the columns of [A b], as a further row of G
     ddv* X
     vec* norms
-    vec* triangle  # R in float64, with unit columns
+    vec* triangle  # R in float64, with unit columns; the caller may set it to null
     vec* work
     LaneQuality* quality
 

@@ -39,7 +39,7 @@ cdef int factor_gram(
 ) except -1 nogil:
     """Overwrite the first columns of a Gram matrix with their factor, once the ridge is added.
 
-    Sets the lengths of the columns, and the float64 triangle T with unit columns.
+    Sets the lengths of the columns, and the float64 triangle T with unit columns unless it is null.
     """
     cdef Py_ssize_t j
     if (pair is dd and word is double) or (pair is ddv and word is vec):
@@ -48,7 +48,8 @@ cdef int factor_gram(
                 G[j * ld + j] = add(G[j * ld + j], constant_pair(G[0], ridge[j]))
             norms[j] = root(G[j * ld + j].hi)
         factorize(G, n, columns, ld, NULL)
-        unit_triangle(&G.hi, n, n, ld, norms, T)
+        if T:
+            unit_triangle(&G.hi, n, n, ld, norms, T)
     return 0
 
 

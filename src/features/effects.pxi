@@ -140,18 +140,21 @@ cdef void eliminate_piece(void* context, Py_ssize_t piece, Py_ssize_t worker) no
     if job.sums:
         job.sums += piece * job.levels * job.width
         memset(job.sums, 0, job.levels * job.width * sizeof(double))
-    if job.factors == 1 and not job.weights:  # Constants let the compiler simplify the loops.
-        eliminate_each_group(job, first, 1, NULL)
-    elif job.factors == 2 and not job.weights:
-        eliminate_each_group(job, first, 2, NULL)
+    if job.weights or not 0 < job.factors <= 2:
+        eliminate_each_group(job, first, job.width, job.factors, job.weights)
+    elif job.factors == 1:  # Constants let the compiler simplify the loops.
+        eliminate_each_group(job, first, job.width, 1, NULL)
+    elif job.width == LANES:
+        eliminate_each_group(job, first, LANES, 2, NULL)
     else:
-        eliminate_each_group(job, first, job.factors, job.weights)
+        eliminate_each_group(job, first, job.width, 2, NULL)
 
 
 cdef inline void eliminate_each_group(
-    GroupElimination job, Py_ssize_t first_group, Py_ssize_t factors, const double* weights,
+    GroupElimination job, Py_ssize_t first_group, Py_ssize_t width, Py_ssize_t factors,
+    const double* weights,
 ) noexcept nogil:
-    cdef Py_ssize_t g, i, j, f, at, first = 0, stop = 0, width = job.width
+    cdef Py_ssize_t g, i, j, f, at, first = 0, stop = 0
     cdef double* total
     cdef vec a, given = splat(0), fitted, squares
     for j from 0 <= j < width by LANES:

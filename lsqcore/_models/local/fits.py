@@ -214,11 +214,11 @@ def _spans_constant(design: Design, sample: Sample, settings: Settings) -> bool:
     return constant_of(solve_scaled(rows, settings.options), settings.options.tolerance) is not None
 
 
-def warn_of_rank(fits: Fits, what: str, labels: Array | None) -> None:
+def warn_of_rank(fits: Fits, least: int, what: str, labels: Array | None) -> None:
     short = fits.rank < len(fits.names)
     if not np.count_nonzero(short):
         return
-    short[short] = ~np.isnan(fits.params[:, 0][short])
+    short &= fits.n >= least
     if np.count_nonzero(short):
         found = np.flatnonzero(short.reshape(len(short), -1).any(axis=1))
         first = (found[:5] if labels is None else labels[found[:5]]).tolist()

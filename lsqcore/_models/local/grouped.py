@@ -65,7 +65,7 @@ def grouped(
     subsets = Groups(order, starts)
     fields = fit_all(whole, design, ridge, penalty, missing, subsets, least)
     fits = GroupedFit._of(fields | {"groups": keys.labels, "_keys": keys})
-    warn_of_rank(fits, "the groups", fits.groups)
+    warn_of_rank(fits, least, "the groups", fits.groups)
     return fits
 
 

@@ -128,7 +128,7 @@ def rolling(
     fields = fit_all(whole, design, ridge, penalty, missing, windows, least, bool(half))
     row_labels = RowLabels(index, time_name, given, keys, order, starts)
     fits = (DecayedFit if half else RollingFit)._of(fields | {"_labels": row_labels})
-    warn_of_rank(fits, "the windows that end at rows", None)
+    warn_of_rank(fits, least, "the windows that end at rows", None)
     return fits
 
 
@@ -181,9 +181,15 @@ def _sort_rows(
         starts = np.unique([0, len(order)])
     if absent is not None and order is not None:
         order, starts = np.append(order, np.flatnonzero(absent)), np.append(starts, m)
-    if order is not None and (order[1:] > order[:-1]).all():
+    if order is not None and _is_in_order(order, starts):
         order = None
     return keys, order, starts
+
+
+def _is_in_order(order: Indices, starts: Indices) -> bool:
+    """Whether no row has moved. Those of a group rise, so their first and last show that."""
+    firsts, lasts = starts[:-1], starts[1:] - 1
+    return not (np.count_nonzero(order[firsts] - firsts) or np.count_nonzero(order[lasts] - lasts))
 
 
 def _windows(timeline: Timeline, length: Length | None, half: Length | None) -> Subsets:

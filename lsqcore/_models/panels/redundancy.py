@@ -99,5 +99,10 @@ class Redundancy:
             by_class = pairs.add(by_class, self.system.unscaled(found))
         others, groups = by_class[self.classes], self.layout.groups
         firsts, negated = groups.starts[:-1], -others
+        if len(by_class) == len(groups.others):  # Each factor is one class, so all groups agree.
+            firsts = firsts[:1]
         terms = (negated.take(codes.take(firsts), axis=0) for codes in groups.others)
-        return np.vstack([reduce(pairs.add, terms), others])
+        whole = np.empty((self.layout.levels, 2))
+        whole[: -len(others), 0], whole[: -len(others), 1] = reduce(pairs.add, terms).T
+        whole[-len(others) :] = others
+        return whole
