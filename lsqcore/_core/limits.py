@@ -92,6 +92,9 @@ RSS_PASSES = 3
 # little each round, the second.
 EQUALITY_WEIGHTS = 2.0**16, 2.0**44
 EQUALITY_ROUNDS = 30
+# A row is tested against every null vector if a mixture of them shows this share of its whitened
+# length. That is a hundredth of the tolerance, and still above the rounding of its entries.
+LEAST_MIXTURE_SHARE = LEAST_NULL_SHARE / 100
 # The derivative of a log-determinant is taken over this step, which leaves about seven digits if
 # the factor contracts by the second. GCV passes over fits that leave less than the third share of
 # the degrees of freedom, where that error would decide.

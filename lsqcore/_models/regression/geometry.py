@@ -135,6 +135,11 @@ class Geometry:
         """The share of a row's whitened length that may lie along a null vector."""
         return max(limits.LEAST_NULL_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
 
+    @cached_property
+    def mixture_share(self) -> float:
+        """The same for the mixture. It is less, so that terms which partly cancel still show."""
+        return max(limits.LEAST_MIXTURE_SHARE, limits.MISFIT_MARGIN * self.solved.misfit.max())
+
     def undetermined(self, whitened: Floats, along_null: Floats) -> Array:
         """Which rows, given their products with `root` and `null`, leave the data's row space."""
         limit = self.null_share * native.kernels.row_lengths(whitened)

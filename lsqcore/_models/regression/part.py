@@ -236,7 +236,7 @@ class Part:
         """The probes clear most rows, at a fraction of the cost of all the null vectors."""
         geometry, least = self.geometry, self._least_length
         lengths = abs(probed[:, 1:]).sum(axis=1) if least is None else least
-        (rows,) = (abs(probed[:, 0]) > geometry.null_share * lengths).nonzero()
+        (rows,) = (abs(probed[:, 0]) > geometry.mixture_share * lengths).nonzero()
         if not len(rows):
             return rows
         few = table[rows]

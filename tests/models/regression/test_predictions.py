@@ -89,7 +89,7 @@ def test_any_of_many_null_vectors_is_noticed(kernels, rng, container, intercept)
         fit = lsq.regress(container(X), rng.standard_normal(60), intercept=intercept)
     i, j = np.triu_indices(20, 1)
     steps = np.eye(23)[3:]
-    outside = X[0] + 1e-6 * np.vstack([steps, steps[i] - steps[j], steps[i] + steps[j]])
+    outside = X[0] + 1e-9 * np.vstack([steps, steps[i] - steps[j], steps[i] + steps[j]])
     assert np.isnan(fit.predict(container(outside))).all()
     assert np.isfinite(fit.predict(container(X))).all()
 
