@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, Literal
@@ -28,6 +29,8 @@ CALL_VALUES = 1 << 15
 PARALLEL_CALLS = 4
 # A task has the problems of this many calls on one thread, so that slow ones seldom run alone.
 TASK_CALLS = 8
+# Fewer problems than this are quicker one by one than in calls that have to be checked.
+LEAST_BROADCAST = 4
 
 
 class NonlinearFits(Record):
@@ -132,7 +135,7 @@ def nonlinear_stack(
         *_read_bounds(bounds, names, shape, n),
     )
     absent = missing_inputs(u, m) if missing == "drop" else None
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     out: dict[str, Array] = {name: np.full((count, n), np.nan) for name in ("params", "stderr")}
     out |= {name: np.full(count, np.nan) for name in ("sigma", "rss", "scale")}
     out |= {"n": np.zeros(count, int), "converged": np.zeros(count, bool)}
@@ -180,7 +183,7 @@ def _fit_part(
         return minima, found.scale
 
     try:
-        minima, scale = attempt(Broadcast(model, u, m))
+        minima, scale = attempt(Broadcast(model, u, m) if len(members) >= LEAST_BROADCAST else None)
     except DoesNotBroadcast:
         minima = None
     if minima is None:
@@ -247,12 +250,15 @@ def _spread(name: str, array: Array, shape: tuple[int, ...]) -> Array:
 def _read_bounds(
     bounds: Data, names: tuple[str, ...] | None, shape: tuple[int, ...], n: int
 ) -> tuple[Array, Array]:
+    if bounds is None:
+        ends = np.broadcast_to(np.array([[-np.inf], [np.inf]]), (*shape, 2, n))
+        return ends[..., 0, :], ends[..., 1, :]
     bounds = bound_pair(bounds)
     lo = _by_parameter("bounds: lo", bounds[0], names, -np.inf)
     hi = _by_parameter("bounds: hi", bounds[1], names, np.inf)
-    ends = _spread("bounds: lo", lo, (*shape, n)), _spread("bounds: hi", hi, (*shape, n))
+    spread = _spread("bounds: lo", lo, (*shape, n)), _spread("bounds: hi", hi, (*shape, n))
     if np.isnan(lo).any() or np.isnan(hi).any():
         raise ValueError("bounds must not be NaN")
     if ((lo > hi) | (lo == np.inf) | (hi == -np.inf)).any():
         raise InfeasibleError("bounds leave no room for a parameter")
-    return ends
+    return spread
