@@ -143,7 +143,8 @@ cdef int apply_sparse_factor(Workspace* memory, void* state, dd* X) except -1 no
 cdef double sufficient_error(const SparseSolve* solve) noexcept nogil:
     """The energy error at which a later pass has done enough for both x and rss, or else zero."""
     cdef const Quality* quality = solve.quality
-    cdef double wanted = SPARSE_ERROR * solve.factor.smallest * quality.size / 4
+    # The bound that refinement draws from it is twice as great, and has a floor besides.
+    cdef double wanted = LAST_DIGIT * solve.factor.smallest * quality.size / 2.5
     if solve.iteration.factor or not wanted * quality.last_step < RSS_ERROR * quality.rss:
         return 0
     return wanted

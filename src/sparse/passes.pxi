@@ -303,10 +303,13 @@ cdef dd add_rows_gradient(
 ) noexcept nogil:
     """Add a group's part of AᵀWr to sums of so many words, if any; return its part of rᵀWr.
 
-    All the fits come first, so that no row waits for the sums of the one before.
+    All the fits come first, so that no row waits for the sums of the one before. Meanwhile the
+    columns of the next group are fetched.
     """
     cdef RowWords r
-    cdef Py_ssize_t at, t
+    cdef Py_ssize_t at, j, t, end = block.starts[first + count]
+    cdef Py_ssize_t ahead = min(end - block.starts[first], block.starts[block.m] - end)
+    cdef const dd* wanted = X if X else <dd*>sums
     cdef double entry[3]
     cdef dd fit
     prefetch(block.starts + first + ROWS_AHEAD)
@@ -322,14 +325,15 @@ cdef dd add_rows_gradient(
         entry[0], entry[1], entry[2] = r.hi[t], r.mid[t], r.lo[t]
         if words == 2:
             for at in range(block.starts[first + t], block.starts[first + t + 1]):
-                add_two_words(
-                    sums + 2 * <Py_ssize_t>block.columns[at], block.values[at], entry[0], entry[1]
-                )
+                j = block.columns[at + ahead]
+                prefetch(sums + 2 * j)
+                prefetch(wanted + j)
+                j = block.columns[at]
+                add_two_words(sums + 2 * j, block.values[at], entry[0], entry[1])
         elif words == 3:
             for at in range(block.starts[first + t], block.starts[first + t + 1]):
-                add_multiple(
-                    sums + 3 * <Py_ssize_t>block.columns[at], dd(block.values[at], 0), entry
-                )
+                j = block.columns[at]
+                add_multiple(sums + 3 * j, dd(block.values[at], 0), entry)
     return rss
 
 
