@@ -84,6 +84,8 @@ FEW_NULL_VECTORS, NULL_ENTRIES = 16, 1 << 19
 # A wide matrix is solved by its rows alone if up to so many depend on the others, and if its rank
 # tolerance is below this share of the least singular value that any scaling of them could leave.
 FEW_ROW_RELATIONS, CLEAR_ROW_RANK = 40, 1e-3
+# It is under a ridge too, if that is below this share of the mean square of a column.
+DUAL_RIDGE_SHARE = 0.04
 # `factor` weighs a sparse factor against an iteration as for this many right-hand sides.
 LATER_RESPONSES = 20
 # Up to this many further passes give a sparse penalized fit the digits of its rss.
@@ -117,6 +119,8 @@ UNCHECKED_STACK_ENTRIES = 100_000
 DENSIFIED_ENTRIES = 1 << 17
 # Up to this many entries, a penalty is quicker appended to a copy of the data than read beside it.
 APPENDED_ENTRIES = 1 << 18
+# A larger one is quicker as a sparse matrix if no more than this share of it is filled.
+THIN_PENALTY_SHARE = 0.03
 # A chunk is small enough for a prompt Ctrl-C. Chunks do not depend on the thread count, so neither
 # does the result.
 MOST_CHUNK_WORK = 1e9

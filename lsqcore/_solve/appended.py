@@ -56,7 +56,7 @@ def solve_appended(
 def without_ridge(options: Options) -> Options:
     """The options for rows that include the penalty. The edf will come from their factor."""
     slowest = min(options.slowest, limits.SINGULAR_VALUE_CONTRACTION)
-    return Options(options[0], None, *options[2:5], slowest, *options[6:])
+    return options._replace(ridge=None, slowest=slowest)
 
 
 def subtract_penalty(solution: Solution, penalty: Penalty) -> tuple[Floats, Array]:

@@ -41,7 +41,7 @@ def solve_penalized(
     if gcv:
         m = rows.m if real.weights is None else int(np.count_nonzero(real.weights[: rows.m]))
         return solve_by_gcv(rows, m, L, real.options, real.constraints)
-    return solve_with_penalty(rows, L, *real[4:], known, extra)
+    return solve_with_penalty(rows, _sparse_if_thin(L), *real[4:], known, extra)
 
 
 def solve_source(
@@ -183,6 +183,19 @@ def _above(upper: Array, lower: Array, count: int) -> Array:
 
 def _is_long(array: Array) -> bool:
     return array.dtype.char != "d" and (array.dtype.char == "g" or has_long_integers(array))
+
+
+def _sparse_if_thin(L: Any) -> Any:
+    """A large penalty is often a band, even if it is given whole."""
+    if type(L) is not np.ndarray or L.dtype != np.float64 or L.size < limits.DENSIFIED_ENTRIES:
+        return L
+    is_filled = L != 0
+    if np.count_nonzero(is_filled) > limits.THIN_PENALTY_SHARE * L.size:
+        return L
+    from scipy.sparse import csr_array
+
+    places = np.divmod(np.flatnonzero(is_filled), L.shape[1])
+    return csr_array((L[places], places), shape=L.shape)
 
 
 def _dense(L: Any) -> Array:

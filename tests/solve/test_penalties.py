@@ -292,3 +292,12 @@ def test_the_rss_of_a_nearly_exact_fit_in_any_type(rng, kind):
     b = rng.integers(-99, 99, 5).astype(kind)
     found = exact(*(M.astype(float) for M in (A, b, L)), 1e-9)
     oracle.check(lsq.lstsq(A, b, ridge=1e-9, penalty=L), found)
+
+
+def test_a_large_band_given_whole(rng):
+    A, b, L = rng.normal(size=(30, 520)), rng.normal(size=30), lsq.difference(520, 2)
+    whole = np.vstack([A, L.toarray()]), np.append(b, np.zeros(518))
+    expected = lsq.lstsq(*whole, weights=np.repeat([1, 300.0], [30, 518])).x
+    sol = lsq.lstsq(A, b, ridge=300, penalty=L.toarray())
+    assert np.linalg.norm(sol.x - expected) < 1e-15 * np.linalg.norm(expected)
+    assert sol.edf == pytest.approx(brute_force(A, b, L.toarray(), 300)[1], rel=1e-9)

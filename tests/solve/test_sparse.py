@@ -542,3 +542,18 @@ def test_many_block_sums_stay_out_of_the_band(rng, count):
     sol = lsq.lstsq(B, b, eq=(C, C @ x))
     assert norm(sol.x - x) <= min(sol.rel_error, 1e-14) * norm(x)
     assert sol._route == "float band"
+
+
+@pytest.mark.parametrize("pattern", ["grid", "scattered"])
+@pytest.mark.parametrize("ridge", [2.0**-60, 2.0**-12, 2.0**-5, 3.0, 2.0**30])
+def test_a_wide_matrix_under_a_ridge(rng, pattern, ridge):
+    """With x = Aᵀy, the residual is ridge·y."""
+    A = sp.csr_array(PATTERNS[pattern](rng, 900).T)
+    A = sp.vstack([A, sp.csr_array((1, A.shape[1]))], "csr")
+    y = rng.integers(-1, 2, (A.shape[0], 2)) * 1.0
+    x, r = A.T @ y, ridge * y * (ridge > 1e-9)
+    sol = lsq.lstsq(A, A @ x + r, ridge=ridge)
+    assert norm(sol.x - x) <= 1e-14 * norm(x)
+    assert sol.rank == A.shape[1]
+    if ridge > 1e-9:
+        np.testing.assert_allclose(sol.rss, (r * r).sum(axis=0), rtol=1e-13)

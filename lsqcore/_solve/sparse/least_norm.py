@@ -12,7 +12,7 @@ from ..._core import limits, native, pairs
 from ..._core.capacity import require_output
 from ..._core.types import Floats, Pairs
 from ..._rows.rows import Rows
-from ..options import Options, Tolerance
+from ..options import DEFAULT_TOLERANCE, Options, Tolerance
 from ..solved import solve_scaled
 from .system import Block, Progress, System
 
@@ -76,6 +76,32 @@ def solve_dual(
         log_least = np.log2(found.smallest) + _shortest(dual.sizes)
         log_error = np.logaddexp2(log_error, log_lost - log_least)
     return Estimate(x, rss, _relative(log_error, x, sizes), np.nan)
+
+
+def transposed_with_ridge(n: int, A: Block, ridge: float, options: Options) -> System:
+    """The system whose normal matrix is AAᵀ + ridge·I."""
+    from scipy.sparse import eye_array
+
+    blocks = [Block.of(A.matrix(n).T.tocsr()), Block.of(eye_array(A.m, format="csr"), ridge)]
+    return System(A.m, blocks, options._replace(tolerance=DEFAULT_TOLERANCE))
+
+
+def solve_ridge_dual(
+    primal: System, dual: System, b: Floats, ridge: float, progress: Progress
+) -> Estimate:
+    """x = Aᵀy with (AAᵀ + ridge·I)y = b. The residual is ridge·y, and both share the energy error.
+
+    The relative error is infinite if that leaves rss short of its digits.
+    """
+    accuracy = limits.NORMWISE_ERROR / spread(primal.sizes)
+    found = dual.solve_linear(b if b.ndim == 2 else pairs.of(b), accuracy, progress)
+    x, residual = dual.fitted(found), length(dual.unscaled(found)[:, 0]) * ridge
+    error = found.error + limits.U**2 * primal.n**0.5 * found.size
+    log_error = np.log2(error or 1e-300) + found.shift
+    with np.errstate(over="ignore"):
+        rss = float(residual**2)
+        is_rough = np.exp2(log_error) * ridge**0.5 > limits.PENALIZED_RSS_ERROR * residual / 2
+    return Estimate(x, rss, np.inf if is_rough else _relative(log_error, x, primal.sizes), np.nan)
 
 
 def null_vectors(system: System, progress: Progress) -> NullVectors:

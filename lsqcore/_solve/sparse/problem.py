@@ -79,6 +79,24 @@ class SparseProblem:
         return least_norm.transposed(self.n, blocks, self.options)
 
     @cached_property
+    def ridge_dual(self) -> System | None:
+        """The m × m system of wide, unweighted rows under one ridge, which gives them full rank.
+
+        In the null space of A only the ridge acts, so a small one slows the columns' iteration.
+        """
+        A, weights, options, penalty = self.given
+        is_plain = self.blocks and weights is penalty is None and isinstance(options.ridge, float)
+        if not (is_plain and A.shape[0] < self.n and np.ndim(self.primal.exponents) == 0):
+            return None
+        squares = self.primal.solver.squares
+        if not options.ridge < limits.DUAL_RIDGE_SHARE * squares.mean():
+            return None
+        tolerance = max(options.tolerance.relative * self.n**0.5, options.tolerance.most)
+        if not tolerance < limits.CLEAR_ROW_RANK * (options.ridge / squares.max()) ** 0.5:
+            return None
+        return least_norm.transposed_with_ridge(self.n, self.blocks[0], options.ridge, self.options)
+
+    @cached_property
     def null_vectors(self) -> Pairs:
         return least_norm.null_vectors(self.primal, None).columns
 
@@ -143,6 +161,8 @@ class SparseProblem:
         if eq is None and B.shape[1] > 1 and not self.primal.is_prepared:
             self.primal.options = self.options = self.options._replace(later_responses=B.shape[1])
         with _progress_bar(shows_progress) as progress:
+            if eq is None and (solution := self._solve_by_ridge_dual(B, progress)):
+                return solution
             if eq is None:
                 system = self.prepare(progress)
                 estimates = gather_cancellable(
@@ -154,7 +174,7 @@ class SparseProblem:
                 method = Equalities(self.primal, self.blocks, *eq)
                 found = [method.solve(self._response(b), progress) for b in B.T]
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
-        solution = self._report(estimates, system, eq is not None)
+        solution = self._report(estimates, system, system.rank, eq is not None)
         if system.solver.is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
             if eq is None and self._has_passed_over_factor:
                 again = SparseProblem(*self.given)
@@ -163,6 +183,20 @@ class SparseProblem:
             advice = _ADVICE[system.solver.route.endswith("iteration")]
             return solution.replace(rel_error=np.full(B.shape[1], np.inf), _failure=advice)
         return solution
+
+    def _solve_by_ridge_dual(self, B: Array, progress: Progress) -> Solution | None:
+        """None if there is no such system, or if it does not give the last digits."""
+        dual, ridge = self.ridge_dual, self.given[2].ridge
+        if dual is None or dual.prepare(progress).rank != dual.n:
+            return None
+        estimates = gather_cancellable(
+            lambda b: least_norm.solve_ridge_dual(
+                self.primal, dual, self._response(b), ridge, progress
+            ),
+            list(B.T),
+        )
+        is_settled = all(e.rel_error <= limits.SETTLED_ERROR for e in estimates)
+        return self._report(estimates, dual, self.n, False) if is_settled else None
 
     def _solve_by_gcv(self, b: Array) -> Solution:
         A, weights, options, penalty = self.given
@@ -206,12 +240,14 @@ class SparseProblem:
         rel_error = least_norm.relative_error(before, log_error, x, system.sizes)
         return Estimate(x, rss, rel_error if found.size else 0.0, cond)
 
-    def _report(self, estimates: list[Estimate], system: System, constrained: bool) -> Solution:
+    def _report(
+        self, estimates: list[Estimate], system: System, rank: int | None, constrained: bool
+    ) -> Solution:
         x = np.stack([estimate.x[:, 0] for estimate in estimates], axis=1)
         if not np.isfinite(x).all():
             raise ValueError("the solution overflows float64; rescale A or b")
         rss, rel_error, cond = np.array([estimate[1:4] for estimate in estimates]).T
-        rank, route = None if constrained else system.rank, system.solver.route
+        rank, route = None if constrained else rank, system.solver.route
         is_known = system is self.primal and not system.solver.is_bounded
         known = float(cond.max()) if is_known and not constrained else None
         ridge = self.given[2].ridge
