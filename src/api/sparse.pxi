@@ -26,7 +26,8 @@ cdef class SparseSolver(Scratch):
         if operator is not None:
             self.operator = Operator(
                 <PyObject*>operator, operator.m, n, operator.own_rows,
-                <double*>entries_of(operator.weights), operator.penalty is not None,
+                <double*>entries_of(operator.weights), doubles(operator.ridges),
+                operator.penalty is not None,
             )
             self.system.operator, A.m, self.in_range = &self.operator, operator.m, True
             A.squares = take_doubles(&self.memory, n)

@@ -4,8 +4,9 @@ ctypedef struct Operator:
     # Python's `OperatorRows`: the products of the user's operator, and below them of a penalty.
     PyObject* products
     Py_ssize_t m, n, own_rows
-    const double* weights  # or null
-    bint has_matrix  # If not, the rows below are those of the identity.
+    const double* weights  # of its own rows, or null
+    const double* ridges  # the weights of the rows below
+    bint has_matrix  # If not, those are the rows of the identity.
 
 
 cdef double multiply_forward(
@@ -15,56 +16,75 @@ cdef double multiply_forward(
     cdef Py_ssize_t below = A.m - A.own_rows
     rows = <object>A.products
     product = rows.forward(array_of(x, (A.n,)))
-    memcpy(out, doubles(product, A.own_rows), A.own_rows * sizeof(double))
-    if A.has_matrix:
-        penalized = rows.penalty_forward(array_of(x, (A.n,)))
-        x = doubles(penalized, below)
-    memcpy(out + A.own_rows, x, below * sizeof(double))
-    cdef double square = weighted_square(A, out)
+    cdef double square = square_and_copy(doubles(product, A.own_rows), A.weights, A.own_rows, out)
     if not isfinite(square):
         rows.refuse(product)
-    return square
+    if A.has_matrix:
+        product = rows.penalty_forward(array_of(x, (A.n,)))
+        x = doubles(product, below)
+    return square + square_and_copy(x, A.ridges, below, out + A.own_rows)
 
 
 cdef int multiply_backward(const Operator* A, const double* r, double* out) except -1 with gil:
     """Set out = AᵀWr."""
-    cdef Py_ssize_t j
+    cdef const double* ridges = A.ridges
+    cdef const double* below = r + A.own_rows
+    cdef Py_ssize_t j, count = A.m - A.own_rows
     rows = <object>A.products
-    product = rows.backward(weighted_entries(A, r, 0, A.own_rows))
-    memcpy(out, doubles(product, A.n), A.n * sizeof(double))
-    if not isfinite(dot(out, out, A.n)):
+    product = rows.backward(weighted_entries(r, A.weights, A.own_rows))
+    if not isfinite(square_and_copy(doubles(product, A.n), NULL, A.n, out)):
         rows.refuse(product)
     if A.has_matrix:
-        product = rows.penalty_backward(weighted_entries(A, r, A.own_rows, A.m))
+        product = rows.penalty_backward(weighted_entries(below, ridges, count))
         add_scaled(out, 1, doubles(product, A.n), A.n)
     else:
-        for j in range(A.m - A.own_rows):
-            out[j] += A.weights[A.own_rows + j] * r[A.own_rows + j]
+        for j in range(count):
+            out[j] += ridges[j] * below[j]
     return 0
 
 
-cdef cnp.ndarray weighted_entries(
-    const Operator* A, const double* r, Py_ssize_t first, Py_ssize_t last,
-):
-    cdef cnp.ndarray array = array_of(r + first, (last - first,))
+cdef cnp.ndarray weighted_entries(const double* r, const double* weights, Py_ssize_t count):
+    cdef cnp.ndarray array = array_of(r, (count,))
     cdef double* entries = <double*>array.data
-    cdef const double* weights = A.weights
     cdef Py_ssize_t i
     if weights:
-        for i in range(last - first):
-            entries[i] *= weights[first + i]
+        for i in range(count):
+            entries[i] *= weights[i]
     return array
 
 
+cdef double square_and_copy(
+    const double* r, const double* weights, Py_ssize_t count, double* out,
+) noexcept nogil:
+    """Return rᵀWr, and copy r as it is. The weights and `out` may be null."""
+    cdef Py_ssize_t i, u, at, whole = count - count % (UNROLL * LANES)
+    cdef vec entries
+    cdef vec chains[UNROLL]
+    cdef double total = 0
+    for u in range(UNROLL):
+        chains[u] = splat(0)
+    for i from 0 <= i < whole by UNROLL * LANES:
+        for u in range(UNROLL):
+            at = i + u * LANES
+            entries = vload(r + at)
+            if out:
+                vstore(out + at, entries)
+            if weights:
+                chains[u] = vfma(entries * vload(weights + at), entries, chains[u])
+            else:
+                chains[u] = vfma(entries, entries, chains[u])
+    for i in range(whole, count):
+        total += r[i] * r[i] * (weights[i] if weights else 1)
+        if out:
+            out[i] = r[i]
+    for u in range(UNROLL):
+        total += vsum(chains[u])
+    return total
+
+
 cdef double weighted_square(const Operator* A, const double* r) noexcept nogil:
-    if not A.weights:
-        return dot(r, r, A.m)
-    cdef Py_ssize_t i
-    cdef vec entries, total = splat(0)
-    for i from 0 <= i < A.m by LANES:
-        entries = vload_first(r + i, A.m - i)
-        total = vfma(entries * vload_first(A.weights + i, A.m - i), entries, total)
-    return vsum(total)
+    cdef double square = square_and_copy(r, A.weights, A.own_rows, NULL)
+    return square + square_and_copy(r + A.own_rows, A.ridges, A.m - A.own_rows, NULL)
 
 
 ctypedef struct Descent:

@@ -60,7 +60,7 @@ cdef const double FRONT_COST = 0.7
 cdef const double ANALYSIS_COST = 1500
 # At worst the factor is dense. It then costs this for each such product and for each entry,
 # besides its multiply-adds.
-cdef const double DENSE_PRODUCT_COST = 60
+cdef const double DENSE_PRODUCT_COST = 70
 cdef const double DENSE_ENTRY_COST = 70
 cdef const double DENSE_FRONT_COST = 0.4
 # A bound on κ takes the place of an estimate up to these values, for a factor and for an iteration.

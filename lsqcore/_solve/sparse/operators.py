@@ -19,13 +19,9 @@ class OperatorRows:
     def __init__(self, A: Any, weights: Floats | None, penalty: Any, ridge: Any) -> None:
         self.A, self.penalty = A, penalty
         self.transposed_penalty: Any = None if penalty is None else penalty.T
-        self.own_rows = self.m = A.shape[0]
-        self.weights = weights
-        if ridge is not None:
-            self.m += A.shape[1] if penalty is None else penalty.shape[0]
-            self.weights = np.empty(self.m)
-            self.weights[: self.own_rows] = 1 if weights is None else weights
-            self.weights[self.own_rows :] = ridge
+        below = 0 if ridge is None else A.shape[1] if penalty is None else penalty.shape[0]
+        self.own_rows, self.m = A.shape[0], A.shape[0] + below
+        self.weights, self.ridges = weights, np.full(below, 0.0 if ridge is None else ridge)
         self._require_adjoint()
 
     def forward(self, x: Floats) -> Floats:
@@ -48,7 +44,7 @@ class OperatorRows:
 
     def rss(self, b: Floats, X: Pairs) -> float:
         r = b - self.forward(X[:, 0].copy())
-        return float(np.einsum("i,i", r, r if self.weights is None else r * self.weights[: len(r)]))
+        return float(np.einsum("i,i", r, r if self.weights is None else r * self.weights))
 
     def _require_adjoint(self) -> None:
         """Refuse an operator whose two products disagree, as an iteration would not notice."""
