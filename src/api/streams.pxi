@@ -83,11 +83,25 @@ cdef class Stream:
             self.total.error = max(self.total.error, part.error)
         else:
             add_summary(&scratch.memory, &self.total, part)
+        self.add_size(StreamSize(rows, weight, log_weight, decayed))
+
+    def merge(self, Stream other not None):
+        """Add the rows of another stream with the same columns."""
+        cdef Scratch scratch = Scratch.__new__(Scratch)
+        cdef Py_ssize_t columns = self.total.columns
+        if other.total.n != self.total.n or other.total.columns != columns:
+            raise ValueError("expected a stream with the same columns")
+        if self.is_new:
+            memcpy(self.total.exponents, other.total.exponents, columns * sizeof(int))
+        add_running(&scratch.memory, &self.total, &other.total)
+        self.add_size(other.size)
+
+    cdef void add_size(self, StreamSize size) noexcept:
         self.is_new = False
-        self.size.rows += rows
-        self.size.weight += weight
-        self.size.log_weight += log_weight
-        self.size.decayed |= decayed
+        self.size.rows += size.rows
+        self.size.weight += size.weight
+        self.size.log_weight += size.log_weight
+        self.size.decayed |= size.decayed
 
     def decay(self, double factor):
         """Multiply the weights of all the rows by a factor from 0 to 1."""

@@ -163,6 +163,20 @@ cdef int add_summary(Workspace* memory, Running* total, Summary part) except -1 
     return 0
 
 
+cdef int add_running(Workspace* memory, Running* total, const Running* part) except -1 nogil:
+    cdef Summary copy
+    cdef const vec* words
+    cdef Py_ssize_t j
+    if memcmp(total.exponents, part.exponents, total.columns * sizeof(int)):
+        read_running(memory, part, 0, 2, &copy)
+        return add_summary(memory, total, copy)
+    for j in range(total.vectors):
+        words = part.entries[j].words
+        add_words(total.entries[j].words, words[0], words[1], words[2])
+    total.error = max(total.error, part.error)
+    return 0
+
+
 cdef bint add_outer_product(Running* total, const dd* a) noexcept nogil:
     """Add one row; return False, and change nothing, if it needs scaling or is not finite.
 

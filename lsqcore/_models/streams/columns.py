@@ -53,6 +53,14 @@ class Columns(NamedTuple):
         like = self.like
         return native.kernels.Stream(like.design.n, len(like.responses), like.vector)
 
+    def shared_with(self, other: Columns, rows: int, other_rows: int) -> Columns:
+        """Those of the sum of two streams that have so many rows, or an error if they differ."""
+        if self is other:
+            return self
+        mine = self.like.holding(self.like.summary, Size(rows, rows))
+        theirs = other.like.holding(other.like.summary, Size(other_rows, other_rows))
+        return Columns.of(mine + theirs)
+
     def are_finer_than(self, precision: Floats) -> bool:
         """Whether inputs with this precision raise the rank tolerance of any column."""
         own = self.like.precision

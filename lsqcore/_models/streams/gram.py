@@ -184,8 +184,15 @@ class Gram:
             return NotImplemented
         if self._basis != other._basis:
             raise ValueError(f"the bases differ: {self._basis!r} and {other._basis!r}")
-        mine, theirs = self._totals(), other._totals()
-        return Gram._of(self._basis, mine + theirs if mine and theirs else mine or theirs)
+        mine, theirs = self._columns, other._columns
+        if mine is None or theirs is None:
+            return Gram._of(self._basis, self._totals() or other._totals())
+        columns, total = mine.shared_with(theirs, self.n, other.n), Gram(self._basis)
+        stream = columns.new_stream()
+        stream.merge(self._stream)
+        stream.merge(other._stream)
+        total._start(columns, stream)
+        return total
 
     def __radd__(self, zero: int) -> Gram:
         return (
