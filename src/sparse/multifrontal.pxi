@@ -159,12 +159,14 @@ cdef void solve_fronts(const Tree* tree, const scalar* R, scalar* x, scalar* v) 
     """Overwrite x, in the new order, with (RᵀR)⁻¹x. `v` is room for the widest front."""
     cdef const Front* front
     cdef const scalar* row
-    cdef Py_ssize_t f, i, width
+    cdef Py_ssize_t f, i, width, lead
     for f in range(tree.count):
         front = tree.fronts + f
         width = gather_front(front, x, v)
+        lead = FACTOR_ENTRIES_AHEAD // max(width, 1) + 1
         for i in range(front.pivots):
             row = R + front.offset + i * width
+            fetch_factor_row(row + lead * width, i + lead if i + lead < front.pivots else 0, width)
             x[front.first + i] = v[i] = scalar_product(v[i], row[i])
             subtract_multiple(v + i + 1, v[i], row + i + 1, width - i - 1)
         for i in range(front.border):
@@ -172,13 +174,24 @@ cdef void solve_fronts(const Tree* tree, const scalar* R, scalar* x, scalar* v) 
     for f in range(tree.count - 1, -1, -1):
         front = tree.fronts + f
         width = gather_front(front, x, v)
+        lead = FACTOR_ENTRIES_AHEAD // max(width, 1) + 1
         for i in range(front.pivots - 1, -1, -1):
             row = R + front.offset + i * width
+            fetch_factor_row(row - lead * width, max(i - lead, 0), width)
             if scalar is dd:
                 v[i] = add(v[i], negate(dot_pairs(row + i + 1, v + i + 1, width - i - 1)))
             else:
                 v[i] -= masked_dot(row + i + 1, v + i + 1, width - i - 1)
             x[front.first + i] = v[i] = scalar_product(v[i], row[i])
+
+
+cdef inline void fetch_factor_row(
+    const scalar* row, Py_ssize_t first, Py_ssize_t width,
+) noexcept nogil:
+    """Ask for a later row from its diagonal on, or for as much of the neighbouring front."""
+    cdef Py_ssize_t at
+    for at from first * sizeof(scalar) <= at < width * sizeof(scalar) by ALIGNMENT:
+        prefetch(<char*>row + at)
 
 
 cdef inline Py_ssize_t gather_front(const Front* front, const scalar* x, scalar* v) noexcept nogil:

@@ -36,6 +36,8 @@ cdef enum:
     # It is asked for the entries and the rows this far ahead.
     ENTRIES_AHEAD = 512
     ROWS_AHEAD = 128
+    # Nor does it foresee the rows of a factor, which have gaps and are also read backwards.
+    FACTOR_ENTRIES_AHEAD = 1024
 
 cdef const double LONG_ROW_RATIO = 10
 # From the first ratio on, a row costs as much inside the factor as the solve that puts it back.
