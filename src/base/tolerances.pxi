@@ -45,6 +45,9 @@ cdef const double RANK_MARGIN = 16
 # between columns misses the truncated SVD's by about the reciprocal, and LAPACK's error at the
 # default tolerance is the same.
 cdef const double RANK_GAP = 1000
+# Columns whose squares are within this share are tied as pivots, and the first is taken. Otherwise
+# rounding, and so the instruction set, would choose among the columns of a symmetric matrix.
+cdef const double TIED_PIVOT = 0.999
 # Singular values this far from the point where a graded triangle is split have ten digits.
 cdef const double GRADED_MARGIN = 1e5
 # A tableau entry that cancels to this share is zero: the rank tolerance, applied to constraints.

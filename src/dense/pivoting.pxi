@@ -33,7 +33,7 @@ cdef Py_ssize_t pivot_greedily(
     for j in range(n, n + LANES):  # A column of zeros fills up the last group.
         padded[j] = <vec*>memset(entries + n * height, 0, height * sizeof(vec))
     while done < min(m, n, steps):
-        p = done + first_largest(squares + done, n - done)
+        p = done + first_largest(squares + done, n - done, TIED_PIVOT)
         if not sqrt(squares[p]) > floor:
             break
         padded[done], padded[p] = padded[p], padded[done]

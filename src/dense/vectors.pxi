@@ -45,14 +45,16 @@ cdef inline double largest_lane(vec a) noexcept nogil:
     return lane(a, 0)
 
 
-cdef inline Py_ssize_t first_largest(const double* values, Py_ssize_t count) noexcept nogil:
-    """The position of the entry of largest magnitude."""
+cdef inline Py_ssize_t first_largest(
+    const double* values, Py_ssize_t count, double share=1,
+) noexcept nogil:
+    """The position of the first entry that has this share of the largest magnitude."""
     cdef Py_ssize_t i
     cdef vec least = splat(0)
     for i from 0 <= i < count by LANES:
         least = vmin(least, -vabs(vload_first(values + i, count - i)))
     cdef double most = largest_lane(-least)
     for i in range(count):
-        if fabs(values[i]) == most:
+        if fabs(values[i]) >= share * most:
             return i
     return 0
