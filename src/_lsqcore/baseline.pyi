@@ -154,6 +154,9 @@ def eliminate_groups(
     out: _Floats | None,
     threads: int,
 ) -> _Floats: ...
+def step_conjugately(
+    x: _Floats, r: _Floats, direction: _Floats, product: _Floats, scales: _Floats, squares: _Floats
+) -> _Floats: ...
 def merge_equal_levels(
     starts: _Array, others: _Array, level_counts: list[int]
 ) -> tuple[_Array, _Array]: ...

@@ -195,6 +195,37 @@ cdef inline vec sum_of_levels(
     return total
 
 
+def step_conjugately(
+    double[:, ::1] x, double[:, ::1] r, double[:, ::1] direction, const double[:, ::1] product,
+    const double[::1] scales, const double[::1] squares,
+):
+    """Take a step of conjugate gradients in each column, given S·direction and rᵀ·scales·r.
+
+    Returns the new squares. A column whose `squares` are zero stays as it is. The new ones are NaN
+    for any other that lacks positive curvature.
+    """
+    cdef Py_ssize_t i, j, levels = x.shape[0]
+    cdef double[::1] result = np.empty(x.shape[1])
+    cdef vec before, after, curvature, step, entry
+    with nogil:
+        for j from 0 <= j < x.shape[1] by LANES:
+            before, after, curvature = vload(&squares[j]), splat(0), splat(0)
+            for i in range(levels):
+                curvature = vfma(vload(&direction[i, j]), vload(&product[i, j]), curvature)
+            step = vkeep(before / curvature + nan_unless(curvature), before)
+            for i in range(levels):
+                vstore(&x[i, j], vfma(step, vload(&direction[i, j]), vload(&x[i, j])))
+                entry = vload(&r[i, j]) - step * vload(&product[i, j])
+                vstore(&r[i, j], entry)
+                after = vfma(entry * splat(scales[i]), entry, after)
+            step = vkeep(after / before, before)
+            for i in range(levels):
+                entry = vload(&r[i, j]) * splat(scales[i])
+                vstore(&direction[i, j], vfma(step, vload(&direction[i, j]), entry))
+            vstore(&result[j], after)
+    return result.base
+
+
 ctypedef struct Classes:
     # Sets of levels, as trees. A factor is open until all its levels are in one.
     int* parents

@@ -63,9 +63,9 @@ class Schur:
 
     def _iterate(self, r: Floats, goal: Floats, x: Floats) -> bool:
         """Conjugate gradients on all columns at once. Returns False as soon as they are slow."""
-        scales = 1 / self.diagonal[:, None]
+        scales = 1 / self.diagonal
         direction, product = native.kernels.new_table(2, *r.shape)
-        direction[:] = r * scales
+        np.multiply(r, scales[:, None], out=direction)
         squares = [_dots(direction, r)]
         while (active := squares[-1] > goal).any():
             if len(squares) > limits.EFFECTS_WINDOW:
@@ -73,15 +73,13 @@ class Schur:
                 if (active & (squares[-1] > wanted)).any():
                     return False
             self._eliminate(None, direction, None, product)
-            curvature = _dots(direction, product)
-            if not (curvature[active] > 0).all():
+            squares.append(
+                native.kernels.step_conjugately(
+                    x, r, direction, product, scales, squares[-1] * active
+                )
+            )
+            if np.isnan(squares[-1]).any():
                 return False
-            step = np.divide(squares[-1], curvature, np.zeros_like(goal), where=active)
-            x += step * direction
-            r -= step * product
-            squares.append(_dots(scaled := r * scales, r))
-            direction *= np.divide(squares[-1], squares[-2], np.zeros_like(goal), where=active)
-            direction += scaled
         return True
 
     def _solve_by_factor(self, right: Floats, goal: Floats, x: Floats) -> None:
