@@ -48,6 +48,12 @@ cdef class Reweighting(Scratch):
                 weigh_cautiously(self.fits + k, guess + k * m, <double*>weights.data + k * m)
         return weights
 
+    def allow_noise(self, members, sizes):
+        """Let some fits come to rest although their weighted values err by about these sizes."""
+        cdef Py_ssize_t k
+        for k, size in zip(members, sizes):
+            self.fits[k].noise = size
+
     def minimize(self, refit, cnp.ndarray first):
         """Iterate from the values of a first fit; return the scales, `converged` and `collapsed`.
 

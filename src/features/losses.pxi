@@ -26,6 +26,7 @@ ctypedef struct RobustFit:
     double* last_move  # that step, weighted and in units of the scale
     double last_squares, last_change  # the squared 2-norm of that, and the largest entry unscaled
     double scale, rounding  # The second is that of y, at which the scale stops.
+    double noise  # the error of weighted fitted values, where it exceeds that of float64
     double relaxation  # the factor by which a step falls short of Newton's, on average
     double usual  # the response of most rows, or NaN if no one is
     int steps, strikes  # The second are those in a row at which the scale has looked collapsed.

@@ -21,7 +21,7 @@ cdef int open_robust_fit(
         count = count + is_positive(roots)
     fit.count = <Py_ssize_t>vsum(count)
     fit.scale = fit.last_change = fit.last_squares = NAN
-    fit.steps, fit.strikes, fit.converged, fit.collapsed = 0, 0, False, False
+    fit.noise, fit.steps, fit.strikes, fit.converged, fit.collapsed = 0, 0, 0, False, False
     # A loss that redescends would drop the good rows too, if they all began beyond its scale.
     fit.is_led = redescends(settings.shape) and settings.scale != 0
     examine_responses(fit)
@@ -93,10 +93,11 @@ cdef bint take_refit(RobustFit* fit, const double* weights, const double* fitted
 cdef bint has_come_to_rest(const RobustFit* fit, double change) noexcept nogil:
     """Whether little change is forecast to remain, or a small one has ceased to shrink."""
     cdef double last = fit.last_change, rate = change / (last - change) if change < last else 1
-    if change >= last and change <= STALLED_CHANGE * fit.scale + 64 * fit.rounding:
+    cdef double blur = max(fit.rounding, fit.noise)
+    if change >= last and change <= STALLED_CHANGE * fit.scale + 64 * blur:
         return True
     cdef double forecast = change * min(max(rate, 1 / RATE_RANGE), RATE_RANGE)
-    return forecast <= fit.settings.remaining * fit.scale + fit.rounding
+    return forecast <= fit.settings.remaining * fit.scale + blur
 
 
 cdef bint move_on(

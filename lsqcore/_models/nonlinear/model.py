@@ -120,11 +120,18 @@ class Model:
             raise ValueError(f"jac must return shape ({m}, {len(theta)}), not {J.shape}")
         return np.ascontiguousarray(J.T, float)
 
-    def minimize(self, u: Data, problems: Problems, many: Any = None, **options: Any) -> Minima:
+    def minimize(
+        self,
+        u: Data,
+        problems: Problems,
+        many: Any = None,
+        roundoffs: Floats | None = None,
+        **options: Any,
+    ) -> Minima:
         """Run the iteration. `many` evaluates several points at once, if f can do that.
 
         Where it fails or meets noise, f may be coarser than its type shows. That is measured and
-        allowed for.
+        allowed for, and written to the problem's entry of `roundoffs`.
         """
         minima = self._iterate(u, problems, many, self.roundoff, options)
         is_clean = minima.all_converged() and not np.count_nonzero(minima.noisy)
@@ -151,6 +158,8 @@ class Model:
             # Dependent columns could be an effect of the coarser differences, so they do not count.
             mended = (again.converged | (not iterates)) & np.isfinite(again.errors).all(axis=1)
             minima.put(group[mended], again.take(mended))
+            if roundoffs is not None:
+                roundoffs[group[mended]] = level
             if R is not None and mended.all():  # Only a single problem has a triangle.
                 options["triangles"][:] = R
             if self.learns and mended.all():

@@ -235,3 +235,46 @@ def test_a_fit_is_a_fixed_point_of_reweighting(rng, kernels, m, order):
     assert_allclose(fit.scale, np.median(sizes[w > 0]) / 0.6744897501960817, 1e-11)
     again = lsq.regress(X, y, weights=w / np.maximum(sizes / (1.345 * fit.scale), 1))
     assert_allclose(fit.params, again.params, 0, 1e-12)
+
+
+@pytest.mark.parametrize("loss", PSI)
+@pytest.mark.parametrize("offset", [-1e12, 1_700_000_000_000_000_001])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_an_offset_of_y_costs_no_digits(rng, loss, offset, intercept):
+    x, w = rng.integers(100, size=301), rng.integers(4, size=301)
+    y = x + rng.integers(100, size=301) + 900 * (rng.random(301) < 0.1)
+    X = x if intercept else np.c_[np.ones(301), x]
+    near, far = (
+        lsq.regress(X, y + c, weights=w, intercept=intercept, loss=loss) for c in (0, offset)
+    )
+    assert far.converged
+    assert_allclose(far.params, near.params + np.array([offset, 0]), 1e-11)
+    assert_allclose([*far.stderr, far.scale, far.rss], [*near.stderr, near.scale, near.rss], 1e-11)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+@pytest.mark.parametrize("coarsen", [np.float32, lambda values: values.round(6)])
+@pytest.mark.parametrize("sigma", [0.02, 0.3])
+def test_reweighting_allows_for_the_noise_of_f(rng, loss, coarsen, sigma):
+    t, calls = np.linspace(0, 5, 41), []
+
+    def decay(t, p):
+        return p[0] * np.exp(-p[1] * t) + p[2]
+
+    def noisy(t, p):
+        calls.append(None)
+        return coarsen(decay(t, p))
+
+    Y = decay(t, [3, 0.7, 1]) + sigma * rng.standard_normal((8, 41))
+    clean = lsq.nonlinear_stack(decay, t, Y, [1, 1, 1], loss=loss)
+    stack = lsq.nonlinear_stack(noisy, t, Y, [1, 1, 1], loss=loss)
+    singles = [lsq.nonlinear(noisy, t, y, [1, 1, 1], loss=loss) for y in Y]
+    assert len(calls) < 16 * 10_000  # The first fit may take thousands before it finds the noise.
+    assert stack.converged.all()
+    assert all(fit.converged for fit in singles)
+    for params, stderr in (
+        (stack.params, stack.stderr),
+        ([fit.params for fit in singles], [fit.stderr for fit in singles]),
+    ):
+        assert (abs(params - clean.params) < 0.01 * clean.stderr).all()
+        assert_allclose(stderr, clean.stderr, 5e-3)
