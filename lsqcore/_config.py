@@ -10,7 +10,7 @@ import threadpoolctl
 from ._core import native
 from ._core.threads import set_thread_count, thread_count
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 
 class ThreadController(threadpoolctl.LibController):

@@ -159,6 +159,9 @@ cdef int find_directions(
             )
             place += n
     cosine_sine(memory, C, S, &V, out)
+    for t in range(r):  # A column of zeros in one term leaves the rounding of the SVD, and no more.
+        out.c[t] = out.c[t] if out.c[t] > QR_ERROR else 0
+        out.s[t] = out.s[t] if out.s[t] > QR_ERROR else 0
     out.c_uncancelled = product_squares(memory, V, C_lengths)
     out.s_uncancelled = product_squares(memory, V, S_lengths)
     return 0

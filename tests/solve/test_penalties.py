@@ -208,6 +208,19 @@ def test_gcv_agrees_with_brute_force(rng, shape, kind, order, noise):
     assert np.linalg.norm(sol.x - given.x) <= 1e-14 * np.linalg.norm(sol.x)
 
 
+@pytest.mark.parametrize(("n", "m"), [(30, 29), (60, 59), (60, 35), (120, 119)])
+@pytest.mark.parametrize("free", [0, 1])
+def test_gcv_with_columns_of_zeros(kernels, rng, n, m, free):
+    """A signal is seen at m of its n points. A further regressor may be free of the penalty."""
+    seen = np.sort(rng.permutation(n)[:m])
+    A = np.c_[np.eye(n)[seen], rng.normal(size=(m, free))]
+    L = np.c_[lsq.difference(n, 2).toarray(), np.zeros((n - 2, free))]
+    b = np.sin(6 * seen / n) + 0.3 * rng.normal(size=m)
+    sol = lsq.lstsq(A, b, ridge="gcv", penalty=L)
+    best = min(brute_force(A, b, L, ridge)[0] for ridge in np.geomspace(1e-2, 1e8, 41))
+    assert sol.rss / (m - sol.edf) ** 2 <= best * (1 + 1e-5)
+
+
 @pytest.mark.parametrize("kind", ["related", "truncated"])
 def test_edf_below_full_rank(rng, kind):
     free = np.ones((40, 2)) if kind == "related" else blur(40, 25, 0.3)

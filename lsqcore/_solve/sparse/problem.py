@@ -176,7 +176,7 @@ class SparseProblem:
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
         solution = self._report(estimates, system, system.rank, eq is not None)
         if system.solver.is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
-            if eq is None and self._has_passed_over_factor:
+            if eq is None and not self.needs_factor and self._has_passed_over_factor:
                 again = SparseProblem(*self.given)
                 again.needs_factor = True
                 return again.solve(B, eq, shows_progress)
