@@ -28,7 +28,7 @@ FIELD = re.compile(r"\{(times|ratio|avx2) (\w+):([^}]+)\}")
 # These variables can slow the peers.
 UNSET = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "LSQCORE_KERNELS"
 SETTINGS = {"best": {}, "avx2": {"LSQCORE_KERNELS": "avx2", "OPENBLAS_CORETYPE": "Haswell"}}
-SWEEP_SEED = 2027
+SWEEP_SEED = 2028
 
 
 def job_of(field):

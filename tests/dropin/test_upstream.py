@@ -43,6 +43,7 @@ SELECTED += ["CurveFit"]
 DIFFERENCES = [
     "(nnls and maxiter)",  # No iteration limit can stop ours.
     "test_sparse_ill_conditioned",  # Ours converges with the default settings.
+    "(TestLstsq and test_rcond)",  # Rounding has to give an exactly singular matrix full rank.
 ]
 
 
