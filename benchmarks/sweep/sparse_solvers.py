@@ -10,7 +10,10 @@ from . import matrices
 
 
 def by_lsmr(A, b, damp=0.0):
-    return lsmr(A, b, damp, atol=1e-14, btol=1e-14, conlim=0, maxiter=10_000)
+    x, reason, *_ = lsmr(A, b, damp, atol=1e-14, btol=1e-14, conlim=0, maxiter=10_000)
+    if reason == 7:  # It returns what it has, which is no solution.
+        raise RuntimeError("lsmr did not converge in 10,000 steps")
+    return x
 
 
 def draw_rows(case):
