@@ -48,7 +48,7 @@ cdef int by_working_set(
         for j in range(n):
             work.X[j] = dd(start[j * k + c] if start else 0, 0)
             work.X[j].hi = min(max(work.X[j].hi, bounds.lower[j]), bounds.upper[j])
-        status = minimize_by_rounds(memory, &work)
+        status = minimize_by_rounds(memory, &work, result.has_guess)
         if status != SOLVED:
             return status
         report_working_set(&work, c, k, result)
@@ -57,7 +57,8 @@ cdef int by_working_set(
     return SOLVED
 
 
-cdef int minimize_by_rounds(Workspace* memory, WorkingSet* work) except -1 nogil:
+cdef int minimize_by_rounds(Workspace* memory, WorkingSet* work, bint has_guess) except -1 nogil:
+    """A guess in float64 has usually found the right columns, so its first round adds none."""
     cdef const Constraints* bounds = work.problem.constraints
     cdef Py_ssize_t j, count, n = work.source.n
     cdef Candidate* candidates = <Candidate*>take(memory, n * sizeof(Candidate))
@@ -67,8 +68,10 @@ cdef int minimize_by_rounds(Workspace* memory, WorkingSet* work) except -1 nogil
     cdef int status
     memset(work.is_working, False, n)
     while True:
-        find_descent_of_columns(memory, work)
-        count = list_candidates(work, candidates)
+        count = 0
+        if not (is_first and has_guess):
+            find_descent_of_columns(memory, work)
+            count = list_candidates(work, candidates)
         if not (count or is_first):
             return SOLVED
         # Without progress no column is dropped, so that the rounds end.
