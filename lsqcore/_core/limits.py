@@ -42,6 +42,8 @@ UNTHREADED_ENTRIES = 2048
 # Singular values above this share of the largest are too far from the rank tolerance for a
 # truncation without a gap to have ended at them.
 CLEAR_OF_CUTOFF = 1e-10
+# LAPACK's SVD with vectors can raise a far smaller singular value to this share of the largest.
+SVD_FLOOR = 8 * U
 # Rows that are this many times larger than all others are heavy. The second ratio holds them too,
 # to within its square.
 HEAVY_ROW, HOLDING_ROW = 1e9, 1e8

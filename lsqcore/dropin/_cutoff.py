@@ -93,7 +93,7 @@ def _unless_fit_suffers(A: Array, B: Array, x: Array, rank: int, cutoff: float) 
     """
     from scipy.special import fdtrc
 
-    original = _truncated(A, B, A, cutoff)
+    original = _truncated(A, B, A, max(cutoff, limits.SVD_FLOOR))
     if abs(x).max() <= abs(original[0]).max():
         return None
     gained, left = max(rank - original[2], 1), len(A) - rank
