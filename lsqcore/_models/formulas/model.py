@@ -109,8 +109,10 @@ class Model:
 
     def _row_weights(self, table: Table, weights: Data, labels: list[Grouping]) -> Array | None:
         if weights is not None:
-            column = column_of("weights", weights, table)
-            weights = checks.as_weights(Table("weights", {"": column}).numbers(0), (table.m,))
+            column = Table("weights", {"": column_of("weights", weights, table)})
+            if column.is_text(0):
+                raise TypeError("weights holds text or categories, not numbers")
+            weights = checks.as_weights(column.numbers(0), (table.m,))
         if not (self.lenient and (absent := unlabelled(labels, table.m)).any()):
             return weights
         return np.where(absent, np.nan, 1 if weights is None else weights)

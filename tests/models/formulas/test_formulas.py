@@ -180,6 +180,11 @@ def test_residuals_are_those_of_the_formulas_response(data):
     assert lsq.formula("y ~ x", data).residuals(data[["x"]], data.y).sum() == pytest.approx(0)
 
 
+def test_weights_of_text_are_refused():
+    with pytest.raises(TypeError, match="weights holds text"):
+        lsq.formula("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2], "w": ["a", "b", "c"]}, weights="w")
+
+
 @pytest.mark.parametrize("by_name", [True, False])
 def test_weights_are_remembered(data, by_name):
     data.loc[5, "y"] = data.loc[6, "w"] = np.nan
