@@ -20,7 +20,7 @@ from .gcv import choose_ridges
 from .options import Options
 from .separate import join_solutions
 from .solution import Solution
-from .solved import Solved, solve_scaled
+from .solved import Solved, accurate_triangle, solve_scaled
 from .solver import Extra, solve
 from .stack import Stack, solve_stack
 
@@ -130,7 +130,7 @@ def _rotated(wide: Rows) -> Rows:
     """Wide rows with their columns rotated into at most m, which leaves ‖x‖ as it is."""
     present = np.arange(wide.m) if wide.weights is None else np.flatnonzero(wide.weights[: wide.m])
     rows = wide.transposed(None).take(present, np.arange(0))
-    triangle = solve_scaled(rows, Options()).triangle()
+    triangle = accurate_triangle(rows)
     A = np.zeros((wide.m, len(triangle)))
     A[present] = triangle.T
     return Rows([A, *wide.panels[1:]], len(triangle), wide.weights)

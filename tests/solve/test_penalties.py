@@ -299,6 +299,13 @@ def test_gcv_of_a_plain_ridge_agrees_with_that_of_the_identity(rng, kind, spread
     assert_allclose(*scores, 1e-7)
 
 
+def test_gcv_on_wide_rows_with_much_in_common(kernels, rng):
+    A = rng.normal(size=(100, 30)) @ rng.normal(size=(30, 400)) * 1e4 + rng.normal(size=(100, 400))
+    b = A @ rng.normal(size=400) / 20 + rng.normal(size=100)
+    plain, general = (lsq.lstsq(A, b, ridge="gcv", penalty=L) for L in (None, np.eye(400)))
+    assert_allclose(plain.ridge, general.ridge, 1e-8)
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.int8, np.int64, np.longdouble])
 def test_the_rss_of_a_nearly_exact_fit_in_any_type(rng, kind):
     A, L = rng.integers(-9, 9, (5, 10)).astype(kind), lsq.difference(10, 2).toarray().astype(kind)

@@ -19,7 +19,7 @@ from ..._rows.sources import make_rows
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Options, Tolerance, tolerance_for
 from ..._solve.solution import Solution
-from ..._solve.solved import solve_scaled
+from ..._solve.solved import accurate_triangle
 from ..._solve.solver import solve
 from ..._solve.statuses import Declined
 from .estimation import Settings
@@ -129,8 +129,8 @@ def compressed(sample: Sample) -> Sample:
     if X.shape[1] <= limits.COMPRESSED_RATIO * sample.m:
         return sample
     with sample.explaining(sample.design(None, False)):
-        solved = solve_scaled(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m), Options())
-    return Sample(solved.triangle().T, sample.y, sample.weights)
+        triangle = accurate_triangle(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m))
+    return Sample(triangle.T, sample.y, sample.weights)
 
 
 def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:

@@ -70,8 +70,8 @@ def test_a_few_wide_ridges_get_a_factor_each(rng, monkeypatch, kind, intercept):
     assert_allclose([chosen.train_rms, chosen.rms], np.sqrt(exact**2 @ w / w.sum()).T, 1e-10)
 
 
-@pytest.mark.parametrize("size", [1, 1e4])
-def test_the_last_wide_fit_shares_the_products_of_the_path(rng, size):
+@pytest.mark.parametrize("size", [1, 100, 1e3, 1e4])
+def test_the_last_wide_fit_shares_the_products_of_the_path(kernels, rng, size):
     X = rng.standard_normal((100, 30)) @ rng.standard_normal((30, 700)) * size
     X, y = X + rng.standard_normal(X.shape), rng.standard_normal(100)
     search = RidgeCV(store_cv_results=False).fit(X, y)
