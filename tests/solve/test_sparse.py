@@ -154,6 +154,34 @@ def test_a_row_of_rounding_noise_does_not_widen_the_row_space(rng, force):
     assert norm(lsq.lstsq(A, A @ x).x - x) < 1e-13 * norm(x)
 
 
+def test_a_singular_iteration_is_kept_if_faint_rows_add_no_direction(rng, force):
+    force("iteration")
+    B, x = network(rng, 50), centred(rng, np.zeros(50, int))
+    A = sp.vstack([B, B[:3] * 2.0**-36])
+    sol = lsq.lstsq(A, A @ x)
+    assert sol.method == "sparse iteration"
+    assert norm(sol.x - x) < 1e-14 * norm(x)
+
+
+def test_a_singular_iteration_gives_way_if_faint_rows_fix_a_direction(force):
+    rng = np.random.default_rng(0)
+    A = sp.random_array((30, 43), density=0.2, rng=rng) * 2.0 ** rng.integers(-5, 6, 43)
+    b = rng.standard_normal(30)
+    x = lsq.lstsq(A.toarray(), b).x
+    force("iteration")
+    assert norm(lsq.lstsq(A, b, ridge=1e-28).x - x) < 1e-14 * norm(x)
+
+
+def test_a_tiny_ridge_leaves_twin_columns_equal(force):
+    rng = np.random.default_rng(3)
+    A = rng.standard_normal((56, 16)) * 2.0 ** rng.integers(-20, 21, 16)
+    j = np.argmax(abs(A).sum(axis=0))
+    A[:, j - 1] = A[:, j]
+    force("float fronts")
+    x = lsq.lstsq(sp.csr_array(A), rng.standard_normal(56), ridge=1e-16).x
+    assert x[j - 1] == pytest.approx(x[j], rel=1e-14, abs=0)
+
+
 def test_a_rotation_that_no_pivot_shows(rng):
     """Distances in a plane leave two shifts and a rotation free, the last only up to rounding."""
     side = 40

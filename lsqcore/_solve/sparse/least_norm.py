@@ -110,8 +110,10 @@ def null_vectors(system: System, progress: Progress) -> NullVectors:
     N, error = np.empty((system.n, len(system.dependent), 2)), limits.U**2
     for c, j in enumerate(system.dependent.tolist()):
         found = system.null_vector(j, progress)
-        # An entry at the level of the error is a zero, which a change of units would magnify.
-        is_noise = abs(found.X[:, 0]) * system.solver.squares**0.5 <= found.error / found.smallest
+        # An entry at the level of the error is a zero, which a change of units would magnify. So is
+        # one of the second order in the misfit, such as a tiny ridge leaves.
+        noise = found.error / found.smallest + found.objective / found.smallest**2 / found.size
+        is_noise = abs(found.X[:, 0]) * system.solver.squares**0.5 <= noise
         N[:, c] = np.where(is_noise[:, None], 0, found.X)
         error = max(error, (found.error + found.objective**0.5) / found.smallest / found.size)
     return NullVectors(pairs.normalized(N, np.broadcast_to(-system.exponents, system.n))[0], error)
@@ -133,6 +135,14 @@ def in_row_space(x: Pairs, dual: System, progress: Progress) -> tuple[Pairs, flo
     """The fitted values of a fit of x to Aᵀ, and the base-2 logarithm of their error."""
     found = dual.solve([x], progress)
     return dual.fitted(found), np.log2(found.error + 1e-300) + found.shift
+
+
+def spans(dual: System, other: System, n: int) -> bool:
+    """Whether one row space holds another, judging by a random vector of that."""
+    x, log_error = in_row_space(pairs.of(np.random.default_rng(0).standard_normal(n)), other, None)
+    fitted, log_further = in_row_space(x, dual, None)
+    missed = length(pairs.add(x, -fitted)[:, 0])
+    return bool(missed <= np.exp2(log_error) + np.exp2(log_further) + limits.RANK_TOL * n**0.5)
 
 
 def relative_error(log_unit_error: float, log_user_error: float, x: Pairs, sizes: Floats) -> float:

@@ -71,7 +71,10 @@ class SparseProblem:
     @cached_property
     def row_space(self) -> System:
         """The dual without the rows that are too short to count in the rank of the columns."""
-        counts = [lengths > self.options.tolerance.relative for lengths in self.primal.row_lengths]
+        return self._dual_of_rows_above(self.options.tolerance.relative)
+
+    def _dual_of_rows_above(self, length: float) -> System:
+        counts = [lengths > length for lengths in self.primal.row_lengths]
         pieces = list(zip(self.blocks, counts, strict=True))
         if not any(np.diff(block.starts)[~kept].any() for block, kept in pieces):
             return self.dual
@@ -137,6 +140,16 @@ class SparseProblem:
             np.any((lengths > self.options.tolerance.relative) & (lengths < limits.FAINT_ROW))
         )
 
+    @cached_property
+    def _hides_faint_directions(self) -> bool:
+        """Whether faint rows alone fix some direction, which a singular iteration would miss."""
+        if not (
+            self.primal.is_prepared and self.primal.solver.is_singular and self._has_faint_rows
+        ):
+            return False
+        strong = self._dual_of_rows_above(limits.FAINT_ROW).prepare(None)
+        return not least_norm.spans(strong, self.row_space, self.n)
+
     @property
     def _has_passed_over_factor(self) -> bool:
         systems = [vars(self).get(name) for name in ("primal", "dual", "row_space")]
@@ -175,7 +188,8 @@ class SparseProblem:
                 found = [method.solve(self._response(b), progress) for b in B.T]
                 estimates, system = [estimate for estimate, _ in found], found[-1][1]
         solution = self._report(estimates, system, system.rank, eq is not None)
-        if system.solver.is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
+        is_doubtful = system.solver.is_doubtful or self._hides_faint_directions
+        if is_doubtful or not all(e.rel_error < 1 or e.is_zero for e in estimates):
             if eq is None and not self.needs_factor and self._has_passed_over_factor:
                 again = SparseProblem(*self.given)
                 again.needs_factor = True
