@@ -15,6 +15,9 @@ cdef enum:
     # Bytes of packed data that stay in the level-2 and the level-1 cache during a sweep.
     CACHE = 1 << 19
     NEAR_CACHE = 1 << 15
+    # Columns are prefetched in runs of a page, but of no more than so many blocks.
+    PAGE = 1 << 12
+    LONGEST_RUN = 4
     # The most pieces that a short pass is cut into, and the least rows and terms in each.
     MOST_PIECES = 16
     PIECE_ROWS = 400

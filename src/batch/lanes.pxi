@@ -116,7 +116,7 @@ cdef void measure_lane_rss(Lanes* lanes) noexcept nogil:
             load_lanes(lanes, start)
         for c in range(k):
             b = from_column(lanes.block, n + c)
-            form_residual(lanes.block, n, &b, lanes.solver.X + c, k, &r, NULL)
+            form_residual(columns_in(lanes.block), n, &b, lanes.solver.X + c, k, &r, NULL)
             quality[c].rss = quality[c].rss + lane_squares(r.hi, lanes.block.count)
     for c in range(k):
         quality[c].rss_excess = measured_rss_excess(

@@ -23,13 +23,15 @@ def sum_path(
     cdef vec residual, clear
     cdef Residual r
     cdef Block b
+    cdef Columns A
     with nogil:
         while start < reader.rows:
             rows = load_weighted(reader, start)
+            A = columns_in(reader.block)
             if root.shape[2] == 1:
                 project_block(reader.block.hi, reader.block.stride, n, &root[0, 0, 0], rank, Q)
             for c in range(rank if root.shape[2] == 2 else 0):
-                form_residual(reader.block, n, NULL, <dd*>&root[c, 0, 0], 1, &r, NULL)
+                form_residual(A, n, NULL, <dd*>&root[c, 0, 0], 1, &r, NULL)
                 for u in range(UNROLL):
                     Q[c * UNROLL + u] = -r.hi[u]
             project_block(Q, UNROLL, rank, &moves[0, 0, 0], values * k, shifts)
@@ -44,7 +46,7 @@ def sum_path(
                         doubts[v // UNROLL, start + v % UNROLL * LANES + i] = lane(clear, i) == 0
             for c in range(k):
                 b = from_column(reader.block, n + c)
-                form_residual(reader.block, n, &b, <dd*>&X[0, c, 0], k, &r, NULL)
+                form_residual(A, n, &b, <dd*>&X[0, c, 0], k, &r, NULL)
                 for i in range(values):
                     v = i * k + c
                     for u in range(UNROLL):

@@ -329,7 +329,7 @@ cdef class Sweep(Scratch):
         with nogil:
             for first from 0 <= first < self.m by SWEPT_ROWS:
                 self.sweep_rows(first, <double*>block.hi, <double*>block.lo, block.stride * LANES)
-                form_residual(block, self.count, NULL, coefficients, 1, &e, NULL)
+                form_residual(columns_in(block), self.count, NULL, coefficients, 1, &e, NULL)
                 for i in range(self.rows, SWEPT_ROWS):
                     factors[i] = 0
                 for i in range(self.rows if self.weights else 0):

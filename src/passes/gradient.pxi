@@ -32,15 +32,15 @@ cdef void add_gradient(
     """
     cdef Residual r, wr
     cdef Residual* weighted = &wr if reader.weighted else &r
-    cdef Block A, b
+    cdef Columns A
+    cdef Block b
     cdef Py_ssize_t c, j, v
     cdef vec size, norm
     cdef vec* total
     wr.short = False
     memset(lanes, 0, (n + 1) * k * 3 * sizeof(vec))
     while start < reader.rows:
-        start += load_exactly(reader, start, n)
-        A = reader.inputs
+        start += load_exactly(reader, start, n, &A)
         for c in range(k):
             b = from_column(reader.block, n + c)
             if X or b.low or reader.weighted:
@@ -88,7 +88,7 @@ cdef inline void form_loaded_residual(
             reader.panels, start, rows, b, solutions.arranged + c * row_vectors(n), r
         )
     else:
-        form_residual(reader.block, n, b, solutions.X + c, solutions.k, r, NULL, reader)
+        form_residual(columns_in(reader.block), n, b, solutions.X + c, solutions.k, r, NULL, reader)
 
 
 cdef void write_residuals(

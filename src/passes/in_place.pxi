@@ -11,10 +11,6 @@ cdef inline void add_free_product(ddv* s, vec a, vec b) noexcept nogil:
     s.hi = t
 
 
-cdef inline bint has_plain_columns(const Panel* panel) noexcept nogil:
-    return panel.kind == cnp.NPY_DOUBLE and panel.row_step == sizeof(double) and not panel.low_step
-
-
 cdef bint is_column_major(const Reader* reader, Py_ssize_t n) noexcept nogil:
     """Whether A and one response are panels of contiguous columns that need no scaling."""
     return (

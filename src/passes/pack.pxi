@@ -14,6 +14,14 @@ ctypedef struct Block:
     Py_ssize_t stride, count
     bint low  # whether `lo` is in use
 
+ctypedef struct Columns:
+    # A block that is only read, and may lie in the user's array. Its columns are `step` entries
+    # apart, and need not be aligned.
+    const double* hi
+    const double* lo
+    Py_ssize_t step, count
+    bint low
+
 cdef enum:
     HALF = LANES // 2
 
@@ -79,6 +87,10 @@ cdef inline bint is_contiguous(const Panel* panel, Py_ssize_t step) noexcept nog
     if panel.kind == cnp.NPY_DOUBLE:
         return step == sizeof(double)
     return panel.kind == cnp.NPY_FLOAT and step == sizeof(float)
+
+
+cdef inline bint has_plain_columns(const Panel* panel) noexcept nogil:
+    return panel.kind == cnp.NPY_DOUBLE and panel.row_step == sizeof(double) and not panel.low_step
 
 
 cdef inline dd convert(element* p) noexcept nogil:
@@ -315,6 +327,12 @@ cdef inline Block from_column(Block block, Py_ssize_t j, Py_ssize_t v=0) noexcep
     return block
 
 
+cdef inline Columns columns_in(Block block) noexcept nogil:
+    return Columns(
+        <double*>block.hi, <double*>block.lo, block.stride * LANES, block.count, block.low
+    )
+
+
 cdef inline void clear(Block block, Py_ssize_t columns, Py_ssize_t first) noexcept nogil:
     """Zero the vectors from `first` to the end of the padding."""
     cdef Py_ssize_t j, v
@@ -324,14 +342,16 @@ cdef inline void clear(Block block, Py_ssize_t columns, Py_ssize_t first) noexce
             block.lo[j * block.stride + v] = splat(0)
 
 
-cdef inline vec lane_squares(const vec* a, Py_ssize_t count) noexcept nogil:
+cdef inline vec lane_squares(const void* entries, Py_ssize_t count) noexcept nogil:
     cdef vec s[UNROLL]
+    cdef vec a
     cdef Py_ssize_t v, u
     for u in range(UNROLL):
         s[u] = splat(0)
     for v from 0 <= v < count by UNROLL:
         for u in range(UNROLL):
-            s[u] = vfma(a[v + u], a[v + u], s[u])
+            a = vload(<const double*>entries + (v + u) * LANES)
+            s[u] = vfma(a, a, s[u])
     return (s[0] + s[1]) + (s[2] + s[3])
 
 

@@ -19,7 +19,6 @@ ctypedef struct Reader:
     bint weighted, long_entries
 
     Block block
-    Block inputs  # the same, or after `load_exactly` perhaps the first panel where it lies
     Block weights  # Column 0 has the weights, column 1 the factors applied to the rows.
     bint rounds  # whether those factors give the block a low word
     vec* norms  # of the block's columns, lane by lane
@@ -36,7 +35,7 @@ ctypedef struct Reader:
     double* units
     double* inverse_units
 
-    # The memory of the next block, in segments of `depth` vectors; the place up to which it has
+    # The memory that is read next, in segments of `depth` vectors; the place up to which it has
     # been prefetched; and the bytes to prefetch at each step of a tile.
     char** ahead
     Py_ssize_t ahead_count, ahead_index, ahead_offset, pace
@@ -68,7 +67,7 @@ cdef Reader* open_reader(
     reader.norms = <vec*>take_zeros(memory, (columns + 2) * sizeof(vec))
     reader.seen = <double*>take_zeros(memory, columns * sizeof(double))
     reader.exponents = <int*>take_zeros(memory, columns * sizeof(int))
-    reader.ahead = <char**>take(memory, columns * sizeof(char*))
+    reader.ahead = <char**>take(memory, (columns + LONGEST_RUN) * sizeof(char*))
     return reader
 
 
@@ -170,41 +169,49 @@ cdef bint starts_plainly(const Reader* reader, Py_ssize_t n) noexcept nogil:
     return reader.panels.columns == n and not reader.panels.low_step
 
 
-cdef inline bint is_packed(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    """Whether the first panel has n columns, which from `start` lie as a block does."""
+cdef inline bint can_view(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Whether the first panel has n columns, whose block at `start` is best read where it lies.
+
+    A copy pays if columns that are not aligned are read for several responses, or if they all fall
+    on the same sets of the cache.
+    """
     cdef Panel* A = reader.panels
     cdef Py_ssize_t rows = min(reader.depth * LANES, reader.rows - start)
-    return (
-        A.kind == cnp.NPY_DOUBLE and A.row_step == sizeof(double) and starts_plainly(reader, n)
-        and not (<uintptr_t>A.data + start * sizeof(double) | A.column_step) % sizeof(vec)
-        and not rows % (UNROLL * LANES)
-    )
+    cdef uintptr_t offsets = <uintptr_t>A.data + start * sizeof(double) | A.column_step
+    if not (has_plain_columns(A) and starts_plainly(reader, n)) or rows % (UNROLL * LANES):
+        return False
+    if offsets % sizeof(vec) == 0:
+        return True
+    return offsets % sizeof(double) == 0 and reader.columns <= n + 1 and A.column_step % PAGE != 0
 
 
-cdef Py_ssize_t load_exactly(Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+cdef Py_ssize_t load_exactly(
+    Reader* reader, Py_ssize_t start, Py_ssize_t n, Columns* A,
+) noexcept nogil:
     """Load rows, which have been checked before, without rounding; return their count.
 
-    A row is multiplied only by the power of two in √w. The rest of its weight, between 1 and
-    4, is left in `weights`.
+    The first n columns are to be read from `A`. A row is multiplied only by the power of two in √w.
+    The rest of its weight, between 1 and 4, is left in `weights`.
     """
-    cdef Py_ssize_t j, v, viewed = n if is_packed(reader, start, n) else 0
+    cdef Py_ssize_t j, v, viewed = n if can_view(reader, start, n) else 0
     cdef Py_ssize_t rows = fetch_block(reader, start, viewed)
     cdef vec* factors = reader.weights.hi + reader.weights.stride
     cdef vec inverse
     cdef Block column
-    reader.inputs = reader.block
+    A[0] = columns_in(reader.block)
     if viewed:
-        reader.inputs.hi = reader.inputs.lo = <vec*>(reader.panels.data + start * sizeof(double))
-        reader.inputs.stride = reader.panels.column_step // <Py_ssize_t>sizeof(vec)
-        reader.inputs.low = False
+        A.hi, A.low = <double*>reader.panels.data + start, False
+        A.step = reader.panels.column_step // <Py_ssize_t>sizeof(double)
+    for j in range(viewed):
+        reader.norms[j] = vsqrt(lane_squares(A.hi + j * A.step, A.count))
     if reader.weighted:
         for v in range(reader.block.count):
             factors[v] = vbinade(factors[v])
             inverse = vkeep(splat(1) / factors[v], factors[v])
             reader.weights.hi[v] = reader.weights.hi[v] * inverse * inverse
             reader.weights.lo[v] = reader.weights.lo[v] * inverse * inverse
-    for j in range(reader.columns):
-        column = from_column(reader.inputs if j < viewed else reader.block, j)
+    for j in range(viewed, reader.columns):
+        column = from_column(reader.block, j)
         scale(column, reader.exponents[j])
         if reader.weighted:
             for v in range(column.count):
@@ -285,20 +292,47 @@ cdef bint choose_exponent(Reader* reader, Py_ssize_t j) noexcept nogil:
 
 
 cdef void plan_prefetch(Reader* reader, Py_ssize_t start) noexcept nogil:
-    """List the memory of the block at `start`, for the kernel to ask for as it computes."""
-    cdef Py_ssize_t p, j, step, count, rows = min(reader.depth * LANES, reader.rows - start)
-    cdef Py_ssize_t listed = 0, segment = reader.depth * sizeof(vec)
-    cdef Panel* panel
+    """List the memory that follows row `start`, for the kernel to ask for as it computes."""
+    cdef Py_ssize_t p, rows = min(reader.depth * LANES, reader.rows - start)
+    cdef const Panel* panel
+    reader.ahead_count = reader.ahead_index = reader.ahead_offset = 0
     for p in range(reader.panel_count if rows else 0):
         panel = &reader.panels[p]
-        step, count = panel.column_step, panel.columns
-        if 0 <= step < panel.row_step <= 2 * count * <Py_ssize_t>sizeof(double):
-            step, count = segment, count_tasks(rows * panel.row_step, segment)
-        count = min(count, reader.columns - listed)
-        for j in range(count):
-            reader.ahead[listed + j] = panel.data + start * panel.row_step + j * step
-        listed += count
-    reader.ahead_count, reader.ahead_index, reader.ahead_offset = listed, 0, 0
+        if panel.columns > 1 and has_plain_columns(panel):
+            list_column_runs(reader, panel, start)
+        else:
+            list_block(reader, panel, start, rows)
+
+
+cdef inline void list_block(
+    Reader* reader, const Panel* panel, Py_ssize_t start, Py_ssize_t rows,
+) noexcept nogil:
+    cdef Py_ssize_t j, step = panel.column_step, count = panel.columns
+    cdef Py_ssize_t segment = reader.depth * sizeof(vec)
+    if 0 <= step < panel.row_step <= 2 * count * <Py_ssize_t>sizeof(double):
+        step, count = segment, count_tasks(rows * panel.row_step, segment)
+    for j in range(min(count, reader.columns)):
+        list_segment(reader, panel.data + start * panel.row_step + j * step)
+
+
+cdef inline void list_column_runs(
+    Reader* reader, const Panel* panel, Py_ssize_t start,
+) noexcept nogil:
+    """Memory delivers long runs faster, so columns take turns to be fetched for several blocks."""
+    cdef Py_ssize_t j, i, height = reader.depth * LANES, segment = reader.depth * sizeof(vec)
+    cdef Py_ssize_t blocks = min(PAGE // segment, <Py_ssize_t>LONGEST_RUN)
+    cdef char* first = panel.data + start * panel.row_step
+    if blocks < 1 or panel.columns * PAGE > CACHE:
+        blocks = 1
+    for j from start // height % blocks <= j < panel.columns by blocks:
+        for i in range(blocks):
+            list_segment(reader, first + j * panel.column_step + i * segment)
+
+
+cdef inline void list_segment(Reader* reader, char* start) noexcept nogil:
+    if reader.ahead_count < reader.columns + LONGEST_RUN:
+        reader.ahead[reader.ahead_count] = start
+        reader.ahead_count += 1
 
 
 cdef inline void spread_prefetch(Reader* reader, Py_ssize_t tiles) noexcept nogil:

@@ -25,7 +25,7 @@ cdef inline void set_difference(Residual* r, Py_ssize_t v, vec b, ddv product) n
 
 
 cdef void form_residual(
-    Block A, Py_ssize_t n, const Block* b, const pair* x, Py_ssize_t step, Residual* r,
+    Columns A, Py_ssize_t n, const Block* b, const pair* x, Py_ssize_t step, Residual* r,
     const vec* norms, Reader* ahead=NULL,
 ) noexcept nogil:
     """r = b − Ax with an error near n·u²·|A||x|, however large b is. A null b is zero.
@@ -37,7 +37,7 @@ cdef void form_residual(
     cdef ddv s[UNROLL]
     cdef ddv xj
     cdef vec bound = splat(0)
-    cdef const vec* a
+    cdef const double* a
     cdef Py_ssize_t v, u, j
     r.short = False
     for j in range(n if norms else 0):
@@ -46,24 +46,24 @@ cdef void form_residual(
         for u in range(UNROLL):
             offset[u] = bound
         for j in range(0 if norms else n):
-            a = A.hi + j * A.stride + v
+            a = A.hi + j * A.step + v * LANES
             xj = spread(x[j * step])
             prefetch_step(ahead)
             for u in range(UNROLL):
-                offset[u] = vfma(vabs(a[u]), vabs(xj.hi), offset[u])
+                offset[u] = vfma(vabs(vload(a + u * LANES)), vabs(xj.hi), offset[u])
         for u in range(UNROLL):
             offset[u] = splat(4) * offset[u]
             s[u] = ddv(offset[u], -b.lo[v + u] if b and b.low else splat(0))
         for j in range(n):
-            a = A.hi + j * A.stride + v
+            a = A.hi + j * A.step + v * LANES
             xj = spread(x[j * step])
             prefetch_step(ahead)
             for u in range(UNROLL):
-                add_long_product(&s[u], vhold(a[u]), xj)
+                add_long_product(&s[u], vhold(vload(a + u * LANES)), xj)
         for j in range(n if A.low else 0):
-            a = A.lo + j * A.stride + v
+            a = A.lo + j * A.step + v * LANES
             for u in range(UNROLL):
-                s[u].lo = vfma(a[u], spread(x[j * step]).hi, s[u].lo)
+                s[u].lo = vfma(vload(a + u * LANES), spread(x[j * step]).hi, s[u].lo)
         for u in range(UNROLL):
             s[u].hi = s[u].hi - offset[u]
             set_difference(r, v + u, b.hi[v + u] if b else splat(0), s[u])
@@ -86,7 +86,7 @@ cdef inline void add_exactly(ddv* s, vec a) noexcept nogil:
 
 
 cdef inline void add_dots(
-    dot_columns* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms,
+    dot_columns* width, vec* totals, const double* a, Py_ssize_t step, const vec* norms,
     const Residual* r, Py_ssize_t count, vec size, Reader* ahead,
 ) noexcept nogil:
     """Add aᵀr in two words to totals of three, for adjacent columns, given size ≥ ‖r‖ by lane."""
@@ -104,7 +104,7 @@ cdef inline void add_dots(
         prefetch_step(ahead)
         for u in range(chains):
             for c in range(columns):
-                entry = vhold(a[c * stride + v + u])
+                entry = vhold(vload(a + c * step + (v + u) * LANES))
                 if short:
                     add_product(&s[c][u], entry, r.hi[v + u])
                 else:
@@ -115,7 +115,7 @@ cdef inline void add_dots(
 
 
 cdef inline void add_exact_dots(
-    dot_columns* width, vec* totals, const vec* a, Py_ssize_t stride, const vec* norms,
+    dot_columns* width, vec* totals, const double* a, Py_ssize_t step, const vec* norms,
     const Residual* r, Py_ssize_t count, vec size, Reader* ahead,
 ) noexcept nogil:
     """The same in three words.
@@ -132,7 +132,7 @@ cdef inline void add_exact_dots(
     for v in range(count):
         prefetch_step(ahead)
         for c in range(columns):
-            entry = vhold(a[c * stride + v])
+            entry = vhold(vload(a + c * step + v * LANES))
             p = entry * r.hi[v]
             t = s[c] + p
             add_exactly(&rest[c], p - (t - s[c]))
@@ -145,7 +145,7 @@ cdef inline void add_exact_dots(
 
 
 cdef inline void add_column_dots(
-    Block A, Py_ssize_t n, const vec* norms, const Residual* r, vec size, int words,
+    Columns A, Py_ssize_t n, const vec* norms, const Residual* r, vec size, int words,
     Reader* ahead, vec* totals,
 ) noexcept nogil:
     """Add Aᵀr in so many words, for four columns at a time to hide the latency."""
@@ -158,20 +158,20 @@ cdef inline void add_column_dots(
         add_tile_dots(one, A, j, norms, r, size, words, ahead, totals)
     for j in range(n if A.low else 0):
         add_dots(
-            one, totals + 3 * j, A.lo + j * A.stride, 0, norms + j, r, A.count, splat(2 * U) * size,
+            one, totals + 3 * j, A.lo + j * A.step, 0, norms + j, r, A.count, splat(2 * U) * size,
             NULL,
         )
 
 
 cdef inline void add_tile_dots(
-    dot_columns* width, Block A, Py_ssize_t j, const vec* norms, const Residual* r, vec size,
+    dot_columns* width, Columns A, Py_ssize_t j, const vec* norms, const Residual* r, vec size,
     int words, Reader* ahead, vec* totals,
 ) noexcept nogil:
-    cdef const vec* a = A.hi + j * A.stride
+    cdef const double* a = A.hi + j * A.step
     if words == 2:
-        add_dots(width, totals + 3 * j, a, A.stride, norms + j, r, A.count, size, ahead)
+        add_dots(width, totals + 3 * j, a, A.step, norms + j, r, A.count, size, ahead)
     else:
-        add_exact_dots(width, totals + 3 * j, a, A.stride, norms + j, r, A.count, size, ahead)
+        add_exact_dots(width, totals + 3 * j, a, A.step, norms + j, r, A.count, size, ahead)
 
 
 cdef inline void add_square(
@@ -179,9 +179,10 @@ cdef inline void add_square(
 ) noexcept nogil:
     """Add rᵀWr to a total of three words, given ‖r‖ and size ≥ ‖Wr‖ by lane."""
     cdef Single* one = NULL
-    add_dots(one, total, r.hi, 0, &norm, weighted, count, size, NULL)
+    add_dots(one, total, <double*>r.hi, 0, &norm, weighted, count, size, NULL)
     if not r.short:
-        add_dots(one, total, r.mid, 0, &norm, weighted, count, splat(2 * U) * size, NULL)
+        size = splat(2 * U) * size
+        add_dots(one, total, <double*>r.mid, 0, &norm, weighted, count, size, NULL)
 
 
 cdef void add_lanes(
