@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lsqcore as lsq
+from lsqcore._core import native
 
 from harness import close
 
@@ -39,3 +40,36 @@ def test_normal_equations(race, rng, m, n, floor, goal, kind):
     sol, x = race(lambda: lsq.lstsq(A, b), peer, floor, goal)
     assert close(sol.x, x, 1e-13 * sol.cond**2)
     assert sol.rel_error < 1e-15
+
+
+def ill_conditioned(rng, m, n, kind):
+    """A matrix of full rank that no float64 Gram matrix can serve as it stands."""
+    A = rng.standard_normal((m, n))
+    if kind == "twins":
+        A[:, -1] = A[:, 0] + 1e-9 * A[:, -1]
+        return A
+    if kind == "kernel":  # The overlap of these bumps gives a condition number near 1e9.
+        distances = np.linspace(0, n - 1, m)[:, None] - np.arange(n)
+        return np.exp(-((distances / 3) ** 2))
+    U, V = np.linalg.qr(A).Q, np.linalg.qr(rng.standard_normal((n, n))).Q
+    return U * np.geomspace(1, 1 / float(kind), n) @ V
+
+
+SHAPES = [(2000, 24), (150, 100), (1000, 50), (480, 200), (20_000, 60), (3000, 300), (1000, 700)]
+
+
+@pytest.mark.parametrize("kind", ["1e8", "1e11", "kernel", "twins"])
+@pytest.mark.parametrize(("m", "n"), SHAPES, ids=[f"{m}x{n}" for m, n in SHAPES])
+def test_failed_attempt(race, rng, m, n, kind):
+    """The peer is lsqcore itself, told to go straight to the precise factor."""
+    A, b = ill_conditioned(rng, m, n, kind), rng.standard_normal(m)
+
+    def straight():
+        native.kernels.force("precise cholesky", False)
+        try:
+            return lsq.lstsq(A, b)
+        finally:
+            native.kernels.force(None, False)
+
+    sol, other = race(lambda: lsq.lstsq(A, b), straight, 1 / 1.15, 1)
+    assert close(sol.x, other.x, 1e-13)

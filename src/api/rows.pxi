@@ -213,6 +213,10 @@ cdef int rows_transposed(
 cdef int thin_rows(
     Workspace* memory, const Source* source, Py_ssize_t step, Source* out,
 ) except -1 with gil:
+    cdef Source stored
+    if cholesky_work(source.m // step, source.n, 0) < SHORT_PASS_WORK and not forced_chunks:
+        if view_stored_rows(<object>source.rows, source.threads, &stored):
+            return thin_arrays(memory, &stored, step, out)
     thinned = (<object>source.rows).thinned(step)
     return DECLINED if thinned is None else view_derived_rows(memory, thinned, source, out)
 

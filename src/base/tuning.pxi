@@ -67,7 +67,7 @@ cdef const double WEIGHTED_FLOAT_SAVING = 1.7
 cdef const double FLOAT_FIXED_COST = 2e6
 cdef const double IN_PLACE_FLOAT_COST = 5e4
 # The tiles on its diagonal waste this much for each entry of A, times the square of the lanes. As
-# much again is asked of a matrix that has to be packed, or is too small for a forecast of its κ.
+# much again is asked of a matrix that has to be packed, or is not large.
 cdef const double FLOAT_TILE_WASTE = 0.035
 # What float32 products save on each term beyond that.
 cdef const double SINGLE_SAVING = 0.14
@@ -120,19 +120,27 @@ cdef const double STEADY_PIVOT = 100
 # A square matrix is still given to LU if every third row and column have a κ below this. That of
 # the whole is some 80 times as great for a cubic kernel, and more for a smoother one.
 cdef const double REGULAR_MINOR_COND = 2e10
-# The fixed cost of a sample is small beside a Gram matrix from this mn² on.
-cdef const double SAMPLED_WORK = 2e7
+# A sample of a few columns is cheap beside a precise factor of this cost. A thorough one is cheap
+# beside a Gram matrix of this mn², which counts as large.
+cdef const double SAMPLED_WORK = 5e5
+cdef const double LARGE_GRAM_WORK = 2e7
 # A float64 factor is not tried if the forecast of κ is this many times what it can bear.
 cdef const double FORECAST_MARGIN = 2
-# With fewer rows a column than this, a sample of every third column would cost more than 5%. It is
-# then left out if a few adjacent columns have a condition number below the second.
+# With fewer rows a column than this, a sample of every third column would cost more than 5%, as
+# it does if the matrix is not large. It is then left out if a few adjacent columns have a condition
+# number below the second, and their pivots foretell one below the third for the whole.
 cdef const double COLUMN_SAMPLE_RATIO = 1.8
 cdef const double PLAIN_SAMPLE_COND = 20
+cdef const double SUSPECT_COND = 1e4
 cdef enum:
     SAMPLE_STEP = 3
     ADJACENT_COLUMNS = 32
+    # If the matrix is not large, they are one in so many, but at least the second number.
+    ADJACENT_SHARE = 8
+    FEW_ADJACENT_COLUMNS = 12
     # From this many rows a column on, a sample can afford to have all the columns.
     ROW_SAMPLE_RATIO = 32
+    SMALL_ROW_SAMPLE_RATIO = 128
     # It then tests so many of the columns that its factor has dropped.
     TESTED_COLUMNS = 4
     # LU is quicker than the normal equations from this order on, plus so much for each response.

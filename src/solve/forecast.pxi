@@ -26,7 +26,8 @@ cdef int forecast_condition(
     Workspace* memory, const Problem* problem, const Source* source,
 ) except -1 nogil:
     """Return LOOKS_EASY, LOOKS_ILL or LOOKS_SINGULAR, or DECLINED if nothing is to be said."""
-    if source.m >= ROW_SAMPLE_RATIO * source.n:
+    cdef double ratio = ROW_SAMPLE_RATIO if is_large(source) else SMALL_ROW_SAMPLE_RATIO
+    if source.m >= ratio * source.n:
         return forecast_from_rows(memory, problem, source)
     return forecast_from_columns(memory, problem, source)
 
@@ -57,20 +58,22 @@ cdef int forecast_from_columns(
     cdef Py_ssize_t n = source.n, adjacent = min(<Py_ssize_t>ADJACENT_COLUMNS, n // SAMPLE_STEP)
     cdef Py_ssize_t count = (n + SAMPLE_STEP - 1) // SAMPLE_STEP
     cdef Sample sample
+    if not is_large(source):
+        adjacent = min(adjacent, max(<Py_ssize_t>FEW_ADJACENT_COLUMNS, n // ADJACENT_SHARE))
     if not factor_sample(memory, problem, source, n // 2, 1, adjacent, 2 * adjacent, &sample):
         return DECLINED
     cdef double cond = sample.cond
     cdef bint looks_plain = sample.factor.n == adjacent and cond < PLAIN_SAMPLE_COND
-    if looks_plain and source.m < COLUMN_SAMPLE_RATIO * n:
-        return DECLINED
+    if looks_plain and not (is_large(source) and source.m >= COLUMN_SAMPLE_RATIO * n):
+        if extrapolate_condition(&sample, n) < SUSPECT_COND:
+            return DECLINED
     if not factor_sample(memory, problem, source, 0, SAMPLE_STEP, count, 2 * count, &sample):
         return DECLINED
     if falls_steadily(&sample.factor, SAMPLE_KEPT_SHARE * sample.nonzero, source.k):
         if tries_lu(problem, source) and minor_is_regular(memory, problem, source):
             return DECLINED
         return LOOKS_SINGULAR
-    # The columns that were left out are taken to go on as the sample's last half does.
-    cond = max(cond, sample.cond * fall_of_pivots(&sample) ** (2 * (SAMPLE_STEP - 1)))
+    cond = max(cond, extrapolate_condition(&sample, n))
     if is_too_ill(problem, source, &sample, cond):
         return LOOKS_ILL
     cond *= sqrt(SAMPLE_STEP) * random_condition(source.m, n)
@@ -113,6 +116,11 @@ cdef inline bint is_too_ill(
 cdef inline double random_condition(double m, double n) noexcept nogil:
     """The condition number of an m × n matrix of independent entries (Bai and Yin 1993)."""
     return (sqrt(m) + sqrt(n)) / (sqrt(m) - sqrt(n)) if m > n else INFINITY
+
+
+cdef inline double extrapolate_condition(const Sample* sample, double n) noexcept nogil:
+    """The κ of n columns, if those that were left out go on as the sample's last half does."""
+    return sample.cond * fall_of_pivots(sample) ** (2 * (n / sample.source.n - 1))
 
 
 cdef double fall_of_pivots(const Sample* sample) noexcept nogil:

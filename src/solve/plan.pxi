@@ -91,14 +91,12 @@ cdef void plan_float_factors(
     const Problem* problem, const Source* source, Plan* plan,
 ) noexcept nogil:
     """The part of `make_plan` that tries cheaper factors before the precise one."""
-    cdef double m = source.m, n = source.n
     cdef bint in_floats = takes(FLOAT_CHOLESKY, floats_pay(problem, source))
     # For a broad matrix, QR is quicker than a precise summary, and enough for a truncated SVD.
     cdef bint qr_pays = in_floats and not (is_narrow(source) or source.noise)
     qr_pays &= not needs_precise_factor(problem)
     cdef bint with_lu = tries_lu(problem, source)
-    cdef bint is_sampled = in_floats and forced_route == NO_ROUTE and m * n * n >= SAMPLED_WORK
-    is_sampled &= not (source.has_summary or source.is_sparse)
+    cdef bint is_sampled = in_floats and forced_route == NO_ROUTE and sample_pays(source)
 
     if is_sampled and (qr_pays or not with_lu):
         add_step(plan, SAMPLE)
@@ -106,7 +104,7 @@ cdef void plan_float_factors(
         add_step(plan, SQUARE_LU, UNLESS_SINGULAR)
     elif forced_route == SINGLE_CHOLESKY and wants_solutions_alone(problem, source):
         add_step(plan, SINGLE_CHOLESKY)
-    elif is_sampled:
+    elif is_sampled and is_large(source):
         add_step(plan, SINGLE_CHOLESKY, IF_EASY)
     if in_floats:  # Where LU has failed, this may still find a few dependent columns, or no gap.
         add_step(plan, FLOAT_CHOLESKY, UNLESS_ILL)
@@ -237,6 +235,19 @@ cdef inline bint has_plain_rows(const Source* source) noexcept nogil:
     )
 
 
+cdef inline bint is_large(const Source* source) noexcept nogil:
+    return <double>source.m * source.n * source.n >= LARGE_GRAM_WORK
+
+
+cdef inline bint sample_pays(const Source* source) noexcept nogil:
+    """Whether a forecast is cheap beside a float64 factor that may fail."""
+    if source.has_summary or source.is_sparse:
+        return False
+    return is_large(source) or (
+        is_stored(source) and cholesky_work(source.m, source.n, 0) >= SAMPLED_WORK
+    )
+
+
 cdef inline bint wants_solutions_alone(const Problem* problem, const Source* source) noexcept nogil:
     """Whether nothing will be read from the factor: no standard error, singular value or edf."""
     return (
@@ -276,7 +287,7 @@ cdef inline double float_gain(const Problem* problem, const Source* source) noex
     cdef double n = source.n, k = source.k + problem.later_responses
     cdef double passes = 2 if problem.constraints or problem.needs_factor else 1
     cdef double saved = FACTOR_COST * n * n * (n / 6 + passes * k)
-    cdef bint is_plain = has_plain_rows(source) and source.m * n * n >= SAMPLED_WORK
+    cdef bint is_plain = has_plain_rows(source) and is_large(source)
     if not (source.has_summary or source.is_sparse):
         saved += (WEIGHTED_FLOAT_SAVING if source.weighted else FLOAT_SAVING) * gram_terms(source)
         saved -= (1 if is_plain else 2) * FLOAT_TILE_WASTE * LANES * LANES * source.m * n
