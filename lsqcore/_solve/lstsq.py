@@ -7,8 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .._core import limits, native
 from .._core.types import Array, Data
-from .._data.arrays import is_operator
+from .._data.arrays import as_matrix, is_operator, is_sparse
 from .._data.constraints import Constraints, as_box, as_constraints, is_box, nonnegative
 from .._data.distributed import is_dask, require_repeatable
 from .._data.frames import without_names
@@ -115,7 +116,8 @@ def lstsq(
     plain = rank_tol is None and refine and method == "auto" and eq is None and ineq is None
     if plain and type(A) is not np.ndarray and is_box(bounds):
         others = b, weights, weight_matrix, ridge, penalty, x0
-        A = without_names(A) if _UNLABELLED.issuperset(map(type, others)) else A
+        if _UNLABELLED.issuperset(map(type, others)):
+            A = _dense_if_small(A, b) if is_sparse(A) and penalty is None else without_names(A)
     options = _plain_options(A, ridge) if plain else None
     if options and penalty is not None:
         is_free = not constrained and x0 is weight_matrix is None
@@ -157,6 +159,15 @@ def lstsq(
     if by_response:
         return solve_responses(problem, b, weights, constraints, x0)
     return problem.solve(b, constraints, x0)
+
+
+def _dense_if_small(A: Any, b: Data) -> Any:
+    """A sparse matrix as an array, if it would be made one after all the checks anyway."""
+    if A.ndim != 2 or not 0 < A.shape[0] * A.shape[1] < limits.DENSIFIED_ENTRIES:
+        return A
+    if native.kernels.sparse_pays(min(A.shape), np.size(b) / A.shape[0], A.nnz):
+        return A
+    return as_matrix("A", A).toarray()
 
 
 def _plain_options(A: Data, ridge: Data) -> Options | None:
