@@ -96,7 +96,8 @@ def solve_by_gcv(
     require_unconstrained(constraints)
     if not data.k:
         raise ValueError("ridge='gcv' needs at least one right-hand side")
-    if L is None and isinstance(data, Rows) and data.is_viewed and 0 < m <= data.m < data.n:
+    most_rows = data.n / limits.ROTATED_GCV_RATIO
+    if L is None and isinstance(data, Rows) and data.is_viewed and 0 < m <= data.m < most_rows:
         ridges = choose_ridges(_rotated(data).summarize(), m, None, data.is_weighted)[:, 0]
     else:
         summary = data.summarize() if isinstance(data, Rows) else data

@@ -116,7 +116,8 @@ def solve_scaled(source: Rows | Summary, options: Options, known: Solved | None 
 
 def accurate_triangle(rows: Rows) -> Floats:
     """A triangle that can stand in for the rows. Nothing refines it, so its factor must be good."""
-    return solve_scaled(rows, Options(slowest=limits.INFERENCE_CONTRACTION)).triangle()
+    options = Options(slowest=limits.INFERENCE_CONTRACTION, rough_subspace=True)
+    return solve_scaled(rows, options).triangle()
 
 
 def orthonormal(rows: Floats) -> Floats:
