@@ -168,6 +168,30 @@ def multiply_chunk(
             start += rows
 
 
+cdef inline word load_word(word like, const double* p) noexcept nogil:
+    if word is vec:
+        return vload(p)
+    else:
+        return p[0]
+
+
+cdef inline word multiply_sparse_row(
+    word hi, word lo, const csr_index* indices, const double* values, Py_ssize_t count,
+    const double* table, Py_ssize_t width,
+) noexcept nogil:
+    """hi + lo plus a row times one column of a table, or times one column in each lane."""
+    cdef Py_ssize_t p
+    cdef const double* x
+    cdef word a, product, error, carry
+    for p in range(count):
+        a, x = constant(hi, values[p]), table + 2 * width * indices[p]
+        product = a * load_word(hi, x)
+        error = fused_add(a, load_word(hi, x), -product)
+        hi = two_sum(hi, product, &carry)
+        lo = lo + fused_add(a, load_word(hi, x + width), error + carry)
+    return hi + lo
+
+
 @cython.boundscheck(False)  # There may be no entries.
 def multiply_csr(
     const csr_index[::1] starts, const csr_index[::1] indices, const double[::1] values,
@@ -178,18 +202,23 @@ def multiply_csr(
     The entries of A begin with that of `starts[0]`. Sums are compensated (Ogita, Rump and Oishi
     2005), with the columns of the table side by side in the lanes.
     """
-    cdef Py_ssize_t i, c, p, k = out.shape[1], width = table.shape[2]
-    cdef const double* x
-    cdef vec a, product, carry
-    cdef ddv s
+    cdef Py_ssize_t i, c, count, k = out.shape[1], width = table.shape[2]
+    cdef const csr_index* columns = &indices[0]
+    cdef const double* entries = &values[0]
+    cdef const double* X = &table[0, 0, 0]
+    cdef const double* hi = &table[table.shape[0] - 1, 0, 0]
+    cdef const double* lo = hi + width
+    cdef vec sums
     with nogil:
         for i in range(out.shape[0]):
-            for c from 0 <= c < k by LANES:
-                x = &table[table.shape[0] - 1, 0, c]
-                s = ddv(vload(x), vload(x + width))
-                for p in range(starts[i] - starts[0], starts[i + 1] - starts[0]):
-                    a, x = splat(values[p]), &table[indices[p], 0, c]
-                    product = a * vload(x)
-                    s.hi = two_sum(s.hi, product, &carry)
-                    s.lo = s.lo + vfma(a, vload(x + width), vfma(a, vload(x), -product) + carry)
-                vstore_first(&out[i, c], s.hi + s.lo, k - c)
+            count = starts[i + 1] - starts[i]
+            if k == 1:
+                out[i, 0] = multiply_sparse_row(hi[0], lo[0], columns, entries, count, X, width)
+            else:
+                for c from 0 <= c < k by LANES:
+                    sums = multiply_sparse_row(
+                        vload(hi + c), vload(lo + c), columns, entries, count, X + c, width
+                    )
+                    vstore_first(&out[i, c], sums, k - c)
+            columns += count
+            entries += count
