@@ -95,6 +95,7 @@ cdef int solve_on_subspace(
     cdef Workspace mark = memory[0]
     cdef dd* Z = transposed_pairs(memory, truncation.basis, r, n)
     cdef dd* X = <dd*>take_zeros(memory, n * k * sizeof(dd))
+    cdef const dd* current = NULL if has_rows(source) else X  # A null X spares the residuals.
     cdef dd* g = take_pairs(memory, n * k)
     cdef double* sums = take_doubles(memory, (n + 1) * k * 3)
     cdef char* done = <char*>take_zeros(memory, k)
@@ -103,7 +104,7 @@ cdef int solve_on_subspace(
     for c in range(k):
         out.quality[c].last_step = INFINITY
     while k:
-        source.passes.gradient(memory, source, equations.exponents, X, k, 2, sums)
+        source.passes.gradient(memory, source, equations.exponents, current, k, 2, sums)
         form_gradient(equations, X, 0, n, k, sums, g)
         for c in range(k):
             out.quality[c].rss = sums[3 * (n * k + c)]
@@ -111,6 +112,7 @@ cdef int solve_on_subspace(
         if correct_on_subspace(memory, equations, Z, g, done, out):
             break
         expand_subspace(source.threads, truncation, out.X, k, X)
+        current = X
     for c in range(k):
         quality = out.quality + c
         error = subspace_error(memory, truncation, norms, X + c, g + c, k) + truncation_rounding(
