@@ -126,6 +126,9 @@ cdef const double SAMPLED_WORK = 5e5
 cdef const double LARGE_GRAM_WORK = 2e7
 # A float64 factor is not tried if the forecast of κ is this many times what it can bear.
 cdef const double FORECAST_MARGIN = 2
+# As many further columns as a sample has raise κ by this power of the fall over half its pivots. It
+# would be 2 if pivots fell as fast as singular values do.
+cdef const double FALLS_PER_SAMPLE = 2.5
 # With fewer rows a column than this, a sample of every third column would cost more than 5%, as
 # it does if the matrix is not large. It is then left out if a few adjacent columns have a condition
 # number below the second, and their pivots foretell one below the third for the whole.

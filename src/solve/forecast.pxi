@@ -120,7 +120,7 @@ cdef inline double random_condition(double m, double n) noexcept nogil:
 
 cdef inline double extrapolate_condition(const Sample* sample, double n) noexcept nogil:
     """The κ of n columns, if those that were left out go on as the sample's last half does."""
-    return sample.cond * fall_of_pivots(sample) ** (2 * (n / sample.source.n - 1))
+    return sample.cond * fall_of_pivots(sample) ** (FALLS_PER_SAMPLE * (n / sample.source.n - 1))
 
 
 cdef double fall_of_pivots(const Sample* sample) noexcept nogil:
