@@ -64,6 +64,8 @@ def diagnostics(case):
     """A fit, and one of the things that are asked of it."""
     X, y = case.regression(SOME, cost=3)
     R = np.eye(X.shape[1] + 1)[1:3]
+    if lsq.regress(X, y).rank <= X.shape[1]:  # Rounding can leave only the mean to be tested.
+        R = np.append(1, np.mean(np.asarray(X, float), axis=0))[None]
     ours, theirs = {
         "summary": (lambda fit: str(fit.summary()), lambda fit: str(fit.summary())),
         "test": (lambda fit: fit.test(R).pvalue, lambda fit: fit.f_test(R).pvalue),
