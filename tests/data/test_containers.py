@@ -111,6 +111,27 @@ def test_sparse_forms(rng, m):
         lsq.lstsq(A, Y)
 
 
+@pytest.mark.parametrize("form", ["coo", "csr", "csc", "dok", "lil", "dia", "bsr"])
+@pytest.mark.parametrize("options", [{}, {"ridge": 2}, {"bounds": (0, None)}])
+def test_a_small_sparse_matrix_is_solved_as_its_array(rng, form, options):
+    """Many of the entries are given twice."""
+    places = rng.integers(12, size=50), rng.integers(5, size=50)
+    A = scipy.sparse.coo_array((rng.integers(-9, 10, 50), places), shape=(12, 5))
+    b = rng.normal(size=12)
+    sol, expected = (lsq.lstsq(M, b, **options) for M in (A.asformat(form), A.toarray()))
+    assert (sol.x == expected.x).all()
+    assert (sol.rss, sol.rank) == (expected.rss, expected.rank)
+
+
+def test_a_small_sparse_matrix_is_checked():
+    A = scipy.sparse.csr_array(np.diag([1, np.nan, 3]))
+    with pytest.raises(ValueError, match=r"A\[1, 1\].* is NaN"):
+        lsq.lstsq(A, np.ones(3))
+    A.indices[-1] = 3
+    with pytest.raises(ValueError, match="outside its 3 columns"):
+        lsq.lstsq(A, np.ones(3))
+
+
 @pytest.mark.parametrize(
     "convert",
     [

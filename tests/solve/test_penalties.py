@@ -299,10 +299,11 @@ def test_gcv_of_a_plain_ridge_agrees_with_that_of_the_identity(rng, kind, spread
     assert_allclose(*scores, 1e-7)
 
 
-def test_gcv_on_wide_rows_with_much_in_common(kernels, rng):
-    A = rng.normal(size=(100, 30)) @ rng.normal(size=(30, 400)) * 1e4 + rng.normal(size=(100, 400))
-    b = A @ rng.normal(size=400) / 20 + rng.normal(size=100)
-    plain, general = (lsq.lstsq(A, b, ridge="gcv", penalty=L) for L in (None, np.eye(400)))
+@pytest.mark.parametrize("n", [110, 120, 400])
+def test_gcv_on_wide_rows_with_much_in_common(kernels, rng, n):
+    A = rng.normal(size=(100, 30)) @ rng.normal(size=(30, n)) * 1e4 + rng.normal(size=(100, n))
+    b = A @ rng.normal(size=n) / 20 + rng.normal(size=100)
+    plain, general = (lsq.lstsq(A, b, ridge="gcv", penalty=L) for L in (None, np.eye(n)))
     assert_allclose(plain.ridge, general.ridge, 1e-8)
 
 
