@@ -192,7 +192,8 @@ class Problem:
                 slowest=limits.SLOWEST_CONTRACTION, later_responses=limits.LATER_RESPONSES
             )
             real = real._replace(options=options)
-        problem = self.sparse or sparse_problem(real, penalty, self.gcv)
+        prepared = self.sparse if real.b.size else None
+        problem = prepared or sparse_problem(real, penalty, self.gcv)
         if problem and self.is_preparing:
             problem.is_private = True
         solution = solve_sparse(problem, real, self.gcv, self.progress) if problem else None

@@ -206,5 +206,5 @@ cdef void add_lanes(
 
 cdef inline Py_ssize_t cached_depth(Py_ssize_t columns, Py_ssize_t cache) noexcept nogil:
     """The depth of a block that stays in a cache of this many bytes."""
-    cdef Py_ssize_t depth = cache // (columns * sizeof(vec)) // UNROLL * UNROLL
+    cdef Py_ssize_t depth = cache // (max(columns, 1) * sizeof(vec)) // UNROLL * UNROLL
     return max(<Py_ssize_t>UNROLL, min(<Py_ssize_t>DEPTH, depth))

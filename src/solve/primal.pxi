@@ -218,9 +218,12 @@ cdef int by_known_factor(
     out[0] = problem.known[0]
     memcpy(exponents, out.exponents, n * sizeof(int))
     out.exponents = exponents
+    if k == 0:
+        new_estimate(memory, out.rank, 0, NULL, &out.basic)
+        return SOLVED
     cdef bint has_precise_factor = out.rank and out.factor.R and not source.noise
     cdef dd* Z = NULL
-    if has_precise_factor and out.dependence != TRUNCATED and 0 < k < LEAST_TILED_RESPONSES:
+    if has_precise_factor and out.dependence != TRUNCATED and k < LEAST_TILED_RESPONSES:
         Z = unscaled_products(memory, out, source, &scales)
     if not Z:
         status = measure(memory, source, n, &scales)
@@ -233,7 +236,7 @@ cdef int by_known_factor(
     if out.dependence == TRUNCATED:
         solve_on_subspace(memory, &out.truncation, &equations, out.norms, &out.basic)
         return SOLVED
-    if not out.rank * k:
+    if out.rank == 0:
         new_estimate(memory, out.rank, k, scales.squares, &out.basic)
         return SOLVED
     select_kept(memory, out, source, k, &kept, &equations)

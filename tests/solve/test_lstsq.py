@@ -170,6 +170,14 @@ def test_factor(route, rng, shape, method, options):
         factored.solve(b * np.nan)
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, lambda A: A * 1j])
+@pytest.mark.parametrize("shape", [(100, 9), (400, 60), (25, 100), (1500, 500)])
+def test_a_factor_with_no_responses(rng, shape, form):
+    A = form(rng.normal(size=shape) * (rng.random(shape) < 5 / shape[1]))
+    sol = lsq.factor(A).solve(np.zeros((shape[0], 0)))
+    assert (sol.x.shape, sol.rss.shape) == ((shape[1], 0), (0,))
+
+
 def test_factor_with_many_columns(rng):
     A, b, x, rss = integers(rng, 3000, 200, k=3)
     sol = lsq.factor(A).solve(b)
