@@ -237,6 +237,8 @@ PENALIZED_RSS_ERROR = 1e-13
 MOST_GCV_ROUNDS, LEAST_GCV_GAIN = 50, 1e-9
 # For GCV, wide rows are rotated into m columns if they have more than this many times m.
 ROTATED_GCV_RATIO = 1.15
+# Rows with a lower condition number than this hide nothing that short columns add to them.
+ROTATION_COND = 1e6
 # A plain ridge needs only singular values if the columns' lengths differ by no more than this.
 PLAIN_GCV_SPREAD = 1e3
 # The middle of its search must leave room for the ends within the range of float64.

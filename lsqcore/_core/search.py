@@ -9,6 +9,8 @@ from typing import NamedTuple
 # A filter factor σ²/(σ² + ridge) falls from 0.9 to 0.1 over two decades, so the valleys of a score
 # that is made of such factors are wider than this step in the logarithm.
 GRID_STEP = math.log(10)
+# This one also tells apart shallow dips within one valley, for a score that is cheap.
+FINE_STEP = GRID_STEP / 2
 # The minimizer is found to this relative error, and so the minimum to about its square.
 TOLERANCE = 1e-4
 # The lowest valleys on the grid are searched, up to this number.
@@ -26,13 +28,14 @@ def minimize_on_log_scale(
     low: float,
     high: float,
     scores: Callable[[list[float]], list[float]] | None = None,
+    step: float = GRID_STEP,
 ) -> float:
     """Return the value in [low, high] with the least score, for 0 < low ≤ high.
 
     `score` takes the value itself, not its logarithm, and may return NaN or inf where it has no
-    answer. It is called once a decade, and about eight more times in each promising valley. Of
-    values with equal scores, the greatest is returned. `scores` does the same as `score` for a list
-    of values, where that is quicker.
+    answer. It is called once for each `step` of the logarithm, and about eight more times in each
+    promising valley. Of values with equal scores, the greatest is returned. `scores` does the same
+    as `score` for a list of values, where that is quicker.
     """
     if not 0 < low <= high < math.inf:
         raise ValueError(f"the range must have 0 < low ≤ high < inf, not {low} and {high}")
@@ -47,7 +50,7 @@ def minimize_on_log_scale(
     def evaluate(log: float) -> Point:
         return point_of(score(value_at(log)), log)
 
-    steps = max(2, math.ceil((last - first) / GRID_STEP))
+    steps = max(2, math.ceil((last - first) / step))
     logs = [first + (last - first) * i / steps for i in range(steps)] + [last]
     values = list(map(value_at, logs))
     grid = list(map(point_of, scores(values) if scores else map(score, values), logs))

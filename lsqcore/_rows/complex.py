@@ -23,8 +23,9 @@ class Embedded:
         return (2 * len(self.array), *self.embed(self.array[:0]).shape[1:])
 
     def __getitem__(self, rows: slice) -> Array:
-        built = self.embed(self.array[rows.start // 2 : (rows.stop + 1) // 2])
-        return built[rows.start % 2 :][: rows.stop - rows.start]
+        start, stop, _ = rows.indices(2 * len(self.array))
+        built = self.embed(self.array[start // 2 : (stop + 1) // 2])
+        return built[start % 2 :][: stop - start]
 
 
 def summarize_embedded(A: Array, b: Array, weights: Array | None) -> Summary | None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._core import limits, native
 from .._core.cancellation import THREADING
-from .._core.search import TOLERANCE, minimize_on_log_scale
+from .._core.search import FINE_STEP, TOLERANCE, minimize_on_log_scale
 from .._core.types import Floats
 from .._rows.summary import Summary
 
@@ -84,7 +84,8 @@ def _best(spectrum: Any, unit: float, response: int) -> tuple[float, float]:
     slope is sharp, which gives every spelling of a problem the same ridge.
     """
     score = partial(spectrum.score, response)
-    t = minimize_on_log_scale(score, *spectrum.span(response))
+    low, high = spectrum.span(response)
+    t = minimize_on_log_scale(score, low, high, step=FINE_STEP)
     for width in 4 * TOLERANCE, 100 * TOLERANCE**2:
         left, right = (spectrum.slope(response, t * (1 + side * width)) for side in (-1, 1))
         if left < 0 < right:

@@ -18,9 +18,10 @@ from .._rows.summary import Summary
 from .appended import as_penalized, solve_appended, subtract_penalty, without_ridge
 from .gcv import choose_ridges
 from .options import Options
+from .rotation import rotate_columns
 from .separate import join_solutions
 from .solution import Solution
-from .solved import Solved, accurate_triangle, solve_scaled
+from .solved import Solved, solve_scaled
 from .solver import Extra, solve
 from .stack import Stack, solve_stack
 
@@ -98,7 +99,7 @@ def solve_by_gcv(
         raise ValueError("ridge='gcv' needs at least one right-hand side")
     most_rows = data.n / limits.ROTATED_GCV_RATIO
     if L is None and isinstance(data, Rows) and data.is_viewed and 0 < m <= data.m < most_rows:
-        ridges = choose_ridges(_rotated(data).summarize(), m, None, data.is_weighted)[:, 0]
+        ridges = _ridges_for_wide_rows(data, m)
     else:
         summary = data.summarize() if isinstance(data, Rows) else data
         ridges = choose_ridges(summary, m, None if L is None else Penalty(L, 1.0).blocks())[:, 0]
@@ -127,14 +128,15 @@ def single_response(data: Rows | Summary, c: int) -> Rows | Summary:
     return single
 
 
-def _rotated(wide: Rows) -> Rows:
-    """Wide rows with their columns rotated into at most m, which leaves ‖x‖ as it is."""
+def _ridges_for_wide_rows(wide: Rows, m: int) -> Floats:
+    """GCV on rotated columns, which leave ‖x‖ as it is. Of the rows, m are present."""
+    A: Any = wide.panels[0]
     present = np.arange(wide.m) if wide.weights is None else np.flatnonzero(wide.weights[: wide.m])
-    rows = wide.transposed(None).take(present, np.arange(0))
-    triangle = accurate_triangle(rows)
-    A = np.zeros((wide.m, len(triangle)))
-    A[present] = triangle.T
-    return Rows([A, *wide.panels[1:]], len(triangle), wide.weights)
+    rotated, has_units = rotate_columns(A if m == wide.m else A[present])
+    padded = np.zeros((wide.m, rotated.shape[1]))
+    padded[present] = rotated
+    rows = Rows([padded, *wide.panels[1:]], rotated.shape[1], wide.weights)
+    return choose_ridges(rows.summarize(), m, None, has_units or wide.is_weighted)[:, 0]
 
 
 def _solve_small(real: Stack, L: Any, known: Solved | None, extra: Extra | None) -> Solution | None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import scipy.linalg
 
-from .._core import limits, native, pairs
+from .._core import native, pairs
 from .._core.cancellation import THREADING
 from .._core.capacity import require_room
 from .._core.types import Array, Floats, Indices, Pairs
@@ -112,12 +112,6 @@ def solve_scaled(source: Rows | Summary, options: Options, known: Solved | None 
     if "summary" in fields and isinstance(source, Rows):  # Errors and later fits ask for it.
         source.known = Summary(*fields.pop("summary"))
     return Solved(fields)
-
-
-def accurate_triangle(rows: Rows) -> Floats:
-    """A triangle that can stand in for the rows. Nothing refines it, so its factor must be good."""
-    options = Options(slowest=limits.INFERENCE_CONTRACTION, rough_subspace=True)
-    return solve_scaled(rows, options).triangle()
 
 
 def orthonormal(rows: Floats) -> Floats:

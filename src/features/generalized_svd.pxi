@@ -207,6 +207,8 @@ cdef int find_ridge_directions(
         total = hypot(out.c[i], sqrt(ridge))
         row_of(out.U, i)[i], out.c[i], out.s[i] = 1, out.c[i] / total, sqrt(ridge) / total
         out.c_uncancelled[i], out.s_uncancelled[i] = (longest / total) ** 2, out.s[i] ** 2
+        if i >= filled:  # A column of zeros has no noise for the search to stay clear of.
+            out.c[i] = out.c_uncancelled[i] = 0
     return True
 
 

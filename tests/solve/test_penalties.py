@@ -307,6 +307,33 @@ def test_gcv_on_wide_rows_with_much_in_common(kernels, rng, n):
     assert_allclose(plain.ridge, general.ridge, 1e-8)
 
 
+def exact_score(A, b, ridge):
+    """With M = (AAᵀ + ridge·I)⁻¹, the score of GCV is ‖Mb‖²/trace(M)²."""
+    identity = oracle.rational(np.eye(len(A)))
+    M, _ = oracle.solve(oracle.cross(A.T, A.T) + oracle.rational(ridge) * identity, identity)
+    return float(((M @ oracle.rational(b)) ** 2).sum() / M.trace() ** 2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("ticks", [1, 1e3, 1e6, 1e9])
+@pytest.mark.parametrize("n", [10, 14, 40])
+def test_gcv_on_wide_rows_with_a_timestamp(rng, n, ticks, form):
+    """The last two columns are zero."""
+    A = rng.integers(-9, 10, (10, n)) * (np.arange(n) < n - 2.0) * 1.0
+    b = A[:, 1:4].sum(axis=1) + rng.normal(size=10)
+    A[:, 0] = (1.76e9 + 3600 * np.arange(10)) * ticks
+    least = min(exact_score(A, b, 10.0**power) for power in range(-2, 6))
+    assert exact_score(A, b, lsq.lstsq(form(A), b, ridge="gcv").ridge) <= least * (1 + 1e-6)
+
+
+def test_gcv_with_weights_on_many_complex_rows(rng):
+    A, b = (rng.normal(size=(*shape, 2)).view(complex)[..., 0] for shape in [(5000, 5), (5000,)])
+    b, w = b + A.sum(axis=1), rng.choice([0, 1, 4], 5000)
+    roots = np.sqrt(w[w > 0])
+    expected = lsq.lstsq(A[w > 0] * roots[:, None], b[w > 0] * roots, ridge="gcv")
+    assert_allclose(lsq.lstsq(A, b, weights=w, ridge="gcv").ridge, expected.ridge, 1e-8)
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.int8, np.int64, np.longdouble])
 def test_the_rss_of_a_nearly_exact_fit_in_any_type(rng, kind):
     A, L = rng.integers(-9, 9, (5, 10)).astype(kind), lsq.difference(10, 2).toarray().astype(kind)

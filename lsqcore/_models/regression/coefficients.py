@@ -18,8 +18,8 @@ from ..._rows.rows import NotFinite, Rows
 from ..._rows.sources import make_rows
 from ..._solve.lstsq import lstsq
 from ..._solve.options import Options, Tolerance, tolerance_for
+from ..._solve.rotation import rotate_columns
 from ..._solve.solution import Solution
-from ..._solve.solved import accurate_triangle
 from ..._solve.solver import solve
 from ..._solve.statuses import Declined
 from .estimation import Settings
@@ -124,13 +124,13 @@ def wide_part(design: Design, sample: Sample, ridge: Data) -> Part | None:
 
 
 def compressed(sample: Sample) -> Sample:
-    """A wide sample with its inputs rotated into one for each row. Ridge cannot tell."""
+    """A wide sample with its inputs rotated into about one for each row. Ridge cannot tell."""
     X = sample.X.matrix
     if X.shape[1] <= limits.COMPRESSED_RATIO * sample.m:
         return sample
     with sample.explaining(sample.design(None, False)):
-        triangle = accurate_triangle(Rows([X.T.tocsr() if is_sparse(X) else X.T], sample.m))
-    return Sample(triangle.T, sample.y, sample.weights)
+        rotated = rotate_columns(X)
+    return Sample(rotated.matrix, sample.y, sample.weights)
 
 
 def _wide(sample: Sample, X: Any, ridge: float) -> tuple[Floats, Floats, int] | None:

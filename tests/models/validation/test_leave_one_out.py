@@ -70,6 +70,19 @@ def test_a_few_wide_ridges_get_a_factor_each(rng, monkeypatch, kind, intercept):
     assert_allclose([chosen.train_rms, chosen.rms], np.sqrt(exact**2 @ w / w.sum()).T, 1e-10)
 
 
+@pytest.mark.parametrize("ticks", [1, 1e3, 1e6, 1e9])
+@pytest.mark.parametrize("stores", [False, True])
+def test_a_timestamp_does_not_hide_the_other_wide_columns(rng, ticks, stores):
+    X, y = rng.integers(-9, 10, (8, 60)) * 1.0, rng.standard_normal(8)
+    X[:, 0] = (1.76e9 + 86400 * np.arange(8)) * ticks
+    search = RidgeCV([1, 100, 1e4], fit_intercept=False, store_cv_results=stores).fit(X, y)
+    identity, scores = oracle.rational(np.eye(8)), []
+    for ridge in 1, 100, 10_000:
+        M, _ = oracle.solve(oracle.cross(X.T, X.T) + ridge * identity, identity)
+        scores.append(float(np.mean((M @ oracle.rational(y) / M.diagonal()) ** 2)))
+    assert_allclose(-search.best_score_, min(scores), 1e-9)
+
+
 @pytest.mark.parametrize("size", [1, 100, 1e3, 1e4])
 def test_the_last_wide_fit_shares_the_products_of_the_path(kernels, rng, size):
     X = rng.standard_normal((100, 30)) @ rng.standard_normal((30, 700)) * size
