@@ -61,7 +61,7 @@ SHAPES = [(2000, 24), (150, 100), (1000, 50), (480, 200), (20_000, 60), (3000, 3
 @pytest.mark.parametrize("kind", ["1e8", "1e11", "kernel", "twins"])
 @pytest.mark.parametrize(("m", "n"), SHAPES, ids=[f"{m}x{n}" for m, n in SHAPES])
 def test_failed_attempt(race, rng, m, n, kind):
-    """The peer is lsqcore itself, told to go straight to the precise factor."""
+    """The peer is lsqcore itself, told to go straight to the precise factor. It may gain 15%."""
     A, b = ill_conditioned(rng, m, n, kind), rng.standard_normal(m)
 
     def straight():
@@ -71,5 +71,5 @@ def test_failed_attempt(race, rng, m, n, kind):
         finally:
             native.kernels.force(None, False)
 
-    sol, other = race(lambda: lsq.lstsq(A, b), straight, 1 / 1.15, 1)
+    sol, other = race(lambda: lsq.lstsq(A, b), straight, 0.87, 1)
     assert close(sol.x, other.x, 1e-13)
