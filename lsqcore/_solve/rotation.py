@@ -44,5 +44,5 @@ def _fewer_columns(A: Any) -> Any:
 
 def _factor_rows(A: Any) -> Solved:
     """Nothing refines the triangle of this factor, so it must be accurate."""
-    rows = Rows([A.T.tocsr() if is_sparse(A) else A.T], A.shape[0])
+    rows = Rows([A], A.shape[1]).transposed(None)
     return solve_scaled(rows, Options(slowest=limits.INFERENCE_CONTRACTION, rough_subspace=True))

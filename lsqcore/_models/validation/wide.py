@@ -132,7 +132,7 @@ def _has_offset(A: Any, shares: Floats) -> bool:
 
 
 def _columns_as_rows(A: Any) -> Rows:
-    return Rows([A.T.tocsr() if is_sparse(A) else A.T], A.shape[0])
+    return Rows([A], A.shape[1]).transposed(None)
 
 
 def _roots(K: Floats, unit: Floats, ridges: Floats) -> Iterator[Root]:
